@@ -1,0 +1,100 @@
+import * as z from "zod/mini";
+import { fieldsSchema, messageSchema, runViewSchema, threadStatusSchema } from "./view.ts";
+
+const name = z.string().check(z.minLength(1), z.maxLength(256));
+const threadId = z.string().check(z.regex(/^[A-Za-z0-9._:-]{1,128}$/, "must be 1 to 128 letters, digits or . _ : -"));
+const pageSize = z.optional(z.int().check(z.gte(1), z.lte(1000)));
+const title = z.optional(z.nullable(z.string().check(z.maxLength(1000))));
+const view = z.optional(z.enum(["user", "debug"]));
+const confirm = z.optional(z.boolean());
+const content = { text: z.optional(z.string()), input: z.optional(fieldsSchema) };
+const change = { thread_id: threadId, key: z.optional(name) };
+
+export const commandSchemas = {
+  hello: z.strictObject({ token: z.optional(z.string()) }),
+  ping: z.strictObject({}),
+  create: z.strictObject({
+    ...change,
+    thread_id: z.optional(threadId),
+    graph: name,
+    title,
+    metadata: z.optional(fieldsSchema),
+  }),
+  list: z.strictObject({
+    archived: z.optional(z.boolean()),
+    metadata: z.optional(fieldsSchema),
+    limit: pageSize,
+    cursor: z.optional(z.string().check(z.regex(/^\d{1,15}~\S{1,128}$/, "must be the cursor of an earlier list"))),
+  }),
+  update: z.strictObject({ ...change, title, metadata: z.optional(fieldsSchema), archived: z.optional(z.boolean()) }),
+  delete: z.strictObject(change),
+  subscribe: z.strictObject({
+    thread_id: threadId,
+    after_seq: z.optional(z.int().check(z.gte(0))),
+    after_at: z.optional(z.iso.datetime()),
+    view,
+  }),
+  unsubscribe: z.strictObject({ thread_id: threadId, view }),
+  enqueue: z.strictObject({
+    ...change,
+    ...content,
+    context: z.optional(fieldsSchema),
+    on_busy: z.optional(z.enum(["enqueue", "reject", "interrupt", "rollback"])),
+    confirm,
+    after_run_id: z.optional(z.nullable(name)),
+    expires_in_ms: z.optional(z.int().check(z.gte(1), z.lte(365 * 86_400_000))),
+  }),
+  edit: z.strictObject({ ...change, ...content, run_id: name }),
+  dequeue: z.strictObject({ ...change, run_id: name }),
+  clear: z.strictObject(change),
+  cancel: z.strictObject({ ...change, run_id: name, clear_queue: z.optional(z.boolean()) }),
+  resume: z.strictObject({ ...change, run_id: name, answers: fieldsSchema }),
+  fork: z.strictObject({ ...change, ...content, message_id: name, confirm }),
+  switch: z.strictObject({ ...change, message_id: name }),
+  history: z.strictObject({ thread_id: threadId, before: z.optional(name), through: z.optional(name), limit: pageSize }),
+};
+
+const done = z.object({});
+const runStatus = z.object({ status: runViewSchema.shape.status });
+
+const threadSummarySchema = z.object({
+  thread_id: z.string(),
+  graph: z.string(),
+  title: z.nullable(z.string()),
+  status: threadStatusSchema,
+  metadata: fieldsSchema,
+  archived: z.boolean(),
+  created_at: z.string(),
+  updated_at: z.string(),
+});
+export type ThreadSummary = z.infer<typeof threadSummarySchema>;
+
+export const resultSchemas = {
+  hello: z.object({
+    connection_id: z.string(),
+    principal: z.string(),
+    graphs: z.array(z.string()),
+    limits: z.record(z.string(), z.number()),
+  }),
+  ping: done,
+  create: z.object({ thread_id: z.string() }),
+  list: z.object({ threads: z.array(threadSummarySchema), cursor: z.optional(z.string()) }),
+  update: done,
+  delete: done,
+  subscribe: z.object({ seq: z.number() }),
+  unsubscribe: done,
+  enqueue: z.object({ run_id: z.string(), status: z.literal("queued") }),
+  edit: done,
+  dequeue: done,
+  clear: z.object({ removed: z.array(z.string()) }),
+  cancel: runStatus,
+  resume: runStatus,
+  fork: z.object({ run_id: z.string() }),
+  switch: done,
+  history: z.object({ messages: z.array(messageSchema), has_earlier: z.boolean() }),
+};
+
+export type CommandType = keyof typeof commandSchemas;
+export type Params<Type extends CommandType> = z.infer<(typeof commandSchemas)[Type]>;
+export type Result<Type extends CommandType> = z.infer<(typeof resultSchemas)[Type]>;
+export type Command<Type extends CommandType = CommandType> = { [T in Type]: { type: T } & Params<T> }[Type];

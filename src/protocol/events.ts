@@ -1,0 +1,88 @@
+import * as z from "zod/mini";
+import { alternativesSchema, channelSchema, fieldsSchema, messageSchema, runViewSchema } from "./view.ts";
+
+const nothing = z.object({});
+const fault = z.object({ code: z.string(), message: z.string() });
+const node = { task_id: z.string(), node: z.string(), label: z.string() };
+const call = { message_id: z.string(), tool_call_id: z.string() };
+const opens = { alternatives: z.optional(alternativesSchema) };
+
+const usageSchema = z.object({ input_tokens: z.number(), output_tokens: z.number(), total_tokens: z.number() });
+export type Usage = z.infer<typeof usageSchema>;
+
+export const payloadSchemas = {
+  "thread.created": z.object({ graph: z.string(), title: z.nullable(z.string()), metadata: fieldsSchema }),
+  "thread.updated": z.object({
+    title: z.optional(z.nullable(z.string())),
+    metadata: z.optional(fieldsSchema),
+    archived: z.optional(z.boolean()),
+  }),
+  "thread.deleted": nothing,
+  "run.queued": z.object({
+    input: z.nullable(fieldsSchema),
+    position: z.number(),
+    key: z.optional(z.string()),
+    expires_at: z.optional(z.string()),
+  }),
+  "run.edited": z.object({ input: fieldsSchema }),
+  "run.started": z.object({ messages: z.array(messageSchema), trace_id: z.optional(z.string()), ...opens }),
+  "run.paused": nothing,
+  "run.resumed": nothing,
+  "run.stopping": nothing,
+  "run.recovered": z.object({ reason: z.enum(["crash", "handover"]) }),
+  "run.completed": z.object({ usage: z.optional(usageSchema) }),
+  "run.failed": fault,
+  "run.cancelled": z.object({ reason: z.enum(["stop", "dequeued", "interrupted", "rolled_back", "expired", "stale"]) }),
+  "node.started": z.object(node),
+  "node.completed": z.object({ ...node, changed_fields: z.array(z.string()) }),
+  "node.failed": z.object(node),
+  "text.start": z.object({ message_id: z.string(), channel: channelSchema, node: z.string(), ...opens }),
+  "text.delta": z.object({ message_id: z.string(), text: z.string() }),
+  "text.end": z.object({ message_id: z.string(), status: z.enum(["complete", "partial"]) }),
+  "tool.call": z.object({ ...call, name: z.string(), args_text: z.optional(z.string()), ...opens }),
+  "tool.start": z.object({ ...call, name: z.string(), args: z.optional(z.unknown()) }),
+  "tool.result": z.object({ ...call, status: z.enum(["ok", "error", "cancelled"]), summary: z.optional(z.unknown()) }),
+  "approval.required": z.object({
+    approval_id: z.string(),
+    value: z.unknown(),
+    response_schema: z.optional(fieldsSchema),
+    ...opens,
+  }),
+  "approval.resolved": z.object({
+    approval_id: z.string(),
+    status: z.enum(["answered", "cancelled"]),
+    answer: z.optional(z.unknown()),
+  }),
+  custom: z.object({ message_id: z.string(), name: z.string(), data: z.unknown(), ...opens }),
+  "values.changed": z.object({ values: fieldsSchema }),
+  "message.discarded": z.object({ message_ids: z.array(z.string()) }),
+  "branch.changed": z.object({
+    messages: z.array(messageSchema),
+    has_earlier: z.boolean(),
+    values: fieldsSchema,
+    run: z.nullable(runViewSchema),
+  }),
+  error: fault,
+};
+
+export type EventType = keyof typeof payloadSchemas;
+export type Payload<Type extends EventType> = z.infer<(typeof payloadSchemas)[Type]>;
+
+/** What happened, before the log gives it a place and a time. */
+export type EventBody = { [Type in EventType]: { type: Type; payload: Payload<Type> } }[EventType];
+
+export const envelopeSchema = z.object({
+  id: z.string(),
+  version: z.literal(1),
+  type: z.string(),
+  run_id: z.nullable(z.string()),
+  thread_id: z.string(),
+  seq: z.number(),
+  occurred_at: z.string(),
+  payload: fieldsSchema,
+  log: z.optional(z.literal("debug")),
+});
+
+/** Any event: one of the debug log, or of a type that this version does not know. */
+export type Envelope = z.infer<typeof envelopeSchema>;
+export type ThreadEvent = Omit<Envelope, "type" | "payload"> & EventBody;

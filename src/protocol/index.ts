@@ -1,0 +1,6 @@
+export type { Command, CommandType, Params, Result, ThreadSummary } from "./commands.ts";
+export { ProtocolError, type ErrorCode } from "./errors.ts";
+export type { Envelope, EventType, Payload, ThreadEvent } from "./events.ts";
+export type { Reply, ServerFrame, Snapshot, Unsubscribed } from "./frames.ts";
+export { reduce } from "./reduce.ts";
+export type { Message, RunView, ThreadView } from "./view.ts";

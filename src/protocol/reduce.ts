@@ -1,0 +1,178 @@
+import type { Payload, ThreadEvent } from "./events.ts";
+import type { Message, MessageOf, RunView, ThreadView } from "./view.ts";
+
+type Patch = Partial<ThreadView>;
+
+/** The view after one more event. It never changes its arguments, and what the event leaves alone keeps its identity. */
+export function reduce(view: ThreadView | null, event: ThreadEvent): ThreadView {
+  const before = view ?? emptyView(event.thread_id);
+  const after = { ...before, ...patchFor(before, event), seq: event.seq, occurred_at: event.occurred_at };
+  if (after.queue !== before.queue || after.run?.run_id !== before.run?.run_id) after.queue = linked(after);
+  return after;
+}
+
+function emptyView(thread_id: string): ThreadView {
+  return {
+    thread_id,
+    graph: "",
+    title: null,
+    metadata: {},
+    archived: false,
+    seq: 0,
+    occurred_at: null,
+    status: "idle",
+    run: null,
+    queue: [],
+    messages: [],
+    has_earlier: false,
+    values: {},
+  };
+}
+
+function linked({ queue, run }: ThreadView): ThreadView["queue"] {
+  return queue.map((entry, index) => ({ ...entry, after_run_id: (queue[index - 1] ?? run)?.run_id ?? null }));
+}
+
+function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
+  const run_id = event.run_id ?? "";
+  switch (event.type) {
+    case "text.delta":
+      return change(view, event.payload.message_id, "text", (text) => ({ text: text.text + event.payload.text }));
+    case "thread.created":
+      return { graph: event.payload.graph, title: event.payload.title, metadata: event.payload.metadata };
+    case "thread.updated": {
+      const { title = view.title, metadata = view.metadata, archived = view.archived } = event.payload;
+      return { title, metadata, archived };
+    }
+    case "run.queued": {
+      const { input, key, position } = event.payload;
+      const entry = defined({ run_id, input, key, created_at: event.occurred_at, after_run_id: null });
+      return { queue: view.queue.toSpliced(position, 0, entry) };
+    }
+    case "run.edited":
+      return { queue: view.queue.map((run) => (run.run_id === run_id ? { ...run, input: event.payload.input } : run)) };
+    case "run.started":
+      return {
+        status: "running",
+        run: { run_id, status: "running", nodes: [] },
+        queue: view.queue.filter((run) => run.run_id !== run_id),
+        messages: [...view.messages, ...event.payload.messages],
+      };
+    case "run.paused":
+      return moveRun(view, "paused");
+    case "run.resumed":
+      return moveRun(view, "running");
+    case "run.stopping":
+      return moveRun(view, "stopping");
+    case "run.completed":
+      return endRun(view, run_id, { status: "completed" });
+    case "run.cancelled":
+      return endRun(view, run_id, { status: "cancelled" });
+    case "run.failed": {
+      const { code, message } = event.payload;
+      return endRun(view, run_id, { status: "failed", error: { code, message } });
+    }
+    case "node.started":
+      return moveNode(view, event.payload, "running");
+    case "node.completed":
+      return moveNode(view, event.payload, "completed");
+    case "node.failed":
+      return moveNode(view, event.payload, "failed");
+    case "text.start": {
+      const { message_id: id, channel, node, alternatives } = event.payload;
+      return add(view, { id, run_id, alternatives, kind: "text", channel, node, text: "", status: "streaming" });
+    }
+    case "text.end":
+      return change(view, event.payload.message_id, "text", () => ({ status: event.payload.status }));
+    case "tool.call": {
+      const { message_id: id, tool_call_id, name, args_text, alternatives } = event.payload;
+      return (
+        change(view, id, "tool", (tool) => ({ args_text: args_text ? (tool.args_text ?? "") + args_text : tool.args_text })) ??
+        add(view, { id, run_id, alternatives, kind: "tool", tool_call_id, name, status: "pending", args_text })
+      );
+    }
+    case "tool.start":
+      return change(view, event.payload.message_id, "tool", () => ({
+        status: "running",
+        args: event.payload.args,
+        args_text: undefined,
+        summary: undefined,
+      }));
+    case "tool.result": {
+      const { message_id, status, summary } = event.payload;
+      return change(view, message_id, "tool", (tool) => ({
+        status,
+        summary,
+        ...(status === "ok" && tool.status === "pending" && { missing_start: true }),
+      }));
+    }
+    case "approval.required": {
+      const { approval_id: id, value, response_schema, alternatives } = event.payload;
+      return add(view, { id, run_id, alternatives, kind: "approval", value, status: "pending", response_schema });
+    }
+    case "approval.resolved": {
+      const { approval_id, status, answer } = event.payload;
+      return change(view, approval_id, "approval", () => ({ status, answer }));
+    }
+    case "custom": {
+      const { message_id: id, name, data, alternatives } = event.payload;
+      return (
+        change(view, id, "custom", () => ({ name, data })) ??
+        add(view, { id, run_id, alternatives, kind: "custom", name, data })
+      );
+    }
+    case "values.changed":
+      return { values: { ...view.values, ...event.payload.values } };
+    case "message.discarded":
+      return { messages: view.messages.filter((message) => !event.payload.message_ids.includes(message.id)) };
+    case "branch.changed": {
+      const { messages, has_earlier, values, run } = event.payload;
+      return { messages, has_earlier, values, run };
+    }
+    default:
+      return undefined;
+  }
+}
+
+function moveRun({ run }: ThreadView, status: "running" | "paused" | "stopping"): Patch {
+  return { status, run: run && { ...run, status } };
+}
+
+function endRun({ run, queue }: ThreadView, runId: string, ending: Pick<RunView, "status" | "error">): Patch {
+  if (run?.run_id !== runId) return { queue: queue.filter((entry) => entry.run_id !== runId) };
+  const nodes = run.nodes.map((node) => (node.status === "running" ? { ...node, status: "stopped" as const } : node));
+  return { status: "idle", run: { ...run, ...ending, nodes } };
+}
+
+function moveNode(
+  { run }: ThreadView,
+  { task_id, node, label }: Payload<"node.started">,
+  status: RunView["nodes"][number]["status"],
+): Patch | undefined {
+  if (!run) return undefined;
+  const index = run.nodes.findLastIndex((known) => known.task_id === task_id);
+  const entry = { task_id, node, label, status };
+  return { run: { ...run, nodes: index < 0 ? [...run.nodes, entry] : run.nodes.with(index, entry) } };
+}
+
+function add(view: ThreadView, message: Message): Patch {
+  return { messages: [...view.messages, defined(message)] };
+}
+
+function change<Kind extends Message["kind"]>(
+  { messages }: ThreadView,
+  id: string,
+  kind: Kind,
+  patch: (message: MessageOf<Kind>) => Partial<MessageOf<Kind>>,
+): Patch | undefined {
+  const index = messages.findLastIndex((message) => message.id === id);
+  const message = messages[index];
+  if (message?.kind !== kind) return undefined;
+  const changed: Message = { ...message, ...patch(message as MessageOf<Kind>) };
+  return { messages: messages.with(index, kind === "text" ? changed : defined(changed)) };
+}
+
+/** A view must equal its own JSON, which has no `undefined`. */
+function defined<Shape extends object>(shape: Shape): Shape {
+  return Object.fromEntries(Object.entries(shape).filter(([, value]) => value !== undefined)) as Shape;
+}

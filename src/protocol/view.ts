@@ -1,0 +1,100 @@
+import * as z from "zod/mini";
+
+export const fieldsSchema = z.record(z.string(), z.unknown());
+export type Fields = z.infer<typeof fieldsSchema>;
+
+export const alternativesSchema = z.object({ index: z.number(), ids: z.array(z.string()) });
+export type Alternatives = z.infer<typeof alternativesSchema>;
+
+export const channelSchema = z.enum(["answer", "thinking"]);
+export type TextChannel = z.infer<typeof channelSchema>;
+
+const identity = { id: z.string(), run_id: z.string(), alternatives: z.optional(alternativesSchema) };
+
+export const messageSchema = z.discriminatedUnion("kind", [
+  z.object({
+    ...identity,
+    kind: z.literal("user"),
+    text: z.string(),
+    input: z.optional(fieldsSchema),
+    client_id: z.optional(z.string()),
+  }),
+  z.object({
+    ...identity,
+    kind: z.literal("text"),
+    channel: channelSchema,
+    node: z.string(),
+    text: z.string(),
+    status: z.enum(["streaming", "complete", "partial"]),
+  }),
+  z.object({
+    ...identity,
+    kind: z.literal("tool"),
+    tool_call_id: z.string(),
+    name: z.string(),
+    status: z.enum(["pending", "running", "ok", "error", "cancelled"]),
+    args_text: z.optional(z.string()),
+    args: z.optional(z.unknown()),
+    summary: z.optional(z.unknown()),
+    missing_start: z.optional(z.literal(true)),
+  }),
+  z.object({
+    ...identity,
+    kind: z.literal("approval"),
+    value: z.unknown(),
+    status: z.enum(["pending", "answered", "cancelled"]),
+    response_schema: z.optional(fieldsSchema),
+    answer: z.optional(z.unknown()),
+  }),
+  z.object({ ...identity, kind: z.literal("custom"), name: z.string(), data: z.unknown() }),
+]);
+export type Message = z.infer<typeof messageSchema>;
+export type MessageOf<Kind extends Message["kind"]> = Extract<Message, { kind: Kind }>;
+
+export const runViewSchema = z.object({
+  run_id: z.string(),
+  status: z.enum(["running", "paused", "stopping", "completed", "failed", "cancelled"]),
+  nodes: z.array(
+    z.object({
+      task_id: z.string(),
+      node: z.string(),
+      label: z.string(),
+      status: z.enum(["running", "completed", "failed", "stopped"]),
+    }),
+  ),
+  error: z.optional(z.object({ code: z.string(), message: z.string() })),
+});
+export type RunView = z.infer<typeof runViewSchema>;
+
+export const threadStatusSchema = z.enum(["idle", "running", "paused", "stopping"]);
+export type ThreadStatus = z.infer<typeof threadStatusSchema>;
+
+export const threadViewSchema = z.object({
+  thread_id: z.string(),
+  graph: z.string(),
+  title: z.nullable(z.string()),
+  metadata: fieldsSchema,
+  archived: z.boolean(),
+  seq: z.number(),
+  occurred_at: z.nullable(z.string()),
+  status: threadStatusSchema,
+  run: z.nullable(runViewSchema),
+  queue: z.array(
+    z.object({
+      run_id: z.string(),
+      input: z.nullable(fieldsSchema),
+      key: z.optional(z.string()),
+      created_at: z.string(),
+      after_run_id: z.nullable(z.string()),
+    }),
+  ),
+  messages: z.array(messageSchema),
+  has_earlier: z.boolean(),
+  values: fieldsSchema,
+});
+export type ThreadView = z.infer<typeof threadViewSchema>;
+
+/** Whether later events can still change the message. */
+export function isOpen(message: Message): boolean {
+  return "status" in message && ["streaming", "pending", "running"].includes(message.status);
+}

@@ -1,0 +1,53 @@
+import type { DueIndex, LogName } from "../store/store.ts";
+
+/** Every key and channel. All of one thread's share a hash tag, so one script can touch them in a cluster. */
+export class Keys {
+  readonly #prefix: string;
+
+  constructor(prefix: string) {
+    this.#prefix = prefix;
+  }
+
+  /** A hash: the record and its revision, the lease, each log's head, the view. */
+  thread(thread: string): string {
+    return `${this.#prefix}{${thread}}`;
+  }
+
+  /** A stream whose entry ids are `<seq>-<time>`, and the channel that announces its new entries. */
+  log(thread: string, log: LogName): string {
+    return `${this.thread(thread)}:${log}`;
+  }
+
+  /** A hash by name. */
+  documents(thread: string): string {
+    return `${this.thread(thread)}:documents`;
+  }
+
+  /** A list. */
+  notes(thread: string): string {
+    return `${this.thread(thread)}:notes`;
+  }
+
+  /** Exists for a short while after that commit was applied. */
+  commit(thread: string, id: string): string {
+    return `${this.thread(thread)}:commit:${id}`;
+  }
+
+  /** A sorted set of hints by due time. */
+  due(index: DueIndex): string {
+    return `${this.#prefix}due:${index}`;
+  }
+
+  /** A sorted set of threads by last activity. */
+  directory(name: string): string {
+    return `${this.#prefix}directory:${encodeURIComponent(name)}`;
+  }
+
+  get signals(): string {
+    return `${this.#prefix}signals`;
+  }
+
+  get format(): string {
+    return `${this.#prefix}format`;
+  }
+}

@@ -1,0 +1,154 @@
+import { PAGE_BYTES } from "../store/store.ts";
+
+// A script that fails keeps its earlier writes, so each checks everything first. The `#!lua` line makes a full Redis
+// refuse a writing script before it starts. Lists of events and notes travel as one string, a line each.
+
+const COMMIT_ID_MS = 120_000;
+
+const NOW = `
+local function now()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end`;
+
+const writing = (publish: string) => `${NOW}
+local function add(log, lines, seq, previous)
+  if lines == '' then return seq, previous end
+  local at = math.max(now(), previous)
+  local first = seq + 1
+  for event in string.gmatch(lines, '[^\\n]+') do
+    seq = seq + 1
+    redis.call('XADD', log, string.format('%d-%d', seq, at), 'e', event)
+  end
+  redis.call('${publish}', log, string.format('%d %d %d\\n', first, at, previous) .. lines)
+  return seq, at
+end
+local function put(documents, from)
+  for i = from, #ARGV, 2 do
+    if ARGV[i + 1] == '' then redis.call('HDEL', documents, ARGV[i])
+    else redis.call('HSET', documents, ARGV[i], ARGV[i + 1]) end
+  end
+end`;
+
+/** `publish` is the command that announces new entries: PUBLISH, or SPUBLISH in a cluster. */
+export function scripts(publish: "PUBLISH" | "SPUBLISH") {
+  return {
+    /** KEYS thread. Returns revision, record, end of the lease, now. Not read-only, so that a replica refuses it. */
+    read: `#!lua flags=allow-oom${NOW}
+local thread = redis.call('HMGET', KEYS[1], 'revision', 'record', 'until')
+return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, now() }`,
+
+    /**
+     * KEYS thread, user log, debug log, documents, notes, commit id.
+     * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, then name and body pairs.
+     * Returns seq and time, 'repeated' or 'conflict'.
+     */
+    commit: `#!lua${writing(publish)}
+if redis.call('EXISTS', KEYS[6]) == 1 then return 'repeated' end
+local thread = redis.call('HMGET', KEYS[1], 'revision', 'until', 'user', 'user_at')
+if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
+local lease, erase = ARGV[4], ARGV[8]
+if lease == 'expired' and (tonumber(thread[2]) or 0) > now() then return 'conflict' end
+
+redis.call('SET', KEYS[6], 1, 'PX', ${COMMIT_ID_MS})
+if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
+if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
+if lease == 'drop' then redis.call('HDEL', KEYS[1], 'lease', 'until', 'number')
+elseif lease ~= '' then redis.call('HSET', KEYS[1], 'lease', ARGV[5], 'until', now() + ARGV[6], 'number', 0) end
+put(KEYS[4], 9)
+local seq, at = add(KEYS[2], ARGV[3], tonumber(thread[3]) or 0, tonumber(thread[4]) or 0)
+redis.call('HSET', KEYS[1], 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at)
+if erase ~= '' then
+  for i = 1, 5 do redis.call('PEXPIRE', KEYS[i], erase) end
+end
+return { seq, at }`,
+
+    /**
+     * KEYS thread, user log; with more than events, also debug log, documents, notes.
+     * ARGV token, number, events; with more, also debug events, notes, then name and body pairs.
+     * Returns seq and time, 'repeated' or 'refused'.
+     */
+    append: `#!lua${writing(publish)}
+local thread = redis.call('HMGET', KEYS[1], 'lease', 'number', 'user', 'user_at')
+if thread[1] ~= ARGV[1] then return 'refused' end
+local ahead = ARGV[2] - thread[2]
+if ahead < 1 then return 'repeated' elseif ahead > 1 then return 'refused' end
+
+if KEYS[3] then
+  put(KEYS[4], 6)
+  for note in string.gmatch(ARGV[5], '[^\\n]+') do redis.call('RPUSH', KEYS[5], note) end
+  if ARGV[4] ~= '' then
+    local head = redis.call('HMGET', KEYS[1], 'debug', 'debug_at')
+    local seq, at = add(KEYS[3], ARGV[4], tonumber(head[1]) or 0, tonumber(head[2]) or 0)
+    redis.call('HSET', KEYS[1], 'debug', seq, 'debug_at', at)
+  end
+end
+local seq, at = add(KEYS[2], ARGV[3], tonumber(thread[3]), tonumber(thread[4]))
+redis.call('HSET', KEYS[1], 'number', ARGV[2], 'user', string.format('%d', seq), 'user_at', string.format('%d', at))
+return { seq, at }`,
+
+    /** KEYS thread. ARGV token, ms. Returns 1 if the token holds the lease. */
+    renew: `#!lua flags=allow-oom${NOW}
+if redis.call('HGET', KEYS[1], 'lease') ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], 'until', now() + ARGV[2])
+return 1`,
+
+    /** KEYS thread, log. ARGV log name, seq, limit. Returns the head, and lines that alternate entry id and event. */
+    range: `#!lua flags=no-writes
+local lines, bytes = {}, 0
+for i, entry in ipairs(redis.call('XRANGE', KEYS[2], ARGV[2], '+', 'COUNT', ARGV[3])) do
+  local event = entry[2][2]
+  lines[2 * i - 1], lines[2 * i] = entry[1], event
+  bytes = bytes + #event
+  if bytes > ${PAGE_BYTES} then break end
+end
+return { tonumber(redis.call('HGET', KEYS[1], ARGV[1])) or 0, table.concat(lines, '\\n') }`,
+
+    /** KEYS thread, user log, debug log, documents. ARGV seq, view, events to keep, ms to keep. */
+    putView: `#!lua flags=allow-oom${NOW}
+local thread = redis.call('HMGET', KEYS[1], 'view', 'user', 'debug')
+local seq, cutoff = tonumber(ARGV[1]), now() - ARGV[4]
+if seq < (tonumber(thread[1]) or 0) or seq > (tonumber(thread[2]) or 0) then return 0 end
+if redis.call('PTTL', KEYS[1]) ~= -1 then return 0 end
+redis.call('HSET', KEYS[1], 'view', seq)
+redis.call('HSET', KEYS[4], '', ARGV[2])
+
+local function aged(log, from)
+  local id = redis.call('XRANGE', log, string.format('%d', from), '+', 'COUNT', 1)[1][1]
+  return tonumber(string.match(id, '-(%d+)')) <= cutoff
+end
+local function trim(log, head, keep)
+  local low, high = math.min(math.max(1, head - ARGV[3] + 1), keep), keep
+  if aged(log, low) then
+    while low < high do
+      local middle = math.floor((low + high) / 2)
+      if aged(log, middle) then low = middle + 1 else high = middle end
+    end
+  end
+  redis.call('XTRIM', log, 'MINID', string.format('%d', low))
+end
+trim(KEYS[2], tonumber(thread[2]), seq)
+if thread[3] then trim(KEYS[3], tonumber(thread[3]), tonumber(thread[3])) end
+return 1`,
+
+    /** KEYS due index. ARGV limit, hold ms. Returns names. */
+    takeDue: `#!lua flags=allow-oom${NOW}
+local time = now()
+local names = redis.call('ZRANGE', KEYS[1], '-inf', time, 'BYSCORE', 'LIMIT', 0, ARGV[1])
+for _, name in ipairs(names) do redis.call('ZADD', KEYS[1], time + ARGV[2], name) end
+return names`,
+
+    /** KEYS directory. ARGV latest time, limit. Returns threads and times: all of that very time, and `limit` more. */
+    listings: `#!lua flags=no-writes
+local count = redis.call('ZCOUNT', KEYS[1], ARGV[1], ARGV[1]) + ARGV[2]
+return redis.call('ZRANGE', KEYS[1], ARGV[1], '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, count, 'WITHSCORES')`,
+
+    /** KEYS directory. ARGV thread, time. */
+    unlist: `#!lua flags=allow-oom
+local at = tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1]))
+if at and at < tonumber(ARGV[2]) then redis.call('ZREM', KEYS[1], ARGV[1]) end
+return 1`,
+  };
+}
+
+export type ScriptName = keyof ReturnType<typeof scripts>;

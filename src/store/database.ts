@@ -1,0 +1,130 @@
+import { mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import type Libsql from "libsql";
+import { FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "./store.ts";
+
+type Value = string | number | null;
+
+const SCHEMA = `
+  CREATE TABLE IF NOT EXISTS threads (
+    id TEXT PRIMARY KEY, revision INTEGER NOT NULL, record TEXT NOT NULL, expires INTEGER,
+    lease TEXT, lease_until INTEGER NOT NULL DEFAULT 0, view_seq INTEGER NOT NULL DEFAULT 0);
+  CREATE INDEX IF NOT EXISTS threads_expiry ON threads (expires) WHERE expires IS NOT NULL;
+  CREATE TABLE IF NOT EXISTS views (thread TEXT PRIMARY KEY, view TEXT NOT NULL);
+  CREATE TABLE IF NOT EXISTS appends (thread TEXT PRIMARY KEY, lease TEXT NOT NULL, number INTEGER NOT NULL) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS events (
+    thread TEXT, log TEXT, seq INTEGER, at INTEGER NOT NULL, event TEXT NOT NULL,
+    PRIMARY KEY (thread, log, seq)) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS documents (thread TEXT, name TEXT, body TEXT NOT NULL, PRIMARY KEY (thread, name));
+  CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, thread TEXT NOT NULL, note TEXT NOT NULL);
+  CREATE INDEX IF NOT EXISTS notes_thread ON notes (thread);
+  CREATE TABLE IF NOT EXISTS commits (id TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
+  CREATE INDEX IF NOT EXISTS commits_age ON commits (at);
+  CREATE TABLE IF NOT EXISTS hints (kind TEXT, name TEXT, at INTEGER NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID;
+  CREATE INDEX IF NOT EXISTS hints_due ON hints (kind, at);
+  CREATE TABLE IF NOT EXISTS listings (
+    directory TEXT, thread TEXT, at INTEGER NOT NULL, PRIMARY KEY (directory, thread)) WITHOUT ROWID;
+  CREATE INDEX IF NOT EXISTS listings_order ON listings (directory, at, thread);
+  PRAGMA user_version = ${FORMAT_VERSION};`;
+
+interface Write {
+  work(): () => void;
+  reject(error: unknown): void;
+}
+
+/** One SQLite file, held by one process. This is the only module that knows the driver. */
+export class Database {
+  readonly #db: Libsql.Database;
+  readonly #statements = new Map<string, Libsql.Statement>();
+  #writes: Write[] = [];
+  #open = true;
+
+  static async open(file: string): Promise<Database> {
+    const { default: Driver } = await import("libsql");
+    let database: Database | undefined;
+    try {
+      if (file !== ":memory:") mkdirSync(dirname(file), { recursive: true });
+      database = new Database(new Driver(file));
+      database.#prepareFile();
+      return database;
+    } catch (error) {
+      if (database) database.#db.close();
+      const { message } = error as Error;
+      const cause = /locked/.test(message) ? "another process is using it. Pods that share threads need Redis." : message;
+      throw new Error(`Cannot open the data file ${file}: ${cause}`, { cause: error });
+    }
+  }
+
+  private constructor(db: Libsql.Database) {
+    this.#db = db;
+  }
+
+  #prepareFile(): void {
+    // WAL without a sync for each commit survives a killed process; a power cut can lose the last moments.
+    this.#db.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
+      SELECT count(*) FROM sqlite_master; PRAGMA locking_mode = EXCLUSIVE;`);
+    refuseNewerFormat(this.row<[number]>("PRAGMA user_version")![0], "It");
+    this.#db.exec(SCHEMA);
+  }
+
+  rows<Row extends Value[]>(sql: string, ...values: Value[]): Row[] {
+    return this.#statement(sql, true).all(values) as Row[];
+  }
+
+  row<Row extends Value[]>(sql: string, ...values: Value[]): Row | undefined {
+    return this.#statement(sql, true).get(values) as Row | undefined;
+  }
+
+  /** Returns how many rows changed. */
+  run(sql: string, ...values: Value[]): number {
+    return this.#statement(sql, false).run(values).changes;
+  }
+
+  #statement(sql: string, reads: boolean): Libsql.Statement {
+    if (!this.#open) throw new StoreUnavailable("The store is closed.");
+    let statement = this.#statements.get(sql);
+    if (!statement) {
+      statement = this.#db.prepare(sql);
+      this.#statements.set(sql, reads ? statement.raw() : statement);
+    }
+    return statement;
+  }
+
+  /** Runs `work` in the one transaction that all writes of this turn of the event loop share. */
+  write<Result>(work: () => Result): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      if (this.#writes.length === 0) setImmediate(() => this.#flush());
+      this.#writes.push({
+        work() {
+          const result = work();
+          return () => resolve(result);
+        },
+        reject,
+      });
+    });
+  }
+
+  #flush(): void {
+    const writes = this.#writes;
+    this.#writes = [];
+    if (writes.length === 0) return;
+    try {
+      this.run("BEGIN IMMEDIATE");
+      const acknowledgements = writes.map((write) => write.work());
+      this.run("COMMIT");
+      for (const acknowledge of acknowledgements) acknowledge();
+    } catch (cause) {
+      if (this.#open && this.#db.inTransaction) this.run("ROLLBACK");
+      for (const write of writes) write.reject(new StoreUnavailable("The data file cannot be written.", { cause }));
+    }
+  }
+
+  close(): void {
+    if (!this.#open) return;
+    this.#flush();
+    this.#open = false;
+    // The driver keeps the file until its statements are collected, so give up the lock by hand.
+    this.#db.exec("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master;");
+    this.#db.close();
+  }
+}

@@ -1,0 +1,259 @@
+import { EventEmitter } from "node:events";
+import { Database } from "./database.ts";
+import type { Append, Batch, Commit, Documents, DueIndex, Entry, Hint, Listing, LogName } from "./store.ts";
+import type { Page, Position, Retention, Store, Stored } from "./store.ts";
+import { entriesFrom, PAGE_BYTES } from "./store.ts";
+
+const COMMIT_ID_MS = 120_000;
+
+/** Batches to publish once their transaction is stored. */
+type Outbox = [channel: string, batch: Batch][];
+
+/** The embedded store, for one process. */
+export class SqliteStore implements Store {
+  readonly #db: Database;
+  readonly #bus = new EventEmitter().setMaxListeners(0);
+
+  static async open(file: string): Promise<SqliteStore> {
+    const db = await Database.open(file);
+    // Only one process can hold the file, so whoever held a lease is gone.
+    db.run("UPDATE threads SET lease_until = 1 WHERE lease IS NOT NULL");
+    db.run("UPDATE hints SET at = min(at, ?) WHERE kind = 'runs'", Date.now());
+    return new SqliteStore(db);
+  }
+
+  private constructor(db: Database) {
+    this.#db = db;
+  }
+
+  async read(thread: string): Promise<Stored> {
+    const now = Date.now();
+    const [revision, record, leaseUntil] = this.#db.row<[number, string, number]>(
+      "SELECT revision, record, lease_until FROM threads WHERE id = ? AND (expires IS NULL OR expires > ?)",
+      thread,
+      now,
+    ) ?? [0, null, 0];
+    return { revision, record, leaseUntil, now };
+  }
+
+  commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
+    const db = this.#db;
+    return this.#write((outbox, now) => {
+      if (db.row("SELECT 1 FROM commits WHERE id = ?", commit.id)) return "repeated";
+      this.#forgetExpired(now);
+      const { lease } = commit;
+      const [revision, leaseUntil] = db.row<[number, number]>(
+        "SELECT revision, lease_until FROM threads WHERE id = ?",
+        thread,
+      ) ?? [0, 0];
+      if (revision !== commit.revision) return "conflict";
+      if (lease !== "drop" && lease?.ifExpired && leaseUntil > now) return "conflict";
+
+      const head = this.#head(thread, "user");
+      if (commit.eraseFor !== undefined) this.#erase(thread);
+      db.run("INSERT INTO commits VALUES (?, ?)", commit.id, now);
+      db.run(
+        `INSERT INTO threads (id, revision, record, expires) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT DO UPDATE SET revision = ?2, record = ?3`,
+        thread,
+        revision + 1,
+        commit.record,
+        commit.eraseFor === undefined ? null : now + commit.eraseFor,
+      );
+      if (lease) this.#setLease(thread, lease === "drop" ? undefined : { token: lease.token, until: now + lease.ms });
+      if (commit.clearNotes) db.run("DELETE FROM notes WHERE thread = ?", thread);
+      this.#putDocuments(thread, commit.documents);
+      this.#index(thread, commit);
+      return this.#add(thread, "user", commit.events, now, outbox, head);
+    });
+  }
+
+  append(thread: string, append: Append): Promise<Position | "repeated" | "refused"> {
+    const db = this.#db;
+    return this.#write((outbox, now) => {
+      const { lease, number } = append;
+      if (!db.run("UPDATE appends SET number = ?3 WHERE thread = ?1 AND lease = ?2 AND number = ?3 - 1", thread, lease, number)) {
+        const sql = "SELECT 1 FROM appends WHERE thread = ? AND lease = ? AND number >= ?";
+        return db.row(sql, thread, lease, number) ? "repeated" : "refused";
+      }
+      for (const note of append.notes) db.run("INSERT INTO notes (thread, note) VALUES (?, ?)", thread, note);
+      this.#putDocuments(thread, append.documents);
+      if (append.debug.length > 0) this.#add(thread, "debug", append.debug, now, outbox);
+      return this.#add(thread, "user", append.events, now, outbox);
+    });
+  }
+
+  renew(thread: string, lease: string, ms: number): Promise<boolean> {
+    const sql = "UPDATE threads SET lease_until = ? WHERE id = ? AND lease = ?";
+    return this.#write((_, now) => this.#db.run(sql, now + ms, thread, lease) > 0);
+  }
+
+  async range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
+    const rows = this.#db.rows<[number, number, string]>(
+      `SELECT seq, at, event FROM events WHERE thread = ?1 AND log = ?2 AND seq >= ?3 AND seq <= (
+         SELECT max(seq) FROM (
+           SELECT seq, sum(size) OVER (ORDER BY seq) - size AS before FROM (
+             SELECT seq, octet_length(event) AS size FROM events
+             WHERE thread = ?1 AND log = ?2 AND seq >= ?3 ORDER BY seq LIMIT ?4))
+         WHERE before <= ?5) ORDER BY seq`,
+      thread,
+      log,
+      seq,
+      limit,
+      PAGE_BYTES,
+    );
+    const entries = rows.map((row): Entry => ({ seq: row[0], at: row[1], event: row[2] }));
+    return { entries, head: this.#head(thread, log).seq };
+  }
+
+  async watch(thread: string, log: LogName, listener: (batch: Batch) => void): Promise<() => void> {
+    const channel = `${log} ${thread}`;
+    this.#bus.on(channel, listener);
+    return () => this.#bus.off(channel, listener);
+  }
+
+  /** Within one process no batch is lost. */
+  onGap(): void {}
+
+  async getView(thread: string): Promise<string | null> {
+    return this.#db.row<[string]>("SELECT view FROM views WHERE thread = ?", thread)?.[0] ?? null;
+  }
+
+  putView(thread: string, seq: number, view: string, retention: Retention): Promise<void> {
+    const db = this.#db;
+    return this.#write((_, now) => {
+      if (seq > this.#head(thread, "user").seq) return;
+      if (!db.run("UPDATE threads SET view_seq = ?2 WHERE id = ?1 AND view_seq <= ?2 AND expires IS NULL", thread, seq)) return;
+      db.run("INSERT INTO views VALUES (?1, ?2) ON CONFLICT DO UPDATE SET view = ?2", thread, view);
+      for (const log of ["user", "debug"] as const) {
+        const head = this.#head(thread, log).seq;
+        const sql = "SELECT seq FROM events WHERE thread = ? AND log = ? AND seq > ? AND at > ? ORDER BY seq LIMIT 1";
+        const [young] = db.row<[number]>(sql, thread, log, head - retention.events, now - retention.ms) ?? [head];
+        const oldest = log === "user" ? Math.min(young, seq) : young;
+        db.run("DELETE FROM events WHERE thread = ? AND log = ? AND seq < ?", thread, log, oldest);
+      }
+    });
+  }
+
+  async documents(thread: string, names: readonly string[]): Promise<(string | null)[]> {
+    const sql = "SELECT body FROM documents WHERE thread = ? AND name = ?";
+    return names.map((name) => this.#db.row<[string]>(sql, thread, name)?.[0] ?? null);
+  }
+
+  async documentNames(thread: string, prefix: string): Promise<string[]> {
+    const sql = "SELECT name FROM documents WHERE thread = ?1 AND substr(name, 1, length(?2)) = ?2";
+    return this.#db.rows<[string]>(sql, thread, prefix).flat();
+  }
+
+  async notes(thread: string): Promise<string[]> {
+    return this.#db.rows<[string]>("SELECT note FROM notes WHERE thread = ? ORDER BY id", thread).flat();
+  }
+
+  takeDue(index: DueIndex, limit: number, holdMs: number): Promise<string[]> {
+    const db = this.#db;
+    return this.#write((_, now) => {
+      this.#forgetExpired(now);
+      const sql = "SELECT name FROM hints WHERE kind = ? AND at <= ? ORDER BY at LIMIT ?";
+      const names = db.rows<[string]>(sql, index, now, limit).flat();
+      for (const name of names) this.#moveHint({ index, name }, now + holdMs);
+      return names;
+    });
+  }
+
+  moveHint(hint: Hint, at: number): Promise<void> {
+    return this.#write(() => this.#moveHint(hint, at));
+  }
+
+  async dropHint({ index, name }: Hint): Promise<void> {
+    await this.#write(() => this.#db.run("DELETE FROM hints WHERE kind = ? AND name = ?", index, name));
+  }
+
+  async listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]> {
+    const sql = `SELECT thread, at FROM listings WHERE directory = ? AND (at, thread) < (?, ?)
+      ORDER BY at DESC, thread DESC LIMIT ?`;
+    return this.#db
+      .rows<[string, number]>(sql, directory, after?.at ?? Number.MAX_SAFE_INTEGER, after?.thread ?? "", limit)
+      .map(([thread, at]) => ({ thread, at }));
+  }
+
+  async unlist(directory: string, thread: string, before: number): Promise<void> {
+    const sql = "DELETE FROM listings WHERE directory = ? AND thread = ? AND at < ?";
+    await this.#write(() => this.#db.run(sql, directory, thread, before));
+  }
+
+  async signal(message: string): Promise<void> {
+    this.#bus.emit("signal", message);
+  }
+
+  onSignal(listener: (message: string) => void): void {
+    this.#bus.on("signal", listener);
+  }
+
+  async ping(): Promise<void> {
+    this.#db.row("SELECT 1");
+  }
+
+  async close(): Promise<void> {
+    this.#db.close();
+  }
+
+  async #write<Result>(work: (outbox: Outbox, now: number) => Result): Promise<Result> {
+    const outbox: Outbox = [];
+    const result = await this.#db.write(() => work(outbox, Date.now()));
+    for (const [channel, batch] of outbox) this.#bus.emit(channel, batch);
+    return result;
+  }
+
+  #head(thread: string, log: LogName): Position {
+    const sql = "SELECT seq, at FROM events WHERE thread = ? AND log = ? ORDER BY seq DESC LIMIT 1";
+    const [seq, at] = this.#db.row<[number, number]>(sql, thread, log) ?? [0, 0];
+    return { seq, at };
+  }
+
+  #add(thread: string, log: LogName, events: readonly string[], now: number, outbox: Outbox, head = this.#head(thread, log)): Position {
+    if (events.length === 0) return head;
+    const at = Math.max(now, head.at);
+    const entries = entriesFrom(head.seq + 1, at, events);
+    for (const { seq, event } of entries) this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", thread, log, seq, at, event);
+    outbox.push([`${log} ${thread}`, { entries, previousAt: head.at }]);
+    return { seq: head.seq + events.length, at };
+  }
+
+  #setLease(thread: string, lease?: { token: string; until: number }): void {
+    const db = this.#db;
+    db.run("UPDATE threads SET lease = ?, lease_until = ? WHERE id = ?", lease?.token ?? null, lease?.until ?? 0, thread);
+    if (lease) db.run("INSERT OR REPLACE INTO appends VALUES (?, ?, 0)", thread, lease.token);
+    else db.run("DELETE FROM appends WHERE thread = ?", thread);
+  }
+
+  #putDocuments(thread: string, documents: Documents): void {
+    for (const [name, body] of documents) {
+      if (body === null) this.#db.run("DELETE FROM documents WHERE thread = ? AND name = ?", thread, name);
+      else this.#db.run("INSERT OR REPLACE INTO documents VALUES (?, ?, ?)", thread, name, body);
+    }
+  }
+
+  #index(thread: string, { hints, listed }: Commit): void {
+    for (const { index, name, at } of hints) {
+      this.#db.run("INSERT INTO hints VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = min(at, ?3)", index, name, at);
+    }
+    const sql = "INSERT INTO listings VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = max(at, ?3)";
+    if (listed) this.#db.run(sql, listed.directory, thread, listed.at);
+  }
+
+  #moveHint({ index, name }: Hint, at: number): void {
+    this.#db.run("UPDATE hints SET at = ? WHERE kind = ? AND name = ?", at, index, name);
+  }
+
+  #forgetExpired(now: number): void {
+    this.#db.run("DELETE FROM commits WHERE at < ?", now - COMMIT_ID_MS);
+    for (const [thread] of this.#db.rows<[string]>("SELECT id FROM threads WHERE expires <= ?", now)) this.#erase(thread);
+  }
+
+  #erase(thread: string): void {
+    this.#db.run("DELETE FROM threads WHERE id = ?", thread);
+    for (const table of ["views", "appends", "events", "documents", "notes"]) {
+      this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread);
+    }
+  }
+}

@@ -1,0 +1,149 @@
+/** Rises when stored data changes shape. A store refuses data of a newer format. */
+export const FORMAT_VERSION = 1;
+
+export type LogName = "user" | "debug";
+
+/** Documents by name; `null` removes one. */
+export type Documents = ReadonlyMap<string, string | null>;
+
+export interface Stored {
+  /** 0 for a thread that does not exist. */
+  revision: number;
+  record: string | null;
+  /** 0 when nobody holds the lease. */
+  leaseUntil: number;
+  /** The store's clock, which is the only one that leases and due times go by. */
+  now: number;
+}
+
+/** "runs" need a pod with room for a graph; "chores" can be done by any pod that runs graphs. */
+export type DueIndex = "runs" | "chores";
+
+export interface Hint {
+  index: DueIndex;
+  name: string;
+}
+
+export interface Listing {
+  thread: string;
+  at: number;
+}
+
+export interface Commit {
+  /** Random. A commit whose id was already applied succeeds again and changes nothing. */
+  id: string;
+  /** The revision that the record was read at. */
+  revision: number;
+  record: string;
+  /** Events hold no line break. */
+  events: readonly string[];
+  documents: Documents;
+  /** A new lease replaces the old one. With `ifExpired`, a lease that is still live makes the commit a conflict. */
+  lease?: { token: string; ms: number; ifExpired: boolean } | "drop";
+  clearNotes?: boolean;
+  /** First removes all that the thread holds; what this commit writes then expires after so many milliseconds. */
+  eraseFor?: number;
+  /** Written before the commit, so they may outlive a conflict. A hint keeps the earlier of two times. */
+  hints: readonly (Hint & { at: number })[];
+  /** Like hints. A thread keeps the later of two times. */
+  listed?: { directory: string; at: number };
+}
+
+export interface Append {
+  lease: string;
+  /** Counts from 1 under each lease. */
+  number: number;
+  events: readonly string[];
+  debug: readonly string[];
+  notes: readonly string[];
+  documents: Documents;
+}
+
+/** Where the user log ended after a write. */
+export interface Position {
+  seq: number;
+  at: number;
+}
+
+export interface Entry extends Position {
+  event: string;
+}
+
+export interface Page {
+  entries: Entry[];
+  /** The last `seq` of the log, 0 if it never had an event. */
+  head: number;
+}
+
+/** Events that one write added. `previousAt` is the time of the event before them, 0 if there is none. */
+export interface Batch {
+  entries: Entry[];
+  previousAt: number;
+}
+
+export interface Retention {
+  events: number;
+  ms: number;
+}
+
+/** A page ends with the entry that takes it past this many bytes. */
+export const PAGE_BYTES = 256 * 1024;
+
+/**
+ * Threads as opaque strings. Each write to one thread is atomic and safe to resend.
+ * Any method rejects with `StoreUnavailable` when the outcome is unknown.
+ */
+export interface Store {
+  read(thread: string): Promise<Stored>;
+  commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict">;
+  /** Refused without the lease, or when a number is left out. It does not change the revision. */
+  append(thread: string, append: Append): Promise<Position | "repeated" | "refused">;
+  renew(thread: string, lease: string, ms: number): Promise<boolean>;
+
+  /** Entries from `seq` on, or from the oldest that is left. */
+  range(thread: string, log: LogName, seq: number, limit: number): Promise<Page>;
+  /** Resolves once it listens. Batches may be lost or repeated; `onGap` tells when a loss is likely. */
+  watch(thread: string, log: LogName, listener: (batch: Batch) => void): Promise<() => void>;
+  onGap(listener: () => void): void;
+
+  getView(thread: string): Promise<string | null>;
+  /** Never lowers the view's `seq`. Trims both logs, but keeps the view's own event and all after it. */
+  putView(thread: string, seq: number, view: string, retention: Retention): Promise<void>;
+
+  documents(thread: string, names: readonly string[]): Promise<(string | null)[]>;
+  documentNames(thread: string, prefix: string): Promise<string[]>;
+  notes(thread: string): Promise<string[]>;
+
+  /** The names of the hints that have been due longest. They come due again after `holdMs`. */
+  takeDue(index: DueIndex, limit: number, holdMs: number): Promise<string[]>;
+  moveHint(hint: Hint, at: number): Promise<void>;
+  dropHint(hint: Hint): Promise<void>;
+
+  /** Latest first, ties by descending thread id. */
+  listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]>;
+  /** Removes the thread unless it was listed at `before` or later. */
+  unlist(directory: string, thread: string, before: number): Promise<void>;
+
+  /** Tells every pod, this one included. A signal may be lost. */
+  signal(message: string): Promise<void>;
+  onSignal(listener: (message: string) => void): void;
+
+  ping(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The store cannot be reached or has no room. Its message is safe for clients; its cause may not be. */
+export class StoreUnavailable extends Error {
+  override readonly name = "StoreUnavailable";
+}
+
+export function refuseNewerFormat(found: number, where: string): void {
+  if (found > FORMAT_VERSION) {
+    throw new Error(`${where} holds format ${found}, and this Threadwire reads up to ${FORMAT_VERSION}. Upgrade it.`);
+  }
+}
+
+/** Consecutive entries from `seq` on, all of one write. */
+export function entriesFrom(seq: number, at: number, events: readonly string[]): Entry[] {
+  return events.map((event, index) => ({ seq: seq + index, at, event }));
+}
