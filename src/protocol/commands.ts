@@ -51,7 +51,12 @@ export const commandSchemas = {
   resume: z.strictObject({ ...change, run_id: name, answers: fieldsSchema }),
   fork: z.strictObject({ ...change, ...content, message_id: name, confirm }),
   switch: z.strictObject({ ...change, message_id: name }),
-  history: z.strictObject({ thread_id: threadId, before: z.optional(name), through: z.optional(name), limit: pageSize }),
+  history: z.strictObject({
+    thread_id: threadId,
+    before: z.optional(name),
+    through: z.optional(name),
+    limit: pageSize,
+  }),
 };
 
 const done = z.object({});

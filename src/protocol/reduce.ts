@@ -87,8 +87,9 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "tool.call": {
       const { message_id: id, tool_call_id, name, args_text, alternatives } = event.payload;
       return (
-        change(view, id, "tool", (tool) => ({ args_text: args_text ? (tool.args_text ?? "") + args_text : tool.args_text })) ??
-        add(view, { id, run_id, alternatives, kind: "tool", tool_call_id, name, status: "pending", args_text })
+        change(view, id, "tool", (tool) => ({
+          args_text: args_text ? (tool.args_text ?? "") + args_text : tool.args_text,
+        })) ?? add(view, { id, run_id, alternatives, kind: "tool", tool_call_id, name, status: "pending", args_text })
       );
     }
     case "tool.start":

@@ -29,7 +29,9 @@ export async function connect(url: string, log: RedisLog): Promise<Redis> {
   } catch (error) {
     client.disconnect();
     const { message, code } = (cause ?? error) as NodeJS.ErrnoException;
-    throw new Error(`Cannot reach Redis at ${client.options.host}:${client.options.port}: ${message || code}`, { cause: error });
+    throw new Error(`Cannot reach Redis at ${client.options.host}:${client.options.port}: ${message || code}`, {
+      cause: error,
+    });
   }
   let reported = false;
   client.off("error", remember);

@@ -96,10 +96,10 @@ return 1`,
     /** KEYS thread, log. ARGV log name, seq, limit. Returns the head, and lines that alternate entry id and event. */
     range: `#!lua flags=no-writes
 local lines, bytes = {}, 0
-for i, entry in ipairs(redis.call('XRANGE', KEYS[2], ARGV[2], '+', 'COUNT', ARGV[3])) do
+for i, entry in ipairs(ARGV[3] == '0' and {} or redis.call('XRANGE', KEYS[2], ARGV[2], '+', 'COUNT', ARGV[3])) do
   local event = entry[2][2]
   lines[2 * i - 1], lines[2 * i] = entry[1], event
-  bytes = bytes + #event
+  if i > 1 then bytes = bytes + #event end
   if bytes > ${PAGE_BYTES} then break end
 end
 return { tonumber(redis.call('HGET', KEYS[1], ARGV[1])) or 0, table.concat(lines, '\\n') }`,

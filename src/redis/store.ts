@@ -17,7 +17,10 @@ export class RedisStore implements Store {
   readonly #keys: Keys;
   readonly #signalListeners: ((message: string) => void)[] = [];
 
-  static async open({ url, prefix = "threadwire:" }: { url: string; prefix?: string }, log: RedisLog): Promise<RedisStore> {
+  static async open(
+    { url, prefix = "threadwire:" }: { url: string; prefix?: string },
+    log: RedisLog,
+  ): Promise<RedisStore> {
     const commands = new Connection(await connect(url, log));
     let store: RedisStore | undefined;
     try {
@@ -52,7 +55,11 @@ export class RedisStore implements Store {
 
   async read(thread: string): Promise<Stored> {
     type Reply = [number, string, number, number];
-    const [revision, record, leaseUntil, now] = await this.#redis.script<Reply>("read", [this.#keys.thread(thread)], []);
+    const [revision, record, leaseUntil, now] = await this.#redis.script<Reply>(
+      "read",
+      [this.#keys.thread(thread)],
+      [],
+    );
     return { revision, record: record || null, leaseUntil, now };
   }
 
@@ -156,8 +163,15 @@ export class RedisStore implements Store {
   }
 
   async listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]> {
-    const flat = await this.#redis.script<string[]>("listings", [this.#keys.directory(directory)], [after?.at ?? "+inf", limit]);
-    return Array.from({ length: flat.length / 2 }, (_, index) => ({ thread: flat[2 * index]!, at: Number(flat[2 * index + 1]) }))
+    const flat = await this.#redis.script<string[]>(
+      "listings",
+      [this.#keys.directory(directory)],
+      [after?.at ?? "+inf", limit],
+    );
+    return Array.from({ length: flat.length / 2 }, (_, index) => ({
+      thread: flat[2 * index]!,
+      at: Number(flat[2 * index + 1]),
+    }))
       .filter(({ thread, at }) => !after || at < after.at || thread < after.thread)
       .slice(0, limit);
   }
@@ -185,7 +199,13 @@ export class RedisStore implements Store {
 
   #threadKeys(thread: string): string[] {
     const keys = this.#keys;
-    return [keys.thread(thread), keys.log(thread, "user"), keys.log(thread, "debug"), keys.documents(thread), keys.notes(thread)];
+    return [
+      keys.thread(thread),
+      keys.log(thread, "user"),
+      keys.log(thread, "debug"),
+      keys.documents(thread),
+      keys.notes(thread),
+    ];
   }
 }
 

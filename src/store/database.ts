@@ -50,7 +50,9 @@ export class Database {
     } catch (error) {
       if (database) database.#db.close();
       const { message } = error as Error;
-      const cause = /locked/.test(message) ? "another process is using it. Pods that share threads need Redis." : message;
+      const cause = /locked/.test(message)
+        ? "another process is using it. Pods that share threads need Redis."
+        : message;
       throw new Error(`Cannot open the data file ${file}: ${cause}`, { cause: error });
     }
   }

@@ -72,7 +72,14 @@ export class SqliteStore implements Store {
     const db = this.#db;
     return this.#write((outbox, now) => {
       const { lease, number } = append;
-      if (!db.run("UPDATE appends SET number = ?3 WHERE thread = ?1 AND lease = ?2 AND number = ?3 - 1", thread, lease, number)) {
+      if (
+        !db.run(
+          "UPDATE appends SET number = ?3 WHERE thread = ?1 AND lease = ?2 AND number = ?3 - 1",
+          thread,
+          lease,
+          number,
+        )
+      ) {
         const sql = "SELECT 1 FROM appends WHERE thread = ? AND lease = ? AND number >= ?";
         return db.row(sql, thread, lease, number) ? "repeated" : "refused";
       }
@@ -92,7 +99,7 @@ export class SqliteStore implements Store {
     const rows = this.#db.rows<[number, number, string]>(
       `SELECT seq, at, event FROM events WHERE thread = ?1 AND log = ?2 AND seq >= ?3 AND seq <= (
          SELECT max(seq) FROM (
-           SELECT seq, sum(size) OVER (ORDER BY seq) - size AS before FROM (
+           SELECT seq, sum(size) OVER (ORDER BY seq) - size - first_value(size) OVER (ORDER BY seq) AS before FROM (
              SELECT seq, octet_length(event) AS size FROM events
              WHERE thread = ?1 AND log = ?2 AND seq >= ?3 ORDER BY seq LIMIT ?4))
          WHERE before <= ?5) ORDER BY seq`,
@@ -123,7 +130,8 @@ export class SqliteStore implements Store {
     const db = this.#db;
     return this.#write((_, now) => {
       if (seq > this.#head(thread, "user").seq) return;
-      if (!db.run("UPDATE threads SET view_seq = ?2 WHERE id = ?1 AND view_seq <= ?2 AND expires IS NULL", thread, seq)) return;
+      if (!db.run("UPDATE threads SET view_seq = ?2 WHERE id = ?1 AND view_seq <= ?2 AND expires IS NULL", thread, seq))
+        return;
       db.run("INSERT INTO views VALUES (?1, ?2) ON CONFLICT DO UPDATE SET view = ?2", thread, view);
       for (const log of ["user", "debug"] as const) {
         const head = this.#head(thread, log).seq;
@@ -210,18 +218,31 @@ export class SqliteStore implements Store {
     return { seq, at };
   }
 
-  #add(thread: string, log: LogName, events: readonly string[], now: number, outbox: Outbox, head = this.#head(thread, log)): Position {
+  #add(
+    thread: string,
+    log: LogName,
+    events: readonly string[],
+    now: number,
+    outbox: Outbox,
+    head = this.#head(thread, log),
+  ): Position {
     if (events.length === 0) return head;
     const at = Math.max(now, head.at);
     const entries = entriesFrom(head.seq + 1, at, events);
-    for (const { seq, event } of entries) this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", thread, log, seq, at, event);
+    for (const { seq, event } of entries)
+      this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", thread, log, seq, at, event);
     outbox.push([`${log} ${thread}`, { entries, previousAt: head.at }]);
     return { seq: head.seq + events.length, at };
   }
 
   #setLease(thread: string, lease?: { token: string; until: number }): void {
     const db = this.#db;
-    db.run("UPDATE threads SET lease = ?, lease_until = ? WHERE id = ?", lease?.token ?? null, lease?.until ?? 0, thread);
+    db.run(
+      "UPDATE threads SET lease = ?, lease_until = ? WHERE id = ?",
+      lease?.token ?? null,
+      lease?.until ?? 0,
+      thread,
+    );
     if (lease) db.run("INSERT OR REPLACE INTO appends VALUES (?, ?, 0)", thread, lease.token);
     else db.run("DELETE FROM appends WHERE thread = ?", thread);
   }
@@ -247,7 +268,8 @@ export class SqliteStore implements Store {
 
   #forgetExpired(now: number): void {
     this.#db.run("DELETE FROM commits WHERE at < ?", now - COMMIT_ID_MS);
-    for (const [thread] of this.#db.rows<[string]>("SELECT id FROM threads WHERE expires <= ?", now)) this.#erase(thread);
+    for (const [thread] of this.#db.rows<[string]>("SELECT id FROM threads WHERE expires <= ?", now))
+      this.#erase(thread);
   }
 
   #erase(thread: string): void {

@@ -86,7 +86,7 @@ export interface Retention {
   ms: number;
 }
 
-/** A page ends with the entry that takes it past this many bytes. */
+/** A page ends with the entry that takes it past this many bytes. Its first, which readers often know, does not count. */
 export const PAGE_BYTES = 256 * 1024;
 
 /**

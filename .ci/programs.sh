@@ -1,0 +1,25 @@
+# Installs the servers and the browser that tests start, and says where they are. Source it to run every test locally.
+
+programs="${XDG_CACHE_HOME:-$HOME/.cache}/threadwire"
+
+missing=()
+for pair in redis-server:redis-server nginx:nginx-light chromium:chromium openssl:openssl; do
+  command -v "${pair%%:*}" >/dev/null || missing+=("${pair##*:}")
+done
+if [ "${#missing[@]}" -gt 0 ]; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
+fi
+
+from_conda_forge() {
+  local name=$1 program=$2
+  shift 2
+  [ -x "$programs/$name/bin/$program" ] || micromamba create -q -y -p "$programs/$name" -c conda-forge "$@" >/dev/null
+}
+from_conda_forge redis8 redis-server 'redis-server>=8,<9'
+from_conda_forge valkey valkey-server valkey-server
+from_conda_forge kubernetes kube-apiserver kubernetes-server kubernetes-client etcd kustomize docker-compose
+
+export REDIS8_SERVER="$programs/redis8/bin/redis-server"
+export VALKEY_SERVER="$programs/valkey/bin/valkey-server"
+export PATH="$PATH:$programs/kubernetes/bin"

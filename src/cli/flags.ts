@@ -1,0 +1,90 @@
+import { Option } from "commander";
+
+interface Flag {
+  flag: string;
+  help: string;
+  /** Reads the flag's text. A flag without this is a switch. */
+  parse?: (text: string) => unknown;
+  /** The option of `createGateway` that it sets, where the names differ. */
+  option?: string;
+  /** A variable that counts when the flag's own is not set. */
+  fallback?: string;
+}
+
+const text = (value: string) => value;
+const list = (value: string) => value.split(",").map((item) => item.trim());
+
+function whole(value: string): number {
+  if (!/^\d+$/.test(value)) throw new Error("a whole number");
+  return Number(value);
+}
+
+function duration(value: string): number {
+  const [, count, unit] = /^(\d+)(ms|s|m|h|d)$/.exec(value) ?? [];
+  if (!unit) throw new Error("a duration such as 90m, 12h or 30d");
+  return Number(count) * { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }[unit as "ms"];
+}
+
+function onOrOff(value: string): boolean {
+  if (!/^(1|true|0|false)$/i.test(value)) throw new Error("true or false");
+  return /^(1|true)$/i.test(value);
+}
+
+const FLAGS: Flag[] = [
+  { flag: "--host <address>", help: "address to listen on (default: 127.0.0.1)", parse: text },
+  { flag: "--port <number>", help: "port to listen on (default: 8787)", parse: whole, fallback: "PORT" },
+  { flag: "--redis <url>", help: "keep threads in Redis, shared by many pods", parse: text, fallback: "REDIS_URL" },
+  { flag: "--redis-prefix <text>", help: "start of every Redis key (default: threadwire:)", parse: text },
+  {
+    flag: "--data <file>",
+    help: "SQLite file, or :memory: (default: .threadwire/threads.db in the project)",
+    parse: text,
+  },
+  { flag: "--role <role>", help: "all, gateway or worker (default: all)", parse: text },
+  { flag: "--max-runs <count>", help: "graphs that this pod runs at once (default: 500)", parse: whole },
+  { flag: "--lease-ms <ms>", help: "how long a dead pod keeps its runs (default: 10000)", parse: whole },
+  { flag: "--drain-ms <ms>", help: "how long steps may finish at shutdown (default: 25000)", parse: whole },
+  { flag: "--retain-events <count>", help: "events kept for replay in each thread (default: 10000)", parse: whole },
+  { flag: "--retain-ms <ms>", help: "how long events are kept for replay (default: one day)", parse: whole },
+  {
+    flag: "--thread-ttl <duration>",
+    help: "delete threads idle for so long, such as 30d",
+    parse: duration,
+    option: "threadTtlMs",
+  },
+  { flag: "--origins <list>", help: "other origins whose pages may connect, separated by commas", parse: list },
+  { flag: "--no-auth", help: "serve an address other than loopback without auth", option: "noAuth" },
+  { flag: "--log-level <level>", help: "silent, error, warn, info or debug (default: info)", parse: text },
+];
+
+function variableOf(option: Option): string {
+  return `THREADWIRE_${option.name().replaceAll("-", "_").toUpperCase()}`;
+}
+
+export function flagOptions(): Option[] {
+  return FLAGS.map(({ flag, help }) => new Option(flag, help));
+}
+
+/**
+ * The options that flags and variables set; a flag wins. Variables are read here, and not by commander, because a
+ * project's env file may set them.
+ */
+export function optionsFrom(
+  given: Record<string, string | boolean | undefined>,
+  env: NodeJS.ProcessEnv,
+): Record<string, unknown> {
+  const entries = FLAGS.flatMap(({ flag, parse, fallback, option: name }) => {
+    const option = new Option(flag);
+    const value = given[option.attributeName()];
+    const passed = parse ? value : value === !option.negate ? "true" : undefined;
+    const variable = [variableOf(option), fallback].find((each) => each && env[each]);
+    const [source, raw] = typeof passed === "string" ? [option.long, passed] : [variable, variable && env[variable]];
+    if (raw === undefined) return [];
+    try {
+      return [[name ?? option.attributeName(), (parse ?? onOrOff)(raw)] as const];
+    } catch (error) {
+      throw new Error(`${source} must be ${(error as Error).message}, not "${raw}".`, { cause: error });
+    }
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,49 @@
+import { dirname, resolve } from "node:path";
+import { createGateway, type Gateway } from "../gateway/gateway.ts";
+import { createLogger } from "../gateway/log.ts";
+import { parseOptions, type GatewayOptions } from "../gateway/options.ts";
+import { loadProject } from "../graphs/project.ts";
+import { optionsFrom } from "./flags.ts";
+
+export async function serve(flags: Record<string, string | boolean | undefined>): Promise<void> {
+  const manifest = String(flags.config ?? (process.env.THREADWIRE_CONFIG || "langgraph.json"));
+  const warnings: string[] = [];
+  const project = await loadProject(manifest, (warning) => warnings.push(warning));
+  const data = resolve(dirname(manifest), ".threadwire/threads.db");
+  const given = { data, ...project, ...optionsFrom(flags, process.env) } as GatewayOptions;
+  const options = parseOptions(given);
+  const log = options.logger ?? (await createLogger(options.logLevel));
+  for (const warning of warnings) log.warn(warning);
+
+  const gateway = await createGateway({ ...given, logger: log });
+  const graphs = options.graphs.map(({ name }) => name);
+  const store = options.redis ? "redis" : options.data;
+  log.info({ url: gateway.url, graphs, store, role: options.role }, "listening");
+  if (options.role !== "worker") process.stderr.write(welcome(gateway, graphs[0]!));
+
+  // A promise that one graph forgets to await must not end every other run on the pod.
+  process.on("unhandledRejection", (err) => log.error({ err }, "a promise was rejected and nothing handled it"));
+  let signalledAt: number | undefined;
+  const stop = (signal: string) => {
+    // A terminal and the npm around us both pass on one Ctrl-C.
+    if (Date.now() - (signalledAt ?? Infinity) > 500) process.exit(1);
+    if (signalledAt !== undefined) return;
+    signalledAt = Date.now();
+    log.info({ signal }, "draining; a second signal exits at once");
+    void gateway.close().then(() => process.exit(0));
+  };
+  process.on("SIGTERM", stop).on("SIGINT", stop);
+}
+
+function welcome({ url }: Gateway, graph: string): string {
+  const post = (command: object) =>
+    `curl ${url}/v1/commands -H 'content-type: application/json' -d '${JSON.stringify(command).replaceAll("'", "'\\''")}'`;
+  return `
+Threadwire is at ${url}, and its socket at ${url!.replace("http", "ws")}/v1/socket. Try:
+
+  ${post({ type: "create", graph, thread_id: "demo" })}
+  ${post({ type: "enqueue", thread_id: "demo", text: "Hello" })}
+  curl -N '${url}/v1/threads/demo/events?after_seq=0'
+
+`;
+}

@@ -1,0 +1,119 @@
+import { once } from "node:events";
+import { createServer, type Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import type { Logger } from "pino";
+import { Graph } from "../graphs/graph.ts";
+import { ProtocolError } from "../protocol/errors.ts";
+import { Sessions } from "../sessions/sessions.ts";
+import type { Store } from "../store/store.ts";
+import { guard, isLoopback } from "./guard.ts";
+import { createLogger } from "./log.ts";
+import { mount, pathOf, refuseUpgrade } from "./mount.ts";
+import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
+import { refusalFor } from "./replies.ts";
+import { Routes } from "./routes.ts";
+import { Sockets } from "./sockets.ts";
+
+export interface Gateway {
+  /** Such as `http://127.0.0.1:8787`. Undefined while the application's own server is not listening. */
+  readonly url: string | undefined;
+  /** Hands runs over, closes sockets with 1012 and lets go of the store. An application's own server stays open. */
+  close(): Promise<void>;
+}
+
+/** Starts a gateway. It rejects, leaving nothing open, with a message that names what is wrong. */
+export async function createGateway(given: GatewayOptions): Promise<Gateway> {
+  const options = parseOptions(given);
+  const { host, role, limits } = options;
+  if (!options.server && !isLoopback(host) && !options.noAuth) {
+    throw new Error(`Anyone who can reach ${host} could use every thread. Set up auth, or pass --no-auth.`);
+  }
+  const log = options.logger ?? (await createLogger(options.logLevel));
+  const setting = { local: !options.noAuth, store: options.store, log };
+  const graphs = await Promise.all(
+    options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),
+  );
+  const store = await openStore(options, log);
+  const sessions = new Sessions({
+    store,
+    graphs: new Map(graphs.map((graph) => [graph.name, graph])),
+    log,
+    settings: {
+      leaseMs: options.leaseMs,
+      maxRuns: role === "gateway" ? 0 : options.maxRuns,
+      retention: { events: options.retainEvents, ms: options.retainMs },
+      threadTtlMs: options.threadTtlMs,
+      limits,
+    },
+  });
+
+  let closing: Promise<void> | undefined;
+  const services = { options, sessions, log };
+  const sockets = new Sockets(services);
+  const routes = new Routes(services, {
+    ready: () => (closing ? Promise.reject(new Error("The pod is draining.")) : store.ping()),
+  });
+  const listener = getRequestListener(routes.app.fetch, { overrideGlobalObjects: false });
+  const server = options.server ?? createServer();
+  const unmount = mount(server, {
+    request(request, response) {
+      const ours = !options.server || routes.owns(pathOf(request));
+      if (ours) void listener(request, response);
+      return ours;
+    },
+    upgrade(request, socket, head) {
+      if (role === "worker" || pathOf(request) !== "/v1/socket") return false;
+      try {
+        if (closing) throw new ProtocolError("unavailable", "The pod is going away.");
+        guard(request, options);
+        sockets.accept(request, socket, head);
+      } catch (error) {
+        refuseUpgrade(socket, refusalFor(error, log, {}));
+      }
+      return true;
+    },
+  });
+
+  async function close(): Promise<void> {
+    await sessions.drain(options.drainMs);
+    routes.close();
+    await sockets.close();
+    unmount();
+    if (!options.server) await closeServer(server);
+    await sessions.close();
+    await store.close();
+  }
+
+  if (!options.server) {
+    try {
+      await once(server.listen(options.port, host), "listening");
+    } catch (error) {
+      await close();
+      const { code, message } = error as NodeJS.ErrnoException;
+      const cause = code === "EADDRINUSE" ? "the port is in use. Choose another with --port." : message;
+      throw new Error(`Cannot listen on ${host}:${options.port}: ${cause}`, { cause: error });
+    }
+  }
+  return {
+    get url() {
+      const address = server.address() as AddressInfo | null;
+      return address?.port
+        ? `http://${address.family === "IPv6" ? `[${address.address}]` : address.address}:${address.port}`
+        : undefined;
+    },
+    close: () => (closing ??= close()),
+  };
+}
+
+async function openStore({ redis, redisPrefix, data }: Options, log: Logger): Promise<Store> {
+  if (!redis) return (await import("../store/sqlite.ts")).SqliteStore.open(data);
+  return (await import("../redis/store.ts")).RedisStore.open({ url: redis, prefix: redisPrefix }, log);
+}
+
+/** Requests under way get a moment to finish. */
+async function closeServer(server: Server): Promise<void> {
+  const timer = setTimeout(() => server.closeAllConnections(), 1000);
+  await new Promise((resolve) => server.close(resolve));
+  clearTimeout(timer);
+}

@@ -1,0 +1,16 @@
+import { pino, stdSerializers, type Logger } from "pino";
+
+/** JSON lines, or short coloured ones on a terminal. */
+export async function createLogger(level: string): Promise<Logger> {
+  const options = { level, serializers: { err: describe } };
+  if (!process.stdout.isTTY) return pino(options);
+  const { build } = await import("pino-pretty");
+  return pino(options, build({ ignore: "pid,hostname", singleLine: true, sync: true }));
+}
+
+/** Clients of model providers hang whole requests on their errors, so only these fields are logged. */
+function describe(error: unknown): object {
+  if (!(error instanceof Error)) return { type: typeof error };
+  const { type, message, stack } = stdSerializers.err(error);
+  return { type, message, stack };
+}

@@ -1,0 +1,39 @@
+import { nanoid } from "nanoid";
+import type { Logger } from "pino";
+import { ProtocolError, type ErrorCode } from "../protocol/errors.ts";
+import type { Reply } from "../protocol/frames.ts";
+import { StoreUnavailable } from "../store/store.ts";
+
+export const HTTP_STATUS = {
+  bad_request: 400,
+  unauthenticated: 401,
+  forbidden: 403,
+  not_found: 404,
+  busy: 409,
+  conflict: 409,
+  confirmation_required: 409,
+  limit: 413,
+  rate_limited: 429,
+  internal: 500,
+  unavailable: 503,
+} as const satisfies Record<ErrorCode, number>;
+
+export function success(id: Reply["id"], result: object): Reply {
+  return { type: "reply", id, ok: true, result: { ...result } };
+}
+
+export function failure(id: Reply["id"], error: ProtocolError): Reply {
+  return { type: "reply", id, ok: false, error: error.toJSON() };
+}
+
+/** What a client is told of anything thrown. A fault of the gateway is logged, and only its id goes out. */
+export function refusalFor(err: unknown, log: Logger, ids: object): ProtocolError {
+  if (err instanceof ProtocolError) return err;
+  if (err instanceof StoreUnavailable) {
+    log.warn({ ...ids, err }, "the store is unavailable");
+    return new ProtocolError("unavailable", `${err.message} Send the command again with the same key.`);
+  }
+  const error_id = nanoid(12);
+  log.error({ ...ids, error_id, err }, "a command failed");
+  return new ProtocolError("internal", "The gateway failed. Its log has the cause under this id.", { id: error_id });
+}

@@ -1,0 +1,66 @@
+import { messageId } from "../protocol/ids.ts";
+import type { Alternatives } from "../protocol/view.ts";
+import { userMessages } from "./input.ts";
+import type { Journal, MessageNote } from "./journal.ts";
+import type { Job, RunPort, Step } from "./port.ts";
+import type { Saver } from "./saver.ts";
+import type { Task } from "./task.ts";
+
+/** The messages that a run has on show: it gives them their ids, notes where they were made, and takes them back. */
+export class Shown {
+  readonly #job: Job;
+  readonly #port: RunPort;
+  readonly #journal: Journal;
+  readonly #saver: Saver;
+  readonly #ids: Set<string>;
+  readonly #userMessages: number;
+  /** The message that carries `alternatives`. */
+  #opener: string | undefined;
+
+  constructor(job: Job, port: RunPort, journal: Journal, saver: Saver) {
+    this.#job = job;
+    this.#port = port;
+    this.#journal = journal;
+    this.#saver = saver;
+    this.#ids = new Set(job.messages.filter((message) => message.kind !== "user").map((message) => message.id));
+    this.#userMessages = job.input ? userMessages(job.runId, job.input).length : 0;
+    this.#opener = job.input ? messageId(job.runId, 0) : job.messages.find((message) => message.alternatives)?.id;
+  }
+
+  has(id: string): boolean {
+    return this.#ids.has(id);
+  }
+
+  stepsOf(task: Task | undefined): Step[] {
+    return (task?.path ?? []).map(({ ns, id }) => ({ ns, checkpoint: this.#saver.head(ns) ?? "", task: id }));
+  }
+
+  /** Returns the fields that the event which opens the message needs. */
+  open(note: Omit<MessageNote, "id">): { message_id: string; alternatives?: Alternatives } {
+    const { runId, siblings } = this.#job;
+    const id = messageId(runId, this.#userMessages + this.#journal.messages.size);
+    this.#journal.add({ t: "message", id, ...note });
+    this.#ids.add(id);
+    if (!siblings || this.#opener) return { message_id: id };
+    this.#opener = id;
+    return { message_id: id, alternatives: { index: siblings.length, ids: [...siblings, id] } };
+  }
+
+  /** Takes back what will be shown again when `task`, or with none every unfinished task, starts over. */
+  discardUnfinished(task?: Task): void {
+    this.discard(
+      [...this.#ids].filter((id) => {
+        const { steps, interrupt } = this.#journal.messages.get(id)!;
+        const within = !task || steps.some((step) => step.task === task.id);
+        return within && !interrupt && !steps.some((step) => this.#journal.finished(step.task));
+      }),
+    );
+  }
+
+  discard(ids: string[]): void {
+    const message_ids = ids.filter((id) => this.#ids.delete(id));
+    if (message_ids.length === 0) return;
+    if (this.#opener && message_ids.includes(this.#opener)) this.#opener = undefined;
+    this.#port.emit({ type: "message.discarded", payload: { message_ids } });
+  }
+}

@@ -1,0 +1,3 @@
+export { createGateway, type Gateway } from "./gateway/gateway.ts";
+export type { Config, GatewayOptions } from "./gateway/options.ts";
+export type { GraphRules } from "./graphs/rules.ts";

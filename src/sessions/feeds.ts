@@ -1,0 +1,84 @@
+import type { Batch, LogName, Store } from "../store/store.ts";
+import { framesOf } from "./codec.ts";
+import { Delivery } from "./sink.ts";
+
+const CHECK_MS = 1000;
+/** So that an idle pod's work does not grow with what it watches. */
+const FEEDS_PER_CHECK = 20;
+
+export interface Follower {
+  /** New events, which may not be the follower's next. */
+  offer(batch: Batch, delivery: Delivery): void;
+  /** The log may have changed without notice; `head` is where it ends, if that is known. */
+  check(head?: number): void;
+}
+
+interface Feed {
+  followers: Set<Follower>;
+  watching: Promise<() => void>;
+}
+
+/** One watch for each log that anyone on this pod follows. */
+export class Feeds {
+  readonly #store: Store;
+  readonly #feeds = new Map<string, Feed>();
+  readonly #timer: NodeJS.Timeout;
+
+  constructor(store: Store) {
+    this.#store = store;
+    this.#timer = setInterval(() => this.#checkSome(), CHECK_MS);
+    store.onGap(() => {
+      for (const { followers } of this.#feeds.values()) for (const follower of followers) follower.check();
+    });
+  }
+
+  /** Resolves, once new events are heard, with the function that stops following. */
+  async follow(thread: string, log: LogName, follower: Follower): Promise<() => void> {
+    const key = `${log} ${thread}`;
+    const feed = this.#feeds.get(key) ?? this.#open(thread, log);
+    this.#feeds.set(key, feed);
+    feed.followers.add(follower);
+    const leave = () => {
+      if (!feed.followers.delete(follower) || feed.followers.size > 0) return;
+      this.#feeds.delete(key);
+      feed.watching.then(
+        (unwatch) => unwatch(),
+        () => {},
+      );
+    };
+    await feed.watching.catch((error: unknown) => {
+      leave();
+      throw error;
+    });
+    return leave;
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+  }
+
+  #open(thread: string, log: LogName): Feed {
+    const followers = new Set<Follower>();
+    const watching = this.#store.watch(thread, log, (batch) => {
+      const delivery = new Delivery(framesOf(thread, log, batch.entries));
+      for (const follower of followers) follower.offer(batch, delivery);
+    });
+    return { followers, watching };
+  }
+
+  /** Takes the feeds in turn, by moving each one that it checks to the end of the map. */
+  #checkSome(): void {
+    let left = Math.min(FEEDS_PER_CHECK, this.#feeds.size);
+    for (const [key, feed] of this.#feeds) {
+      if (left-- === 0) return;
+      this.#feeds.delete(key);
+      this.#feeds.set(key, feed);
+      const [log, thread] = key.split(" ") as [LogName, string];
+      this.#store.range(thread, log, 0, 0).then(
+        ({ head }) => feed.followers.forEach((follower) => follower.check(head)),
+        // The store reports a gap when it is back.
+        () => {},
+      );
+    }
+  }
+}

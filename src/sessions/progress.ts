@@ -1,0 +1,92 @@
+import { userMessages } from "../graphs/input.ts";
+import type { Draft } from "./draft.ts";
+import { claimableAt, expiresAt } from "./due.ts";
+import { branchBefore } from "./fork.ts";
+import { cancelQueued, dropQueued } from "./queue.ts";
+import { documentNames, type Active, type Base, type Queued, type RunRequest } from "./record.ts";
+import { remove } from "./thread.ts";
+import { endOf, Transcript } from "./transcript.ts";
+
+/** What `stillValid` said of the first queued run at a revision. */
+export interface Verdict {
+  revision: number;
+  is: "valid" | "stale" | "failed";
+}
+
+/** Ends what has run out of time. It comes before every rule, so no command acts on what should be gone. */
+export function expire(draft: Draft): void {
+  if (!draft.live) return;
+  const { record, now } = draft;
+  if ((expiresAt(record, draft.pod.settings) ?? Infinity) <= now) return void remove(draft);
+  for (const entry of record.queue) if ((entry.expiresAt ?? Infinity) <= now) cancelQueued(draft, entry, "expired");
+}
+
+/** Claims whatever run is ready, if this pod can take it. It comes after every rule, so a free thread starts at once. */
+export async function advance(draft: Draft, verdict?: Verdict): Promise<void> {
+  if (!draft.live) return;
+  const { record, now, stored, pod } = draft;
+  const since = claimableAt(record, stored.leaseUntil);
+  if (since === undefined || since > now) return;
+  // During a deploy another pod may have the graph. If none takes the run, any pod fails it.
+  if (!pod.graphs.has(record.graph) && now - since < pod.settings.leaseMs) return;
+  if (record.active) return claim(draft, record.active);
+
+  const next = record.queue[0]!;
+  if (needsVerdict(draft)) {
+    if (verdict?.revision !== stored.revision || draft.changed) return;
+    if (verdict.is === "stale") return cancelQueued(draft, next, "stale");
+    if (verdict.is === "failed") {
+      dropQueued(draft, next, "failed");
+      return draft.emit(next.id, "run.failed", {
+        code: "graph_error",
+        message: "The agent could not check this message.",
+      });
+    }
+  }
+  if (draft.reserve()) await start(draft, next);
+}
+
+/** The application's check may be slow, so it is asked outside any draft. */
+export function needsVerdict({ record: { active, queue, graph }, pod }: Draft): boolean {
+  return !active && queue[0] !== undefined && !queue[0].base && pod.graphs.get(graph)?.rules.stillValid !== undefined;
+}
+
+function claim(draft: Draft, active: Active): void {
+  if (active.state.is === "paused" || !draft.reserve(active.stop !== undefined)) return;
+  const lapsed = active.state.is === "running" && draft.stored.leaseUntil <= draft.now;
+  const occasion = lapsed ? "crash" : active.state.occasion;
+  if (occasion === "crash") active.crashes++;
+  active.state = { is: "running", lease: draft.takeLease(lapsed), occasion: active.stop ? "stop" : occasion };
+}
+
+async function start(draft: Draft, entry: Queued): Promise<void> {
+  const { record } = draft;
+  const { id } = entry;
+  const base = entry.base ?? (await baseAtTip(draft, entry));
+  const { input } = (await draft.read<RunRequest>(documentNames.request(id)))!;
+  const messages = input ? userMessages(id, input) : [];
+  if (base.fork) await (await Transcript.open(draft)).show(base.parent, base.previous);
+  const siblings = base.fork?.siblings;
+  if (siblings && messages[0])
+    messages[0].alternatives = { index: siblings.length, ids: [...siblings, messages[0].id] };
+  record.queue.shift();
+  record.active = {
+    id,
+    base,
+    state: { is: "running", lease: draft.takeLease(false), occasion: "start" },
+    crashes: 0,
+    ranMs: 0,
+  };
+  draft.emit(id, "run.started", { messages, alternatives: messages[0]?.alternatives });
+}
+
+async function baseAtTip(draft: Draft, { rollback }: Queued): Promise<Base> {
+  const { tip } = draft.record;
+  if (tip && tip.run === rollback) {
+    const transcript = await Transcript.open(draft);
+    const segment = (await transcript.segment(tip.run))!;
+    return branchBefore(transcript, { segment, index: 0 }, segment.base.start.slice(0, 1));
+  }
+  const start = tip?.checkpoint ? [{ ns: "", checkpoint: tip.checkpoint }] : [];
+  return { parent: endOf(tip), previous: tip?.run ?? null, offset: tip?.length ?? 0, start };
+}

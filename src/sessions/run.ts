@@ -1,0 +1,231 @@
+import type { Logger } from "pino";
+import { Attempt } from "../graphs/attempt.ts";
+import { Journal } from "../graphs/journal.ts";
+import type { Failure, Outcome } from "../graphs/port.ts";
+import type { ThreadView } from "../protocol/view.ts";
+import { pause } from "./approvals.ts";
+import type { Chores } from "./chores.ts";
+import type { Draft } from "./draft.ts";
+import { finish, type EndingEvent } from "./finish.ts";
+import { Lease, LeaseLost } from "./lease.ts";
+import type { Pod } from "./pod.ts";
+import { documentNames, type Active, type Occasion, type RunRequest, type ThreadRecord } from "./record.ts";
+import type { Threads } from "./threads.ts";
+import { Fold, messagesOfRun } from "./view.ts";
+import { Writer } from "./writer.ts";
+
+const MAX_CRASHES = 3;
+const EVENTS_PER_VIEW = 1000;
+
+type AbortCause = "stop" | "timeout" | "shutdown" | "lost";
+
+const failed = (code: string, message: string): Failure => ({ status: "failed", code, message });
+
+/** A run for as long as this pod holds its lease. */
+export class Run {
+  readonly id: string;
+  readonly #pod: Pod;
+  readonly #threads: Threads;
+  readonly #thread: string;
+  readonly #graph: string;
+  readonly #active: Active;
+  readonly #occasion: Occasion;
+  readonly #log: Logger;
+  readonly #lease: Lease;
+  readonly #fold: Fold;
+  readonly #writer: Writer;
+  readonly #abort = new AbortController();
+  readonly #began = performance.now();
+  #abortCause: AbortCause | undefined;
+  #attempt: Attempt | undefined;
+  #draining = false;
+
+  constructor(pod: Pod, threads: Threads, chores: Chores, thread: string, record: ThreadRecord) {
+    const active = record.active!;
+    const { lease, occasion } = active.state as Extract<Active["state"], { is: "running" }>;
+    this.id = active.id;
+    this.#pod = pod;
+    this.#threads = threads;
+    this.#thread = thread;
+    this.#graph = record.graph;
+    this.#active = active;
+    this.#occasion = occasion;
+    this.#log = pod.log.child({ thread_id: thread, run_id: active.id });
+    this.#lease = new Lease(pod.store, thread, lease, pod.settings.leaseMs);
+    this.#lease.lost.addEventListener("abort", () => this.abort("lost"));
+    this.#fold = new Fold(pod.store, thread);
+    let unsaved = 0;
+    this.#writer = new Writer(pod.store, thread, active.id, this.#lease, (events, end) => {
+      this.#fold.add(active.id, events, end);
+      if ((unsaved += events.length) < EVENTS_PER_VIEW) return;
+      unsaved = 0;
+      chores.add("store the view", thread, this.#fold.save(pod.settings.retention));
+    });
+    if (active.stop) this.abort("stop");
+  }
+
+  abort(cause: AbortCause): void {
+    this.#abortCause ??= cause;
+    this.#abort.abort();
+  }
+
+  /** Lets the current step finish, then hands the run over. */
+  drain(): void {
+    this.#draining = true;
+    this.#attempt?.drain();
+  }
+
+  /** Stops writing at once. Another pod goes on when the lease runs out. */
+  abandon(why: string): void {
+    this.#lease.lose(why);
+  }
+
+  /** Resolves when this pod is done with the run, however that came about. */
+  async work(): Promise<void> {
+    const timer = setTimeout(() => this.abort("timeout"), this.#pod.settings.limits.run_ms - this.#active.ranMs);
+    this.#log.debug({ graph: this.#graph, occasion: this.#occasion }, "run claimed");
+    try {
+      const journal = await this.#prepare();
+      await this.#conclude(await this.#execute(journal), journal);
+    } catch (err) {
+      if (err instanceof LeaseLost) this.#log.warn({ cause: err.message }, "lost the run's lease");
+      else this.#log.error({ err }, "gave up on the run; it will be recovered");
+    } finally {
+      clearTimeout(timer);
+      this.#lease.release();
+    }
+  }
+
+  async saveView(): Promise<void> {
+    if (!this.#lease.lost.aborted) await this.#fold.save(this.#pod.settings.retention);
+  }
+
+  async #prepare(): Promise<Journal> {
+    const { store, graphs } = this.#pod;
+    const graph = graphs.get(this.#graph);
+    const first = this.#occasion === "start";
+    const [[request], notes, view] = await Promise.all([
+      this.#writer.documents([documentNames.request(this.id)]),
+      first ? [] : this.#lease.persist(() => store.notes(this.#thread)),
+      first && !graph?.shown.length ? null : this.#view(),
+    ]);
+    if (!request) throw new LeaseLost("the thread is gone");
+    if (!graph) return new Journal(notes);
+    const { input, context, user } = JSON.parse(request) as RunRequest;
+    const { start, fork } = this.#active.base;
+    const ids = { threadId: this.#thread, runId: this.id };
+    const shown = { messages: messagesOfRun(view, this.id), values: view?.values ?? {} };
+    const job = { ...ids, ...shown, input, context, user, start, siblings: fork?.siblings, notes };
+    this.#attempt = new Attempt(graph, job, this.#writer, this.#log);
+    if (this.#draining) this.#attempt.drain();
+    return this.#attempt.journal;
+  }
+
+  async #execute(journal: Journal): Promise<Outcome> {
+    if (this.#abortCause) return { status: "aborted" };
+    if (!this.#attempt) return failed("graph_missing", "This agent is no longer available.");
+    if (this.#occasion === "crash") {
+      const mayRetry =
+        this.#pod.graphs.get(this.#graph)!.rules.recovery !== "fail" && this.#active.crashes < MAX_CRASHES;
+      if (journal.effectAtRisk)
+        return failed("crashed", "The server failed during an action, which may have taken effect.");
+      if (!mayRetry) return failed("crashed", "The server failed during this run.");
+    }
+    if (this.#occasion === "crash" || this.#occasion === "handover") {
+      this.#log.info({ reason: this.#occasion }, "run recovered");
+      this.#writer.emit({ type: "run.recovered", payload: { reason: this.#occasion } });
+    }
+    const outcome = await this.#attempt.run(this.#abort.signal);
+    const timedOut = outcome.status === "aborted" && this.#abortCause === "timeout";
+    return timedOut ? failed("timeout", "The run took too long.") : outcome;
+  }
+
+  async #conclude(outcome: Outcome, journal: Journal): Promise<void> {
+    await this.#writer.stored();
+    if (outcome.status === "paused") {
+      if (await this.#letGo((draft, active) => pause(draft, active, outcome.approvals)))
+        return this.#log.info("run paused");
+    } else if (outcome.status === "drained" || (outcome.status === "aborted" && this.#abortCause !== "stop")) {
+      // A step that was cut short is repeated, just as after a crash.
+      const occasion = outcome.status === "drained" ? "handover" : "crash";
+      if (await this.#letGo((draft, active) => handOver(draft, active, occasion)))
+        return this.#log.info("run handed over");
+    }
+
+    let view = await this.#view();
+    const checkpoint = outcome.status === "completed" ? this.#attempt?.head : await this.#settle(view);
+    if (outcome.status !== "completed") {
+      await this.#writer.stored();
+      view = await this.#view();
+    }
+    const ending = endingFor(outcome);
+    const status = await this.#underLease(async (draft, active) => {
+      await finish(draft, active, { ending, view, journal, checkpoint: checkpoint ?? null });
+      return active.stop ? "cancelled" : outcome.status;
+    });
+    const duration_ms = Math.round(this.#ranMs);
+    if (outcome.status === "failed")
+      this.#log.error({ code: outcome.code, err: outcome.cause, duration_ms }, "run failed");
+    else this.#log.info({ status, duration_ms }, "run ended");
+  }
+
+  async #settle(view: ThreadView): Promise<string | undefined> {
+    const before = this.#active.base.start[0]?.checkpoint;
+    // Settling runs the graph's reducers, so it too may be what kills pods.
+    if (!this.#attempt || this.#active.crashes > MAX_CRASHES) return before;
+    try {
+      return await this.#attempt.settle(messagesOfRun(view, this.id));
+    } catch (err) {
+      this.#lease.lost.throwIfAborted();
+      this.#log.error({ err }, "could not settle the run; the graph goes on from before it");
+      this.#writer.emit({
+        type: "error",
+        payload: { code: "unsettled", message: "The agent will not remember this run." },
+      });
+      return before;
+    }
+  }
+
+  /** Gives up the lease by the rule, unless a stop has come in, which this pod must then carry out. */
+  async #letGo(rule: (draft: Draft, active: Active) => void): Promise<boolean> {
+    return this.#underLease((draft, active) => {
+      if (active.stop) return false;
+      active.ranMs = Math.round(this.#ranMs);
+      rule(draft, active);
+      return true;
+    });
+  }
+
+  #underLease<Result>(rule: (draft: Draft, active: Active) => Result | Promise<Result>): Promise<Result> {
+    return this.#lease.persist(() =>
+      this.#threads.change(this.#thread, (draft) => {
+        const active = draft.live?.active;
+        if (active?.state.is === "running" && active.state.lease === this.#lease.token) return rule(draft, active);
+        throw new LeaseLost("the thread has moved on");
+      }),
+    );
+  }
+
+  async #view(): Promise<ThreadView> {
+    const view = await this.#lease.persist(() => this.#fold.current());
+    if (!view) throw new LeaseLost("the thread is gone");
+    return view;
+  }
+
+  get #ranMs(): number {
+    return this.#active.ranMs + performance.now() - this.#began;
+  }
+}
+
+function handOver(draft: Draft, active: Active, occasion: Occasion): void {
+  active.state = { is: "waiting", occasion };
+  draft.record.readyAt = draft.now;
+  draft.lease = "drop";
+}
+
+function endingFor(outcome: Outcome): EndingEvent | undefined {
+  if (outcome.status === "completed") return { type: "run.completed", payload: { usage: outcome.usage } };
+  return outcome.status === "failed"
+    ? { type: "run.failed", payload: { code: outcome.code, message: outcome.message } }
+    : undefined;
+}

@@ -1,0 +1,70 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Chores } from "./chores.ts";
+import type { Pod } from "./pod.ts";
+import type { ThreadRecord } from "./record.ts";
+import { Room } from "./room.ts";
+import { Run } from "./run.ts";
+import { Sweeper } from "./sweeper.ts";
+import { Threads } from "./threads.ts";
+
+/** How long runs that were cut short at shutdown get to hand themselves over. */
+const HANDOVER_MS = 2000;
+
+/** The runs of one pod: those that its own commits claim, and those that it finds due. */
+export class Runner {
+  readonly threads: Threads;
+  readonly #pod: Pod;
+  readonly #chores: Chores;
+  readonly #room: Room;
+  readonly #sweeper: Sweeper;
+  readonly #runs = new Map<string, Run>();
+
+  constructor(pod: Pod, chores: Chores) {
+    this.#pod = pod;
+    this.#chores = chores;
+    this.#room = new Room(pod.settings.maxRuns);
+    this.threads = new Threads(pod, this.#room, chores, {
+      claimed: (thread, record) => this.#begin(thread, record),
+      signalled: (signal) => this.#hear(signal),
+    });
+    this.#sweeper = new Sweeper(pod, this.threads, this.#room, chores);
+    pod.store.onSignal((signal) => this.#hear(signal));
+  }
+
+  /** Takes no more runs, and hands each one over when its step ends, or when the time is up. */
+  async drain(ms: number): Promise<void> {
+    this.#room.close();
+    this.#sweeper.stop();
+    for (const run of this.#runs.values()) run.drain();
+    await this.#emptied(ms);
+    for (const run of this.#runs.values()) run.abort("shutdown");
+    await this.#emptied(HANDOVER_MS);
+    for (const run of this.#runs.values()) run.abandon("the pod is closing");
+  }
+
+  #hear(signal: string): void {
+    const [kind, runId = ""] = signal.split(" ");
+    if (kind === "stop") this.#runs.get(runId)?.abort("stop");
+    else this.#sweeper.wake();
+  }
+
+  #begin(thread: string, record: ThreadRecord): void {
+    const run = new Run(this.#pod, this.threads, this.#chores, thread, record);
+    this.#runs.get(run.id)?.abandon("this pod has claimed the run again");
+    if (!this.#room.open) run.drain();
+    this.#runs.set(run.id, run);
+    void run.work().then(() => {
+      if (this.#runs.get(run.id) === run) this.#runs.delete(run.id);
+      const wasFull = this.#room.free === 0;
+      this.#room.release();
+      if (wasFull) this.#sweeper.wake();
+      this.#chores.add("store the view", thread, run.saveView());
+    });
+  }
+
+  /** A place is taken before its run begins, so the room also counts claims whose commit is still on its way. */
+  async #emptied(ms: number): Promise<void> {
+    const deadline = performance.now() + ms;
+    while (this.#room.taken > 0 && performance.now() < deadline) await sleep(10);
+  }
+}

@@ -1,0 +1,33 @@
+import type { Frame } from "./codec.ts";
+
+type Encoder = (frames: readonly Frame[]) => Buffer;
+
+/** Frames on their way to clients. Subscribers that get the same delivery share its bytes. */
+export class Delivery {
+  readonly frames: readonly Frame[];
+  #encoder: Encoder | undefined;
+  #bytes: Buffer | undefined;
+
+  constructor(frames: readonly Frame[]) {
+    this.frames = frames;
+  }
+
+  static of(frame: { type: string }): Delivery {
+    return new Delivery([{ type: frame.type, text: JSON.stringify(frame) }]);
+  }
+
+  bytes(encoder: Encoder): Buffer {
+    if (encoder !== this.#encoder) this.#bytes = encoder(this.frames);
+    this.#encoder = encoder;
+    return this.#bytes!;
+  }
+}
+
+/** Where a subscription's frames go: a socket, an event stream, a dialect. */
+export interface Sink {
+  send(delivery: Delivery): void;
+  /** While it is full nothing is sent, and nothing is kept for it. */
+  readonly full: boolean;
+  /** Resolves when it has room again, or has closed. */
+  drained(): Promise<void>;
+}

@@ -1,0 +1,178 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Params } from "../protocol/commands.ts";
+import { ProtocolError } from "../protocol/errors.ts";
+import type { Snapshot, Unsubscribed } from "../protocol/frames.ts";
+import { StoreUnavailable, type Batch, type Entry, type LogName } from "../store/store.ts";
+import { framesOf } from "./codec.ts";
+import type { Feeds, Follower } from "./feeds.ts";
+import type { Pod } from "./pod.ts";
+import { Delivery, type Sink } from "./sink.ts";
+import { Fold, snapshotOf } from "./view.ts";
+
+const PAGE_EVENTS = 1000;
+const RETRY_MS = 500;
+
+export interface Subscriber {
+  sink: Sink;
+  /** Rejects with `not_found` or `forbidden` when the subscriber may no longer see the thread. */
+  permit(): Promise<unknown>;
+  /** The server has ended the subscription. */
+  ended(): void;
+}
+
+/**
+ * A cursor in one log. It sends a live event only if that is exactly the next one and the sink has room; otherwise it
+ * pages from the log until it has caught up. That covers replay, lost notifications and slow readers, with no queue.
+ */
+export class Subscription implements Follower {
+  /** The head of the log when the subscription opened. */
+  head = 0;
+  readonly #pod: Pod;
+  readonly #thread: string;
+  readonly #log: LogName;
+  readonly #subscriber: Subscriber;
+  #seq: number;
+  /** When the event at `#seq` occurred, if that is known. */
+  #at: number | undefined;
+  #snapshot: Snapshot["reason"] | undefined;
+  /** "behind" is "paging" with news that came in after the page was asked for. */
+  #state: "paging" | "behind" | "live" | "closed" = "behind";
+  #recheck = false;
+  #leave = () => {};
+
+  /** Nothing is sent before `start`, so that the reply can go first. */
+  static async open(
+    pod: Pod,
+    feeds: Feeds,
+    params: Params<"subscribe">,
+    subscriber: Subscriber,
+  ): Promise<Subscription> {
+    const subscription = new Subscription(pod, params, subscriber);
+    subscription.#leave = await feeds.follow(params.thread_id, subscription.#log, subscription);
+    try {
+      subscription.head = (await pod.store.range(params.thread_id, subscription.#log, 0, 0)).head;
+    } catch (error) {
+      subscription.close();
+      throw error;
+    }
+    // Decided now: by the time of the first page, the log may have grown past a cursor that it never had.
+    if (subscription.#seq > subscription.head) subscription.#snapshot = "diverged";
+    return subscription;
+  }
+
+  private constructor(
+    pod: Pod,
+    { thread_id, view = "user", after_seq, after_at }: Params<"subscribe">,
+    subscriber: Subscriber,
+  ) {
+    this.#pod = pod;
+    this.#thread = thread_id;
+    this.#log = view;
+    this.#subscriber = subscriber;
+    this.#seq = after_seq ?? 0;
+    this.#at = after_at === undefined || !after_seq ? undefined : Date.parse(after_at);
+    this.#snapshot = after_seq === undefined ? "initial" : undefined;
+  }
+
+  start(): void {
+    void this.#catchUp();
+  }
+
+  close(): void {
+    this.#state = "closed";
+    this.#leave();
+  }
+
+  /** Asks again whether the subscriber may see the thread, before anything more is sent. */
+  reauthorize(): void {
+    this.#recheck = true;
+    this.check();
+  }
+
+  offer({ entries, previousAt }: Batch, delivery: Delivery): void {
+    const next = entries[0]!.seq === this.#seq + 1 && previousAt === (this.#at ?? previousAt);
+    if (this.#state === "live" && next && !this.#subscriber.sink.full) this.#send(entries, delivery);
+    else this.check();
+  }
+
+  check(head?: number): void {
+    if (this.#state === "paging") this.#state = "behind";
+    else if (this.#state === "live" && head !== this.#seq) void this.#catchUp();
+  }
+
+  #send(entries: readonly Entry[], delivery: Delivery): void {
+    const last = entries.at(-1)!;
+    this.#seq = last.seq;
+    this.#at = last.at;
+    this.#subscriber.sink.send(delivery);
+    // A change of the thread itself can take away access to it.
+    if (delivery.frames.some(({ type }) => type === "thread.deleted" || type === "thread.updated")) this.reauthorize();
+  }
+
+  async #catchUp(): Promise<void> {
+    while (!this.#is("closed")) {
+      this.#state = "paging";
+      try {
+        if (this.#subscriber.sink.full) await this.#subscriber.sink.drained();
+        else if ((await this.#step()) && this.#is("paging")) return void (this.#state = "live");
+      } catch (err) {
+        if (err instanceof ProtocolError) return this.#end(err.code === "not_found" ? "not_found" : "forbidden");
+        if (!(err instanceof StoreUnavailable))
+          this.#pod.log.error({ err, thread_id: this.#thread }, "a subscription could not read");
+        await sleep(RETRY_MS, undefined, { ref: false });
+      }
+    }
+  }
+
+  /** Returns whether the cursor is at the head. What is read while the sink fills up is dropped, and read again. */
+  async #step(): Promise<boolean> {
+    if (this.#snapshot || this.#recheck) await this.#subscriber.permit();
+    this.#recheck = false;
+    if (this.#snapshot) await this.#restart(this.#snapshot);
+    if (this.#snapshot) return false;
+
+    const { entries, head } = await this.#pod.store.range(this.#thread, this.#log, this.#seq, PAGE_EVENTS);
+    if (!this.#maySend) return false;
+    const known = entries[0]?.seq === this.#seq ? entries.shift() : undefined;
+    if (head < this.#seq || (known && known.at !== (this.#at ?? known.at))) this.#snapshot = "diverged";
+    else if (entries[0] && entries[0].seq > this.#seq + 1 && this.#log === "user") this.#snapshot = "expired";
+    else if (entries[0]) this.#send(entries, new Delivery(framesOf(this.#thread, this.#log, entries)));
+    else this.#at = known?.at;
+    return !this.#snapshot && this.#seq === head;
+  }
+
+  async #restart(reason: Snapshot["reason"]): Promise<void> {
+    // The debug log has no snapshot: it starts over from the oldest event that is left.
+    const view = this.#log === "user" ? await new Fold(this.#pod.store, this.#thread).current() : undefined;
+    if (view === null) return this.#end("not_found");
+    if (!this.#maySend) return;
+    this.#snapshot = undefined;
+    this.#seq = view?.seq ?? 0;
+    this.#at = view && Date.parse(view.occurred_at!);
+    if (!view) return;
+    const snapshot: Snapshot = { type: "snapshot", thread_id: this.#thread, reason, view: snapshotOf(view) };
+    this.#subscriber.sink.send(Delivery.of(snapshot));
+  }
+
+  #end(code: Unsubscribed["code"]): void {
+    if (this.#is("closed")) return;
+    this.close();
+    const frame: Unsubscribed = {
+      type: "unsubscribed",
+      thread_id: this.#thread,
+      code,
+      ...(this.#log === "debug" && { log: "debug" }),
+    };
+    this.#subscriber.sink.send(Delivery.of(frame));
+    this.#subscriber.ended();
+  }
+
+  get #maySend(): boolean {
+    return !this.#is("closed") && !this.#subscriber.sink.full;
+  }
+
+  /** The state changes across awaits, which narrowing would not allow for. */
+  #is(state: "paging" | "closed"): boolean {
+    return this.#state === state;
+  }
+}

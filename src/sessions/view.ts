@@ -1,0 +1,102 @@
+import type { EventBody } from "../protocol/events.ts";
+import { reduce } from "../protocol/reduce.ts";
+import { isOpen, type Message, type ThreadView } from "../protocol/view.ts";
+import type { Position, Retention, Store } from "../store/store.ts";
+import { enveloped, eventsOf } from "./codec.ts";
+
+export const PAGE_MESSAGES = 100;
+const PAGE_EVENTS = 1000;
+
+interface OwnBatch extends Position {
+  runId: string;
+  events: EventBody[];
+}
+
+/** A thread's view, folded from the stored view and the log after it. It holds every message of the active run. */
+export class Fold {
+  readonly #store: Store;
+  readonly #thread: string;
+  #view: ThreadView | null = null;
+  #own: OwnBatch[] = [];
+  #work: Promise<unknown> = Promise.resolve();
+
+  constructor(store: Store, thread: string) {
+    this.#store = store;
+    this.#thread = thread;
+  }
+
+  /** Takes events that this pod has just stored, so that they need not be read back. */
+  add(runId: string, events: EventBody[], end: Position): void {
+    this.#own.push({ runId, events, seq: end.seq - events.length + 1, at: end.at });
+  }
+
+  /** The view at the head of the log, or `null` if the thread is gone. */
+  current(): Promise<ThreadView | null> {
+    const view = this.#work.then(() => this.#catchUp());
+    this.#work = view.catch(() => {});
+    return view;
+  }
+
+  /** Stores the view, which lets the log be trimmed. */
+  async save(retention: Retention): Promise<void> {
+    const view = await this.current();
+    if (!view) return;
+    const active = view.status === "idle" ? undefined : view.run?.run_id;
+    this.#view = this.#view && lastPage(this.#view, (message) => message.run_id === active);
+    const kept = lastPage(view, (message) => message.run_id === active);
+    await this.#store.putView(this.#thread, view.seq, JSON.stringify(kept), retention);
+  }
+
+  async #catchUp(): Promise<ThreadView | null> {
+    this.#view ??= await this.#stored();
+    for (;;) {
+      this.#foldOwn();
+      const next = (this.#view?.seq ?? 0) + 1;
+      const limit = Math.min((this.#own[0]?.seq ?? Infinity) - next, PAGE_EVENTS);
+      const { entries, head } = await this.#store.range(this.#thread, "user", next, limit);
+      if (head < next) return head === next - 1 ? this.#view : null;
+      if (entries[0]?.seq === next) {
+        for (const event of eventsOf(this.#thread, entries)) this.#view = reduce(this.#view, event);
+        if (entries.at(-1)!.seq === head) return this.#view;
+      } else {
+        // The log was trimmed under a newer view, or erased.
+        this.#view = await this.#stored();
+        if (!this.#view || this.#view.seq < next) return null;
+      }
+    }
+  }
+
+  #foldOwn(): void {
+    let used = 0;
+    for (const { runId, events, seq, at } of this.#own) {
+      if (!this.#view || seq > this.#view.seq + 1) break;
+      const occurredAt = new Date(at).toISOString();
+      for (let index = this.#view.seq + 1 - seq; index < events.length; index++) {
+        this.#view = reduce(this.#view, enveloped(this.#thread, runId, seq + index, occurredAt, events[index]!));
+      }
+      used++;
+    }
+    this.#own = this.#own.slice(used);
+  }
+
+  async #stored(): Promise<ThreadView | null> {
+    return JSON.parse((await this.#store.getView(this.#thread)) ?? "null") as ThreadView | null;
+  }
+}
+
+/** What a client gets in a snapshot. */
+export function snapshotOf(view: ThreadView): ThreadView {
+  return lastPage(view, isOpen);
+}
+
+/** The last page of messages, reaching back to the first one that must be kept. */
+function lastPage(view: ThreadView, keep: (message: Message) => boolean): ThreadView {
+  const cut = view.messages.findIndex(
+    (message, index) => index >= view.messages.length - PAGE_MESSAGES || keep(message),
+  );
+  return cut <= 0 ? view : { ...view, messages: view.messages.slice(cut), has_earlier: true };
+}
+
+export function messagesOfRun(view: ThreadView | null, runId: string): Message[] {
+  return view?.messages.filter((message) => message.run_id === runId) ?? [];
+}

@@ -1,0 +1,122 @@
+import type { RunPort } from "../graphs/port.ts";
+import type { EventBody } from "../protocol/events.ts";
+import type { Fields } from "../protocol/view.ts";
+import type { Position, Store } from "../store/store.ts";
+import { encodeEvent } from "./codec.ts";
+import type { Lease } from "./lease.ts";
+
+class Pile {
+  readonly events: EventBody[] = [];
+  readonly debug: string[] = [];
+  readonly notes: string[] = [];
+  readonly documents = new Map<string, string>();
+}
+
+interface Waiter {
+  number: number;
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * Stores what a run writes, in order, with one append in flight. What piles up behind it goes in the next one, where
+ * deltas merge, so batching costs no latency and grows with load.
+ */
+export class Writer implements RunPort {
+  readonly #store: Store;
+  readonly #thread: string;
+  readonly #runId: string;
+  readonly #lease: Lease;
+  readonly #onStored: (events: EventBody[], end: Position) => void;
+  #pile: Pile | undefined;
+  #sent = 0;
+  #busy = false;
+  #waiters: Waiter[] = [];
+
+  constructor(
+    store: Store,
+    thread: string,
+    runId: string,
+    lease: Lease,
+    onStored: (events: EventBody[], end: Position) => void,
+  ) {
+    this.#store = store;
+    this.#thread = thread;
+    this.#runId = runId;
+    this.#lease = lease;
+    this.#onStored = onStored;
+  }
+
+  emit(event: EventBody): void {
+    const { events } = this.#open();
+    const last = events.at(-1);
+    if (
+      event.type === "text.delta" &&
+      last?.type === "text.delta" &&
+      last.payload.message_id === event.payload.message_id
+    ) {
+      last.payload.text += event.payload.text;
+    } else events.push(event);
+  }
+
+  debug(type: string, payload: Fields): void {
+    this.#open().debug.push(encodeEvent(this.#runId, type, payload));
+  }
+
+  note(note: string): void {
+    this.#open().notes.push(note);
+  }
+
+  put(name: string, body: string): void {
+    this.#open().documents.set(name, body);
+  }
+
+  async stored(): Promise<void> {
+    this.#lease.lost.throwIfAborted();
+    if (!this.#busy) return;
+    await new Promise<void>((resolve, reject) =>
+      this.#waiters.push({ number: this.#sent + (this.#pile ? 1 : 0), resolve, reject }),
+    );
+  }
+
+  documents(names: readonly string[]): Promise<(string | null)[]> {
+    return this.#lease.persist(() => this.#store.documents(this.#thread, names));
+  }
+
+  documentNames(prefix: string): Promise<string[]> {
+    return this.#lease.persist(() => this.#store.documentNames(this.#thread, prefix));
+  }
+
+  #open(): Pile {
+    if (!this.#busy) process.nextTick(() => void this.#pump());
+    this.#busy = true;
+    return (this.#pile ??= new Pile());
+  }
+
+  async #pump(): Promise<void> {
+    try {
+      for (let pile = this.#pile; pile; pile = this.#pile) {
+        this.#pile = undefined;
+        const number = ++this.#sent;
+        const events = pile.events.map(({ type, payload }) => encodeEvent(this.#runId, type, payload));
+        const append = {
+          lease: this.#lease.token,
+          number,
+          events,
+          debug: pile.debug,
+          notes: pile.notes,
+          documents: pile.documents,
+        };
+        const end = await this.#lease.persist(() => this.#store.append(this.#thread, append));
+        if (end === "refused") throw new Error("the store refused an append");
+        if (end !== "repeated" && events.length > 0) this.#onStored(pile.events, end);
+        while (this.#waiters[0]?.number === number) this.#waiters.shift()!.resolve();
+      }
+    } catch (error) {
+      this.#lease.lose((error as Error).message);
+      this.#pile = undefined;
+      for (const waiter of this.#waiters.splice(0)) waiter.reject(this.#lease.lost.reason);
+    }
+    this.#busy = false;
+  }
+}

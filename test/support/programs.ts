@@ -1,0 +1,72 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+
+export const ROOT = join(import.meta.dirname, "../..");
+
+/** The program's path, if it is on PATH. */
+export function which(name) {
+  return (process.env.PATH ?? "")
+    .split(delimiter)
+    .map((folder) => join(folder, name))
+    .find((path) => existsSync(path));
+}
+
+export async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+export function scratchFolder() {
+  const path = mkdtempSync(join(tmpdir(), "threadwire-"));
+  return { path, remove: () => rmSync(path, { recursive: true, force: true }) };
+}
+
+/** Starts a program in a process group of its own, and collects what it prints. */
+export function launch(command, args, { env, cwd = ROOT } = {}) {
+  const child = spawn(command, args, { cwd, env: { ...process.env, ...env }, detached: true });
+  const printed = { stdout: "", stderr: "" };
+  for (const name of ["stdout", "stderr"])
+    child[name].setEncoding("utf8").on("data", (text) => (printed[name] += text));
+  let running = true;
+  const exited = once(child, "close").then(([code]) => {
+    running = false;
+    return code;
+  });
+
+  return {
+    child,
+    printed,
+    exited,
+    /** Resolves with the match once the program has printed it. */
+    prints: (pattern) =>
+      new Promise((resolve, reject) => {
+        const look = () => {
+          const match = pattern.exec(printed.stdout + printed.stderr);
+          if (!match) return;
+          child.stdout.off("data", look);
+          child.stderr.off("data", look);
+          resolve(match);
+        };
+        child.stdout.on("data", look);
+        child.stderr.on("data", look);
+        look();
+        void exited.then((code) =>
+          reject(new Error(`${command} exited with ${code}:\n${printed.stdout}${printed.stderr}`)),
+        );
+      }),
+    signal(name) {
+      if (running && child.exitCode === null && child.signalCode === null) process.kill(-Number(child.pid), name);
+    },
+    kill() {
+      this.signal("SIGKILL");
+      return exited;
+    },
+  };
+}
