@@ -52,7 +52,7 @@ const optionsSchema = z.strictObject({
   server: instance<Server>(),
   host: z._default(z.string().check(z.minLength(1)), "127.0.0.1"),
   port: z._default(z.int().check(z.gte(0), z.lte(65535)), 8787),
-  redis: z.optional(z.string().check(z.regex(/^rediss?:\/\//, "expected a URL like redis://host:6379"))),
+  redis: z.optional(z.string()),
   redisPrefix: z._default(z.string().check(z.regex(/^[^{}]*$/, "braces are not allowed")), "threadwire:"),
   data: z._default(z.string().check(z.minLength(1)), ".threadwire/threads.db"),
   role: z._default(z.enum(["all", "gateway", "worker"]), "all"),

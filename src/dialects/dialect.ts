@@ -1,0 +1,59 @@
+import type { HttpBindings } from "@hono/node-server";
+import type { Context, Hono } from "hono";
+import type { Command, Params, Result } from "../protocol/commands.ts";
+import type { ProtocolError } from "../protocol/errors.ts";
+import type { Fields, ThreadView } from "../protocol/view.ts";
+import type { ThreadCommand } from "../sessions/sessions.ts";
+import type { Sink } from "../sessions/sink.ts";
+
+/**
+ * One caller's way to threads, already authenticated. Commands are parsed, limited and permitted as on the gateway's
+ * own socket, and everything here rejects only with a `ProtocolError`. It closes with its request or socket.
+ */
+export interface DialectChannel {
+  readonly principal: { id: string };
+  command<Type extends ThreadCommand["type"]>(type: Type, params: Omit<Command<Type>, "type">): Promise<Result<Type>>;
+  view(threadId: string): Promise<ThreadView>;
+  /** Replaces an earlier subscription to that thread. Nothing reaches the sink before `start`. */
+  subscribe(params: Params<"subscribe">, sink: Sink, ended?: () => void): Promise<{ head: number; start(): void }>;
+  unsubscribe(target: Params<"unsubscribe">): void;
+}
+
+/** An open response or socket. The gateway keeps it alive, and ends it when the token expires or the pod drains. */
+export interface Wire extends Omit<Sink, "send"> {
+  /** Raw text on a response; one text frame on a socket. */
+  write(text: string): void;
+  end(): void;
+  /** `byPeer` is false when the gateway or the dialect ended it. */
+  onClose(listener: (byPeer: boolean) => void): void;
+}
+
+export interface DialectEnv {
+  Bindings: HttpBindings;
+  Variables: { channel: DialectChannel };
+}
+
+/** What the gateway lends a dialect. */
+export interface DialectHost {
+  graphs: string[];
+  /** The request's JSON object, within the gateway's limits. An empty body is `{}`. */
+  body(c: Context<DialectEnv>): Promise<Fields>;
+  /** Begins a response of server-sent events. The route must return `response`. */
+  stream(c: Context<DialectEnv>, headers?: Record<string, string>): { wire: Wire; response: Response };
+  /** The refusal that stands for anything thrown, and its HTTP status. A fault is logged. */
+  refusal(error: unknown): { error: ProtocolError; status: number };
+}
+
+/** Takes each frame of a socket: its JSON object, or why it was refused. The promise settles when it is handled. */
+export type FrameHandler = (
+  frame: { id: string | number | null } & ({ fields: Fields } | { refusal: ProtocolError }),
+) => Promise<void>;
+
+/** Another client's protocol, as a translator over the gateway's commands and events. */
+export interface Dialect {
+  /** Such as "/langgraph". Routes and socket paths are relative to it. */
+  prefix: string;
+  routes: Hono<DialectEnv>;
+  /** What serves a WebSocket at this path, if anything does. */
+  socket?(path: string): ((wire: Wire, channel: DialectChannel) => FrameHandler) | undefined;
+}
