@@ -53,6 +53,21 @@ const FLAGS: Flag[] = [
     option: "threadTtlMs",
   },
   { flag: "--origins <list>", help: "other origins whose pages may connect, separated by commas", parse: list },
+  { flag: "--console", help: "serve the console at / (default: only on loopback)" },
+  {
+    flag: "--jwt-secret <secret>",
+    help: "accept tokens signed with this; prefer the variable",
+    parse: text,
+    option: "auth.jwtSecret",
+  },
+  {
+    flag: "--jwks-url <url>",
+    help: "accept tokens signed with a key of this set",
+    parse: text,
+    option: "auth.jwksUrl",
+  },
+  { flag: "--jwt-issuer <issuer>", help: "the iss that tokens must have", parse: text, option: "auth.issuer" },
+  { flag: "--jwt-audience <audience>", help: "the aud that tokens must have", parse: text, option: "auth.audience" },
   { flag: "--no-auth", help: "serve an address other than loopback without auth", option: "noAuth" },
   { flag: "--log-level <level>", help: "silent, error, warn, info or debug (default: info)", parse: text },
 ];
@@ -66,10 +81,11 @@ export function flagOptions(): Option[] {
 }
 
 /**
- * The options that flags and variables set; a flag wins. Variables are read here, and not by commander, because a
+ * The options with what flags and variables set; a flag wins. Variables are read here, and not by commander, because a
  * project's env file may set them.
  */
-export function optionsFrom(
+export function withFlags(
+  base: object,
   given: Record<string, string | boolean | undefined>,
   env: NodeJS.ProcessEnv,
 ): Record<string, unknown> {
@@ -86,5 +102,17 @@ export function optionsFrom(
       throw new Error(`${source} must be ${(error as Error).message}, not "${raw}".`, { cause: error });
     }
   });
-  return Object.fromEntries(entries);
+  const options: Record<string, unknown> = { ...base };
+  for (const [path, value] of entries) {
+    const [name, inner] = path.split(".") as [string, string?];
+    options[name] = inner ? { ...(options[name] as object), [inner]: value } : value;
+  }
+  return options;
+}
+
+export function optionsFrom(
+  given: Record<string, string | boolean | undefined>,
+  env: NodeJS.ProcessEnv,
+): Record<string, unknown> {
+  return withFlags({}, given, env);
 }

@@ -12,7 +12,11 @@ import type { Sink } from "../sessions/sink.ts";
  */
 export interface DialectChannel {
   readonly principal: { id: string };
-  command<Type extends ThreadCommand["type"]>(type: Type, params: Omit<Command<Type>, "type">): Promise<Result<Type>>;
+  /** `create` takes `graph: ""` for a thread whose graph is not known yet, and `update` can then set it, once. */
+  command<Type extends ThreadCommand["type"]>(
+    type: Type,
+    params: Omit<Command<Type>, "type"> & (Type extends "update" ? { graph?: string } : unknown),
+  ): Promise<Result<Type>>;
   view(threadId: string): Promise<ThreadView>;
   /** Replaces an earlier subscription to that thread. Nothing reaches the sink before `start`. */
   subscribe(params: Params<"subscribe">, sink: Sink, ended?: () => void): Promise<{ head: number; start(): void }>;

@@ -1,61 +1,130 @@
+import { ROOT_CONTEXT, SpanKind, trace, type Context, type Span } from "@opentelemetry/api";
 import { nanoid } from "nanoid";
-import type { Params } from "../protocol/commands.ts";
-import { ProtocolError } from "../protocol/errors.ts";
+import type { Params, Result } from "../protocol/commands.ts";
+import { pastLimit, ProtocolError } from "../protocol/errors.ts";
 import type { ThreadView } from "../protocol/view.ts";
 import type { Principal } from "../sessions/access.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Sink } from "../sessions/sink.ts";
 import type { Subscription } from "../sessions/subscription.ts";
+import { inSpan, markFailed, tracer } from "../sessions/tracing.ts";
+import { Allowance } from "./allowance.ts";
+import { unauthenticated } from "./identity.ts";
 import { refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
 
-const ANONYMOUS: Principal = { id: "anonymous" };
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 type Target = Params<"unsubscribe">;
+
+/** A socket or an event stream. */
+export interface Holder {
+  readonly transport: "websocket" | "sse";
+  /** The principal's token has run out. */
+  expire(): void;
+}
 
 /** One client's way to threads, on any transport. It rejects only with a `ProtocolError`. */
 export class Channel {
   readonly id = nanoid(12);
-  readonly principal = ANONYMOUS;
   readonly #services: Services;
+  readonly #trace: Context;
+  #principal: Principal | undefined;
+  /** Without auth, and before it, each connection has an allowance of its own. */
+  #ownAllowance: Allowance | undefined;
+  #holder: Holder | undefined;
+  #span: Span | undefined;
+  #expiry: NodeJS.Timeout | undefined;
   #subscriptions: Map<string, Subscription> | undefined;
   #closed = false;
 
-  constructor(services: Services) {
+  /** `parent` is the caller's own trace, if it sent one. */
+  constructor(services: Services, principal: Principal | undefined, parent = ROOT_CONTEXT) {
     this.#services = services;
+    this.#principal = principal;
+    this.#trace = parent;
+  }
+
+  get authenticated(): boolean {
+    return this.#principal !== undefined;
+  }
+
+  get principal(): Principal {
+    if (!this.#principal) throw unauthenticated("Send hello with a token first.");
+    return this.#principal;
+  }
+
+  get allowance(): Allowance {
+    const { allowances, options } = this.#services;
+    return this.#principal?.user
+      ? allowances.of(this.#principal.id)
+      : (this.#ownAllowance ??= new Allowance(options.limits));
+  }
+
+  /** Counts the channel as a connection until it closes. */
+  hold(holder: Holder): void {
+    if (this.#closed) return;
+    if (this.#principal?.user) this.allowance.connect();
+    this.#holder = holder;
+    const { transport } = holder;
+    this.#services.metrics.connections.inc({ transport });
+    this.#services.log.debug({ connection_id: this.id, transport }, "connection opened");
+    const attributes = { "threadwire.connection_id": this.id, "threadwire.transport": transport };
+    const span = tracer.startSpan("threadwire.connection", { kind: SpanKind.SERVER, attributes }, this.#trace);
+    if (span.isRecording()) this.#span = span;
+    this.#watchExpiry();
+  }
+
+  /** Takes the first credentials of a socket, or newer ones of the same principal. */
+  signIn(principal: Principal): void {
+    if (this.#closed) return;
+    if (!this.#principal) this.#services.allowances.of(principal.id).connect();
+    else if (this.#principal.id !== principal.id) {
+      throw new ProtocolError("forbidden", "This token is of another principal. Open a new connection for it.");
+    }
+    this.#principal = principal;
+    this.#ownAllowance = undefined;
+    this.#watchExpiry();
+    this.reauthorize();
+  }
+
+  /** The application can take access away without telling the gateway. */
+  reauthorize(): void {
+    if (!this.#services.sessions.accessCanLapse) return;
+    for (const subscription of this.#subscriptions?.values() ?? []) subscription.reauthorize();
+  }
+
+  describe(): Result<"hello"> {
+    const { graphs, limits } = this.#services.options;
+    const { id, expiresAt } = this.principal;
+    const expiry = expiresAt !== undefined && { expires_in_ms: Math.max(0, Math.floor(expiresAt - Date.now())) };
+    return { connection_id: this.id, principal: id, graphs: graphs.map(({ name }) => name), limits, ...expiry };
   }
 
   execute(command: ThreadCommand): Promise<object> {
-    return this.#logged(command, () => this.#services.sessions.execute(this.principal, command));
+    return this.#observed(command, () => this.#services.sessions.execute(this.principal, command));
   }
 
   view(thread_id: string): Promise<ThreadView> {
-    return this.#logged({ type: "view", thread_id }, () => this.#services.sessions.view(this.principal, thread_id));
+    return this.#observed({ type: "view", thread_id }, () => this.#services.sessions.view(this.principal, thread_id));
   }
 
   /** Replaces any subscription to the same log. The caller replies, then starts it. */
   subscribe(params: Params<"subscribe">, sink: Sink, ended?: () => void): Promise<Subscription> {
-    return this.#logged({ type: "subscribe", thread_id: params.thread_id }, async () => {
+    return this.#observed({ type: "subscribe", thread_id: params.thread_id }, async () => {
       const subscriptions = (this.#subscriptions ??= new Map());
       const key = keyOf(params);
-      const subscription = await this.#services.sessions.subscribe(
-        () => this.principal,
-        params,
-        sink,
-        () => {
-          subscriptions.delete(key);
-          ended?.();
-        },
-      );
+      const forget = () => {
+        subscriptions.delete(key);
+        ended?.();
+      };
+      const subscription = await this.#services.sessions.subscribe(() => this.principal, params, sink, forget);
       this.unsubscribe(params);
       const limit = this.#services.options.limits.subscriptions;
       const full = subscriptions.size >= limit;
       if (full || this.#closed) subscription.close();
       else subscriptions.set(key, subscription);
-      if (full)
-        throw new ProtocolError("limit", `Too many threads on one connection: subscriptions is ${limit}.`, {
-          limit: "subscriptions",
-        });
+      if (full) throw pastLimit("Too many threads on one connection", "subscriptions", limit);
       return subscription;
     });
   }
@@ -65,28 +134,55 @@ export class Channel {
     this.#subscriptions?.delete(keyOf(target));
   }
 
+  /** Ends its subscriptions. Commands that it has taken still run. */
   close(): void {
+    if (this.#closed) return;
     this.#closed = true;
     for (const subscription of this.#subscriptions?.values() ?? []) subscription.close();
     this.#subscriptions = undefined;
+    if (!this.#holder) return;
+    clearTimeout(this.#expiry);
+    if (this.#principal?.user) this.allowance.disconnect();
+    this.#span?.end();
+    this.#services.metrics.connections.dec({ transport: this.#holder.transport });
+    this.#services.log.debug({ connection_id: this.id }, "connection closed");
   }
 
-  async #logged<Result extends object>(
+  #watchExpiry(): void {
+    clearTimeout(this.#expiry);
+    const left = (this.#principal?.expiresAt ?? Infinity) - Date.now();
+    if (left === Infinity) return;
+    const due = () => (left > LONGEST_TIMER_MS ? this.#watchExpiry() : this.#holder?.expire());
+    this.#expiry = setTimeout(due, Math.max(0, Math.min(left, LONGEST_TIMER_MS)));
+  }
+
+  /** Each command is a trace of its own, linked to its connection, which may be open for days. */
+  #observed<Outcome extends object>(
     command: { type: string; thread_id?: string; run_id?: string },
-    work: () => Promise<Result>,
-  ): Promise<Result> {
-    const { log } = this.#services;
+    work: () => Promise<Outcome>,
+  ): Promise<Outcome> {
+    const { log, metrics } = this.#services;
     const ids = { connection_id: this.id, command: command.type, thread_id: command.thread_id, run_id: command.run_id };
-    try {
-      const result = await work();
-      const { thread_id = ids.thread_id, run_id = ids.run_id } = result as Partial<typeof ids>;
-      log.debug({ ...ids, thread_id, run_id }, "command done");
-      return result;
-    } catch (error) {
-      const refusal = refusalFor(error, log, ids);
-      log.debug({ ...ids, code: refusal.code }, "command refused");
-      throw refusal;
-    }
+    const options = { kind: SpanKind.SERVER, links: this.#span && [{ context: this.#span.spanContext() }] };
+    return inSpan(`threadwire.${command.type}`, options, this.#trace, async () => {
+      try {
+        const result = await work();
+        const { thread_id = ids.thread_id, run_id = ids.run_id } = result as Partial<typeof ids>;
+        log.debug(Object.assign(ids, { thread_id, run_id }), "command done");
+        metrics.commands.inc({ command: command.type });
+        return result;
+      } catch (error) {
+        const refusal = refusalFor(error, this.#services, ids);
+        markFailed(refusal.code);
+        throw refusal;
+      } finally {
+        trace.getActiveSpan()?.setAttributes({
+          "threadwire.connection_id": this.id,
+          "threadwire.thread_id": ids.thread_id,
+          "threadwire.run_id": ids.run_id,
+        });
+      }
+    });
   }
 }
 

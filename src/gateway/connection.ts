@@ -1,102 +1,115 @@
-import type { Duplex } from "node:stream";
-import type { RawData, WebSocket } from "ws";
-import type { Command, Result } from "../protocol/commands.ts";
-import { ProtocolError } from "../protocol/errors.ts";
+import type { IncomingMessage } from "node:http";
+import type { Command } from "../protocol/commands.ts";
+import { closeCodes } from "../protocol/errors.ts";
 import type { Reply } from "../protocol/frames.ts";
 import { parseCommand } from "../protocol/parse.ts";
-import { Delivery } from "../sessions/sink.ts";
 import { Turns } from "../sessions/turns.ts";
-import { Channel } from "./channel.ts";
-import { readFrame } from "./frames.ts";
-import { Outlet, webSocketBytes } from "./outlet.ts";
+import type { Incoming } from "./frames.ts";
+import type { Link, Speaker } from "./link.ts";
 import { failure, refusalFor, success } from "./replies.ts";
 import type { Services } from "./services.ts";
 
-/** One WebSocket: frames in, replies and events out. */
-export class Connection {
+/** The gateway's own protocol on one socket: a reply for each command, in order for each thread. */
+export class Connection implements Speaker {
   readonly #services: Services;
-  readonly #ws: WebSocket;
-  readonly #channel: Channel;
-  readonly #outlet: Outlet;
+  readonly #link: Link;
+  /** Kept only for an application's `authenticate`. */
+  readonly #request: IncomingMessage | undefined;
   #turns: Turns | undefined;
-  #unansweredPings = 0;
+  /** The last `hello`, while it is being checked. */
+  #greeting: Promise<void> | undefined;
+  #helloTimer: NodeJS.Timeout | undefined;
 
-  /** `ws` compresses nothing here and so queues nothing, which lets the outlet write whole frames to its socket. */
-  constructor(services: Services, ws: WebSocket, socket: Duplex, closed: (connection: Connection) => void) {
+  constructor(services: Services, link: Link, request: IncomingMessage) {
     this.#services = services;
-    this.#ws = ws;
-    this.#channel = new Channel(services);
-    this.#outlet = new Outlet(socket, webSocketBytes);
-    const connection_id = this.#channel.id;
-    services.log.debug({ connection_id }, "connection opened");
-    ws.on("message", (data, binary) => this.#receive(data, binary));
-    ws.on("pong", () => (this.#unansweredPings = 0));
-    // ws has already sent the close frame that names the fault.
-    ws.on("error", () => this.#outlet.close());
-    ws.on("close", (code) => {
-      this.#channel.close();
-      services.log.debug({ connection_id, code }, "connection closed");
-      closed(this);
-    });
+    this.#link = link;
+    this.#request = services.identity.readsRequest ? request : undefined;
+    if (!link.channel.authenticated) this.#expectHello();
   }
 
-  ping(): void {
-    if (this.#unansweredPings++ >= 2) this.#ws.terminate();
-    else this.#ws.ping();
-  }
-
-  close(code: number, reason: string): void {
-    this.#outlet.close();
-    this.#channel.close();
-    this.#ws.close(code, reason);
-  }
-
-  #receive(data: RawData, binary: boolean): void {
-    if (binary) return this.#reply(failure(null, new ProtocolError("bad_request", "Frames must be text, not binary.")));
-    const frame = readFrame((data as Buffer).toString(), this.#services.options.limits);
-    const refuse = (error: unknown) =>
-      this.#reply(failure(frame.id, refusalFor(error, this.#services.log, { connection_id: this.#channel.id })));
+  receive(frame: Incoming): void {
     try {
       if ("refusal" in frame) throw frame.refusal;
-      const command = parseCommand(frame.fields);
-      const work = () => this.#execute(frame.id, command).catch(refuse);
-      const thread = "thread_id" in command ? command.thread_id : undefined;
-      void (thread === undefined ? work() : (this.#turns ??= new Turns()).take(thread, work));
+      const { id: _, ...fields } = frame.fields;
+      this.#schedule(frame.id, parseCommand(fields));
     } catch (error) {
-      refuse(error);
+      this.#refuse(frame.id, error);
     }
   }
 
+  closed(): void {
+    clearTimeout(this.#helloTimer);
+  }
+
+  #expectHello(): void {
+    const { hello_ms } = this.#services.options.limits;
+    this.#helloTimer = setTimeout(
+      () => this.#link.close(closeCodes.noHello, `No hello in time: hello_ms is ${hello_ms}.`),
+      hello_ms,
+    );
+  }
+
+  #schedule(id: Reply["id"], command: Command): void {
+    const greeting = this.#greeting;
+    const { outlet } = this.#link;
+    const work = async () => {
+      if (greeting) await greeting;
+      if (outlet.full) await outlet.drained();
+      await this.#execute(id, command).catch((error: unknown) => this.#refuse(id, error));
+    };
+    const thread = "thread_id" in command ? command.thread_id : undefined;
+    const done = thread === undefined ? work() : (this.#turns ??= new Turns()).take(thread, work);
+    if (command.type !== "hello") return;
+    const checked = done.finally(() => {
+      if (this.#greeting === checked) this.#greeting = undefined;
+    });
+    this.#greeting = checked;
+    this.#link.holdUntil(checked);
+  }
+
   async #execute(id: Reply["id"], command: Command): Promise<void> {
+    const { channel, outlet } = this.#link;
     switch (command.type) {
       case "hello":
-        return this.#reply(success(id, this.#hello()));
+        return this.#hello(id, command.token);
       case "ping":
         return this.#reply(success(id, {}));
       case "subscribe": {
-        const subscription = await this.#channel.subscribe(command, this.#outlet);
+        const subscription = await channel.subscribe(command, outlet);
         this.#reply(success(id, { seq: subscription.head }));
         return subscription.start();
       }
       case "unsubscribe":
-        this.#channel.unsubscribe(command);
+        channel.unsubscribe(command);
         return this.#reply(success(id, {}));
       default:
-        return this.#reply(success(id, await this.#channel.execute(command)));
+        return this.#reply(success(id, await channel.execute(command)));
     }
   }
 
-  #hello(): Result<"hello"> {
-    const { graphs, limits } = this.#services.options;
-    return {
-      connection_id: this.#channel.id,
-      principal: this.#channel.principal.id,
-      graphs: graphs.map(({ name }) => name),
-      limits,
-    };
+  async #hello(id: Reply["id"], token: string | undefined): Promise<void> {
+    const { identity, options } = this.#services;
+    const { channel } = this.#link;
+    try {
+      if (options.secured && (token !== undefined || !channel.authenticated))
+        channel.signIn(await identity.identify(this.#request, token));
+      clearTimeout(this.#helloTimer);
+      this.#helloTimer = undefined;
+      this.#reply(success(id, channel.describe()));
+    } catch (error) {
+      const { code, message } = this.#refuse(id, error);
+      if (code === "unauthenticated") this.#link.close(closeCodes.unauthenticated, message);
+      if (code === "limit") this.#link.close(closeCodes.flooding, message);
+    }
+  }
+
+  #refuse(id: Reply["id"], error: unknown): { code: string; message: string } {
+    const refusal = refusalFor(error, this.#services, { connection_id: this.#link.channel.id });
+    this.#reply(failure(id, refusal));
+    return refusal;
   }
 
   #reply(reply: Reply): void {
-    this.#outlet.send(Delivery.of(reply));
+    this.#link.send(JSON.stringify(reply));
   }
 }

@@ -4,20 +4,23 @@ import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
 import { Graph } from "../graphs/graph.ts";
-import { ProtocolError } from "../protocol/errors.ts";
+import { createMetrics } from "../sessions/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
-import { guard, isLoopback } from "./guard.ts";
+import { Allowances } from "./allowance.ts";
+import { isLoopback } from "./guard.ts";
+import { Identity } from "./identity.ts";
 import { createLogger } from "./log.ts";
-import { mount, pathOf, refuseUpgrade } from "./mount.ts";
+import { mount, pathOf } from "./mount.ts";
 import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
-import { refusalFor } from "./replies.ts";
 import { Routes } from "./routes.ts";
 import { Sockets } from "./sockets.ts";
 
 export interface Gateway {
   /** Such as `http://127.0.0.1:8787`. Undefined while the application's own server is not listening. */
   readonly url: string | undefined;
+  /** Undefined where the console is off. */
+  readonly consoleUrl: string | undefined;
   /** Hands runs over, closes sockets with 1012 and lets go of the store. An application's own server stays open. */
   close(): Promise<void>;
 }
@@ -26,56 +29,63 @@ export interface Gateway {
 export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   const options = parseOptions(given);
   const { host, role, limits } = options;
-  if (!options.server && !isLoopback(host) && !options.noAuth) {
+  if (!options.server && !isLoopback(host) && !options.secured && !options.noAuth) {
     throw new Error(`Anyone who can reach ${host} could use every thread. Set up auth, or pass --no-auth.`);
   }
   const log = options.logger ?? (await createLogger(options.logLevel));
-  const setting = { local: !options.noAuth, store: options.store, log };
+  const setting = { local: !options.secured && !options.noAuth, store: options.store, log };
   const graphs = await Promise.all(
     options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),
   );
+  const identity = new Identity(options, log);
+  const metrics = createMetrics();
   const store = await openStore(options, log);
-  const sessions = new Sessions({
-    store,
-    graphs: new Map(graphs.map((graph) => [graph.name, graph])),
-    log,
-    settings: {
-      leaseMs: options.leaseMs,
-      maxRuns: role === "gateway" ? 0 : options.maxRuns,
-      retention: { events: options.retainEvents, ms: options.retainMs },
-      threadTtlMs: options.threadTtlMs,
-      limits,
+  const sessions = new Sessions(
+    {
+      store,
+      graphs: new Map(graphs.map((graph) => [graph.name, graph])),
+      log,
+      metrics,
+      settings: {
+        leaseMs: options.leaseMs,
+        maxRuns: role === "gateway" ? 0 : options.maxRuns,
+        retention: { events: options.retainEvents, ms: options.retainMs },
+        threadTtlMs: options.threadTtlMs,
+        limits,
+      },
     },
-  });
+    options,
+  );
 
   let closing: Promise<void> | undefined;
-  const services = { options, sessions, log };
+  const services = { options, sessions, log, metrics, identity, allowances: new Allowances(limits) };
   const sockets = new Sockets(services);
-  const routes = new Routes(services, {
+  const withConsole = role !== "worker" && (options.console ?? (!options.server && isLoopback(host)));
+  const health = {
     ready: () => (closing ? Promise.reject(new Error("The pod is draining.")) : store.ping()),
-  });
+    metrics: () => metrics.scrape(),
+  };
+  const routes = new Routes(services, health, withConsole);
   const listener = getRequestListener(routes.app.fetch, { overrideGlobalObjects: false });
   const server = options.server ?? createServer();
   const unmount = mount(server, {
     request(request, response) {
-      const ours = !options.server || routes.owns(pathOf(request));
+      const path = pathOf(request, options.basePath);
+      const ours = options.server ? path !== undefined && routes.owns(path) : path !== undefined;
       if (ours) void listener(request, response);
+      else if (!options.server) response.writeHead(404).end();
       return ours;
     },
     upgrade(request, socket, head) {
-      if (role === "worker" || pathOf(request) !== "/v1/socket") return false;
-      try {
-        if (closing) throw new ProtocolError("unavailable", "The pod is going away.");
-        guard(request, options);
-        sockets.accept(request, socket, head);
-      } catch (error) {
-        refuseUpgrade(socket, refusalFor(error, log, {}));
-      }
-      return true;
+      const endpoint = routes.endpoint(pathOf(request, options.basePath) ?? "");
+      if (endpoint) void sockets.accept(endpoint, request, socket, head);
+      return endpoint !== undefined;
     },
   });
 
   async function close(): Promise<void> {
+    sockets.refuseNew();
+    services.allowances.close();
     await sessions.drain(options.drainMs);
     routes.close();
     await sockets.close();
@@ -97,13 +107,18 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   }
   return {
     get url() {
-      const address = server.address() as AddressInfo | null;
-      return address?.port
-        ? `http://${address.family === "IPv6" ? `[${address.address}]` : address.address}:${address.port}`
-        : undefined;
+      return urlOf(server, options.basePath);
+    },
+    get consoleUrl() {
+      return withConsole ? urlOf(server, `${options.basePath}/`) : undefined;
     },
     close: () => (closing ??= close()),
   };
+}
+
+function urlOf(server: Server, basePath: string): string | undefined {
+  const { address, family, port } = (server.address() ?? {}) as Partial<AddressInfo>;
+  return port ? `http://${family === "IPv6" ? `[${address}]` : address}:${port}${basePath}` : undefined;
 }
 
 async function openStore({ redis, redisPrefix, data }: Options, log: Logger): Promise<Store> {

@@ -8,7 +8,7 @@ export function isLoopback(host: string): boolean {
 
 /** Keeps other sites' pages out: by `Origin`, and by `Host` against a name that was rebound to loopback. */
 export function guard({ headers: { host = "", origin } }: IncomingMessage, options: Options): void {
-  if (!options.noAuth && !isLoopback(host.replace(/:\d+$/, ""))) {
+  if (!options.secured && !options.noAuth && !isLoopback(host.replace(/:\d+$/, ""))) {
     throw new ProtocolError(
       "forbidden",
       "Without auth, the Host header must be a loopback name. Set up auth, or pass --no-auth.",

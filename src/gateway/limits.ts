@@ -1,8 +1,20 @@
+const MIB = 1024 * 1024;
+
 export const DEFAULT_LIMITS = {
-  frame_bytes: 16 * 1024 * 1024,
+  frame_bytes: 16 * MIB,
+  hello_bytes: 64 * 1024,
+  hello_ms: 10_000,
   json_depth: 64,
+  json_values: 100_000,
+  commands_per_second: 200,
+  command_burst: 1000,
+  bytes_per_second: 4 * MIB,
+  connections: 100,
+  active_runs: 100,
   subscriptions: 1000,
   queue_length: 100,
+  metadata_bytes: 16 * 1024,
+  event_bytes: 16 * MIB,
   run_ms: 3_600_000,
 };
 

@@ -32,8 +32,9 @@ export function mount(server: Server, handlers: Handlers): () => void {
   };
 }
 
-export function pathOf({ url = "" }: IncomingMessage): string {
-  return url.split("?", 1)[0]!;
+/** The path after the base path, if the request is under it. */
+export function pathOf({ url = "" }: IncomingMessage, basePath: string): string | undefined {
+  return url.startsWith(`${basePath}/`) ? url.split("?", 1)[0]!.slice(basePath.length) : undefined;
 }
 
 export function refuseUpgrade(socket: Duplex, error: ProtocolError): void {

@@ -3,8 +3,11 @@ import type { BaseStore } from "@langchain/langgraph";
 import type { Logger } from "pino";
 import * as z from "zod/mini";
 import type { GraphSource } from "../graphs/graph.ts";
-import { rulesSchema, type GraphRules } from "../graphs/rules.ts";
-import { parseWith } from "../protocol/parse.ts";
+import { callback, rulesSchema, type GraphRules } from "../graphs/rules.ts";
+import { isFields, parseWith } from "../protocol/parse.ts";
+import type { Authorize } from "../sessions/access.ts";
+import type { LangGraphAuth } from "../sessions/handlers.ts";
+import type { Authenticate } from "./identity.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
 
 export interface GatewayOptions {
@@ -30,6 +33,20 @@ export interface GatewayOptions {
   threadTtlMs?: number;
   /** Origins, beside the gateway's own, whose pages may call it. */
   origins?: string[];
+  /** Accept JSON Web Tokens, whose `sub` is the principal. */
+  auth?: { jwtSecret?: string; jwksUrl?: string; issuer?: string; audience?: string };
+  /** The application's own way to tell who is calling. Returning nothing, or throwing, refuses the request. */
+  authenticate?: Authenticate;
+  /** An `Auth` object of `@langchain/langgraph-sdk/auth`. `threadwire serve` takes it from `langgraph.json`. */
+  langgraphAuth?: object;
+  /** Shares threads, and grants the debug view. */
+  authorize?: Authorize;
+  /** Fields of the user, beside its identity and permissions, that are stored with each run for its graph to read. */
+  userFields?: string[];
+  /** Serve the console. It is on by default when the gateway listens on loopback. */
+  console?: boolean;
+  /** What every route starts with, such as "/agent". */
+  basePath?: string;
   /** Allows an address other than loopback without auth. */
   noAuth?: boolean;
   limits?: Partial<Limits>;
@@ -44,6 +61,8 @@ export type Config = Omit<GatewayOptions, "graphs"> & { graphs?: Record<string, 
 
 /** Timers cannot wait longer. */
 const positive = z.int().check(z.gte(1), z.lte(2 ** 31 - 1));
+const text = z.string().check(z.minLength(1));
+const isOrigin = (value: string) => /^[a-z][a-z\d+.-]*:\/\/[^/*\s]+$/.test(value);
 const instance = <Type>() =>
   z.optional(z.custom<Type>((value) => typeof value === "object" && value !== null, "expected an object"));
 
@@ -62,7 +81,23 @@ const optionsSchema = z.strictObject({
   retainEvents: z._default(positive, 10_000),
   retainMs: z._default(z.int().check(z.gte(1)), 86_400_000),
   threadTtlMs: z.optional(z.int().check(z.gte(1))),
-  origins: z._default(z.array(z.string()), []),
+  origins: z._default(
+    z.array(z.string().check(z.refine(isOrigin, "expected an origin such as https://app.example.com"))),
+    [],
+  ),
+  auth: z.optional(
+    z.partial(
+      z.strictObject({ jwtSecret: text, jwksUrl: z.url({ protocol: /^https?$/ }), issuer: text, audience: text }),
+    ),
+  ),
+  authenticate: z.optional(callback as z.ZodMiniType<Authenticate>),
+  langgraphAuth: z.optional(
+    z.custom<LangGraphAuth>((value) => isFields(value) && "~handlerCache" in value, "expected an Auth object"),
+  ),
+  authorize: z.optional(callback as z.ZodMiniType<Authorize>),
+  userFields: z._default(z.array(z.string()), []),
+  console: z.optional(z.boolean()),
+  basePath: z._default(z.string().check(z.regex(/^(\/[\w.-]+)*$/, "expected a path such as /agent")), ""),
   noAuth: z._default(z.boolean(), false),
   limits: z.optional(
     z.partial(z.strictObject(Object.fromEntries(Object.keys(DEFAULT_LIMITS).map((name) => [name, positive])))),
@@ -75,6 +110,8 @@ const optionsSchema = z.strictObject({
 export type Options = Omit<z.infer<typeof optionsSchema>, "graphs" | "limits"> & {
   graphs: { name: string; source: GraphSource; rules: GraphRules }[];
   limits: Limits;
+  /** Callers must prove who they are. */
+  secured: boolean;
 };
 
 export function parseOptions(given: unknown): Options {
@@ -89,5 +126,22 @@ export function parseOptions(given: unknown): Options {
     const schema = z.object({ graphs: z.record(z.string(), rulesSchema) });
     return { name, source, rules: parseWith(schema, { graphs: { [name]: rest } }, refuse).graphs[name]! };
   });
-  return { ...options, graphs, limits: { ...DEFAULT_LIMITS, ...options.limits } };
+  return { ...options, secured: isSecured(options), graphs, limits: { ...DEFAULT_LIMITS, ...options.limits } };
+}
+
+function isSecured({ auth, authenticate, langgraphAuth, authorize }: z.infer<typeof optionsSchema>): boolean {
+  const ways = Object.entries({
+    "a JWT secret": auth?.jwtSecret,
+    "a JWKS URL": auth?.jwksUrl,
+    "the option authenticate": authenticate,
+    "the authenticate of an Auth object": langgraphAuth?.["~handlerCache"].authenticate,
+  }).flatMap(([way, given]) => (given ? way : []));
+  if (ways.length > 1)
+    throw new Error(`There are two ways to tell who is calling: ${ways[0]} and ${ways[1]}. Keep one.`);
+  if (ways.length === 0 && (auth || langgraphAuth || authorize)) {
+    throw new Error(
+      "Auth is half set up: nothing tells who is calling. Give a JWT secret, a JWKS URL or authenticate.",
+    );
+  }
+  return ways.length === 1;
 }

@@ -3,6 +3,10 @@ import type { Logger } from "pino";
 import { ProtocolError, type ErrorCode } from "../protocol/errors.ts";
 import type { Reply } from "../protocol/frames.ts";
 import { StoreUnavailable } from "../store/store.ts";
+import type { Services } from "./services.ts";
+
+/** A refusal can pass through several layers on its way out. */
+const counted = new WeakSet<ProtocolError>();
 
 export const HTTP_STATUS = {
   bad_request: 400,
@@ -27,7 +31,20 @@ export function failure(id: Reply["id"], error: ProtocolError): Reply {
 }
 
 /** What a client is told of anything thrown. A fault of the gateway is logged, and only its id goes out. */
-export function refusalFor(err: unknown, log: Logger, ids: object): ProtocolError {
+export function refusalFor(
+  err: unknown,
+  { log, metrics }: Pick<Services, "log" | "metrics">,
+  ids: object,
+): ProtocolError {
+  if (err instanceof ProtocolError && counted.has(err)) return err;
+  const refusal = explain(err, log, ids);
+  counted.add(refusal);
+  metrics.refusals.inc({ code: refusal.code });
+  log.debug({ ...ids, code: refusal.code }, "refused");
+  return refusal;
+}
+
+function explain(err: unknown, log: Logger, ids: object): ProtocolError {
   if (err instanceof ProtocolError) return err;
   if (err instanceof StoreUnavailable) {
     log.warn({ ...ids, err }, "the store is unavailable");

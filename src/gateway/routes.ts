@@ -1,33 +1,45 @@
-import type { ServerResponse } from "node:http";
-import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono, type Context } from "hono";
-import { bodyLimit } from "hono/body-limit";
+import type { Dialect } from "../dialects/dialect.ts";
 import { ProtocolError } from "../protocol/errors.ts";
-import type { Reply } from "../protocol/frames.ts";
 import { badField, parseCommand } from "../protocol/parse.ts";
-import { Channel } from "./channel.ts";
-import { streamEvents, subscribeCommand } from "./event-stream.ts";
-import { readFrame } from "./frames.ts";
-import { guard } from "./guard.ts";
-import { failure, HTTP_STATUS, refusalFor, success } from "./replies.ts";
+import { Connection } from "./connection.ts";
+import { CONSOLE_PATH, serveConsole } from "./console.ts";
+import { createDialects, dialectEndpoint, LentChannel } from "./dialects.ts";
+import { EventStream, subscribeCommand } from "./event-stream.ts";
+import { admit, readBody, refuse, type Env } from "./http.ts";
+import { refusalFor, success } from "./replies.ts";
 import type { Services } from "./services.ts";
+import type { Endpoint } from "./sockets.ts";
 
-type Env = { Bindings: HttpBindings; Variables: { channel: Channel; id: Reply["id"] } };
+const OPERATOR_PATH = /^\/(healthz|readyz|metrics)$/;
+const CLIENT_PATH = /^\/v1\/(info|commands|socket|threads\/[^/]+(\/events)?)$/;
 
 export interface Health {
   /** Rejects with the reason why the pod should get no traffic. */
   ready(): Promise<void>;
+  metrics(): Promise<string>;
 }
 
-/** The gateway's HTTP side. */
+/** What the gateway serves at each path. Paths here are without the base path. */
 export class Routes {
-  readonly app = new Hono<Env>();
-  readonly #streams = new Set<ServerResponse>();
+  readonly app: Hono<Env>;
+  readonly #services: Services;
+  readonly #console: boolean;
+  readonly #serves: boolean;
+  readonly #streams = new Set<EventStream>();
+  readonly #dialects: Dialect[];
 
-  constructor(services: Services, health: Health) {
-    const { app } = this;
-    app.onError((error, c) => refuse(c, refusalFor(error, services.log, { connection_id: c.var.channel?.id })));
+  constructor(services: Services, health: Health, withConsole: boolean) {
+    const { basePath, role } = services.options;
+    const app = (this.app = new Hono<Env>({
+      getPath: (request) => new URL(request.url).pathname.slice(basePath.length),
+    }));
+    this.#services = services;
+    this.#serves = role !== "worker";
+    this.#console = withConsole;
+    this.#dialects = this.#serves ? createDialects(services, this.#streams) : [];
+    app.onError((error, c) => refuse(c, refusalFor(error, services, { connection_id: c.var.channel?.id })));
     app.notFound((c) => refuse(c, new ProtocolError("not_found", `There is no route ${c.req.method} ${c.req.path}.`)));
     app.get("/healthz", (c) => c.text("ok"));
     app.get("/readyz", (c) =>
@@ -36,65 +48,81 @@ export class Routes {
         (error: Error) => c.text(error.message, 503),
       ),
     );
-    if (services.options.role !== "worker") this.#serveClients(services);
+    app.get("/metrics", async (c) =>
+      c.text(await health.metrics(), 200, { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" }),
+    );
+    if (withConsole) app.get("*", (c, next) => (CONSOLE_PATH.test(c.req.path) ? serveConsole(c, c.req.path) : next()));
+    if (this.#serves) this.#serveClients();
   }
 
   /** Whether a request is for the gateway, and not for the application whose server it shares. */
   owns(path: string): boolean {
-    return /^\/(healthz|readyz|v1\/commands|v1\/socket|v1\/threads\/[^/]+(\/events)?)$/.test(path);
+    if (OPERATOR_PATH.test(path) || (this.#console && CONSOLE_PATH.test(path))) return true;
+    return (
+      (this.#serves && CLIENT_PATH.test(path)) || this.#dialects.some(({ prefix }) => path.startsWith(`${prefix}/`))
+    );
+  }
+
+  endpoint(path: string): Endpoint | undefined {
+    const services = this.#services;
+    if (this.#serves && path === "/v1/socket")
+      return { hello: true, speak: (link, request) => new Connection(services, link, request) };
+    return dialectEndpoint(services, this.#dialects, path);
   }
 
   close(): void {
     for (const stream of this.#streams) stream.end();
   }
 
-  #serveClients(services: Services): void {
+  /** Every route added here, now or later, is behind `admit`. */
+  #serveClients(): void {
     const { app } = this;
-    const { options } = services;
-    const { frame_bytes } = options.limits;
-    app.use("/v1/*", (c, next) => {
-      guard(c.env.incoming, options);
-      c.set("channel", new Channel(services));
+    const services = this.#services;
+    app.use(async (c, next) => {
+      if (!this.owns(c.req.path)) return c.notFound();
+      const channel = await admit(services, c.env);
+      if (!channel) return c.body(null, 204);
+      c.set("channel", channel);
       return next();
     });
 
-    const tooLarge = () => {
-      throw new ProtocolError("limit", `The body is too large: frame_bytes is ${frame_bytes}.`, {
-        limit: "frame_bytes",
-      });
-    };
-    app.post("/v1/commands", bodyLimit({ maxSize: frame_bytes, onError: tooLarge }), async (c) => {
-      if (!/^application\/json\s*(;|$)/i.test(c.req.header("content-type") ?? "")) {
-        throw new ProtocolError("bad_request", "The Content-Type must be application/json.");
-      }
-      const frame = readFrame(await c.req.text(), options.limits);
-      c.set("id", frame.id);
-      if ("refusal" in frame) throw frame.refusal;
-      const command = parseCommand(frame.fields);
-      if (command.type === "hello" || command.type === "subscribe" || command.type === "unsubscribe") {
-        throw badField("type", `${command.type} needs a socket. Over HTTP, follow a thread at /v1/threads/:id/events.`);
-      }
-      return c.json(success(frame.id, command.type === "ping" ? {} : await c.var.channel.execute(command)));
-    });
-
-    app.get("/v1/threads/:id", async (c) => {
-      const { thread_id } = subscribeCommand(c.req.param("id"), {}, undefined);
-      return c.json(await c.var.channel.view(thread_id));
-    });
-
+    app.get("/v1/info", (c) => c.json(c.var.channel.describe()));
+    app.post("/v1/commands", (c) => this.#command(c));
+    app.get("/v1/threads/:id", async (c) =>
+      c.json(await c.var.channel.view(subscribeCommand(c.req.param("id"), {}).thread_id)),
+    );
     app.get("/v1/threads/:id/events", async (c) => {
-      const response = c.env.outgoing;
-      await streamEvents(
-        c.var.channel,
-        subscribeCommand(c.req.param("id"), c.req.query(), c.req.header("last-event-id")),
-        response,
-      );
-      if (!response.destroyed) this.#streams.add(response.on("close", () => this.#streams.delete(response)));
+      const command = subscribeCommand(c.req.param("id"), c.req.query(), c.req.header("last-event-id"));
+      const stream = new EventStream(c.var.channel, c.env.outgoing);
+      const subscription = await c.var.channel.subscribe(command, stream.outlet, () => stream.end());
+      stream.begin(this.#streams);
+      subscription.start();
       return RESPONSE_ALREADY_SENT;
     });
-  }
-}
 
-function refuse(c: Context<Env>, error: ProtocolError): Response {
-  return c.json(failure(c.var.id ?? null, error), HTTP_STATUS[error.code]);
+    for (const { prefix, routes } of this.#dialects) {
+      const lend = new Hono<{ Variables: { channel: unknown } }>().use((c, next) => {
+        c.set("channel", new LentChannel(c.var.channel as Env["Variables"]["channel"]));
+        return next();
+      });
+      app.route(prefix, lend).route(prefix, routes);
+    }
+  }
+
+  async #command(c: Context<Env>): Promise<Response> {
+    const { channel } = c.var;
+    const body = await readBody(this.#services, channel, c.env.incoming);
+    if (!body) throw new ProtocolError("bad_request", "The body is empty. Send one command as JSON.");
+    c.set("id", body.id);
+    if ("refusal" in body) throw body.refusal;
+    const { id: _, ...fields } = body.fields;
+    const command = parseCommand(fields);
+    if (command.type === "hello" || command.type === "subscribe" || command.type === "unsubscribe") {
+      throw badField(
+        "type",
+        `${command.type} needs a socket. Over HTTP there are /v1/info and /v1/threads/:id/events.`,
+      );
+    }
+    return c.json(success(body.id, command.type === "ping" ? {} : await channel.execute(command)));
+  }
 }

@@ -2,8 +2,14 @@ import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { WebSocketServer, type ServerOptions } from "ws";
-import { closeCodes } from "../protocol/errors.ts";
-import { Connection } from "./connection.ts";
+import { closeCodes, ProtocolError } from "../protocol/errors.ts";
+import type { Principal } from "../sessions/access.ts";
+import { Channel } from "./channel.ts";
+import { guard } from "./guard.ts";
+import { tokenOf } from "./identity.ts";
+import { Link, type Speaker } from "./link.ts";
+import { refuseUpgrade } from "./mount.ts";
+import { refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
 
 const SUBPROTOCOL = "threadwire.v1";
@@ -14,13 +20,21 @@ const WAVES = 20;
 const WAVE_MS = 100;
 const SMALLEST_WAVE = 50;
 
+/** What is spoken at one path. */
+export interface Endpoint {
+  /** Whether credentials may come later, in `hello`. */
+  hello: boolean;
+  speak(link: Link, request: IncomingMessage): Speaker;
+}
+
 /** All of a gateway's WebSockets. */
 export class Sockets {
   readonly #services: Services;
   readonly #server: WebSocketServer;
-  readonly #connections = new Set<Connection>();
+  readonly #links = new Set<Link>();
   readonly #pinger: NodeJS.Timeout;
-  readonly #forget = (connection: Connection) => void this.#connections.delete(connection);
+  readonly #forget = (link: Link) => void this.#links.delete(link);
+  #open = true;
 
   constructor(services: Services) {
     this.#services = services;
@@ -29,26 +43,67 @@ export class Sockets {
       clientTracking: false,
       maxPayload: services.options.limits.frame_bytes,
       closeTimeout: CLOSE_TIMEOUT_MS,
+      // One frame from each socket in a turn, so that a burst on one does not hold up the others.
+      allowSynchronousEvents: false,
       handleProtocols: (offered) => offered.has(SUBPROTOCOL) && SUBPROTOCOL,
     } as ServerOptions);
-    this.#pinger = setInterval(() => this.#connections.forEach((connection) => connection.ping()), PING_MS);
+    this.#pinger = setInterval(() => this.#links.forEach((link) => link.ping()), PING_MS);
   }
 
-  accept(request: IncomingMessage, socket: Duplex, head: Buffer): void {
-    this.#server.handleUpgrade(request, socket, head, (ws) => {
-      this.#connections.add(new Connection(this.#services, ws, socket, this.#forget));
-    });
+  /** Never rejects. */
+  async accept(endpoint: Endpoint, request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+    socket.on("error", destroy);
+    try {
+      guard(request, this.#services.options);
+      const channel = new Channel(this.#services, await this.#identify(endpoint, request));
+      if (!this.#open) throw new ProtocolError("unavailable", "The pod is going away.");
+      const tooFast = channel.allowance.takeCommand();
+      if (tooFast) throw tooFast;
+      socket.off("error", destroy);
+      this.#server.handleUpgrade(request, socket, head, (ws) => {
+        this.#adopt(new Link(this.#services, channel, ws, socket, this.#forget), endpoint, request);
+      });
+    } catch (error) {
+      refuseUpgrade(socket, refusalFor(error, this.#services, {}));
+    }
+  }
+
+  refuseNew(): void {
+    this.#open = false;
   }
 
   async close(): Promise<void> {
     clearInterval(this.#pinger);
     this.#server.close();
-    const waiting = [...this.#connections];
+    const waiting = [...this.#links];
     const wave = Math.max(SMALLEST_WAVE, Math.ceil(waiting.length / WAVES));
-    while (this.#connections.size > 0) {
-      for (const connection of waiting.splice(0, wave))
-        connection.close(closeCodes.goingAway, "The pod is going away.");
+    while (this.#links.size > 0) {
+      for (const link of waiting.splice(0, wave)) link.close(closeCodes.goingAway, "The pod is going away.");
       await sleep(waiting.length > 0 ? WAVE_MS : 5);
     }
   }
+
+  async #identify({ hello }: Endpoint, request: IncomingMessage): Promise<Principal | undefined> {
+    try {
+      return await this.#services.identity.identify(request);
+    } catch (error) {
+      if (hello && !tokenOf(request)) return undefined;
+      throw error;
+    }
+  }
+
+  #adopt(link: Link, endpoint: Endpoint, request: IncomingMessage): void {
+    this.#links.add(link);
+    try {
+      link.channel.hold(link);
+      link.speaker = endpoint.speak(link, request);
+    } catch (error) {
+      // A browser can read a close frame, but not the response to a refused upgrade.
+      link.close(closeCodes.flooding, refusalFor(error, this.#services, {}).message);
+    }
+  }
+}
+
+function destroy(this: Duplex): void {
+  this.destroy();
 }

@@ -11,6 +11,7 @@ const reference = z.string().check(z.minLength(1));
 /** The keys that matter here. The rest of the file is for LangGraph's own tools. */
 const manifestSchema = z.looseObject({
   graphs: z.record(z.string(), z.union([reference, z.looseObject({ path: reference })], 'expected "./file.ts:export"')),
+  auth: z.optional(z.looseObject({ path: z.optional(reference) })),
   env: z.optional(
     z.union(
       [z.string(), z.record(z.string(), z.coerce.string()), z.array(z.string())],
@@ -43,7 +44,8 @@ export async function loadProject(path: string, warn: (message: string) => void)
     const graph = await importReference(folder, typeof entry === "string" ? entry : entry.path);
     graphs[name] = { graph, ...graphs[name] };
   }
-  return { ...config, graphs };
+  const auth = manifest.auth?.path && { langgraphAuth: await importReference(folder, manifest.auth.path) };
+  return { ...auth, ...config, graphs };
 }
 
 function readText(file: string): string {

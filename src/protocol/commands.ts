@@ -80,6 +80,7 @@ export const resultSchemas = {
     principal: z.string(),
     graphs: z.array(z.string()),
     limits: z.record(z.string(), z.number()),
+    expires_in_ms: z.optional(z.number()),
   }),
   ping: done,
   create: z.object({ thread_id: z.string() }),

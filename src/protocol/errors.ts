@@ -39,6 +39,11 @@ export class ProtocolError extends Error {
   }
 }
 
+/** The refusal of something past one of the limits that `hello` reports. */
+export function pastLimit(problem: string, limit: string, value: number): ProtocolError {
+  return new ProtocolError("limit", `${problem}: ${limit} is ${value}.`, { limit });
+}
+
 export const closeCodes = {
   tooLarge: 1009,
   goingAway: 1012,

@@ -13,6 +13,7 @@ export type Usage = z.infer<typeof usageSchema>;
 export const payloadSchemas = {
   "thread.created": z.object({ graph: z.string(), title: z.nullable(z.string()), metadata: fieldsSchema }),
   "thread.updated": z.object({
+    graph: z.optional(z.string()),
     title: z.optional(z.nullable(z.string())),
     metadata: z.optional(fieldsSchema),
     archived: z.optional(z.boolean()),

@@ -41,8 +41,13 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "thread.created":
       return { graph: event.payload.graph, title: event.payload.title, metadata: event.payload.metadata };
     case "thread.updated": {
-      const { title = view.title, metadata = view.metadata, archived = view.archived } = event.payload;
-      return { title, metadata, archived };
+      const {
+        graph = view.graph,
+        title = view.title,
+        metadata = view.metadata,
+        archived = view.archived,
+      } = event.payload;
+      return { graph, title, metadata, archived };
     }
     case "run.queued": {
       const { input, key, position } = event.payload;

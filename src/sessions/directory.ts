@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Params, Result, ThreadSummary } from "../protocol/commands.ts";
+import type { Fields } from "../protocol/view.ts";
 import type { Listing, Store } from "../store/store.ts";
 import type { Principal } from "./access.ts";
 import { directoryOf, statusOf, type ThreadRecord } from "./record.ts";
@@ -15,11 +16,13 @@ export async function list(
   threads: Threads,
   principal: Principal,
   params: Params<"list">,
+  visible: (metadata: Fields) => boolean,
 ): Promise<Result<"list">> {
   const { archived = false, metadata = {}, limit = PAGE_THREADS, cursor } = params;
   const directory = directoryOf({ owner: principal.id, archived });
   const matches = (record: ThreadRecord) =>
     directoryOf(record) === directory &&
+    visible(record.metadata) &&
     Object.entries(metadata).every(([key, value]) => isDeepStrictEqual(record.metadata[key], value));
   const found: ThreadSummary[] = [];
   let after = cursor === undefined ? undefined : listingAt(cursor);

@@ -1,10 +1,14 @@
 import type { Batch, LogName, Store } from "../store/store.ts";
 import { framesOf } from "./codec.ts";
+import type { Metrics } from "./metrics.ts";
+import type { Pod } from "./pod.ts";
 import { Delivery } from "./sink.ts";
 
 const CHECK_MS = 1000;
 /** So that an idle pod's work does not grow with what it watches. */
 const FEEDS_PER_CHECK = 20;
+/** Delivery lag is measured for one batch in so many. */
+const LAG_SAMPLE = 16;
 
 export interface Follower {
   /** New events, which may not be the follower's next. */
@@ -21,10 +25,13 @@ interface Feed {
 /** One watch for each log that anyone on this pod follows. */
 export class Feeds {
   readonly #store: Store;
+  readonly #metrics: Metrics;
+  #batches = 0;
   readonly #feeds = new Map<string, Feed>();
   readonly #timer: NodeJS.Timeout;
 
-  constructor(store: Store) {
+  constructor({ store, metrics }: Pod) {
+    this.#metrics = metrics;
     this.#store = store;
     this.#timer = setInterval(() => this.#checkSome(), CHECK_MS);
     store.onGap(() => {
@@ -38,8 +45,11 @@ export class Feeds {
     const feed = this.#feeds.get(key) ?? this.#open(thread, log);
     this.#feeds.set(key, feed);
     feed.followers.add(follower);
+    this.#metrics.subscriptions.inc();
     const leave = () => {
-      if (!feed.followers.delete(follower) || feed.followers.size > 0) return;
+      if (!feed.followers.delete(follower)) return;
+      this.#metrics.subscriptions.dec();
+      if (feed.followers.size > 0) return;
       this.#feeds.delete(key);
       feed.watching.then(
         (unwatch) => unwatch(),
@@ -62,6 +72,9 @@ export class Feeds {
     const watching = this.#store.watch(thread, log, (batch) => {
       const delivery = new Delivery(framesOf(thread, log, batch.entries));
       for (const follower of followers) follower.offer(batch, delivery);
+      if (this.#batches++ % LAG_SAMPLE === 0) {
+        this.#metrics.deliveryLag.observe(Math.max(0, Date.now() - batch.entries[0]!.at) / 1000);
+      }
     });
     return { followers, watching };
   }

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Graph } from "../graphs/graph.ts";
 import type { Retention, Store } from "../store/store.ts";
+import type { Metrics } from "./metrics.ts";
 
 export interface Settings {
   leaseMs: number;
@@ -9,7 +10,7 @@ export interface Settings {
   retention: Retention;
   /** How long an idle thread is kept. */
   threadTtlMs: number | undefined;
-  limits: { queue_length: number; run_ms: number };
+  limits: Record<"queue_length" | "run_ms" | "active_runs" | "event_bytes" | "metadata_bytes", number>;
 }
 
 /** What every part of one pod's sessions works with. */
@@ -18,4 +19,5 @@ export interface Pod {
   graphs: ReadonlyMap<string, Graph>;
   settings: Settings;
   log: Logger;
+  metrics: Metrics;
 }

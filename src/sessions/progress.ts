@@ -76,8 +76,10 @@ async function start(draft: Draft, entry: Queued): Promise<void> {
     state: { is: "running", lease: draft.takeLease(false), occasion: "start" },
     crashes: 0,
     ranMs: 0,
+    queuedAt: entry.createdAt,
+    trace: entry.trace,
   };
-  draft.emit(id, "run.started", { messages, alternatives: messages[0]?.alternatives });
+  draft.emit(id, "run.started", { messages, alternatives: messages[0]?.alternatives, trace_id: entry.trace?.traceId });
 }
 
 async function baseAtTip(draft: Draft, { rollback }: Queued): Promise<Base> {

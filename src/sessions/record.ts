@@ -1,5 +1,6 @@
 import type { Head } from "../graphs/port.ts";
 import type { Fields, ThreadStatus } from "../protocol/view.ts";
+import type { TraceParent } from "./tracing.ts";
 
 /** Where a branch ends. */
 export interface Tip {
@@ -40,6 +41,7 @@ export interface Queued {
   base?: Base;
   /** The run that this one replaces. */
   rollback?: string;
+  trace?: TraceParent | undefined;
 }
 
 export type StopReason = "stop" | "interrupted" | "rolled_back";
@@ -58,6 +60,8 @@ export interface Active {
   crashes: number;
   /** How long its earlier attempts ran. */
   ranMs: number;
+  queuedAt: number;
+  trace?: TraceParent | undefined;
 }
 
 export interface ThreadRecord {

@@ -11,6 +11,7 @@ import { Lease, LeaseLost } from "./lease.ts";
 import type { Pod } from "./pod.ts";
 import { documentNames, type Active, type Occasion, type RunRequest, type ThreadRecord } from "./record.ts";
 import type { Threads } from "./threads.ts";
+import { inRunSpan, markFailed } from "./tracing.ts";
 import { Fold, messagesOfRun } from "./view.ts";
 import { Writer } from "./writer.ts";
 
@@ -55,12 +56,25 @@ export class Run {
     this.#lease.lost.addEventListener("abort", () => this.abort("lost"));
     this.#fold = new Fold(pod.store, thread);
     let unsaved = 0;
-    this.#writer = new Writer(pod.store, thread, active.id, this.#lease, (events, end) => {
-      this.#fold.add(active.id, events, end);
-      if ((unsaved += events.length) < EVENTS_PER_VIEW) return;
-      unsaved = 0;
-      chores.add("store the view", thread, this.#fold.save(pod.settings.retention));
-    });
+    let silent = occasion === "start";
+    if (silent) pod.metrics.queueWait.observe((record.writtenAt - active.queuedAt) / 1000);
+    this.#writer = new Writer(
+      pod.store,
+      thread,
+      active.id,
+      this.#lease,
+      (events, end) => {
+        if (silent && events.some(({ type }) => type === "text.delta")) {
+          silent = false;
+          pod.metrics.firstToken.observe((end.at - record.writtenAt) / 1000);
+        }
+        this.#fold.add(active.id, events, end);
+        if ((unsaved += events.length) < EVENTS_PER_VIEW) return;
+        unsaved = 0;
+        chores.add("store the view", thread, this.#fold.save(pod.settings.retention));
+      },
+      pod.settings.limits.event_bytes,
+    );
     if (active.stop) this.abort("stop");
   }
 
@@ -81,16 +95,25 @@ export class Run {
   }
 
   /** Resolves when this pod is done with the run, however that came about. */
-  async work(): Promise<void> {
+  work(): Promise<void> {
+    const ids = { thread: this.#thread, run: this.id, graph: this.#graph, occasion: this.#occasion };
+    return inRunSpan(this.#active.trace, ids, () => this.#work());
+  }
+
+  async #work(): Promise<void> {
+    const { metrics } = this.#pod;
+    metrics.runs.inc({ graph: this.#graph });
     const timer = setTimeout(() => this.abort("timeout"), this.#pod.settings.limits.run_ms - this.#active.ranMs);
     this.#log.debug({ graph: this.#graph, occasion: this.#occasion }, "run claimed");
     try {
       const journal = await this.#prepare();
       await this.#conclude(await this.#execute(journal), journal);
     } catch (err) {
+      this.#count("lost");
       if (err instanceof LeaseLost) this.#log.warn({ cause: err.message }, "lost the run's lease");
       else this.#log.error({ err }, "gave up on the run; it will be recovered");
     } finally {
+      metrics.runs.dec({ graph: this.#graph });
       clearTimeout(timer);
       this.#lease.release();
     }
@@ -133,6 +156,7 @@ export class Run {
     }
     if (this.#occasion === "crash" || this.#occasion === "handover") {
       this.#log.info({ reason: this.#occasion }, "run recovered");
+      this.#pod.metrics.recoveries.inc({ reason: this.#occasion });
       this.#writer.emit({ type: "run.recovered", payload: { reason: this.#occasion } });
     }
     const outcome = await this.#attempt.run(this.#abort.signal);
@@ -143,13 +167,11 @@ export class Run {
   async #conclude(outcome: Outcome, journal: Journal): Promise<void> {
     await this.#writer.stored();
     if (outcome.status === "paused") {
-      if (await this.#letGo((draft, active) => pause(draft, active, outcome.approvals)))
-        return this.#log.info("run paused");
+      if (await this.#letGo((draft, active) => pause(draft, active, outcome.approvals))) return this.#left("paused");
     } else if (outcome.status === "drained" || (outcome.status === "aborted" && this.#abortCause !== "stop")) {
       // A step that was cut short is repeated, just as after a crash.
       const occasion = outcome.status === "drained" ? "handover" : "crash";
-      if (await this.#letGo((draft, active) => handOver(draft, active, occasion)))
-        return this.#log.info("run handed over");
+      if (await this.#letGo((draft, active) => handOver(draft, active, occasion))) return this.#left("handed_over");
     }
 
     let view = await this.#view();
@@ -163,10 +185,20 @@ export class Run {
       await finish(draft, active, { ending, view, journal, checkpoint: checkpoint ?? null });
       return active.stop ? "cancelled" : outcome.status;
     });
-    const duration_ms = Math.round(this.#ranMs);
-    if (outcome.status === "failed")
-      this.#log.error({ code: outcome.code, err: outcome.cause, duration_ms }, "run failed");
-    else this.#log.info({ status, duration_ms }, "run ended");
+    if (outcome.status === "failed") {
+      markFailed(outcome.code);
+      this.#log.error({ code: outcome.code, err: outcome.cause }, "the graph failed");
+    }
+    this.#left(status);
+  }
+
+  #left(state: string): void {
+    this.#count(state);
+    this.#log.info({ state, duration_ms: Math.round(this.#ranMs) }, `run ${state.replace("_", " ")}`);
+  }
+
+  #count(state: string): void {
+    this.#pod.metrics.outcomes.inc({ graph: this.#graph, state });
   }
 
   async #settle(view: ThreadView): Promise<string | undefined> {

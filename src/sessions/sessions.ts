@@ -1,7 +1,7 @@
 import { nanoid } from "nanoid";
 import type { Command, Params, Result } from "../protocol/commands.ts";
-import type { ThreadView } from "../protocol/view.ts";
-import { permit, type Action, type Principal } from "./access.ts";
+import type { Fields, ThreadView } from "../protocol/view.ts";
+import { Access, type Asked, type Hooks, type Principal } from "./access.ts";
 import { resume } from "./approvals.ts";
 import { Chores } from "./chores.ts";
 import { list } from "./directory.ts";
@@ -16,6 +16,7 @@ import { Runner } from "./runner.ts";
 import type { Sink } from "./sink.ts";
 import { Subscription } from "./subscription.ts";
 import { create, remove, update } from "./thread.ts";
+import { currentTrace } from "./tracing.ts";
 import { Fold, snapshotOf } from "./view.ts";
 
 type ChangeType =
@@ -46,35 +47,75 @@ export type ThreadCommand = Command<ChangeType | "list" | "history">;
 /** One pod's threads, for callers that know who is asking. */
 export class Sessions {
   readonly #pod: Pod;
+  readonly #access: Access;
   readonly #chores: Chores;
   readonly #runner: Runner;
   readonly #feeds: Feeds;
 
-  constructor(pod: Pod) {
+  constructor(pod: Pod, hooks: Hooks) {
+    this.#access = new Access(hooks);
     this.#pod = pod;
     this.#chores = new Chores(pod.log);
     this.#runner = new Runner(pod, this.#chores);
-    this.#feeds = new Feeds(pod.store);
+    this.#feeds = new Feeds(pod);
+  }
+
+  /** Whether access to a thread can be lost without any change to the thread. */
+  get accessCanLapse(): boolean {
+    return this.#access.hooked;
   }
 
   async execute(principal: Principal, command: ThreadCommand): Promise<object> {
     const { threads } = this.#runner;
-    if (command.type === "list") return list(this.#pod.store, threads, principal, command);
-    if (command.type === "history") return history(await this.#open(principal, command.thread_id, "read"), command);
+    if (command.type === "list") {
+      return list(
+        this.#pod.store,
+        threads,
+        principal,
+        command,
+        await this.#access.permitList(principal, command.metadata),
+      );
+    }
+    if (command.type === "history") return history(await this.#open(principal, command), command);
     const thread = command.thread_id ?? (command.key === undefined ? nanoid() : digest([principal.id, command.key]));
+    const permitted = await this.#permission(principal, command, thread);
     return threads.change(thread, (draft) =>
       once(draft, principal, command, async () => {
-        if (command.type !== "create") await permit(principal, draft, "write");
+        const metadata = await permitted(draft);
         const events = draft.events.length;
-        const result = await (rules[command.type] as Rule<ChangeType>)(draft, command, principal);
+        const queued = new Set(draft.live?.queue);
+        const result = await (rules[command.type] as Rule<ChangeType>)(draft, { ...command, metadata }, principal);
+        for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) entry.trace = currentTrace();
         if (draft.live && draft.events.length > events) draft.touch();
         return result;
       }),
     );
   }
 
+  /**
+   * The check to make on the draft, after its key. The application's hooks are asked beforehand, so that a slow one
+   * holds up nobody else's commands for the thread.
+   */
+  async #permission(
+    principal: Principal,
+    command: Command<ChangeType>,
+    thread: string,
+  ): Promise<(draft: Draft) => Promise<Fields | undefined>> {
+    const access = this.#access;
+    if (command.type === "create") {
+      const metadata = await access.permitCreate(principal, thread, command.metadata);
+      return () => Promise.resolve(metadata);
+    }
+    if (!access.hooked) return (draft) => access.permit(principal, command, draft.record);
+    const { live } = await this.#runner.threads.read(thread);
+    const decision = live && access.permit(principal, command, live);
+    await decision?.catch(() => {});
+    return (draft) =>
+      decision && draft.record.createdAt === live.createdAt ? decision : Promise.reject(noSuchThread(thread));
+  }
+
   async view(principal: Principal, thread: string): Promise<ThreadView> {
-    await this.#open(principal, thread, "read");
+    await this.#open(principal, { type: "subscribe", thread_id: thread });
     const view = await new Fold(this.#pod.store, thread).current();
     if (!view) throw noSuchThread(thread);
     return snapshotOf(view);
@@ -87,7 +128,7 @@ export class Sessions {
     sink: Sink,
     ended: () => void,
   ): Promise<Subscription> {
-    const permit = () => this.#open(principal(), params.thread_id, params.view === "debug" ? "debug" : "read");
+    const permit = () => this.#open(principal(), { ...params, type: "subscribe" });
     await permit();
     return Subscription.open(this.#pod, this.#feeds, params, { sink, permit, ended });
   }
@@ -102,9 +143,9 @@ export class Sessions {
     await this.#chores.done();
   }
 
-  async #open(principal: Principal, thread: string, action: Action): Promise<Draft> {
-    const draft = await this.#runner.threads.read(thread);
-    await permit(principal, draft, action);
+  async #open(principal: Principal, asked: Asked): Promise<Draft> {
+    const draft = await this.#runner.threads.read(asked.thread_id);
+    await this.#access.permit(principal, asked, draft.record);
     return draft;
   }
 }

@@ -1,7 +1,10 @@
 import type { Params, Result } from "../protocol/commands.ts";
-import { ProtocolError } from "../protocol/errors.ts";
+import { pastLimit, ProtocolError } from "../protocol/errors.ts";
 import type { Principal } from "./access.ts";
 import { graphNamed, type Draft } from "./draft.ts";
+
+/** Some dialects' clients create a thread before they name its graph. They set it later, once, with `update`. */
+const UNSET = "";
 
 export function create(
   draft: Draft,
@@ -9,7 +12,8 @@ export function create(
   principal: Principal,
 ): Result<"create"> {
   const { thread, now } = draft;
-  graphNamed(draft.pod, graph);
+  if (graph !== UNSET) graphNamed(draft.pod, graph);
+  checkMetadata(draft, metadata);
   if (draft.stored.record !== null) throw new ProtocolError("conflict", `The thread id ${thread} is in use.`);
   draft.live = {
     graph,
@@ -29,9 +33,21 @@ export function create(
   return { thread_id: thread };
 }
 
-export function update(draft: Draft, { title, metadata, archived }: Params<"update">): Result<"update"> {
+export function update(
+  draft: Draft,
+  { title, metadata, archived, graph }: Params<"update"> & { graph?: string },
+): Result<"update"> {
+  const current = draft.record.graph;
+  if (graph !== undefined && graph !== current) {
+    graphNamed(draft.pod, graph);
+    if (current !== UNSET)
+      throw new ProtocolError("conflict", `Thread ${draft.thread} belongs to the graph "${current}".`);
+  }
+  checkMetadata(draft, metadata);
   const changes = Object.fromEntries(
-    Object.entries({ title, metadata, archived }).filter(([, value]) => value !== undefined),
+    Object.entries({ title, metadata, archived, graph: graph === current ? undefined : graph }).filter(
+      ([, value]) => value !== undefined,
+    ),
   );
   Object.assign(draft.record, changes);
   if (Object.keys(changes).length > 0) draft.emit(null, "thread.updated", changes);
@@ -46,4 +62,11 @@ export function remove(draft: Draft): Result<"delete"> {
   draft.erase = true;
   draft.emit(null, "thread.deleted", {});
   return {};
+}
+
+/** Metadata is part of the record, which every command reads and writes. */
+function checkMetadata({ pod }: Draft, metadata: object = {}): void {
+  const limit = pod.settings.limits.metadata_bytes;
+  if (Buffer.byteLength(JSON.stringify(metadata)) > limit)
+    throw pastLimit('The field "metadata" is too large', "metadata_bytes", limit);
 }

@@ -3,6 +3,7 @@ import type { EventBody } from "../protocol/events.ts";
 import type { Fields } from "../protocol/view.ts";
 import type { Position, Store } from "../store/store.ts";
 import { encodeEvent } from "./codec.ts";
+import { withinLimit } from "./event-size.ts";
 import type { Lease } from "./lease.ts";
 
 class Pile {
@@ -28,6 +29,7 @@ export class Writer implements RunPort {
   readonly #runId: string;
   readonly #lease: Lease;
   readonly #onStored: (events: EventBody[], end: Position) => void;
+  readonly #eventBytes: number;
   #pile: Pile | undefined;
   #sent = 0;
   #busy = false;
@@ -39,7 +41,9 @@ export class Writer implements RunPort {
     runId: string,
     lease: Lease,
     onStored: (events: EventBody[], end: Position) => void,
+    eventBytes = Infinity,
   ) {
+    this.#eventBytes = eventBytes;
     this.#store = store;
     this.#thread = thread;
     this.#runId = runId;
@@ -56,7 +60,8 @@ export class Writer implements RunPort {
       last.payload.message_id === event.payload.message_id
     ) {
       last.payload.text += event.payload.text;
-    } else events.push(event);
+    } else if (event.type === "text.delta") events.push(event);
+    else events.push(...withinLimit(event, this.#eventBytes));
   }
 
   debug(type: string, payload: Fields): void {

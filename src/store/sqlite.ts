@@ -168,12 +168,23 @@ export class SqliteStore implements Store {
     });
   }
 
+  async countDue(index: DueIndex): Promise<number> {
+    return this.#db.row<[number]>("SELECT count(*) FROM hints WHERE kind = ? AND at <= ?", index, Date.now())![0];
+  }
+
   moveHint(hint: Hint, at: number): Promise<void> {
     return this.#write(() => this.#moveHint(hint, at));
   }
 
   async dropHint({ index, name }: Hint): Promise<void> {
     await this.#write(() => this.#db.run("DELETE FROM hints WHERE kind = ? AND name = ?", index, name));
+  }
+
+  list(directory: string, thread: string, at: number): Promise<number> {
+    return this.#write(() => {
+      this.#list(directory, thread, at);
+      return this.#db.row<[number]>("SELECT count(*) FROM listings WHERE directory = ?", directory)![0];
+    });
   }
 
   async listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]> {
@@ -258,8 +269,12 @@ export class SqliteStore implements Store {
     for (const { index, name, at } of hints) {
       this.#db.run("INSERT INTO hints VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = min(at, ?3)", index, name, at);
     }
+    if (listed) this.#list(listed.directory, thread, listed.at);
+  }
+
+  #list(directory: string, thread: string, at: number): void {
     const sql = "INSERT INTO listings VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = max(at, ?3)";
-    if (listed) this.#db.run(sql, listed.directory, thread, listed.at);
+    this.#db.run(sql, directory, thread, at);
   }
 
   #moveHint({ index, name }: Hint, at: number): void {

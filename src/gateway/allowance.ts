@@ -1,0 +1,101 @@
+import { pastLimit, ProtocolError } from "../protocol/errors.ts";
+import type { Limits } from "./limits.ts";
+
+const FORGET_MS = 30_000;
+const FLOOD_PENALTY_MS = 5000;
+
+/** What one principal may still use of this pod: two token buckets, which can go into debt, and its connections. */
+export class Allowance {
+  #connections = 0;
+  readonly #limits: Limits;
+  #commands: number;
+  #bytes: number;
+  #at = performance.now();
+
+  constructor(limits: Limits) {
+    this.#limits = limits;
+    this.#commands = limits.command_burst;
+    this.#bytes = this.#byteBurst;
+  }
+
+  /** Whether a new one would be the same. */
+  get unused(): boolean {
+    this.#refill();
+    return this.#connections === 0 && this.#commands === this.#limits.command_burst && this.#bytes === this.#byteBurst;
+  }
+
+  /** Returns the refusal if there is no command left. */
+  takeCommand(): ProtocolError | undefined {
+    this.#refill();
+    if (this.#commands < 1) {
+      return this.tooFast("commands_per_second", ((1 - this.#commands) / this.#limits.commands_per_second) * 1000);
+    }
+    this.#commands--;
+    return undefined;
+  }
+
+  /** Returns how many milliseconds to wait before reading more. */
+  takeBytes(count: number): number {
+    this.#refill();
+    this.#bytes -= count;
+    return Math.max(0, (-this.#bytes / this.#limits.bytes_per_second) * 1000);
+  }
+
+  tooFast(limit: "commands_per_second" | "bytes_per_second", ms: number): ProtocolError {
+    return new ProtocolError("rate_limited", `Too much at once: ${limit} is ${this.#limits[limit]}.`, {
+      limit,
+      retry_after_ms: Math.ceil(ms),
+    });
+  }
+
+  /** So that reconnecting is no way round a close for flooding. */
+  penalize(): void {
+    this.#commands = (-this.#limits.commands_per_second * FLOOD_PENALTY_MS) / 1000;
+  }
+
+  connect(): void {
+    const { connections } = this.#limits;
+    if (this.#connections >= connections) throw pastLimit("Too many open connections", "connections", connections);
+    this.#connections++;
+  }
+
+  disconnect(): void {
+    this.#connections--;
+  }
+
+  get #byteBurst(): number {
+    return 2 * this.#limits.frame_bytes;
+  }
+
+  #refill(): void {
+    const now = performance.now();
+    const seconds = (now - this.#at) / 1000;
+    this.#at = now;
+    this.#commands = Math.min(this.#limits.command_burst, this.#commands + seconds * this.#limits.commands_per_second);
+    this.#bytes = Math.min(this.#byteBurst, this.#bytes + seconds * this.#limits.bytes_per_second);
+  }
+}
+
+/** One allowance for each principal, shared by its sockets and requests on this pod. */
+export class Allowances {
+  readonly #limits: Limits;
+  readonly #byPrincipal = new Map<string, Allowance>();
+  readonly #timer: NodeJS.Timeout;
+
+  constructor(limits: Limits) {
+    this.#limits = limits;
+    this.#timer = setInterval(() => {
+      for (const [id, allowance] of this.#byPrincipal) if (allowance.unused) this.#byPrincipal.delete(id);
+    }, FORGET_MS);
+  }
+
+  of(principal: string): Allowance {
+    const allowance = this.#byPrincipal.get(principal) ?? new Allowance(this.#limits);
+    this.#byPrincipal.set(principal, allowance);
+    return allowance;
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+  }
+}

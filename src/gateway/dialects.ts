@@ -1,0 +1,107 @@
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { aiSdkDialect } from "../dialects/ai-sdk/dialect.ts";
+import type { Dialect, DialectChannel, DialectHost, Wire } from "../dialects/dialect.ts";
+import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
+import type { Command } from "../protocol/commands.ts";
+import { parseCommand } from "../protocol/parse.ts";
+import type { Fields } from "../protocol/view.ts";
+import type { ThreadCommand } from "../sessions/sessions.ts";
+import type { Channel } from "./channel.ts";
+import { EventStream } from "./event-stream.ts";
+import { readBody } from "./http.ts";
+import type { Outlet } from "./outlet.ts";
+import { HTTP_STATUS, refusalFor } from "./replies.ts";
+import type { Services } from "./services.ts";
+import type { Endpoint } from "./sockets.ts";
+
+/** A channel as a dialect gets it. What a dialect builds from a client's request is parsed like a client's own frame. */
+export class LentChannel implements DialectChannel {
+  readonly channel: Channel;
+
+  constructor(channel: Channel) {
+    this.channel = channel;
+  }
+
+  get principal(): { id: string } {
+    return this.channel.principal;
+  }
+
+  readonly command = (async (type: ThreadCommand["type"], params: Fields) => {
+    const { graph, ...rest } = params;
+    const named = typeof graph === "string" && (type === "update" || graph === "");
+    const parsed = parseCommand(
+      named ? { ...rest, type, ...(type === "create" && { graph: "unset" }) } : { ...params, type },
+    );
+    return this.channel.execute({ ...parsed, ...(named && { graph }) } as ThreadCommand);
+  }) as DialectChannel["command"];
+
+  readonly view: DialectChannel["view"] = async (thread_id) => this.channel.view(subscribing({ thread_id }).thread_id);
+
+  readonly subscribe: DialectChannel["subscribe"] = async (params, sink, ended) =>
+    this.channel.subscribe(subscribing(params), sink, ended);
+
+  readonly unsubscribe: DialectChannel["unsubscribe"] = (target) => this.channel.unsubscribe(target);
+}
+
+function subscribing(params: Fields): Command<"subscribe"> {
+  return parseCommand({ ...params, type: "subscribe" }) as Command<"subscribe">;
+}
+
+export function createDialects(services: Services, streams: Set<EventStream>): Dialect[] {
+  const host: DialectHost = {
+    graphs: services.options.graphs.map(({ name }) => name),
+    async body(c) {
+      const body = await readBody(services, (c.var.channel as LentChannel).channel, c.env.incoming);
+      if (body && "refusal" in body) throw body.refusal;
+      return body?.fields ?? {};
+    },
+    stream(c, headers) {
+      const stream = new EventStream((c.var.channel as LentChannel).channel, c.env.outgoing);
+      stream.begin(streams, headers);
+      const wire = wireOn(stream.outlet, {
+        write: (text) => stream.write(text),
+        end: () => stream.end(),
+        onClose: (listener) => stream.onClose(listener),
+      });
+      return { wire, response: RESPONSE_ALREADY_SENT };
+    },
+    refusal(thrown) {
+      const error = refusalFor(thrown, services, {});
+      return { error, status: HTTP_STATUS[error.code] };
+    },
+  };
+  return [langgraphDialect(host), aiSdkDialect(host)];
+}
+
+export function dialectEndpoint(services: Services, dialects: Dialect[], path: string): Endpoint | undefined {
+  const dialect = dialects.find(({ prefix }) => path.startsWith(`${prefix}/`));
+  const serve = dialect?.socket?.(path.slice(dialect.prefix.length));
+  if (!serve) return undefined;
+  return {
+    hello: false,
+    speak(link) {
+      const listeners: ((byPeer: boolean) => void)[] = [];
+      const wire = wireOn(link.outlet, {
+        write: (text) => link.send(text),
+        end: () => link.close(1000, ""),
+        onClose: (listener) => void listeners.push(listener),
+      });
+      const handle = serve(wire, new LentChannel(link.channel));
+      return {
+        receive: (frame) =>
+          void handle(frame).catch((error: unknown) => refusalFor(error, services, { connection_id: link.channel.id })),
+        closed: (byPeer) => listeners.forEach((listener) => listener(byPeer)),
+      };
+    },
+  };
+}
+
+function wireOn(outlet: Outlet, rest: Omit<Wire, "full" | "drained">): Wire {
+  return {
+    ...rest,
+    get full() {
+      return outlet.full;
+    },
+    drained: () => outlet.drained(),
+  };
+}

@@ -1,0 +1,56 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+
+const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
+
+export type Metrics = ReturnType<typeof createMetrics>;
+
+/** One pod's metrics, in a registry of their own. Labels hold nothing that a client chooses. */
+export function createMetrics() {
+  const registry = new Registry();
+  const named = (name: string, help: string, labelNames: string[] = []) => ({
+    name: `threadwire_${name}`,
+    help,
+    labelNames,
+    registers: [registry],
+  });
+  const seconds = (name: string, help: string) =>
+    new Histogram({ ...named(`${name}_seconds`, help), buckets: SECONDS });
+
+  // prom-client's default metrics start monitors that cannot be stopped, so these two are read by hand.
+  const memory = new Gauge({ name: "process_resident_memory_bytes", help: "Resident memory.", registers: [registry] });
+  const cpu = new Counter({
+    name: "process_cpu_seconds_total",
+    help: "User and system CPU time.",
+    registers: [registry],
+  });
+
+  return {
+    connections: new Gauge(named("connections", "Open sockets and event streams.", ["transport"])),
+    subscriptions: new Gauge(named("subscriptions", "Open subscriptions.")),
+    runs: new Gauge(named("runs_running", "Runs that this pod holds the lease of.", ["graph"])),
+    waiting: new Gauge(
+      named("runs_waiting", "Runs that wait for any pod with room. Every pod reports the same number."),
+    ),
+    outcomes: new Counter(
+      named("runs_total", "Runs that left this pod, by the state that they left in.", ["graph", "state"]),
+    ),
+    recoveries: new Counter(named("recoveries_total", "Runs that this pod took over.", ["reason"])),
+    commands: new Counter(named("commands_total", "Commands that were carried out.", ["command"])),
+    refusals: new Counter(named("refusals_total", "Commands, requests and connections that were refused.", ["code"])),
+    queueWait: seconds("queue_wait", "From run.queued to run.started."),
+    firstToken: seconds("first_token", "From run.started to the first text.delta."),
+    deliveryLag: seconds(
+      "delivery_lag",
+      "From storing events to sending them live, by the store's clock and this pod's.",
+    ),
+
+    /** In Prometheus's text format. */
+    scrape(): Promise<string> {
+      const { user, system } = process.cpuUsage();
+      memory.set(process.memoryUsage.rss());
+      cpu.reset();
+      cpu.inc((user + system) / 1e6);
+      return registry.metrics();
+    },
+  };
+}
