@@ -1,2 +1,14 @@
+export type { Params, Result, ThreadSummary } from "../protocol/commands.ts";
 export { ProtocolError } from "../protocol/errors.ts";
-export type { Message, ThreadView } from "../protocol/view.ts";
+export type { Envelope, ThreadEvent } from "../protocol/events.ts";
+export type { Snapshot } from "../protocol/frames.ts";
+export type { Message, MessageOf, RunView } from "../protocol/view.ts";
+export { createClient, type Client } from "./client.ts";
+export type { ConnectionState } from "./connection.ts";
+export type { DebugState } from "./debug-log.ts";
+export { textOf } from "./input.ts";
+export type { ClientOptions } from "./options.ts";
+export type { Store } from "./store.ts";
+export type { Submission } from "./submissions.ts";
+export type { ThreadFilter, ThreadList, ThreadListState } from "./thread-list.ts";
+export { pendingApprovals, type Thread, type ThreadState, type View } from "./thread.ts";

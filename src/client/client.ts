@@ -1,0 +1,67 @@
+import type { CommandType, Params, Result } from "../protocol/commands.ts";
+import type { Fields } from "../protocol/view.ts";
+import type { ConnectionState } from "./connection.ts";
+import { Instances } from "./instances.ts";
+import type { ClientOptions } from "./options.ts";
+import type { Store } from "./store.ts";
+import { ThreadList, type ThreadFilter } from "./thread-list.ts";
+import { Thread } from "./thread.ts";
+import { Wire } from "./wire.ts";
+
+const COMMANDS = [
+  "ping",
+  "create",
+  "list",
+  "update",
+  "delete",
+  "enqueue",
+  "edit",
+  "dequeue",
+  "clear",
+  "cancel",
+  "resume",
+  "fork",
+  "switch",
+  "history",
+] as const satisfies CommandType[];
+
+/** Each waits through any outage for its reply, and rejects with a `ProtocolError` if the gateway refuses it. */
+type Commands = {
+  [Type in (typeof COMMANDS)[number]]: Type extends "ping" | "list"
+    ? (params?: Params<Type>) => Promise<Result<Type>>
+    : (params: Params<Type>) => Promise<Result<Type>>;
+};
+
+export interface Client extends Commands {
+  /** The state of the link, which says nothing of any run. */
+  readonly connection: Store<ConnectionState>;
+  /** The same object each time for the same id. `Values` is the graph's state. */
+  thread<Values = Fields>(id: string): Thread<Values>;
+  threads(filter?: ThreadFilter): ThreadList;
+  /** Connects now. It is needed only after `disconnect`, or to try again after "unauthorized". */
+  connect(): void;
+  /** Leaves until `connect`. Runs go on, and commands wait. */
+  disconnect(): void;
+  /** Leaves for good. Runs go on, and commands that have no reply yet reject. */
+  close(): void;
+}
+
+/** Nothing connects before the first command or subscription, so this is safe to call while a server renders. */
+export function createClient(options: ClientOptions = {}): Client {
+  const wire = new Wire(options);
+  const threads = new Instances<Thread>();
+  const lists = new Instances<ThreadList>();
+  const commands = COMMANDS.map((type) => [type, (params = {}) => wire.request(type, params)]);
+  return {
+    ...(Object.fromEntries(commands) as Commands),
+    connection: wire.connection,
+    thread: <Values>(id: string) => threads.get(id, () => new Thread(wire, id)) as unknown as Thread<Values>,
+    threads: ({ archived = false, metadata, limit } = {}) => {
+      const filter = { archived, metadata, limit };
+      return lists.get(JSON.stringify(filter), () => new ThreadList(wire, filter));
+    },
+    connect: () => wire.connection.connect(),
+    disconnect: () => wire.connection.leave("disconnected"),
+    close: () => wire.close(),
+  };
+}

@@ -1,0 +1,91 @@
+import type { Fields, Message, MessageOf, RunView } from "../../protocol/view.ts";
+import type { ConnectionState } from "../connection.ts";
+import type { DebugState } from "../debug-log.ts";
+import type { Submission } from "../submissions.ts";
+import type { ThreadFilter, ThreadListState } from "../thread-list.ts";
+import { pendingApprovals, type Thread, type ThreadState, type View } from "../thread.ts";
+import { useStore } from "./frames.ts";
+import { useClient } from "./provider.ts";
+
+export function useConnection(): ConnectionState {
+  return useStore(useClient().connection, (state) => state);
+}
+
+export function useThreads(filter?: ThreadFilter): ThreadListState & { loadMore: () => Promise<void> } {
+  const list = useClient().threads(filter);
+  return { ...useStore(list, (state) => state), loadMore: () => list.loadMore() };
+}
+
+/** Any part of a thread's state. The other hooks are made of this one. */
+export function useThreadState<Part, Values = Fields>(id: string, select: (state: ThreadState<Values>) => Part): Part {
+  return useStore(useClient().thread<Values>(id), select);
+}
+
+export interface ThreadControls<Values> extends Pick<ThreadState, "status" | "error"> {
+  /** For commands: `send`, `stop`, `fork` and the rest. */
+  thread: Thread<Values>;
+  /** The active run, or else the last. */
+  run: RunView | null;
+  /** Whether a run is active or queued. */
+  busy: boolean;
+  title: string | null;
+  has_earlier: boolean;
+}
+
+/** What changes a few times in a run, and never with a token. */
+export function useThread<Values = Fields>(id: string): ThreadControls<Values> {
+  const thread = useClient().thread<Values>(id);
+  return useStore(thread, ({ status, error, view }) => ({
+    thread,
+    status,
+    error,
+    run: view?.run ?? null,
+    busy: view !== null && (view.status !== "idle" || view.queue.length > 0),
+    title: view?.title ?? null,
+    has_earlier: view?.has_earlier ?? false,
+  }));
+}
+
+/** With `useMessage` in each row, a token redraws only its own message. */
+export function useMessageIds(id: string): string[] {
+  return useThreadState(id, ({ view }) => view?.messages.map((message) => message.id) ?? []);
+}
+
+export function useMessage(id: string, messageId: string): Message | undefined {
+  return useThreadState(id, ({ view }) => (view ? indexOf(view.messages).get(messageId) : undefined));
+}
+
+/** All of them at once, so the component redraws in each frame that brings a token. */
+export function useMessages(id: string): Message[] {
+  return useThreadState(id, ({ view }) => view?.messages ?? []);
+}
+
+export function useQueue(id: string): View["queue"] {
+  return useThreadState(id, ({ view }) => view?.queue ?? []);
+}
+
+export function useSubmissions(id: string): Submission[] {
+  return useThreadState(id, ({ submissions }) => submissions);
+}
+
+/** Those that wait for an answer. */
+export function useApprovals(id: string): MessageOf<"approval">[] {
+  return useThreadState(id, ({ view }) => pendingApprovals(view));
+}
+
+export function useValues<Values = Fields>(id: string): Partial<Values> {
+  return useThreadState<Partial<Values>, Values>(id, ({ view }) => view?.values ?? {});
+}
+
+export function useDebugLog(id: string): DebugState {
+  return useStore(useClient().thread(id).debug, (state) => state);
+}
+
+const indexes = new WeakMap<Message[], Map<string, Message>>();
+
+/** Every row looks for its message in every frame, which must not cost the square of their number. */
+function indexOf(messages: Message[]): Map<string, Message> {
+  let index = indexes.get(messages);
+  if (!index) indexes.set(messages, (index = new Map(messages.map((message) => [message.id, message]))));
+  return index;
+}

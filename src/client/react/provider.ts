@@ -1,0 +1,15 @@
+import { createContext, createElement, useContext, type ReactNode } from "react";
+import type { Client } from "../client.ts";
+
+const ClientContext = createContext<Client | null>(null);
+
+/** The client is the application's: unmounting this neither closes it nor stops a run. */
+export function ThreadwireProvider({ client, children }: { client: Client; children?: ReactNode }): ReactNode {
+  return createElement(ClientContext.Provider, { value: client }, children);
+}
+
+export function useClient(): Client {
+  const client = useContext(ClientContext);
+  if (!client) throw new Error("Threadwire's hooks need a <ThreadwireProvider client={…}> above them.");
+  return client;
+}

@@ -1,0 +1,48 @@
+/** A value to read and to subscribe to. A state is never changed in place, so it can be compared by identity. */
+export class Store<State extends object> {
+  /** The state before anything has loaded, which is also what a server renders. */
+  readonly initial: State;
+  #state: State;
+  readonly #listeners = new Set<{ listener: (state: State) => void }>();
+
+  constructor(initial: State) {
+    this.initial = this.#state = initial;
+  }
+
+  get state(): State {
+    return this.#state;
+  }
+
+  /** Calls the listener after each change, until the returned function is called. A store loads while it has one. */
+  subscribe(listener: (state: State) => void): () => void {
+    const entry = { listener };
+    this.#listeners.add(entry);
+    this.watchChanged();
+    return () => {
+      this.#listeners.delete(entry);
+      // React often leaves and comes back within one commit, which should cost nothing.
+      queueMicrotask(() => this.watchChanged());
+    };
+  }
+
+  protected get watched(): boolean {
+    return this.#listeners.size > 0;
+  }
+
+  protected watchChanged(): void {}
+
+  protected set(patch: Partial<State>): void {
+    if (Object.entries(patch).every(([name, value]) => this.#state[name as keyof State] === value)) return;
+    this.#state = { ...this.#state, ...patch };
+    for (const { listener } of this.#listeners) {
+      try {
+        listener(this.#state);
+      } catch (error) {
+        // Reported as uncaught, but without costing the other listeners an event.
+        queueMicrotask(() => {
+          throw error;
+        });
+      }
+    }
+  }
+}
