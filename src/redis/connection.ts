@@ -1,86 +1,120 @@
-import { Redis } from "ioredis";
-import { StoreUnavailable } from "../store/store.ts";
-import { scripts, type ScriptName } from "./scripts.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Redis } from "ioredis";
+import { cannotUse, isPassing, isRefusal, unavailable } from "./faults.ts";
+import { Link, type RedisLog, type Request } from "./link.ts";
+import { announced, type Topology } from "./topology.ts";
+import type { Login } from "./url.ts";
 
-const COMMAND_TIMEOUT_MS = 5000;
+/** How long a command is tried again. Once its server has been gone for this long, it fails without waiting. */
+const PATIENCE_MS = 2000;
 
-export interface RedisLog {
-  warn(fields: object, message: string): void;
-}
-
-type Argument = string | number;
-type Scripted = Record<`threadwire_${ScriptName}`, (keyCount: number, ...rest: Argument[]) => Promise<unknown>>;
-
-/** Connects, or throws one sentence that names the address without its password. */
-export async function connect(url: string, log: RedisLog): Promise<Redis> {
-  const client = new Redis(url, {
-    lazyConnect: true,
-    commandTimeout: COMMAND_TIMEOUT_MS,
-    socketTimeout: COMMAND_TIMEOUT_MS,
-    connectTimeout: COMMAND_TIMEOUT_MS,
-    retryStrategy: (attempt) => Math.min(attempt * 50, 500),
-    autoResubscribe: false,
-  });
-  let cause: Error | undefined;
-  const remember = (error: Error) => (cause ??= error);
-  client.on("error", remember);
-  try {
-    await client.connect();
-  } catch (error) {
-    client.disconnect();
-    const { message, code } = (cause ?? error) as NodeJS.ErrnoException;
-    throw new Error(`Cannot reach Redis at ${client.options.host}:${client.options.port}: ${message || code}`, {
-      cause: error,
-    });
-  }
-  let reported = false;
-  client.off("error", remember);
-  client.on("ready", () => (reported = false));
-  client.on("error", (error: Error) => {
-    if (!reported) log.warn({ cause: error.message }, "the Redis connection failed; reconnecting");
-    reported = true;
-  });
-  return client;
-}
-
-/** The connection that carries commands. */
+/**
+ * A link to each master, and the way of a command to the one that holds its key. ioredis's own Cluster and Sentinel
+ * clients would not do: they hide the sockets that are corked, and do not tell when a subscription had a gap.
+ */
 export class Connection {
-  readonly #client: Redis;
-  #corked = false;
+  readonly #topology: Topology;
+  readonly #login: Login;
+  readonly #log: RedisLog;
+  readonly #prepare: (link: Link) => void;
+  readonly #links = new Map<string, Link>();
+  #state: "opening" | "open" | "closed" = "opening";
 
-  constructor(client: Redis) {
-    this.#client = client;
-    for (const [name, lua] of Object.entries(scripts("PUBLISH"))) client.defineCommand(`threadwire_${name}`, { lua });
+  constructor(topology: Topology, login: Login, log: RedisLog, prepare: (link: Link) => void) {
+    this.#topology = topology;
+    this.#login = login;
+    this.#log = log;
+    this.#prepare = prepare;
+    topology.onSurvey(() => this.#keepOnly(topology.masters));
   }
 
-  script<Reply>(name: ScriptName, keys: string[], args: Argument[]): Promise<Reply> {
-    const client = this.#client as unknown as Scripted;
-    return this.send(() => client[`threadwire_${name}`](keys.length, ...keys, ...args) as Promise<Reply>);
+  /** Connects to every master and checks it, or rejects with one line that names the cause. */
+  async open(check?: (client: Redis) => Promise<void>): Promise<void> {
+    await Promise.all(
+      this.#topology.masters.map(async (address) => {
+        try {
+          const link = this.#link(address);
+          await link.opened;
+          await check?.(link.client);
+        } catch (error) {
+          throw cannotUse(`Redis at ${address}`, error);
+        }
+      }),
+    );
+    this.#state = "open";
+    for (const link of this.#links.values()) link.report(this.#log);
   }
 
-  send<Reply>(command: (client: Redis) => Promise<Reply>): Promise<Reply> {
-    this.#cork();
-    return command(this.#client).catch(unavailable);
-  }
-
-  /** All commands of one turn of the event loop leave in one write. */
-  #cork(): void {
-    if (this.#corked || this.#client.status !== "ready") return;
-    const { stream } = this.#client;
-    this.#corked = true;
-    stream.cork();
-    setImmediate(() => {
-      this.#corked = false;
-      stream.uncork();
-    });
+  /** The request may reach Redis more than once. */
+  send<Reply>(key: string, request: Request<Reply>): Promise<Reply> {
+    const link = this.#links.get(this.#topology.locate(key));
+    if (!link?.ready) return this.#retry(key, request);
+    return link.send(key, request).catch((error: Error) => this.#retry(key, request, this.#heed(error, link)));
   }
 
   close(): void {
-    this.#client.disconnect();
+    this.#state = "closed";
+    this.#keepOnly([]);
+  }
+
+  async #retry<Reply>(key: string, request: Request<Reply>, failure?: Failure): Promise<Reply> {
+    const deadline = performance.now() + PATIENCE_MS;
+    for (let pause = 1; ; pause = Math.min(pause * 2, 100)) {
+      if (this.#state === "closed") throw unavailable(new Error("The store is closed."));
+      const importer = failure?.importer;
+      const link = this.#link(importer ?? this.#topology.locate(key));
+      if (link.ready) {
+        try {
+          return await link.send(key, importer ? asking(request) : request);
+        } catch (error) {
+          failure = this.#heed(error as Error, link);
+        }
+      } else {
+        this.#topology.doubt();
+        failure = { cause: link.fault, importer };
+      }
+      if (link.downMs > PATIENCE_MS || performance.now() > deadline) throw unavailable(failure.cause);
+      await sleep(pause);
+    }
+  }
+
+  /** Acts on what an error says of the topology. Throws if trying again would not help. */
+  #heed(cause: Error, link: Link): Failure {
+    if (isRefusal(cause) && !isPassing(cause)) throw unavailable(cause);
+    const [kind, slot, address = ""] = cause.message.split(" ");
+    if (kind === "ASK") return { cause, importer: announced(address, link.address) };
+    if (kind === "MOVED") this.#topology.moved(Number(slot), announced(address, link.address));
+    else if (kind !== "TRYAGAIN") this.#topology.doubt();
+    // The master became a replica. A managed service has by now pointed its name at the new one.
+    if (kind === "READONLY") link.reconnect();
+    return { cause };
+  }
+
+  #link(address: string): Link {
+    let link = this.#links.get(address);
+    if (link) return link;
+    link = new Link(address, this.#login);
+    this.#links.set(address, link);
+    this.#prepare(link);
+    if (this.#state === "open") link.report(this.#log);
+    return link;
+  }
+
+  #keepOnly(addresses: readonly string[]): void {
+    for (const [address, link] of this.#links) {
+      if (addresses.includes(address)) continue;
+      this.#links.delete(address);
+      link.close();
+    }
   }
 }
 
-export function unavailable(cause: Error): never {
-  const full = cause.message.startsWith("OOM");
-  throw new StoreUnavailable(full ? "Redis is out of memory." : "Redis is out of reach.", { cause });
+interface Failure {
+  cause: Error;
+  /** The node to ask next: it is taking over the key's slot, and the key is no longer with the slot's master. */
+  importer?: string;
+}
+
+function asking<Reply>(request: Request<Reply>): Request<Reply> {
+  return async (client, key) => (await Promise.all([client.asking(), request(client, key)]))[1];
 }

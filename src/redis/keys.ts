@@ -43,6 +43,11 @@ export class Keys {
     return `${this.#prefix}directory:${encodeURIComponent(name)}`;
   }
 
+  /** Matches them all, in an ACL rule. */
+  get pattern(): string {
+    return `${this.#prefix}*`;
+  }
+
   get signals(): string {
     return `${this.#prefix}signals`;
   }

@@ -11,7 +11,7 @@ local function now()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end`;
 
-const writing = (publish: string) => `${NOW}
+const WRITING = `${NOW}
 local function add(log, lines, seq, previous)
   if lines == '' then return seq, previous end
   local at = math.max(now(), previous)
@@ -20,7 +20,7 @@ local function add(log, lines, seq, previous)
     seq = seq + 1
     redis.call('XADD', log, string.format('%d-%d', seq, at), 'e', event)
   end
-  redis.call('${publish}', log, string.format('%d %d %d\\n', first, at, previous) .. lines)
+  redis.call('SPUBLISH', log, string.format('%d %d %d\\n', first, at, previous) .. lines)
   return seq, at
 end
 local function put(documents, from)
@@ -30,20 +30,12 @@ local function put(documents, from)
   end
 end`;
 
-/** `publish` is the command that announces new entries: PUBLISH, or SPUBLISH in a cluster. */
-export function scripts(publish: "PUBLISH" | "SPUBLISH") {
-  return {
-    /** KEYS thread. Returns revision, record, end of the lease, now. Not read-only, so that a replica refuses it. */
-    read: `#!lua flags=allow-oom${NOW}
-local thread = redis.call('HMGET', KEYS[1], 'revision', 'record', 'until')
-return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, now() }`,
-
-    /**
-     * KEYS thread, user log, debug log, documents, notes, commit id.
-     * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, then name and body pairs.
-     * Returns seq and time, 'repeated' or 'conflict'.
-     */
-    commit: `#!lua${writing(publish)}
+/**
+ * KEYS thread, user log, debug log, documents, notes, commit id.
+ * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, then name and body pairs.
+ * Returns seq and time, 'repeated' or 'conflict'.
+ */
+const COMMIT = `${WRITING}
 if redis.call('EXISTS', KEYS[6]) == 1 then return 'repeated' end
 local thread = redis.call('HMGET', KEYS[1], 'revision', 'until', 'user', 'user_at')
 if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
@@ -61,14 +53,25 @@ redis.call('HSET', KEYS[1], 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', 
 if erase ~= '' then
   for i = 1, 5 do redis.call('PEXPIRE', KEYS[i], erase) end
 end
-return { seq, at }`,
+return { seq, at }`;
 
-    /**
-     * KEYS thread, user log; with more than events, also debug log, documents, notes.
-     * ARGV token, number, events; with more, also debug events, notes, then name and body pairs.
-     * Returns seq and time, 'repeated' or 'refused'.
-     */
-    append: `#!lua${writing(publish)}
+export const SCRIPTS = {
+  /** KEYS thread. Returns revision, record, end of the lease, now. Not read-only, so that a replica refuses it. */
+  read: `#!lua flags=allow-oom${NOW}
+local thread = redis.call('HMGET', KEYS[1], 'revision', 'record', 'until')
+return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, now() }`,
+
+  commit: `#!lua${COMMIT}`,
+
+  /** A commit that erases the thread, which is how room is made in a full Redis. */
+  erase: `#!lua flags=allow-oom${COMMIT}`,
+
+  /**
+   * KEYS thread, user log; with more than events, also debug log, documents, notes.
+   * ARGV token, number, events; with more, also debug events, notes, then name and body pairs.
+   * Returns seq and time, 'repeated' or 'refused'.
+   */
+  append: `#!lua${WRITING}
 local thread = redis.call('HMGET', KEYS[1], 'lease', 'number', 'user', 'user_at')
 if thread[1] ~= ARGV[1] then return 'refused' end
 local ahead = ARGV[2] - thread[2]
@@ -87,14 +90,14 @@ local seq, at = add(KEYS[2], ARGV[3], tonumber(thread[3]), tonumber(thread[4]))
 redis.call('HSET', KEYS[1], 'number', ARGV[2], 'user', string.format('%d', seq), 'user_at', string.format('%d', at))
 return { seq, at }`,
 
-    /** KEYS thread. ARGV token, ms. Returns 1 if the token holds the lease. */
-    renew: `#!lua flags=allow-oom${NOW}
+  /** KEYS thread. ARGV token, ms. Returns 1 if the token holds the lease. */
+  renew: `#!lua flags=allow-oom${NOW}
 if redis.call('HGET', KEYS[1], 'lease') ~= ARGV[1] then return 0 end
 redis.call('HSET', KEYS[1], 'until', now() + ARGV[2])
 return 1`,
 
-    /** KEYS thread, log. ARGV log name, seq, limit. Returns the head, and lines that alternate entry id and event. */
-    range: `#!lua flags=no-writes
+  /** KEYS thread, log. ARGV log name, seq, limit. Returns the head, and lines that alternate entry id and event. */
+  range: `#!lua flags=no-writes
 local lines, bytes = {}, 0
 for i, entry in ipairs(ARGV[3] == '0' and {} or redis.call('XRANGE', KEYS[2], ARGV[2], '+', 'COUNT', ARGV[3])) do
   local event = entry[2][2]
@@ -104,8 +107,8 @@ for i, entry in ipairs(ARGV[3] == '0' and {} or redis.call('XRANGE', KEYS[2], AR
 end
 return { tonumber(redis.call('HGET', KEYS[1], ARGV[1])) or 0, table.concat(lines, '\\n') }`,
 
-    /** KEYS thread, user log, debug log, documents. ARGV seq, view, events to keep, ms to keep. */
-    putView: `#!lua flags=allow-oom${NOW}
+  /** KEYS thread, user log, debug log, documents. ARGV seq, view, events to keep, ms to keep. */
+  putView: `#!lua flags=allow-oom${NOW}
 local thread = redis.call('HMGET', KEYS[1], 'view', 'user', 'debug')
 local seq, cutoff = tonumber(ARGV[1]), now() - ARGV[4]
 if seq < (tonumber(thread[1]) or 0) or seq > (tonumber(thread[2]) or 0) then return 0 end
@@ -131,24 +134,41 @@ trim(KEYS[2], tonumber(thread[2]), seq)
 if thread[3] then trim(KEYS[3], tonumber(thread[3]), tonumber(thread[3])) end
 return 1`,
 
-    /** KEYS due index. ARGV limit, hold ms. Returns names. */
-    takeDue: `#!lua flags=allow-oom${NOW}
+  /** KEYS due index. ARGV limit, hold ms. Returns names. */
+  takeDue: `#!lua flags=allow-oom${NOW}
 local time = now()
 local names = redis.call('ZRANGE', KEYS[1], '-inf', time, 'BYSCORE', 'LIMIT', 0, ARGV[1])
 for _, name in ipairs(names) do redis.call('ZADD', KEYS[1], time + ARGV[2], name) end
 return names`,
 
-    /** KEYS directory. ARGV latest time, limit. Returns threads and times: all of that very time, and `limit` more. */
-    listings: `#!lua flags=no-writes
+  /** KEYS due index. ARGV time, name. A full Redis refuses the plain command. */
+  moveHint: `#!lua flags=allow-oom
+return redis.call('ZADD', KEYS[1], 'XX', ARGV[1], ARGV[2])`,
+
+  /** KEYS format. ARGV version, for a Redis that has none yet. Returns the version that it holds. */
+  format: `#!lua flags=allow-oom
+redis.call('SET', KEYS[1], ARGV[1], 'NX')
+return redis.call('GET', KEYS[1])`,
+
+  /** KEYS due index. Returns how many are due. */
+  countDue: `#!lua flags=no-writes${NOW}
+return redis.call('ZCOUNT', KEYS[1], '-inf', now())`,
+
+  /** KEYS directory. ARGV time, thread. Returns the directory's size. */
+  list: `#!lua
+redis.call('ZADD', KEYS[1], 'GT', ARGV[1], ARGV[2])
+return redis.call('ZCOUNT', KEYS[1], '-inf', '+inf')`,
+
+  /** KEYS directory. ARGV latest time, limit. Returns threads and times: all of that very time, and `limit` more. */
+  listings: `#!lua flags=no-writes
 local count = redis.call('ZCOUNT', KEYS[1], ARGV[1], ARGV[1]) + ARGV[2]
 return redis.call('ZRANGE', KEYS[1], ARGV[1], '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, count, 'WITHSCORES')`,
 
-    /** KEYS directory. ARGV thread, time. */
-    unlist: `#!lua flags=allow-oom
+  /** KEYS directory. ARGV thread, time. */
+  unlist: `#!lua flags=allow-oom
 local at = tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1]))
 if at and at < tonumber(ARGV[2]) then redis.call('ZREM', KEYS[1], ARGV[1]) end
 return 1`,
-  };
-}
+};
 
-export type ScriptName = keyof ReturnType<typeof scripts>;
+export type ScriptName = keyof typeof SCRIPTS;

@@ -1,17 +1,29 @@
 import type { Append, Batch, Commit, Documents, DueIndex, Entry, Hint, Listing, LogName } from "../store/store.ts";
 import type { Page, Position, Retention, Store, Stored } from "../store/store.ts";
-import { entriesFrom, FORMAT_VERSION, refuseNewerFormat } from "../store/store.ts";
-import { connect, Connection, type RedisLog } from "./connection.ts";
+import { entriesFrom, FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "../store/store.ts";
+import { Connection } from "./connection.ts";
+import { cannotUse } from "./faults.ts";
 import { Keys } from "./keys.ts";
+import type { RedisLog } from "./link.ts";
+import { checkMaster } from "./requirements.ts";
+import { SCRIPTS, type ScriptName } from "./scripts.ts";
 import { Subscriber } from "./subscriber.ts";
+import { Topology } from "./topology.ts";
+import { parseUrl, type Login, type Mode } from "./url.ts";
 
 /** The view is kept among the documents under a name that none of them has, so the thread's own hash stays compact. */
 const VIEW = "";
 
+type Argument = string | number;
+type Scripted = Record<
+  `threadwire_${ScriptName}`,
+  (count: number, keys: string[], args: Argument[]) => Promise<unknown>
+>;
 type Written<Refusal> = [seq: number, at: number] | "repeated" | Refusal;
 
 /** The store for many pods. */
 export class RedisStore implements Store {
+  readonly #topology: Topology;
   readonly #redis: Connection;
   readonly #subscriber: Subscriber;
   readonly #keys: Keys;
@@ -21,33 +33,31 @@ export class RedisStore implements Store {
     { url, prefix = "threadwire:" }: { url: string; prefix?: string },
     log: RedisLog,
   ): Promise<RedisStore> {
-    const commands = new Connection(await connect(url, log));
-    let store: RedisStore | undefined;
+    const deployment = parseUrl(url);
+    const store = new RedisStore(await Topology.discover(deployment), deployment.login, new Keys(prefix), log);
     try {
-      store = new RedisStore(commands, new Subscriber(await connect(url, log)), new Keys(prefix));
-      await store.#prepare(log);
+      await store.#prepare(deployment.mode, log);
       return store;
     } catch (error) {
-      await (store ?? commands).close();
-      throw error;
+      await store.close();
+      throw error instanceof StoreUnavailable ? cannotUse("Redis", error) : error;
     }
   }
 
-  private constructor(redis: Connection, subscriber: Subscriber, keys: Keys) {
-    this.#redis = redis;
-    this.#subscriber = subscriber;
+  private constructor(topology: Topology, login: Login, keys: Keys, log: RedisLog) {
+    this.#topology = topology;
+    this.#redis = new Connection(topology, login, log, ({ client }) => {
+      for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(`threadwire_${name}`, { lua });
+    });
+    this.#subscriber = new Subscriber(topology, login, log);
     this.#keys = keys;
   }
 
-  async #prepare(log: RedisLog): Promise<void> {
+  async #prepare(mode: Mode, log: RedisLog): Promise<void> {
     const { format, signals } = this.#keys;
-    const found = await this.#redis.send((redis) => redis.get(format));
-    if (found === null) await this.#redis.send((redis) => redis.setnx(format, FORMAT_VERSION));
-    refuseNewerFormat(Number(found), "Redis");
-    const policy = /maxmemory_policy:(\S+)/.exec(await this.#redis.send((redis) => redis.info("memory")))?.[1];
-    if (policy && policy !== "noeviction") {
-      log.warn({ policy }, "Redis may evict threads when it is full; set maxmemory-policy to noeviction");
-    }
+    await this.#redis.open((client) => checkMaster(client, mode, this.#keys, log));
+    refuseNewerFormat(Number(await this.#script("format", [format], [FORMAT_VERSION])), "Redis");
+    await this.#subscriber.open();
     await this.#subscriber.listen(signals, (message) => {
       for (const listener of this.#signalListeners) listener(message);
     });
@@ -55,26 +65,24 @@ export class RedisStore implements Store {
 
   async read(thread: string): Promise<Stored> {
     type Reply = [number, string, number, number];
-    const [revision, record, leaseUntil, now] = await this.#redis.script<Reply>(
-      "read",
-      [this.#keys.thread(thread)],
-      [],
-    );
+    const [revision, record, leaseUntil, now] = await this.#script<Reply>("read", [this.#keys.thread(thread)], []);
     return { revision, record: record || null, leaseUntil, now };
   }
 
   async commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
     const { hints, listed, lease } = commit;
     const keys = this.#keys;
-    // One connection keeps its order, so the hints land first without a round trip of their own.
-    const indexed = Promise.all([
-      ...hints.map(({ index, name, at }) => this.#redis.send((redis) => redis.zadd(keys.due(index), "LT", at, name))),
-      listed && this.#redis.send((redis) => redis.zadd(keys.directory(listed.directory), "GT", listed.at, thread)),
+    // Merely sending these first would not do: they may go to other nodes, or be refused while the commit is not.
+    await Promise.all([
+      ...hints.map(({ index, name, at }) =>
+        this.#redis.send(keys.due(index), (redis, key) => redis.zadd(key, "LT", at, name)),
+      ),
+      listed && this.list(listed.directory, thread, listed.at),
     ]);
     const leaseArguments =
       typeof lease === "object" ? [lease.ifExpired ? "expired" : "take", lease.token, lease.ms] : [lease ?? "", "", ""];
-    const written = this.#redis.script<Written<"conflict">>(
-      "commit",
+    const written = await this.#script<Written<"conflict">>(
+      commit.eraseFor === undefined ? "commit" : "erase",
       [...this.#threadKeys(thread), keys.commit(thread, commit.id)],
       [
         commit.revision,
@@ -86,7 +94,7 @@ export class RedisStore implements Store {
         ...pairs(commit.documents),
       ],
     );
-    return position((await Promise.all([indexed, written]))[1]);
+    return position(written);
   }
 
   append(thread: string, append: Append): Promise<Position | "repeated" | "refused"> {
@@ -95,16 +103,16 @@ export class RedisStore implements Store {
     const onlyEvents = debug.length + notes.length + documents.size === 0;
     const keys = onlyEvents ? [this.#keys.thread(thread), this.#keys.log(thread, "user")] : this.#threadKeys(thread);
     const all = onlyEvents ? args : [...args, debug.join("\n"), notes.join("\n"), ...pairs(documents)];
-    return this.#redis.script<Written<"refused">>("append", keys, all).then(position);
+    return this.#script<Written<"refused">>("append", keys, all).then(position);
   }
 
   async renew(thread: string, lease: string, ms: number): Promise<boolean> {
-    return (await this.#redis.script("renew", [this.#keys.thread(thread)], [lease, ms])) === 1;
+    return (await this.#script("renew", [this.#keys.thread(thread)], [lease, ms])) === 1;
   }
 
   async range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
     const keys = [this.#keys.thread(thread), this.#keys.log(thread, log)];
-    const [head, text] = await this.#redis.script<[number, string]>("range", keys, [log, seq, limit]);
+    const [head, text] = await this.#script<[number, string]>("range", keys, [log, seq, limit]);
     const lines = text.split("\n");
     const entries: Entry[] = [];
     for (let line = 1; line < lines.length; line += 2) {
@@ -128,42 +136,52 @@ export class RedisStore implements Store {
   }
 
   getView(thread: string): Promise<string | null> {
-    return this.#redis.send((redis) => redis.hget(this.#keys.documents(thread), VIEW));
+    return this.#redis.send(this.#keys.documents(thread), (redis, key) => redis.hget(key, VIEW));
   }
 
   async putView(thread: string, seq: number, view: string, retention: Retention): Promise<void> {
-    await this.#redis.script("putView", this.#threadKeys(thread), [seq, view, retention.events, retention.ms]);
+    await this.#script("putView", this.#threadKeys(thread), [seq, view, retention.events, retention.ms]);
   }
 
   async documents(thread: string, names: readonly string[]): Promise<(string | null)[]> {
     if (names.length === 0) return [];
-    const args = [this.#keys.documents(thread), ...names];
-    return this.#redis.send((redis) => redis.call("hmget", args) as Promise<(string | null)[]>);
+    return this.#redis.send(
+      this.#keys.documents(thread),
+      (redis, key) => redis.call("hmget", [key, ...names]) as Promise<(string | null)[]>,
+    );
   }
 
   async documentNames(thread: string, prefix: string): Promise<string[]> {
-    const names = await this.#redis.send((redis) => redis.hkeys(this.#keys.documents(thread)));
+    const names = await this.#redis.send(this.#keys.documents(thread), (redis, key) => redis.hkeys(key));
     return names.filter((name) => name !== VIEW && name.startsWith(prefix));
   }
 
   notes(thread: string): Promise<string[]> {
-    return this.#redis.send((redis) => redis.lrange(this.#keys.notes(thread), 0, -1));
+    return this.#redis.send(this.#keys.notes(thread), (redis, key) => redis.lrange(key, 0, -1));
   }
 
   takeDue(index: DueIndex, limit: number, holdMs: number): Promise<string[]> {
-    return this.#redis.script("takeDue", [this.#keys.due(index)], [limit, holdMs]);
+    return this.#script("takeDue", [this.#keys.due(index)], [limit, holdMs]);
   }
 
   async moveHint({ index, name }: Hint, at: number): Promise<void> {
-    await this.#redis.send((redis) => redis.zadd(this.#keys.due(index), "XX", at, name));
+    await this.#script("moveHint", [this.#keys.due(index)], [at, name]);
   }
 
   async dropHint({ index, name }: Hint): Promise<void> {
-    await this.#redis.send((redis) => redis.zrem(this.#keys.due(index), name));
+    await this.#redis.send(this.#keys.due(index), (redis, key) => redis.zrem(key, name));
+  }
+
+  countDue(index: DueIndex): Promise<number> {
+    return this.#script("countDue", [this.#keys.due(index)], []);
+  }
+
+  list(directory: string, thread: string, at: number): Promise<number> {
+    return this.#script("list", [this.#keys.directory(directory)], [at, thread]);
   }
 
   async listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]> {
-    const flat = await this.#redis.script<string[]>(
+    const flat = await this.#script<string[]>(
       "listings",
       [this.#keys.directory(directory)],
       [after?.at ?? "+inf", limit],
@@ -177,11 +195,11 @@ export class RedisStore implements Store {
   }
 
   async unlist(directory: string, thread: string, before: number): Promise<void> {
-    await this.#redis.script("unlist", [this.#keys.directory(directory)], [thread, before]);
+    await this.#script("unlist", [this.#keys.directory(directory)], [thread, before]);
   }
 
   async signal(message: string): Promise<void> {
-    await this.#redis.send((redis) => redis.publish(this.#keys.signals, message));
+    await this.#redis.send(this.#keys.signals, (redis, key) => redis.spublish(key, message));
   }
 
   onSignal(listener: (message: string) => void): void {
@@ -189,12 +207,20 @@ export class RedisStore implements Store {
   }
 
   async ping(): Promise<void> {
-    await this.#redis.send((redis) => redis.ping());
+    await this.#redis.send(this.#keys.format, (redis) => redis.ping());
   }
 
   async close(): Promise<void> {
     this.#subscriber.close();
     this.#redis.close();
+    this.#topology.close();
+  }
+
+  #script<Reply>(name: ScriptName, keys: string[], args: Argument[]): Promise<Reply> {
+    return this.#redis.send(
+      keys[0]!,
+      (redis) => (redis as unknown as Scripted)[`threadwire_${name}`](keys.length, keys, args) as Promise<Reply>,
+    );
   }
 
   #threadKeys(thread: string): string[] {

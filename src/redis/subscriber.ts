@@ -1,47 +1,55 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Redis } from "ioredis";
-import { unavailable } from "./connection.ts";
+import { Connection } from "./connection.ts";
+import type { Link, RedisLog } from "./link.ts";
+import type { Topology } from "./topology.ts";
+import type { Login } from "./url.ts";
 
-const PING_MS = 2000;
+const REPAIR_MS = 100;
 
 type Listener = (message: string) => void;
 
 interface Channel {
+  name: string;
   listeners: Set<Listener>;
-  subscribed: Promise<unknown>;
+  subscribed?: Promise<unknown>;
+  /** Where it was last subscribed to. */
+  client?: Redis;
 }
 
-/** The connection that listens to channels, shared by all of a pod's watches. */
+/** The connections that listen to channels, shared by all of a pod's watches. */
 export class Subscriber {
-  readonly #client: Redis;
+  readonly #topology: Topology;
+  readonly #connection: Connection;
   readonly #channels = new Map<string, Channel>();
+  /** Channels whose subscription ended with its connection. */
+  readonly #lost = new Set<Channel>();
   readonly #gapListeners: (() => void)[] = [];
-  readonly #pinger: NodeJS.Timeout;
+  #repairing = false;
 
-  constructor(client: Redis) {
-    this.#client = client;
-    client.on("message", (name: string, message: string) => {
-      for (const listener of this.#channels.get(name)?.listeners ?? []) listener(message);
-    });
-    client.on("ready", () => void this.#resubscribe());
-    // A connection that only listens never finds out that it went silent. An unanswered ping makes it reconnect.
-    this.#pinger = setInterval(() => {
-      if (client.status === "ready") client.ping().catch(() => {});
-    }, PING_MS);
+  constructor(topology: Topology, login: Login, log: RedisLog) {
+    this.#topology = topology;
+    this.#connection = new Connection(topology, login, log, (link) => this.#hear(link));
+  }
+
+  open(): Promise<void> {
+    return this.#connection.open();
   }
 
   async listen(name: string, listener: Listener): Promise<() => void> {
-    const channel = this.#channels.get(name) ?? { listeners: new Set(), subscribed: this.#client.subscribe(name) };
+    const channel = this.#channels.get(name) ?? { name, listeners: new Set() };
     this.#channels.set(name, channel);
     channel.listeners.add(listener);
     const stop = () => {
       if (!channel.listeners.delete(listener) || channel.listeners.size > 0) return;
       this.#channels.delete(name);
-      // If this fails the connection is gone, and its subscriptions with it.
-      this.#client.unsubscribe(name).catch(() => {});
+      this.#lost.delete(channel);
+      // If this fails the connection or the slot is gone, and the subscription with it.
+      channel.client?.sunsubscribe(name).catch(() => {});
     };
-    await channel.subscribed.catch((error: Error) => {
+    await (channel.subscribed ??= this.#subscribe(channel)).catch((error: unknown) => {
       stop();
-      unavailable(error);
+      throw error;
     });
     return stop;
   }
@@ -50,18 +58,66 @@ export class Subscriber {
     this.#gapListeners.push(listener);
   }
 
-  async #resubscribe(): Promise<void> {
-    try {
-      await Promise.all([...this.#channels.keys()].map((name) => this.#client.subscribe(name)));
-    } catch {
-      if (this.#client.status === "ready") this.#client.disconnect(true);
-      return;
+  close(): void {
+    this.#channels.clear();
+    this.#lost.clear();
+    this.#connection.close();
+  }
+
+  #hear(link: Link): void {
+    const { client } = link;
+    client.on("smessage", (name: string, message: string) => {
+      for (const listener of this.#channels.get(name)?.listeners ?? []) listener(message);
+    });
+    // The node has ended the subscriptions of a slot that left it, and ioredis does not say which those were.
+    client.on("moved", () => link.reconnect());
+    client.on("close", () => {
+      for (const channel of this.#channels.values()) if (channel.client === client) this.#lost.add(channel);
+      if (!this.#repairing) void this.#repair();
+    });
+  }
+
+  #subscribe(channel: Channel): Promise<unknown> {
+    return this.#connection.send(channel.name, async (client) => {
+      if (!this.#wants(channel)) return;
+      channel.client = client;
+      await client.ssubscribe(channel.name);
+    });
+  }
+
+  async #repair(): Promise<void> {
+    this.#repairing = true;
+    while (this.#lost.size > 0) {
+      const byMaster = new Map<string, Channel[]>();
+      for (const channel of this.#lost) {
+        const master = this.#topology.locate(channel.name);
+        if (!byMaster.get(master)?.push(channel)) byMaster.set(master, [channel]);
+      }
+      await Promise.all([...byMaster.values()].map((channels) => this.#restoreAll(channels)));
+      await sleep(REPAIR_MS, undefined, { ref: false });
     }
+    this.#repairing = false;
+  }
+
+  /** One channel goes ahead, so that a master that is down costs one attempt and not thousands. */
+  async #restoreAll([first, ...rest]: Channel[]): Promise<void> {
+    if (!(await this.#restore(first!))) return;
+    await Promise.all(rest.map((channel) => this.#restore(channel)));
     for (const listener of this.#gapListeners) listener();
   }
 
-  close(): void {
-    clearInterval(this.#pinger);
-    this.#client.disconnect();
+  async #restore(channel: Channel): Promise<boolean> {
+    this.#lost.delete(channel);
+    try {
+      await this.#subscribe(channel);
+      return true;
+    } catch {
+      if (this.#wants(channel)) this.#lost.add(channel);
+      return false;
+    }
+  }
+
+  #wants(channel: Channel): boolean {
+    return this.#channels.get(channel.name) === channel;
   }
 }

@@ -245,6 +245,23 @@ export function storeContract(open) {
     expect(await store.listings("you", undefined, 10)).toEqual([]);
   });
 
+  test("listing a thread gives the directory's size", async () => {
+    expect([await store.list("me", "a", 5), await store.list("me", "b", 6), await store.list("me", "a", 4)]).toEqual([
+      1, 2, 2,
+    ]);
+    expect(await store.listings("me", undefined, 10)).toEqual([
+      { thread: "b", at: 6 },
+      { thread: "a", at: 5 },
+    ]);
+  });
+
+  test("only hints that are due are counted", async () => {
+    const { now } = await store.read("t");
+    await commit({ hints: [1, now, now + 600_000].map((at) => ({ index: "runs", name: `h${at}`, at })) });
+
+    expect([await store.countDue("runs"), await store.countDue("chores")]).toEqual([2, 0]);
+  });
+
   test("a signal reaches the store's listeners", async () => {
     const heard = [];
     store.onSignal((signal) => heard.push(signal));

@@ -1,0 +1,45 @@
+import { StoreUnavailable } from "../store/store.ts";
+
+const CAUSES: [pattern: RegExp, cause: string][] = [
+  [/^WRONGPASS/, "the user name or password is wrong"],
+  [/^NOAUTH/, "it needs a password"],
+  [/ECONNREFUSED/, "the connection was refused"],
+  [/ENOTFOUND|EAI_AGAIN/, "the host name was not found"],
+  [/ETIMEDOUT|Socket timeout/, "it did not answer in time"],
+  [/ECONNRESET|EPIPE|Connection is closed|max retries/, "it closed the connection"],
+  [/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/, "it does not speak TLS"],
+  [/CERTIFICATE_REQUIRED/, "it asks for a client certificate; add cert=<file> and key=<file> to the URL"],
+  [/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/, "its certificate is not trusted; add ca=<file> to the URL"],
+  [/ALTNAME_INVALID/, "its certificate is for another name; add servername=<name> to the URL"],
+  [/Protocol error|Unknown RESP type/, "it does not speak the Redis protocol"],
+];
+
+/** A clause for whoever runs the pod. Redis quotes the arguments of a command that it does not know, so they are cut. */
+export function causeOf({ message, code = "" }: NodeJS.ErrnoException): string {
+  const text = `${message} ${code}`;
+  const known = CAUSES.find(([pattern]) => pattern.test(text));
+  return known?.[1] ?? (message || code).replace(/\.?(, with args beginning with.*|\n.*)?$/s, "");
+}
+
+/** The one line that stops a pod from starting. */
+export function cannotUse(what: string, error: unknown): Error {
+  const cause = (error instanceof StoreUnavailable ? error.cause : error) as Error;
+  return new Error(`Cannot use ${what}: ${causeOf(cause)}.`);
+}
+
+/** Redis answered, with an error. */
+export function isRefusal(error: Error): boolean {
+  return error.name === "ReplyError";
+}
+
+/** A refusal that ends by itself, or on another server. */
+export function isPassing({ message }: Error): boolean {
+  return /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|NOREPLICAS|BUSY|UNBLOCKED)\b/.test(message);
+}
+
+export function unavailable(cause: Error): StoreUnavailable {
+  if (cause.message.startsWith("OOM"))
+    return new StoreUnavailable("Redis is out of memory. Deleting threads makes room.", { cause });
+  const refused = isRefusal(cause) && !isPassing(cause);
+  return new StoreUnavailable(refused ? "Redis refused the command." : "Redis is out of reach.", { cause });
+}

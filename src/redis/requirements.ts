@@ -1,0 +1,63 @@
+import type { Redis } from "ioredis";
+import type { Keys } from "./keys.ts";
+import type { RedisLog } from "./link.ts";
+import type { Mode } from "./url.ts";
+
+const OLDEST_MAJOR = 7;
+
+const ADVICE: Record<Mode, string> = {
+  standalone: "it is a standalone server; start the URL with redis:// or rediss://",
+  sentinel: "it is a sentinel; start the URL with redis+sentinel:// or rediss+sentinel://",
+  cluster: "it is a cluster node; start the URL with redis+cluster:// or rediss+cluster://",
+};
+
+/** A call of each command that the store makes, in scripts or outside. `KEY` stands for a key or a channel. */
+const CALLS = `evalsha 0 0, ping, time, get KEY, set KEY 0, exists KEY, unlink KEY, pexpire KEY 0, pttl KEY,
+  hget KEY 0, hmget KEY 0, hkeys KEY, hset KEY 0 0, hdel KEY 0, rpush KEY 0, lrange KEY 0 0,
+  xadd KEY 0 0 0, xrange KEY 0 0, xtrim KEY MINID 0, zadd KEY 0 0, zrem KEY 0, zrange KEY 0 0, zcount KEY 0 0,
+  zscore KEY 0, spublish KEY 0, ssubscribe KEY, sunsubscribe KEY`.split(/,\s+/);
+
+/** ARGV key, then calls. Returns the commands that the user may not call so. */
+const DENIED = `#!lua flags=no-writes
+local denied = {}
+for i = 2, #ARGV do
+  local call = {}
+  for word in string.gmatch(ARGV[i], '%S+') do call[#call + 1] = word == 'KEY' and ARGV[1] or word end
+  if not redis.acl_check_cmd(unpack(call)) then denied[#denied + 1] = call[1] end
+end
+return denied`;
+
+/** Rejects, with a clause that names the cause, unless the store can work on this server. */
+export async function checkMaster(client: Redis, mode: Mode, keys: Keys, log: RedisLog): Promise<void> {
+  const info = await refuseOtherMode(client, mode === "cluster" ? mode : "standalone");
+  const { redis_version: version = "", role, maxmemory_policy: policy } = info;
+  if (Number.parseInt(version) < OLDEST_MAJOR)
+    throw new Error(`it is version ${version}, and Threadwire needs ${OLDEST_MAJOR}.0 or later`);
+  if (role === "slave") throw new Error("it is a replica, and Threadwire needs the master");
+
+  const calls = mode === "cluster" ? [...CALLS, "asking"] : CALLS;
+  const denied = (await client.eval(DENIED, 0, keys.thread("any"), ...calls)) as string[];
+  if (denied.includes("hget") && denied.includes("xadd") && denied.includes("zadd"))
+    throw new Error(`its user lacks the keys ~${keys.pattern}, or the commands ${rules(denied)}`);
+  if (denied.includes("spublish") && denied.includes("ssubscribe"))
+    throw new Error(`its user lacks the channels &${keys.pattern}, or the commands ${rules(denied)}`);
+  if (denied.length > 0) throw new Error(`its user lacks ${rules(denied)}`);
+
+  if (policy && policy !== "noeviction") {
+    const address = `${client.options.host}:${client.options.port}`;
+    log.warn({ address, policy }, "Redis may evict threads when it is full; set maxmemory-policy to noeviction");
+  }
+}
+
+/** Resolves with the fields of INFO. */
+export async function refuseOtherMode(client: Redis, expected: Mode): Promise<Record<string, string | undefined>> {
+  const lines = (await client.info()).split("\r\n");
+  const info = Object.fromEntries(lines.map((line) => line.split(":", 2))) as Record<string, string | undefined>;
+  const mode = (info.redis_mode ?? info.server_mode ?? expected) as Mode;
+  if (mode !== expected) throw new Error(ADVICE[mode]);
+  return info;
+}
+
+function rules(commands: string[]): string {
+  return commands.map((command) => `+${command}`).join(" ");
+}

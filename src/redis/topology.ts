@@ -1,0 +1,142 @@
+import { Command, type Redis } from "ioredis";
+import { cannotUse } from "./faults.ts";
+import { Link } from "./link.ts";
+import { refuseOtherMode } from "./requirements.ts";
+import { splitAddress, type Deployment } from "./url.ts";
+
+const SLOTS = 16_384;
+const SURVEY_MS = 1000;
+const DOUBT_MS = 250;
+
+interface Layout {
+  masters: string[];
+  /** In a cluster, the master of each slot. */
+  owners?: string[];
+  /** Who else can be asked. */
+  peers: string[];
+}
+
+/** Which master holds which key. One sentinel or cluster node is asked each second, and the next one on any trouble. */
+export class Topology {
+  readonly #deployment: Deployment;
+  readonly #listeners: (() => void)[] = [];
+  #layout: Layout;
+  #informant: Link | undefined;
+  #turn = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #state: "starting" | "idle" | "surveying" | "closed" = "starting";
+  #doubtedAt = 0;
+
+  static async discover(deployment: Deployment): Promise<Topology> {
+    const topology = new Topology(deployment);
+    if (deployment.mode === "standalone") return topology;
+    await topology.#survey();
+    topology.#state = "idle";
+    topology.#timer = setInterval(() => topology.#refresh(), SURVEY_MS);
+    return topology;
+  }
+
+  private constructor(deployment: Deployment) {
+    this.#deployment = deployment;
+    this.#layout = { masters: deployment.addresses, peers: [] };
+  }
+
+  get masters(): readonly string[] {
+    return this.#layout.masters;
+  }
+
+  locate(key: string): string {
+    const { owners, masters } = this.#layout;
+    return owners?.[new Command("get", [key]).getSlot()!] ?? masters[0]!;
+  }
+
+  /** A cluster node has named the slot's new master. */
+  moved(slot: number, address: string): void {
+    if (this.#layout.owners) this.#layout.owners[slot] = address;
+  }
+
+  /** A master fails, and whoever named it may be cut off from the rest. */
+  doubt(): void {
+    if (this.#state !== "idle" || performance.now() - this.#doubtedAt < DOUBT_MS) return;
+    this.#doubtedAt = performance.now();
+    this.#dismiss();
+    this.#refresh();
+  }
+
+  onSurvey(listener: () => void): void {
+    this.#listeners.push(listener);
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+    this.#state = "closed";
+    this.#dismiss();
+  }
+
+  #refresh(): void {
+    if (this.#state !== "idle") return;
+    this.#state = "surveying";
+    void this.#survey()
+      // The masters that are known may well be fine; if not, their connections say so.
+      .catch(() => {})
+      .finally(() => {
+        if (this.#state === "surveying") this.#state = "idle";
+      });
+  }
+
+  async #survey(): Promise<void> {
+    const { mode, addresses, login, sentinel } = this.#deployment;
+    const candidates = [...new Set([...addresses, ...this.#layout.peers])];
+    let first: Error | undefined;
+    for (let left = candidates.length; left > 0 && this.#state !== "closed"; left--) {
+      const link = (this.#informant ??= new Link(
+        candidates[this.#turn % candidates.length]!,
+        sentinel?.login ?? login,
+      ));
+      try {
+        await link.opened;
+        if (this.#state === "starting") await refuseOtherMode(link.client, mode);
+        this.#layout = await (sentinel ? askSentinel(link.client, sentinel.master) : askCluster(link));
+        return this.#listeners.forEach((listener) => listener());
+      } catch (error) {
+        const locked = sentinel && (error as Error).message.startsWith("NOAUTH");
+        const cause = locked ? new Error("it needs a password; add sentinel_password=<password> to the URL") : error;
+        first ??= cannotUse(`${sentinel ? "Sentinel" : "Redis"} at ${link.address}`, cause);
+        this.#dismiss();
+      }
+    }
+    if (first) throw first;
+  }
+
+  #dismiss(): void {
+    this.#informant?.close();
+    this.#informant = undefined;
+    this.#turn++;
+  }
+}
+
+async function askSentinel(client: Redis, master: string): Promise<Layout> {
+  const found = (await client.call("sentinel", "get-master-addr-by-name", master)) as [string, string] | null;
+  if (!found) throw new Error(`it watches no master named "${master}"`);
+  return { masters: [found.join(":")], peers: [] };
+}
+
+async function askCluster({ client, address }: Link): Promise<Layout> {
+  const ranges = await client.cluster("SLOTS");
+  if (ranges.length === 0) throw new Error("its cluster has no slots assigned");
+  const owners = Array.from<string>({ length: SLOTS });
+  const masters = new Set<string>();
+  const peers = new Set<string>();
+  for (const [from, to, ...nodes] of ranges) {
+    const shard = nodes.map(([host, port]) => announced(`${host ?? ""}:${port}`, address));
+    owners.fill(shard[0]!, from, to + 1);
+    masters.add(shard[0]!);
+    for (const node of shard) peers.add(node);
+  }
+  return { masters: [...masters], owners, peers: [...peers] };
+}
+
+/** A node leaves the host out to mean the one that it was reached at. */
+export function announced(address: string, by: string): string {
+  return splitAddress(address).host === "" ? splitAddress(by).host + address : address;
+}
