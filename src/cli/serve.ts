@@ -4,23 +4,18 @@ import { createLogger } from "../gateway/log.ts";
 import { parseOptions, type GatewayOptions } from "../gateway/options.ts";
 import { loadProject } from "../graphs/project.ts";
 import { optionsFrom } from "./flags.ts";
+import type { Flags } from "./serve-command.ts";
 
-export async function serve(flags: Record<string, string | boolean | undefined>): Promise<void> {
-  const manifest = String(flags.config ?? (process.env.THREADWIRE_CONFIG || "langgraph.json"));
-  const warnings: string[] = [];
+export async function serve(flags: Flags, defaults: object, warnings: string[]): Promise<string> {
+  const manifest = flags.config;
   const project = await loadProject(manifest, (warning) => warnings.push(warning));
   const data = resolve(dirname(manifest), ".threadwire/threads.db");
-  const given = { data, ...project, ...optionsFrom(flags, process.env) } as GatewayOptions;
+  const given = { data, ...defaults, ...project, ...optionsFrom(flags, process.env) } as GatewayOptions;
   const options = parseOptions(given);
   const log = options.logger ?? (await createLogger(options.logLevel));
   for (const warning of warnings) log.warn(warning);
 
   const gateway = await createGateway({ ...given, logger: log });
-  const graphs = options.graphs.map(({ name }) => name);
-  const store = options.redis ? "redis" : options.data;
-  log.info({ url: gateway.url, graphs, store, role: options.role }, "listening");
-  if (options.role !== "worker") process.stderr.write(welcome(gateway, graphs[0]!));
-
   // A promise that one graph forgets to await must not end every other run on the pod.
   process.on("unhandledRejection", (err) => log.error({ err }, "a promise was rejected and nothing handled it"));
   let signalledAt: number | undefined;
@@ -33,6 +28,12 @@ export async function serve(flags: Record<string, string | boolean | undefined>)
     void gateway.close().then(() => process.exit(0));
   };
   process.on("SIGTERM", stop).on("SIGINT", stop);
+
+  const graphs = options.graphs.map(({ name }) => name);
+  const store = options.redis ? "redis" : options.data;
+  log.info({ url: gateway.url, graphs, store, role: options.role }, "listening");
+  if (options.role !== "worker") process.stderr.write(welcome(gateway, graphs[0]!));
+  return gateway.url!;
 }
 
 function welcome({ url }: Gateway, graph: string): string {
