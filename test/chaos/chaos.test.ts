@@ -1,0 +1,23 @@
+import { expect, test } from "vitest";
+import { which } from "../support/programs.ts";
+import { hasRedis } from "../support/redis.ts";
+import { runChaos } from "./chaos.ts";
+import { check, COUNTS } from "./checker.ts";
+import { FAULT_KINDS } from "./faults.ts";
+
+const short = { seed: 1, threads: 30, faults: 8, kinds: FAULT_KINDS, gapMs: 1000, thinkMs: 1000, leaseMs: 1500 };
+const chaos = test.skipIf(!hasRedis || !which("nginx"));
+
+chaos("a short chaos run loses and repeats nothing", { timeout: 240_000 }, async ({ signal }) => {
+  const { records } = await runChaos(short, signal);
+
+  expect(check(records)).toEqual(Object.fromEntries(COUNTS.map((name) => [name, []])));
+  const events = records.flatMap((record) => record.log ?? []);
+  expect(events.some(({ type, payload }) => type === "run.recovered" && payload.reason === "crash")).toBe(true);
+});
+
+chaos("without the fence, it finds what frozen pods write when they wake", { timeout: 240_000 }, async ({ signal }) => {
+  const { records } = await runChaos({ ...short, faults: 4, kinds: ["freeze"], breakFence: true }, signal);
+
+  expect(check(records)["stray events"]).not.toEqual([]);
+});

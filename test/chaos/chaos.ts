@@ -1,0 +1,60 @@
+import { once } from "node:events";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ROOT, scratchFolder } from "../support/programs.ts";
+import { audit } from "./audit.ts";
+import { Cluster } from "./cluster.ts";
+import { injectFaults } from "./faults.ts";
+import { buildWithoutFence } from "./fence.ts";
+import { Link } from "./link.ts";
+import { randomOf } from "./random.ts";
+import { User } from "./user.ts";
+
+const THREADS_PER_SOCKET = 5;
+const REST_MS = 90_000;
+
+/** One run. It ends all that it started, however it ends, and at once when the signal aborts. */
+export async function runChaos(settings, signal) {
+  const folder = scratchFolder();
+  const dist = settings.breakFence ? buildWithoutFence(folder.path) : join(ROOT, "dist");
+  const cluster = new Cluster({ dist, leaseMs: settings.leaseMs });
+  const links = [];
+  try {
+    const aborted = once(signal, "abort").then(() => signal.throwIfAborted());
+    return await Promise.race([aborted, drive(cluster, links, settings)]);
+  } finally {
+    for (const link of links) link.close();
+    await cluster.stop();
+    folder.remove();
+  }
+}
+
+async function drive(cluster, links, settings) {
+  const { seed, threads, thinkMs } = settings;
+  await cluster.start();
+  while (links.length < Math.max(3, threads / THREADS_PER_SOCKET)) links.push(new Link(cluster.url));
+
+  const users = [];
+  let faulting = true;
+  /** A user who deletes their thread starts another. */
+  const live = async (seat) => {
+    const random = randomOf(seed, seat);
+    const own = [links[seat % links.length], links[(seat + 1) % links.length]];
+    for (let thread = 1, user; ;) {
+      if (!user || user.deleted) {
+        users.push((user = new User(`t${seat}.${thread++}`, own, random)));
+        await user.begin();
+      }
+      await sleep(thinkMs * random.between(0, 2));
+      if (!faulting) return;
+      await user.move();
+    }
+  };
+  const [faults] = await Promise.all([
+    injectFaults(cluster, randomOf(seed, "faults"), settings).finally(() => (faulting = false)),
+    ...Array.from({ length: threads }, (_, seat) => live(seat)),
+  ]);
+  await audit(cluster.url, users, REST_MS);
+  const logs = cluster.programs.map(({ printed }) => printed.stdout + printed.stderr);
+  return { faults, records: users.map((user) => user.record), logs };
+}

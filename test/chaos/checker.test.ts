@@ -1,0 +1,91 @@
+import { expect, test } from "vitest";
+import { reduce } from "../../src/protocol/index.ts";
+import { check, COUNTS } from "./checker.ts";
+
+const ANSWER = "question 1 was chat #1 and that is all there is";
+
+/** One clean turn, seen by two tabs. `edit` changes the events before they are numbered. */
+function recordOf(edit = (events) => events) {
+  const question = { id: "r.0", run_id: "r", kind: "user", text: "chat #1" };
+  const log = edit([
+    ["thread.created", { graph: "agent", title: null, metadata: {} }],
+    ["run.queued", { input: {}, position: 0, key: "k" }],
+    ["run.started", { messages: [question] }],
+    ["text.start", { message_id: "r.1", channel: "answer", node: "answer" }],
+    ["text.delta", { message_id: "r.1", text: ANSWER }],
+    ["text.end", { message_id: "r.1", status: "complete" }],
+    ["run.completed", {}],
+  ]).map(([type, payload, run_id = runOf(type)], index) => {
+    return { type, payload, run_id, thread_id: "t", seq: index + 1, occurred_at: "2026-01-01T00:00:00.000Z" };
+  });
+  const view = log.reduce(reduce, null);
+  const commands = [accepted({ type: "create" }), accepted({ type: "enqueue", key: "k" }, { run_id: "r" })];
+  return { thread_id: "t", commands, tabs: [[...log], [...log]], log, view, history: view.messages, listed: 1 };
+}
+
+const runOf = (type) => (type.startsWith("thread.") ? null : "r");
+const accepted = (command, result = {}) => ({ command, reply: { ok: true, result }, seen: 0 });
+const snapshot = (reason, view) => ({ type: "snapshot", reason, view });
+
+/** The clean record, spoilt. */
+function spoilt(spoil) {
+  const record = recordOf();
+  spoil(record);
+  return record;
+}
+
+const sent = (command, result) => spoilt(({ commands }) => commands.push(accepted(command, result)));
+const logged = (...more) => recordOf((events) => [...events, ...more]);
+
+const cases = {
+  "lost events": {
+    "a gap": spoilt(({ tabs }) => tabs[0].splice(3, 1)),
+    "a tab that stops early": spoilt(({ tabs }) => tabs[1].pop()),
+    "an event that only a tab has": spoilt(({ tabs }) => (tabs[0][4] = { ...tabs[0][4], payload: {} })),
+    "a snapshot in place of events": spoilt(({ tabs, view }) => (tabs[0] = [snapshot("diverged", view)])),
+  },
+  "repeated events": {
+    "an event twice": spoilt(({ tabs }) => tabs[0].splice(3, 0, tabs[0][3])),
+  },
+  "commands lost": {
+    "an enqueue": sent({ type: "enqueue", key: "other" }, { run_id: "s" }),
+    "an update": sent({ type: "update", title: "x" }),
+    "an edit": sent({ type: "edit", text: "x" }),
+    "a stop": sent({ type: "cancel", run_id: "r" }, { status: "stopping" }),
+    "a dequeue": sent({ type: "dequeue", run_id: "r" }),
+    "a clear": sent({ type: "clear" }, { removed: ["r"] }),
+    "an answer": sent({ type: "resume", answers: { a: "x" } }),
+    "a switch": sent({ type: "switch", message_id: "s.0" }),
+    "a delete": sent({ type: "delete" }),
+    "a thread that is not listed": spoilt((record) => (record.listed = 0)),
+  },
+  "commands doubled": {
+    "two runs for one key": logged(["run.queued", { position: 0, key: "k" }, "s"], ["run.cancelled", {}, "s"]),
+  },
+  "runs with no ending": { "a run left open": recordOf((events) => events.slice(0, -1)) },
+  "runs with two endings": { "a second ending": logged(["run.cancelled", { reason: "stop" }]) },
+  "views that differ": {
+    "the last view": spoilt((record) => (record.view = { ...record.view, title: "other" })),
+    "a snapshot": spoilt(({ tabs, view }) => (tabs[0] = [snapshot("initial", { ...view, messages: [] })])),
+    "the history": spoilt((record) => (record.history = record.history.slice(1))),
+  },
+  "stray events": {
+    "an event after the ending": logged(["run.recovered", { reason: "handover" }]),
+    "more of a discarded text": recordOf((events) => events.toSpliced(5, 0, ["text.delta", { message_id: "r.9" }])),
+  },
+  "wrong outcomes": {
+    "an answer given twice": recordOf((events) => events.toSpliced(4, 0, events[4])),
+    "a run that fails with no crash": recordOf((events) => events.with(-1, ["run.failed", { code: "crashed" }])),
+    "an internal error": spoilt(({ commands }) => (commands[1].reply = { ok: false, error: { code: "internal" } })),
+  },
+};
+
+const raisedBy = (record) => COUNTS.filter((name) => check([record])[name].length > 0);
+
+test("a clean record raises no count", () => {
+  expect(raisedBy(recordOf())).toEqual([]);
+});
+
+test.each(COUNTS)("%s are counted, and under no other name", (name) => {
+  for (const [fault, record] of Object.entries(cases[name])) expect([fault, raisedBy(record)]).toEqual([fault, [name]]);
+});

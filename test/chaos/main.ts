@@ -1,0 +1,63 @@
+import { randomInt } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { which } from "../support/programs.ts";
+import { runChaos } from "./chaos.ts";
+import { check } from "./checker.ts";
+import { FAULT_KINDS } from "./faults.ts";
+
+function whole(text) {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
+  return Number(text);
+}
+
+const program = new Command("npm run chaos --")
+  .description(
+    "Drives three pods through nginx while they and their Redis connections fail, and checks what clients saw.",
+  )
+  .option("--seed <number>", "decides the faults and what each user does", whole, randomInt(1, 1e6))
+  .option("--threads <count>", "threads in use at any time", whole, 200)
+  .option("--faults <count>", "faults to inject", whole, 100)
+  .addOption(new Option("--kinds <kind...>", "kinds of fault").choices(FAULT_KINDS).default(FAULT_KINDS))
+  .option("--gap-ms <ms>", "mean time between faults", whole, 1500)
+  .option("--think-ms <ms>", "mean time between one user's moves", whole, 6000)
+  .option("--lease-ms <ms>", "the pods' lease time", whole, 2000)
+  .option("--break-fence", "run a copy of the build that ignores leases, to see the checker fail")
+  .option("--save <file>", "write all that clients saw, and the pods' logs, as JSON")
+  .parse();
+const settings = program.opts();
+for (const name of ["redis-server", "nginx"]) if (!which(name)) program.error(`There is no ${name} on PATH.`);
+
+const stop = new AbortController();
+for (const name of ["SIGINT", "SIGTERM"]) process.on(name, () => stop.abort(new Error(`Stopped by ${name}.`)));
+const limit = 180_000 + settings.faults * (10_000 + 2 * settings.gapMs + 3 * settings.leaseMs);
+setTimeout(() => stop.abort(new Error(`The run was not over after ${limit / 1000} s.`)), Math.min(limit, 2 ** 31 - 1));
+
+console.log(`Seed ${settings.seed}: ${settings.threads} threads, ${settings.faults} faults.`);
+const result = await runChaos(settings, stop.signal);
+if (settings.save) writeFileSync(settings.save, JSON.stringify(result));
+
+const { faults, records } = result;
+const events = records.flatMap((record) => record.log ?? []);
+const accepted = records.flatMap((record) => record.commands).filter(({ reply }) => reply.ok);
+const runs = events.filter(({ type }) => /^run\.(completed|failed|cancelled|recovered)$/.test(type));
+console.log(`Faults: ${tally(faults)}.`);
+console.log(`Commands accepted: ${tally(accepted.map(({ command }) => command.type))}.`);
+console.log(
+  `Runs: ${tally(runs.map(({ type, payload }) => [type.slice(4), payload.reason ?? payload.code].filter(Boolean).join("/")))}.`,
+);
+console.log(`${records.length} threads and ${events.length} events in ${Math.round(performance.now() / 1000)} s.\n`);
+
+const findings = check(records);
+for (const [name, found] of Object.entries(findings)) {
+  console.log(`${String(found.length).padStart(6)}  ${name}`);
+  for (const finding of found.slice(0, 5)) console.log(" ".repeat(9), finding);
+}
+process.exit(Object.values(findings).flat().length > 0 ? 1 : 0);
+
+function tally(names) {
+  return [...new Set(names)]
+    .sort((a, b) => a.localeCompare(b))
+    .map((name) => [names.filter((each) => each === name).length, name].join(" "))
+    .join(", ");
+}
