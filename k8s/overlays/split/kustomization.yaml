@@ -1,0 +1,10 @@
+# The base's pods only hold connections, and a second set only runs graphs. Each has its own autoscaler.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../../base, worker]
+patches:
+  - target: { kind: Deployment, name: threadwire, labelSelector: app.kubernetes.io/component!=worker }
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: { name: THREADWIRE_ROLE, value: gateway }

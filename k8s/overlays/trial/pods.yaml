@@ -1,0 +1,19 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: threadwire
+spec:
+  template:
+    spec:
+      containers:
+        - name: threadwire
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: { name: threadwire, key: REDIS_PASSWORD }
+            - name: REDIS_URL
+              value: redis://:$(REDIS_PASSWORD)@threadwire-redis:6379
+              valueFrom: null
+          # Small enough for a cluster on a laptop.
+          resources:
+            requests: { cpu: 250m, memory: 384Mi }
