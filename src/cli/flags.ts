@@ -72,6 +72,11 @@ const FLAGS: Flag[] = [
   { flag: "--log-level <level>", help: "silent, error, warn, info or debug (default: info)", parse: text },
 ];
 
+/** Kubernetes gives every pod a THREADWIRE_PORT like "tcp://10.0.0.1:80" once there is a service of that name. */
+function isSet(value: string | undefined): boolean {
+  return value !== undefined && value !== "" && !value.startsWith("tcp://");
+}
+
 function variableOf(option: Option): string {
   return `THREADWIRE_${option.name().replaceAll("-", "_").toUpperCase()}`;
 }
@@ -93,7 +98,7 @@ export function withFlags(
     const option = new Option(flag);
     const value = given[option.attributeName()];
     const passed = parse ? value : value === !option.negate ? "true" : undefined;
-    const variable = [variableOf(option), fallback].find((each) => each && env[each]);
+    const variable = [variableOf(option), fallback].find((each) => each && isSet(env[each]));
     const [source, raw] = typeof passed === "string" ? [option.long, passed] : [variable, variable && env[variable]];
     if (raw === undefined) return [];
     try {

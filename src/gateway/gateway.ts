@@ -4,6 +4,7 @@ import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
 import { Graph } from "../graphs/graph.ts";
+import { checkVersions } from "../graphs/versions.ts";
 import { createMetrics } from "../sessions/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
@@ -27,6 +28,7 @@ export interface Gateway {
 
 /** Starts a gateway. It rejects, leaving nothing open, with a message that names what is wrong. */
 export async function createGateway(given: GatewayOptions): Promise<Gateway> {
+  checkVersions();
   const options = parseOptions(given);
   const { host, role, limits } = options;
   if (!options.server && !isLoopback(host) && !options.secured && !options.noAuth) {
@@ -63,7 +65,11 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   const withConsole = role !== "worker" && (options.console ?? (!options.server && isLoopback(host)));
   const health = {
     ready: () => (closing ? Promise.reject(new Error("The pod is draining.")) : store.ping()),
-    metrics: () => metrics.scrape(),
+    async metrics() {
+      // A scrape must not fail with the store, as that is when it is needed most.
+      metrics.waiting.set(await store.countDue("runs").catch(() => NaN));
+      return metrics.scrape();
+    },
   };
   const routes = new Routes(services, health, withConsole);
   const listener = getRequestListener(routes.app.fetch, { overrideGlobalObjects: false });

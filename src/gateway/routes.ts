@@ -96,6 +96,7 @@ export class Routes {
       const stream = new EventStream(c.var.channel, c.env.outgoing);
       const subscription = await c.var.channel.subscribe(command, stream.outlet, () => stream.end());
       stream.begin(this.#streams);
+      stream.write(`: open ${subscription.head}\n\n`);
       subscription.start();
       return RESPONSE_ALREADY_SENT;
     });

@@ -92,6 +92,7 @@ function importReference(folder: string, reference: string): Promise<unknown> {
 
 async function importExport(file: string, name: string): Promise<unknown> {
   if (!existsSync(file)) throw new Error(`The file ${file} does not exist.`);
+  if (file.endsWith(".py")) throw new Error(`The file ${file} is Python, and Threadwire runs LangGraph.js only.`);
   try {
     const module = (await import(pathToFileURL(file).href)) as Fields;
     // In a project that is not "type": "module", TypeScript files compile to CommonJS.

@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { alternativesSchema, channelSchema, fieldsSchema, messageSchema, runViewSchema } from "./view.ts";
+import { alternativesSchema, channelSchema, fieldsSchema, messageSchema, ofReply, runViewSchema } from "./view.ts";
 
 const nothing = z.object({});
 const fault = z.object({ code: z.string(), message: z.string() });
@@ -37,10 +37,10 @@ export const payloadSchemas = {
   "node.started": z.object(node),
   "node.completed": z.object({ ...node, changed_fields: z.array(z.string()) }),
   "node.failed": z.object(node),
-  "text.start": z.object({ message_id: z.string(), channel: channelSchema, node: z.string(), ...opens }),
+  "text.start": z.object({ message_id: z.string(), channel: channelSchema, node: z.string(), ...ofReply, ...opens }),
   "text.delta": z.object({ message_id: z.string(), text: z.string() }),
   "text.end": z.object({ message_id: z.string(), status: z.enum(["complete", "partial"]) }),
-  "tool.call": z.object({ ...call, name: z.string(), args_text: z.optional(z.string()), ...opens }),
+  "tool.call": z.object({ ...call, name: z.string(), args_text: z.optional(z.string()), ...ofReply, ...opens }),
   "tool.start": z.object({ ...call, name: z.string(), args: z.optional(z.unknown()) }),
   "tool.result": z.object({ ...call, status: z.enum(["ok", "error", "cancelled"]), summary: z.optional(z.unknown()) }),
   "approval.required": z.object({

@@ -18,6 +18,7 @@ function emptyView(thread_id: string): ThreadView {
     title: null,
     metadata: {},
     archived: false,
+    created_at: "",
     seq: 0,
     occurred_at: null,
     status: "idle",
@@ -38,8 +39,10 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
   switch (event.type) {
     case "text.delta":
       return change(view, event.payload.message_id, "text", (text) => ({ text: text.text + event.payload.text }));
-    case "thread.created":
-      return { graph: event.payload.graph, title: event.payload.title, metadata: event.payload.metadata };
+    case "thread.created": {
+      const { graph, title, metadata } = event.payload;
+      return { graph, title, metadata, created_at: event.occurred_at };
+    }
     case "thread.updated": {
       const {
         graph = view.graph,
@@ -84,17 +87,38 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "node.failed":
       return moveNode(view, event.payload, "failed");
     case "text.start": {
-      const { message_id: id, channel, node, alternatives } = event.payload;
-      return add(view, { id, run_id, alternatives, kind: "text", channel, node, text: "", status: "streaming" });
+      const { message_id: id, channel, node, alternatives, reply_id } = event.payload;
+      return add(view, {
+        id,
+        run_id,
+        alternatives,
+        reply_id,
+        kind: "text",
+        channel,
+        node,
+        text: "",
+        status: "streaming",
+      });
     }
     case "text.end":
       return change(view, event.payload.message_id, "text", () => ({ status: event.payload.status }));
     case "tool.call": {
-      const { message_id: id, tool_call_id, name, args_text, alternatives } = event.payload;
+      const { message_id: id, tool_call_id, name, args_text, alternatives, reply_id } = event.payload;
       return (
         change(view, id, "tool", (tool) => ({
           args_text: args_text ? (tool.args_text ?? "") + args_text : tool.args_text,
-        })) ?? add(view, { id, run_id, alternatives, kind: "tool", tool_call_id, name, status: "pending", args_text })
+        })) ??
+        add(view, {
+          id,
+          run_id,
+          alternatives,
+          reply_id,
+          kind: "tool",
+          tool_call_id,
+          name,
+          status: "pending",
+          args_text,
+        })
       );
     }
     case "tool.start":

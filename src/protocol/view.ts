@@ -11,6 +11,9 @@ export type TextChannel = z.infer<typeof channelSchema>;
 
 const identity = { id: z.string(), run_id: z.string(), alternatives: z.optional(alternativesSchema) };
 
+/** The first message that the same model call opened, on each of its later ones. */
+export const ofReply = { reply_id: z.optional(z.string()) };
+
 export const messageSchema = z.discriminatedUnion("kind", [
   z.object({
     ...identity,
@@ -21,6 +24,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
   }),
   z.object({
     ...identity,
+    ...ofReply,
     kind: z.literal("text"),
     channel: channelSchema,
     node: z.string(),
@@ -29,6 +33,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
   }),
   z.object({
     ...identity,
+    ...ofReply,
     kind: z.literal("tool"),
     tool_call_id: z.string(),
     name: z.string(),
@@ -75,6 +80,7 @@ export const threadViewSchema = z.object({
   title: z.nullable(z.string()),
   metadata: fieldsSchema,
   archived: z.boolean(),
+  created_at: z.string(),
   seq: z.number(),
   occurred_at: z.nullable(z.string()),
   status: threadStatusSchema,

@@ -2,6 +2,7 @@ import { nanoid } from "nanoid";
 import type { Command, Params, Result } from "../protocol/commands.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import { Access, type Asked, type Hooks, type Principal } from "./access.ts";
+import { admitRun, isBusy } from "./active-runs.ts";
 import { resume } from "./approvals.ts";
 import { Chores } from "./chores.ts";
 import { list } from "./directory.ts";
@@ -83,8 +84,10 @@ export class Sessions {
       once(draft, principal, command, async () => {
         const metadata = await permitted(draft);
         const events = draft.events.length;
+        const wasBusy = isBusy(draft.live);
         const queued = new Set(draft.live?.queue);
         const result = await (rules[command.type] as Rule<ChangeType>)(draft, { ...command, metadata }, principal);
+        if (principal.user && !wasBusy && isBusy(draft.live)) await admitRun(draft, principal.id);
         for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) entry.trace = currentTrace();
         if (draft.live && draft.events.length > events) draft.touch();
         return result;

@@ -116,9 +116,12 @@ export interface Store {
 
   /** The names of the hints that have been due longest. They come due again after `holdMs`. */
   takeDue(index: DueIndex, limit: number, holdMs: number): Promise<string[]>;
+  countDue(index: DueIndex): Promise<number>;
   moveHint(hint: Hint, at: number): Promise<void>;
   dropHint(hint: Hint): Promise<void>;
 
+  /** Like a commit's `listed`. Resolves with how many threads the directory then has. */
+  list(directory: string, thread: string, at: number): Promise<number>;
   /** Latest first, ties by descending thread id. */
   listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]>;
   /** Removes the thread unless it was listed at `before` or later. */
