@@ -1,6 +1,36 @@
 import { Hono } from "hono";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
+import { assistantRoutes } from "./assistants.ts";
+import { commandRoutes, threadSocket } from "./commands.ts";
+import { NotOffered } from "./request.ts";
+import { runRoutes } from "./runs.ts";
+import { threadRoutes } from "./threads.ts";
 
-export function langgraphDialect(_host: DialectHost): Dialect {
-  return { prefix: "/langgraph", routes: new Hono<DialectEnv>() };
+/** The API of LangGraph's own server, as far as its SDK and its two React hooks need it. */
+export function langgraphDialect(host: DialectHost): Dialect {
+  const routes = new Hono<DialectEnv>()
+    .get("/ok", (c) => c.json({ ok: true }))
+    .get("/info", (c) => c.json({ flags: { assistants: true, crons: false } }))
+    .route("/", assistantRoutes(host))
+    .route("/", threadRoutes(host))
+    .route("/", runRoutes(host))
+    .route("/", commandRoutes(host))
+    .all("*", (c) => {
+      throw new NotOffered(`${c.req.method} ${c.req.path.slice(0, 200)}`);
+    })
+    .onError((thrown, c) => {
+      if (thrown instanceof NotOffered) return c.json({ code: "not_offered", detail: thrown.message }, 501);
+      const { error, status } = host.refusal(thrown);
+      return c.json({ code: error.code, detail: error.message, details: error.details }, status as ContentfulStatusCode);
+    });
+
+  return {
+    prefix: "/langgraph",
+    routes,
+    socket(path) {
+      const thread = /^\/threads\/([\w.:-]+)\/stream\/events$/.exec(path.replaceAll(/%3A/gi, ":"))?.[1];
+      return thread === undefined ? undefined : (wire, channel) => threadSocket(host, thread, wire, channel);
+    },
+  };
 }

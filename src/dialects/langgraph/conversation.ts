@@ -1,0 +1,126 @@
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields, Message, MessageOf, ThreadView } from "../../protocol/view.ts";
+
+export type Part = MessageOf<"text" | "tool">;
+
+/** All that one model call said: LangChain's AI message. Its id is that of its first part. */
+export interface Reply {
+  kind: "reply";
+  id: string;
+  run_id: string;
+  parts: Part[];
+}
+
+/** The unit in which these clients see a conversation, and at which they can fork it. */
+export type Entry = MessageOf<"user"> | Reply;
+
+/** A message as LangGraph's server sends it. */
+export type WireMessage = Fields & { type: string; id: string; content: unknown };
+
+const FAILED = "The tool failed.";
+const CANCELLED = "The call was cancelled.";
+
+export function isPart(message: Message): message is Part {
+  return message.kind === "text" || message.kind === "tool";
+}
+
+export function replyIdOf(part: Part): string {
+  return part.reply_id ?? part.id;
+}
+
+export function entriesOf(messages: Message[]): Entry[] {
+  const entries = new Map<string, Entry>();
+  for (const message of messages) {
+    if (message.kind === "user") entries.set(message.id, message);
+    if (!isPart(message)) continue;
+    const id = replyIdOf(message);
+    const known = entries.get(id);
+    if (known?.kind === "reply") known.parts.push(message);
+    else entries.set(id, { kind: "reply", id, run_id: message.run_id, parts: [message] });
+  }
+  return [...entries.values()];
+}
+
+/** A part and its reply. It runs for every token, so it looks back only as far as the reply's start. */
+export function locate({ messages }: ThreadView, messageId: string): { part: Part; reply: Reply } | undefined {
+  const part = messages.findLast((message) => message.id === messageId);
+  if (!part || !isPart(part)) return undefined;
+  const id = replyIdOf(part);
+  const first = messages.findLastIndex((message) => message.id === id);
+  const parts = messages.slice(Math.max(0, first)).filter((each): each is Part => isPart(each) && replyIdOf(each) === id);
+  return { part, reply: { kind: "reply", id, run_id: part.run_id, parts } };
+}
+
+export function callsOf({ parts }: Reply): MessageOf<"tool">[] {
+  return parts.filter((part) => part.kind === "tool");
+}
+
+/** Undefined while the model is still writing them. */
+export function argsOf({ args, args_text }: MessageOf<"tool">): unknown {
+  try {
+    return args ?? JSON.parse(args_text ?? "{}");
+  } catch {
+    return undefined;
+  }
+}
+
+export function blockOf(part: Part, text = part.kind === "text" ? part.text : ""): Fields {
+  if (part.kind === "tool") return { type: "tool_call", id: part.tool_call_id, name: part.name, args: argsOf(part) ?? {} };
+  return part.channel === "answer" ? { type: "text", text } : { type: "reasoning", reasoning: text };
+}
+
+export function hasThinking({ parts }: Reply): boolean {
+  return parts.some((part) => part.kind === "text" && part.channel === "thinking");
+}
+
+export function aiMessage(reply: Reply): WireMessage {
+  const texts = reply.parts.filter((part) => part.kind === "text");
+  const content = hasThinking(reply) ? texts.map((part) => blockOf(part)) : texts.map(({ text }) => text).join("");
+  const tool_calls = callsOf(reply).map((call) => blockOf(call));
+  return { ...plain("ai", reply.id, content), tool_calls, invalid_tool_calls: [] };
+}
+
+/** Undefined until the call has a result. */
+export function toolMessage(call: MessageOf<"tool">): WireMessage | undefined {
+  const { id, name, tool_call_id, status } = call;
+  if (status === "pending" || status === "running") return undefined;
+  const message = plain("tool", `${id}.result`, resultOf(call));
+  return { ...message, name, tool_call_id, status: status === "ok" ? "success" : "error" };
+}
+
+function resultOf({ status, summary }: MessageOf<"tool">): string {
+  if (summary !== undefined) return typeof summary === "string" ? summary : JSON.stringify(summary);
+  return status === "ok" ? "" : status === "error" ? FAILED : CANCELLED;
+}
+
+export function wireMessagesOf(entry: Entry): WireMessage[] {
+  if (entry.kind === "reply") return [aiMessage(entry), ...callsOf(entry).flatMap((call) => toolMessage(call) ?? [])];
+  const [sent] = entry.input ? sentMessages(entry.input) : [{ content: entry.text }];
+  return sent ? [plain("human", entry.client_id ?? entry.id, sent.content)] : [];
+}
+
+/** The user messages of a run's input, in the gateway's form. */
+export function sentMessages(input: Fields | null): Fields[] {
+  return Array.isArray(input?.messages) ? input.messages.filter(isFields) : [];
+}
+
+function plain(type: string, id: string, content: unknown): WireMessage {
+  return { type, id, content, additional_kwargs: {}, response_metadata: {} };
+}
+
+/** The graph's state as these clients know it: the fields that it shows, and the transcript as `messages`. */
+export function valuesOf({ values, messages }: ThreadView): Fields {
+  return withMessages(values, entriesOf(messages));
+}
+
+export function withMessages(values: Fields, entries: Entry[]): Fields {
+  const messages = entries.flatMap(wireMessagesOf);
+  return messages.length > 0 ? { ...values, messages } : values;
+}
+
+export function interruptsOf({ status, messages }: ThreadView): { id: string; value: unknown }[] {
+  if (status !== "paused") return [];
+  return messages.flatMap((message) =>
+    message.kind === "approval" && message.status === "pending" ? { id: message.id, value: message.value } : [],
+  );
+}
