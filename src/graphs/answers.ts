@@ -13,6 +13,8 @@ const reviewRequest = z.object({
   ),
 });
 
+const taggedOptions = z.array(z.looseObject({ properties: z.record(z.string(), fieldsSchema) }));
+
 /** LangGraph stores an answer before it reads it, so one that it cannot use would fail every later attempt. */
 export function checkAnswer(approval: Approval, answer: unknown): void {
   const id = approval.approval_id;
@@ -23,7 +25,7 @@ export function checkAnswer(approval: Approval, answer: unknown): void {
 
 function answerSchema(approval: Approval, answer: unknown): z.core.$ZodType {
   if (approval.static) return z.literal(true, "its only answer is true; to decline, cancel the run");
-  if (approval.response_schema) return schemaFrom(approval.response_schema);
+  if (approval.response_schema) return schemaFrom(narrowed(approval.response_schema, answer));
   const request = reviewRequest.safeParse(approval.value).data;
   if (!request) return z.unknown();
   const given = isFields(answer) && Array.isArray(answer.decisions) ? (answer.decisions as unknown[]) : [];
@@ -43,6 +45,19 @@ function answerSchema(approval: Approval, answer: unknown): z.core.$ZodType {
     }
   });
   return z.object({ decisions: z.tuple(decisions as [z.ZodMiniType]) });
+}
+
+/** Of a union of objects that differ in one constant field, the one that the answer chose, so an error can name a field. */
+function narrowed(schema: Fields, answer: unknown): Fields {
+  const { oneOf, anyOf, ...rest } = schema;
+  const options = taggedOptions.safeParse(oneOf ?? anyOf).data ?? [];
+  const tagsOf = (key: string) => options.map(({ properties }) => properties[key]?.const);
+  const tag = Object.keys(options[0]?.properties ?? {}).find(
+    (key) => !tagsOf(key).includes(undefined) && new Set(tagsOf(key)).size === options.length,
+  );
+  if (tag === undefined) return schema;
+  const chosen = options[tagsOf(tag).indexOf(isFields(answer) ? answer[tag] : undefined)];
+  return { ...rest, ...(chosen ?? { type: "object", properties: { [tag]: { enum: tagsOf(tag) } }, required: [tag] }) };
 }
 
 function schemaFrom(jsonSchema: Fields): z.core.$ZodType {

@@ -3,12 +3,13 @@ import { isFields } from "../protocol/parse.ts";
 import type { Fields, Message } from "../protocol/view.ts";
 import type { Graph } from "./graph.ts";
 import { graphInput } from "./input.ts";
-import { raisedInterrupts, staticInterrupts, type Interrupt } from "./interrupts.ts";
+import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
 import { Journal } from "./journal.ts";
 import { toJson } from "./json.ts";
 import type { DocumentReader, Failure, Job, Log, Outcome, RunPort } from "./port.ts";
 import { Saver } from "./saver.ts";
-import { lending, settle } from "./settle.ts";
+import { scheduled, type Scheduled } from "./schedule.ts";
+import { lending, settle, settleEntrypoint } from "./settle.ts";
 import type { Compiled } from "./shape.ts";
 import { Shown } from "./shown.ts";
 import { Translator } from "./translator.ts";
@@ -83,17 +84,9 @@ export class Attempt {
 
   /** Returns the checkpoint that the next run starts from. */
   async settle(messages: Message[]): Promise<string | undefined> {
+    const run = { job: this.#job, port: this.#port, journal: this.journal, saver: this.#saver, messages };
     const graph = await this.#open();
-    // An entrypoint saves nothing until it returns.
-    if (this.#graph.shape.functional) return this.#job.start[0]?.checkpoint;
-    const { head, values } = await settle({
-      graph,
-      job: this.#job,
-      port: this.#port,
-      journal: this.journal,
-      saver: this.#saver,
-      messages,
-    });
+    const { head, values } = await (this.#graph.shape.functional ? settleEntrypoint : settle)({ ...run, graph });
     this.#showValues(values);
     return head;
   }
@@ -106,20 +99,26 @@ export class Attempt {
   async #execute(signal: AbortSignal): Promise<Outcome> {
     const graph = await this.#open();
     const { input, runId } = this.#job;
-    const fresh = input !== null && !this.journal.heads.has("");
-    const scheduled = fresh ? [] : await this.#scheduled();
-    const gone = scheduled.find(({ ns, node }) => ns === "" && !(node in graph.nodes));
-    if (gone) return nodeGone(gone.node);
-    // Going on without input runs straight through a static interrupt.
-    const unanswered = fresh ? [] : await this.#unansweredStatic(graph);
-    const answers = fresh ? undefined : await this.#answers();
-    signal.throwIfAborted();
-    if (unanswered.length > 0 && !answers) return this.#pause(unanswered);
-    this.#shown.discardUnfinished();
+    if (input !== null && !this.journal.heads.has("")) return this.#stream(graph, graphInput(runId, input), [], signal);
 
-    const chunks = await graph.stream(
-      fresh ? graphInput(runId, input) : answers ? new Command({ resume: answers }) : null,
-      {
+    const due = await scheduled(this.journal, this.#saver);
+    const gone = due.find(({ ns }) => ns === "")?.nodes.find((node) => !(node in graph.nodes));
+    if (gone) return nodeGone(gone);
+    await this.#markInherited();
+    const unanswered = await this.#unansweredStatic(graph);
+    const answers = await this.#answers();
+    signal.throwIfAborted();
+    // Going on without input runs straight through a static interrupt.
+    if (unanswered.length > 0 && !answers) return this.#pause(unanswered);
+    return this.#stream(graph, answers ? new Command({ resume: answers }) : null, due, signal);
+  }
+
+  /** `due` is what the graph was about to do when it was last left. */
+  async #stream(graph: Compiled, input: unknown, due: Scheduled[], signal: AbortSignal): Promise<Outcome> {
+    signal.throwIfAborted();
+    this.#shown.discardUnfinished();
+    try {
+      const chunks = await graph.stream(input, {
         ...this.#config,
         configurable: { ...this.#config.configurable, ...this.#lent.configurable, __pregel_durability: "sync" },
         durability: "sync",
@@ -128,40 +127,40 @@ export class Attempt {
         callbacks: [this.#translator],
         control: this.#control,
         signal,
-      },
-    );
-    for await (const values of chunks) if (!signal.aborted && isFields(values)) this.#showValues(values);
+      });
+      for await (const values of chunks) if (!signal.aborted && isFields(values)) this.#showValues(values);
+    } catch (error) {
+      const refusal = refusalIn(error);
+      if (refusal === undefined || signal.aborted) throw error;
+      const message = `The answer was not accepted. ${refusal}`.trim();
+      this.#port.emit({ type: "error", payload: { code: "invalid_answer", message } });
+    }
 
     const waiting = [...(await raisedInterrupts(this.journal, this.#saver)), ...(await this.#unansweredStatic(graph))];
+    const left = (await scheduled(this.journal, this.#saver)).findLast(
+      ({ ns, nodes }) => ns !== "" || nodes.some((node) => node in graph.nodes),
+    );
     signal.throwIfAborted();
     if (waiting.length > 0) return this.#pause(waiting);
     // A subgraph whose next node is gone ends at once, as if it had succeeded.
-    const skipped = scheduled.find(
+    const skipped = due.find(
       ({ ns, checkpoint }) => this.#saver.head(ns) === checkpoint && !this.#translator.ranIn(ns),
     );
-    return skipped ? nodeGone(skipped.node) : { status: "completed", usage: this.journal.usage };
+    if (skipped) return nodeGone(skipped.nodes[0]!);
+    // All that shows of a static interrupt in a graph that a function invokes is the work that is left.
+    return left ? this.#pause([staticInterrupt("before", left)]) : { status: "completed", usage: this.journal.usage };
   }
 
   get #lent(): LangGraphRunnableConfig {
     return lending(this.#job.threadId, this.#saver);
   }
 
-  /** The nodes that the heads of unfinished graphs have scheduled. */
-  async #scheduled(): Promise<{ ns: string; checkpoint: string; node: string }[]> {
-    const { checkpoints, heads } = this.#saver;
-    const scheduled = [];
-    for (const [ns, checkpoint] of heads) {
-      const around = ns.split("|").map((part) => part.split(":")[1] ?? "");
-      if (ns !== "" && (!ns.includes(":") || around.some((task) => this.journal.finished(task)))) continue;
-      const { values } = (await checkpoints.get(checkpoint))!;
-      const sends = values.__pregel_tasks ? [await checkpoints.values.unpack(values.__pregel_tasks)].flat(2) : [];
-      const nodes = [
-        ...Object.keys(values).flatMap((channel) => /^branch:to:(.*)/.exec(channel)?.[1] ?? []),
-        ...sends.map((send) => (send as { node: string }).node),
-      ];
-      scheduled.push(...nodes.map((node) => ({ ns, checkpoint, node })));
+  /** A subgraph that a regenerate starts inside returns its earlier messages too, which the branch already shows. */
+  async #markInherited(): Promise<void> {
+    for (const { checkpoint } of this.#job.start.slice(1)) {
+      const messages = await this.#saver.checkpoints.messagesOfTurn(checkpoint);
+      this.journal.add({ t: "seen", keys: messages.map(({ id }) => `id ${id}`), as: null });
     }
-    return scheduled;
   }
 
   #approvalFor(interrupt: Interrupt): Message | undefined {
@@ -181,8 +180,10 @@ export class Attempt {
 
   async #unansweredStatic(graph: Compiled): Promise<Interrupt[]> {
     if (!this.#graph.shape.staticInterrupts) return [];
+    // A regenerate that starts inside a subgraph is past the stops in front of it.
+    const passed = this.#job.start.slice(0, -1).map(({ checkpoint }) => checkpoint);
     return (await staticInterrupts(graph, this.#lent, this.journal)).filter(
-      (interrupt) => !this.#approvalFor(interrupt),
+      (interrupt) => !this.#approvalFor(interrupt) && !passed.includes(interrupt.steps.at(-1)!.checkpoint),
     );
   }
 

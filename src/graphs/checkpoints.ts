@@ -1,4 +1,6 @@
-import type { BaseCheckpointSaver, Checkpoint, CheckpointMetadata } from "@langchain/langgraph";
+import { BaseMessage } from "@langchain/core/messages";
+import type { BaseCheckpointSaver, Checkpoint, CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph";
+import { isFields } from "../protocol/parse.ts";
 import type { TaskWrites } from "./journal.ts";
 import type { RunPort } from "./port.ts";
 import { Values, type List, type Packed } from "./values.ts";
@@ -21,6 +23,8 @@ export interface StoredCheckpoint {
   lasting: Record<string, string>;
 }
 
+export type PendingWrite = NonNullable<CheckpointTuple["pendingWrites"]>[number];
+
 type Port = Pick<RunPort, "documents" | "documentNames" | "put">;
 
 /** A thread's checkpoints. They never change, so what was read or written once is kept. */
@@ -34,7 +38,8 @@ export class Checkpoints {
     this.values = new Values(port, serde);
   }
 
-  async get(id: string): Promise<StoredCheckpoint | undefined> {
+  async get(id: string | undefined): Promise<StoredCheckpoint | undefined> {
+    if (id === undefined) return undefined;
     if (!this.#known.has(id)) {
       const [text] = await this.#port.documents([PREFIX + id]);
       if (text) this.#known.set(id, JSON.parse(text) as StoredCheckpoint);
@@ -49,6 +54,31 @@ export class Checkpoints {
   put(stored: StoredCheckpoint): void {
     this.#known.set(stored.checkpoint.id, stored);
     this.#port.put(PREFIX + stored.checkpoint.id, JSON.stringify(stored));
+  }
+
+  /** What a channel that stores no value is rebuilt from. */
+  async deltaHistory(id: string | undefined, channel: string): Promise<{ seed?: unknown; writes: PendingWrite[] }> {
+    const { seed, writes = [] } = (await this.get(id))?.deltas[channel] ?? {};
+    const unpacked = (await this.values.items(writes)).map(async (text): Promise<PendingWrite> => {
+      const [task, value] = JSON.parse(text) as [string, Packed];
+      return [task, channel, await this.values.unpack(value)];
+    });
+    return { writes: await Promise.all(unpacked), ...(seed && { seed: await this.values.unpack(seed) }) };
+  }
+
+  /** The messages after the user's last, read without the graph, which a subgraph's checkpoint does not lead to. */
+  async messagesOfTurn(id: string): Promise<BaseMessage[]> {
+    const packed = (await this.get(id))?.values.messages;
+    const { seed, writes } = packed
+      ? { seed: await this.values.unpack(packed), writes: [] }
+      : await this.deltaHistory(id, "messages");
+    const snapshot = isFields(seed) && seed.lg_name === "DeltaSnapshot" ? seed.value : seed;
+    const written = [snapshot, ...writes.map(([, , value]) => value)]
+      .flat()
+      .filter((item) => BaseMessage.isInstance(item));
+    // A delta channel's writes can hold a message more than once.
+    const messages = [...new Map(written.map((message) => [message.id ?? message, message])).values()];
+    return messages.slice(messages.findLastIndex(({ type }) => type === "human") + 1);
   }
 
   /** The `deltas` of a child that has these values and was made by these writes. */

@@ -1,9 +1,11 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { StateSnapshot } from "@langchain/langgraph";
+import { isFields } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
 import type { Journal } from "./journal.ts";
 import type { Step } from "./port.ts";
-import type { Saver } from "./saver.ts";
+import { depthOf, type Saver } from "./saver.ts";
+import type { Scheduled } from "./schedule.ts";
 import type { Compiled } from "./shape.ts";
 
 /** A place where the graph waits for an answer. */
@@ -33,9 +35,8 @@ export async function raisedInterrupts(journal: Journal, saver: Saver): Promise<
   };
   if (!saver.head("") || (await read("")).length === 0) return [];
 
-  const depth = (ns: string) => (ns === "" ? 0 : ns.split("|").length);
   const waiting = new Map<string, Interrupt>();
-  for (const ns of [...saver.heads.keys()].sort((a, b) => depth(a) - depth(b))) {
+  for (const ns of [...saver.heads.keys()].sort((a, b) => depthOf(a) - depthOf(b))) {
     for (const interrupt of await read(ns)) {
       const outer = waiting.get(interrupt.id)?.steps ?? [];
       waiting.set(interrupt.id, { ...interrupt, steps: [...outer, ...interrupt.steps] });
@@ -65,10 +66,7 @@ export async function staticInterrupts(
     const stops = { after: among(each.interruptAfter, last), before: among(each.interruptBefore, state.next) };
     const found = Object.entries(stops)
       .filter(([, nodes]) => nodes.length > 0)
-      .map(([when, nodes]): Interrupt => {
-        const steps = [...outer, { ns, checkpoint, task: "" }];
-        return { id: `${when} ${checkpoint}`, value: { [when]: nodes }, static: true, steps };
-      });
+      .map(([when, nodes]) => staticInterrupt(when, { ns, checkpoint, nodes, outer }));
     for (const task of state.tasks) {
       if (!task.state || !("tasks" in task.state) || journal.finished(task.id)) continue;
       for await (const [, subgraph] of each.getSubgraphsAsync(task.name)) {
@@ -78,4 +76,19 @@ export async function staticInterrupts(
     return found;
   }
   return search(graph, await graph.getState(config, { subgraphs: true }), []);
+}
+
+/** It belongs to no task, as it comes between two steps. */
+export function staticInterrupt(when: string, { ns, checkpoint, nodes, outer }: Scheduled): Interrupt {
+  const steps = [...outer, { ns, checkpoint }].map((head) => ({ task: "", ...head }));
+  return { id: `${when} ${checkpoint}`, value: { [when]: nodes }, static: true, steps };
+}
+
+/** Why a node's `responseSchema` refused its answer, if that is what the error is. The node can be asked again. */
+export function refusalIn(error: unknown): string | undefined {
+  for (let depth = 0; isFields(error) && depth < 10; depth++, error = error.cause) {
+    if (!(Symbol.for("langgraph.invalid_resume") in error)) continue;
+    return Array.isArray(error.issues) ? (error.issues as Error[]).map(({ message }) => message).join(" ") : "";
+  }
+  return undefined;
 }

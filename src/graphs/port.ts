@@ -24,6 +24,8 @@ export interface Log {
 export interface Head {
   ns: string;
   checkpoint: string;
+  /** Where a regenerate starts: the task that made the message. */
+  task?: string;
 }
 
 /** One level of where a message was made: a task, and the head of its graph before the task's step. */

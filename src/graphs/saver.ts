@@ -2,7 +2,7 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { BaseCheckpointSaver } from "@langchain/langgraph";
 import type { Checkpoint, CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph";
 import { isDeepStrictEqual } from "node:util";
-import { Checkpoints, type StoredCheckpoint } from "./checkpoints.ts";
+import { Checkpoints, type PendingWrite, type StoredCheckpoint } from "./checkpoints.ts";
 import type { Journal } from "./journal.ts";
 import type { Head, RunPort } from "./port.ts";
 import type { Packed } from "./values.ts";
@@ -10,7 +10,6 @@ import type { Packed } from "./values.ts";
 const SENDS = "__pregel_tasks";
 
 type Base = BaseCheckpointSaver;
-type PendingWrite = NonNullable<CheckpointTuple["pendingWrites"]>[number];
 type Address = { thread_id?: string; checkpoint_ns?: string; checkpoint_id?: string };
 export type SaverPort = Pick<RunPort, "documents" | "documentNames" | "put" | "stored">;
 
@@ -20,6 +19,8 @@ export type SaverPort = Pick<RunPort, "documents" | "documentNames" | "put" | "s
  */
 export class Saver extends BaseCheckpointSaver {
   readonly checkpoints: Checkpoints;
+  /** Hears each task's writes as LangGraph hands them over. */
+  onWrites: ((ns: string, task: string, path: string, writes: [string, unknown][]) => void) | undefined;
   readonly #port: SaverPort;
   readonly #journal: Journal;
   readonly #heads = new Map<string, string>();
@@ -52,6 +53,11 @@ export class Saver extends BaseCheckpointSaver {
     return this.#heads;
   }
 
+  /** The heads of subgraphs that keep their state between calls. Their namespaces hold no task id. */
+  get lasting(): Record<string, string> {
+    return Object.fromEntries([...this.#heads].filter(([ns]) => ns && !ns.includes(":")));
+  }
+
   head(ns: string): string | undefined {
     return this.#heads.get(ns);
   }
@@ -66,8 +72,15 @@ export class Saver extends BaseCheckpointSaver {
     const { thread_id, checkpoint_ns = "", checkpoint_id } = (config.configurable ?? {}) as Address;
     await this.#work;
     const id = checkpoint_id || this.head(checkpoint_ns);
-    const stored = thread_id && id ? await this.checkpoints.get(id) : undefined;
-    return stored?.ns === checkpoint_ns ? this.#tuple(thread_id!, stored) : undefined;
+    const stored = thread_id ? await this.checkpoints.get(id) : undefined;
+    if (stored?.ns !== checkpoint_ns) return undefined;
+    // A graph that goes on without input tells its subgraphs to do the same. One that keeps its state from an earlier
+    // step has nothing to go on with, and would return at once without reading its input.
+    const { configurable = {} } = config;
+    if (checkpoint_ns && !isDeepStrictEqual(stored.metadata.parents, configurable.checkpoint_map)) {
+      delete configurable.__pregel_resuming;
+    }
+    return this.#tuple(thread_id!, stored);
   }
 
   async *list(config: RunnableConfig, options: Parameters<Base["list"]>[1] = {}): AsyncGenerator<CheckpointTuple> {
@@ -97,10 +110,10 @@ export class Saver extends BaseCheckpointSaver {
     if (this.#closed) return saved;
     // The step's tasks may start before this is written, and their messages note the head.
     this.#heads.set(ns, checkpoint.id);
-    const lasting = Object.fromEntries([...this.#heads].filter(([name]) => name && !name.includes(":")));
+    const { lasting } = this;
     await this.#inOrder(async () => {
       const { channel_values: current, ...rest } = checkpoint;
-      const parent = parentId ? await this.checkpoints.get(parentId) : undefined;
+      const parent = await this.checkpoints.get(parentId);
       const values: Record<string, Packed> = {};
       for (const [channel, value] of Object.entries(current)) {
         const packed = channel in newVersions ? await this.checkpoints.values.pack(value) : parent?.values[channel];
@@ -124,8 +137,10 @@ export class Saver extends BaseCheckpointSaver {
     task: string,
     path = "",
   ): Promise<void> {
-    const checkpoint = addressOf(config, "thread_id", "checkpoint_id").checkpoint_id!;
+    const { checkpoint_ns = "", checkpoint_id } = addressOf(config, "thread_id", "checkpoint_id");
+    const checkpoint = checkpoint_id!;
     if (this.#closed) return;
+    this.onWrites?.(checkpoint_ns, task, path, writes);
     this.#progressed ||= !path.endsWith("__start__");
     await this.#inOrder(async () => {
       const packed: [string, Packed][] = [];
@@ -139,20 +154,10 @@ export class Saver extends BaseCheckpointSaver {
     channels,
   }: Parameters<Base["getDeltaChannelHistory"]>[0]): ReturnType<Base["getDeltaChannelHistory"]> {
     const { checkpoint_ns = "", checkpoint_id = this.head(checkpoint_ns) } = (config.configurable ?? {}) as Address;
-    const { values } = this.checkpoints;
     await this.#work;
-    const stored = checkpoint_id ? await this.checkpoints.get(checkpoint_id) : undefined;
-    const histories = channels.map(async (channel) => {
-      const { seed, writes = [] } = stored?.deltas[channel] ?? {};
-      const unpacked = (await values.items(writes)).map(async (text): Promise<PendingWrite> => {
-        const [task, value] = JSON.parse(text) as [string, Packed];
-        return [task, channel, await values.unpack(value)];
-      });
-      return [
-        channel,
-        { writes: await Promise.all(unpacked), ...(seed && { seed: await values.unpack(seed) }) },
-      ] as const;
-    });
+    const histories = channels.map(
+      async (channel) => [channel, await this.checkpoints.deltaHistory(checkpoint_id, channel)] as const,
+    );
     return Object.fromEntries(await Promise.all(histories));
   }
 
@@ -202,6 +207,10 @@ export class Saver extends BaseCheckpointSaver {
         ),
     );
   }
+}
+
+export function depthOf(ns: string): number {
+  return ns === "" ? 0 : ns.split("|").length;
 }
 
 function addressOf(config: RunnableConfig, ...required: (keyof Address)[]): Address {

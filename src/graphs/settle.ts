@@ -1,11 +1,12 @@
-import { AIMessage, BaseMessage, ToolMessage, type MessageContent } from "@langchain/core/messages";
+import type { BaseMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { END, Overwrite } from "@langchain/langgraph";
+import { emptyCheckpoint, END, Overwrite } from "@langchain/langgraph";
 import { isFields } from "../protocol/parse.ts";
 import type { Fields, Message } from "../protocol/view.ts";
 import { SCHEDULING } from "./checkpoints.ts";
 import { graphInput } from "./input.ts";
-import { Journal, type ToolCall } from "./journal.ts";
+import { Journal, type TaskWrites } from "./journal.ts";
+import { asHistory, shownReplies, withResults } from "./model-history.ts";
 import type { Job } from "./port.ts";
 import { Saver, type SaverPort } from "./saver.ts";
 import type { Compiled } from "./shape.ts";
@@ -13,9 +14,7 @@ import type { Compiled } from "./shape.ts";
 /** Writes under this task id are applied like a command's update: through the reducers, and past every router. */
 const NO_TASK = "00000000-0000-0000-0000-000000000000";
 
-const CANCELLED = "This call was cancelled before it returned a result. It may or may not have taken effect.";
-
-export interface Unsettled {
+interface Unsettled {
   graph: Compiled;
   job: Job;
   port: SaverPort;
@@ -26,51 +25,94 @@ export interface Unsettled {
   messages: Message[];
 }
 
+interface Settled {
+  head: string | undefined;
+  values: Fields;
+}
+
 /**
  * Makes a checkpoint for a run that was cut short: nothing is left scheduled, and the history holds what the user saw
  * and a result for every tool call. It moves no head, so doing it twice is harmless.
  */
-export async function settle(run: Unsettled): Promise<{ head: string; values: Fields }> {
+export async function settle(run: Unsettled): Promise<Settled> {
+  const { job, journal, saver } = run;
+  const reached = await saver.checkpoints.get(journal.heads.get(""));
+  const tookInput = !job.input || (reached !== undefined && reached.metadata.source !== "input");
+  if (!tookInput) return settleFrom(run, job.start[0]?.checkpoint, [], graphInput(job.runId, job.input!));
+  const head = saver.head("")!;
+  const outputs = journal.writesAt(head).filter(({ task }) => journal.finished(task));
+  try {
+    return await settleFrom(run, head, outputs);
+  } catch (error) {
+    // The last step's outputs may be what failed the run, as when a reducer refuses them.
+    if (outputs.length === 0) throw error;
+    return settleFrom(run, head, []);
+  }
+}
+
+async function settleFrom(
+  run: Unsettled,
+  from: string | undefined,
+  outputs: TaskWrites[],
+  input?: Fields,
+): Promise<Settled> {
   const { graph, job, journal } = run;
   const { checkpoints } = run.saver;
-  const reached = journal.heads.get("");
-  const tookInput =
-    !job.input || (reached !== undefined && (await checkpoints.get(reached))?.metadata.source !== "input");
-  const from = tookInput ? run.saver.head("") : job.start[0]?.checkpoint;
-
-  // Only the root's head goes on, so a subgraph that keeps its state is back at where it stood before the step.
   const scratch = new Journal([]);
-  for (const writes of tookInput ? journal.writesAt(from!) : []) scratch.add({ t: "writes", ...writes });
+  for (const writes of outputs) scratch.add({ t: "writes", ...writes });
   const saver = await new Saver(run.port, scratch, checkpoints).startAt(from ? [{ ns: "", checkpoint: from }] : []);
   const config = lending(job.threadId, saver);
-  const stateValues = async () => (await graph.getState(config)).values as Fields;
-  const write = async (writes: [string, unknown][]) => {
-    await saver.putWrites(
-      { configurable: { thread_id: job.threadId, checkpoint_id: saver.head("") } },
-      writes,
-      NO_TASK,
-    );
+  const endStep = async (update?: Fields) => {
+    const at = { configurable: { thread_id: job.threadId, checkpoint_id: saver.head("") } };
+    if (update) await saver.putWrites(at, Object.entries(update), NO_TASK);
     await graph.updateState(config, null, END);
-    return stateValues();
+    return (await graph.getState(config)).values as Fields;
   };
+  const lastStep = new Set(journal.writesAt(from ?? "").map(({ task }) => task));
+  const kept = (task: string) => (lastStep.has(task) ? scratch : journal).finished(task);
 
-  await graph.updateState(config, null, END);
-  let values = tookInput ? await stateValues() : await write(Object.entries(graphInput(job.runId, job.input!)));
-  const history = values.messages;
-  if (Array.isArray(history) && history.every((message) => BaseMessage.isInstance(message))) {
-    const lacking = [...(await inheritedMessages(run, history)), ...unstoredReplies(run)];
+  const lasting = outputs.length > 0 ? await finishedSubgraphs(run, config, kept) : {};
+  let values = await endStep();
+  if (input) values = await endStep(input);
+  const history = asHistory(values.messages);
+  if (history) {
+    const lacking = [...(await inheritedMessages(run, history, kept)), ...shownReplies(run.messages, journal, kept)];
     const whole = withResults([...history, ...lacking], journal);
     const appended = history.every((message, index) => whole[index] === message);
     if (whole.length > history.length) {
-      values = await write([["messages", appended ? whole.slice(history.length) : new Overwrite(whole)]]);
+      values = await endStep({ messages: appended ? whole.slice(history.length) : new Overwrite(whole) });
     }
   }
 
+  const settled = (await checkpoints.get(saver.head("")))!;
   // A half-filled join would make the next turn run its node early.
-  const settled = (await checkpoints.get(saver.head("")!))!;
-  const kept = Object.entries(settled.values).filter(([channel]) => !SCHEDULING.test(channel));
-  checkpoints.put({ ...settled, values: Object.fromEntries(kept) });
+  const state = Object.entries(settled.values).filter(([channel]) => !SCHEDULING.test(channel));
+  checkpoints.put({ ...settled, values: Object.fromEntries(state), lasting: { ...settled.lasting, ...lasting } });
   return { head: settled.checkpoint.id, values };
+}
+
+/**
+ * An entrypoint saves nothing until it returns, and only its author knows what it would have saved. Where that has so
+ * far been a history, or an object with one in `messages`, the run is added to it.
+ */
+export async function settleEntrypoint({ job, journal, saver, messages }: Unsettled): Promise<Settled> {
+  const { checkpoints } = saver;
+  const reached = await checkpoints.get(journal.heads.get(""));
+  if (reached?.metadata.source === "loop") return { head: reached.checkpoint.id, values: {} };
+  const start = await checkpoints.get(job.start[0]?.checkpoint);
+  const read = async (channel: string) => start?.values[channel] && checkpoints.values.unpack(start.values[channel]);
+  const previous = await read("__previous__");
+  const history = asHistory(isFields(previous) ? previous.messages : previous);
+  if (!start || !history?.length) return { head: start?.checkpoint.id, values: {} };
+
+  const input = job.input ? graphInput(job.runId, job.input) : ((await read("__start__")) as Fields);
+  const said = [...(asHistory(input.messages) ?? []), ...shownReplies(messages, journal, () => false)];
+  const whole = withResults([...history, ...said], journal);
+  const __previous__ = await checkpoints.values.pack(isFields(previous) ? { ...previous, messages: whole } : whole);
+  const { id, ts } = emptyCheckpoint();
+  const checkpoint = { ...start.checkpoint, id, ts };
+  checkpoints.put({ ...start, parent: start.checkpoint.id, checkpoint, values: { __previous__ } });
+  return { head: id, values: {} };
 }
 
 /** The config that makes a graph use this saver in place of its own. */
@@ -78,75 +120,30 @@ export function lending(threadId: string, saver: Saver): RunnableConfig {
   return { configurable: { thread_id: threadId, __pregel_checkpointer: saver } };
 }
 
+/**
+ * The heads of subgraphs that keep their state, under nodes that finished in the last step. Any other goes back to
+ * where it stood before that step, as it may hold calls that have no result.
+ */
+async function finishedSubgraphs(
+  { graph, saver }: Unsettled,
+  config: RunnableConfig,
+  kept: (task: string) => boolean,
+): Promise<Record<string, string>> {
+  const heads = Object.entries(saver.lasting);
+  if (heads.length === 0) return {};
+  const { tasks } = await graph.getState(config);
+  const finished = (node: string) => tasks.every(({ id, name }) => name !== node || kept(id));
+  return Object.fromEntries(heads.filter(([ns]) => finished(ns.split("|")[0]!)));
+}
+
 /** A regenerate can start inside a subgraph, whose earlier messages are on show and have not reached the root. */
-async function inheritedMessages({ job, journal, saver }: Unsettled, history: BaseMessage[]): Promise<BaseMessage[]> {
-  const [root, ...inner] = job.start;
-  const finished =
-    journal.heads.has("") ||
-    inner.some(({ ns }) =>
-      journal.writesAt(root!.checkpoint).some(({ task }) => ns.includes(task) && journal.finished(task)),
-    );
-  if (inner.length === 0 || finished) return [];
-  const packed = (await saver.checkpoints.get(inner.at(-1)!.checkpoint))?.values.messages;
-  const messages = packed && (await saver.checkpoints.values.unpack(packed));
-  const known = new Set(history.map((message) => message.id));
-  return (Array.isArray(messages) ? messages : []).filter(
-    (message): message is BaseMessage =>
-      (AIMessage.isInstance(message) || ToolMessage.isInstance(message)) && !known.has(message.id),
-  );
-}
-
-/** AI messages, as the user saw them, from tasks whose output never reached the root graph. */
-function unstoredReplies({ journal, messages }: Unsettled): AIMessage[] {
-  const replies = new Map<string, { id: string; content: string; calls: ToolCall[] }>();
-  for (const message of messages) {
-    const note = journal.messages.get(message.id);
-    if (!note?.reply || journal.finished(note.steps[0]!.task)) continue;
-    const reply = replies.get(note.reply) ?? { id: message.id, content: "", calls: [] };
-    replies.set(note.reply, reply);
-    if (message.kind === "text" && message.channel === "answer") reply.content += message.text;
-    if (message.kind === "tool") reply.calls.push(journal.calls.get(message.id)!);
-  }
-  return [...replies.values()]
-    .filter(({ content, calls }) => content.trim() !== "" || calls.length > 0)
-    .map(({ id, content, calls }) => {
-      const tool_calls = calls.map((call) => ({
-        id: call.id,
-        name: call.name,
-        args: isFields(call.args) ? call.args : {},
-      }));
-      return new AIMessage({ id, content, tool_calls });
-    });
-}
-
-/** Providers demand that each call's result follows its AI message directly. */
-function withResults(history: BaseMessage[], journal: Journal): BaseMessage[] {
-  const noted = [...journal.calls.values()].filter((call) => !call.nested);
-  const whole: BaseMessage[] = [];
-  // From the end, so that where a model reuses an id the latest call takes the latest note.
-  let results: ToolMessage[] = [];
-  for (const message of history.toReversed()) {
-    if (ToolMessage.isInstance(message)) {
-      results.unshift(message);
-      continue;
-    }
-    for (const { id = "", name } of AIMessage.isInstance(message) ? (message.tool_calls ?? []) : []) {
-      const index = noted.findLastIndex((call) => call.id === id);
-      const [call] = index < 0 ? [] : noted.splice(index, 1);
-      if (results.some((result) => result.tool_call_id === id)) continue;
-      const { content, status } = call?.result ?? { content: CANCELLED, status: "error" as const };
-      results.push(
-        new ToolMessage({
-          id: `${message.id}:${id}`,
-          tool_call_id: id,
-          name,
-          content: content as MessageContent,
-          status,
-        }),
-      );
-    }
-    whole.push(...results.reverse(), message);
-    results = [];
-  }
-  return [...results, ...whole.reverse()];
+async function inheritedMessages(
+  { job, saver }: Unsettled,
+  history: BaseMessage[],
+  kept: (task: string) => boolean,
+): Promise<BaseMessage[]> {
+  if (job.start.length < 2 || kept(job.start[0]!.task!)) return [];
+  const inner = await saver.checkpoints.messagesOfTurn(job.start.at(-1)!.checkpoint);
+  const known = new Set(history.flatMap((message) => message.id ?? []));
+  return inner.filter(({ type, id = "" }) => (type === "ai" || type === "tool") && !known.has(id));
 }

@@ -39,7 +39,12 @@ export async function resume(draft: Draft, { run_id, answers }: Params<"resume">
   for (const approval_id of ids) {
     const name = documentNames.approval(approval_id);
     const approval = runOf(approval_id) === run_id ? await draft.read<Approval | typeof ANSWERED>(name) : undefined;
-    if (!approval) throw new ProtocolError("not_found", `Run ${run_id} has no approval ${approval_id.slice(0, 200)}.`);
+    if (!approval) {
+      const shortId = approval_id.slice(0, 200);
+      throw new ProtocolError("not_found", `Run ${run_id} has no approval ${shortId}.`, {
+        field: `answers.${shortId}`,
+      });
+    }
     if (approval === ANSWERED) throw new ProtocolError("conflict", `Approval ${approval_id} has been answered.`);
     checkAnswer(approval, answers[approval_id]);
     draft.write(name, ANSWERED);

@@ -35,15 +35,12 @@ export function alternativesByMessage(branches: Branch[]): Map<string, Alternati
   return new Map([...groups.values()].flatMap((ids) => ids.map((id, index) => [id, { index, ids }] as const)));
 }
 
-/** The latest tip among the branches that pass through the message at this position. */
-export function latestThrough(branches: Branch[], { branch, at }: Junction): Tip {
+/** The tips of the branches that pass through the message at this position, latest first. */
+export function tipsThrough(branches: Branch[], { branch, at }: Junction): [Tip, ...Tip[]] {
   const through = new Set([branch]);
-  let latest = branches[branch]!.tip;
   // A branch always comes after the one that it leaves.
-  for (const [index, { fork, tip }] of branches.entries()) {
-    if (!fork || !through.has(fork.from.branch) || fork.from.at <= at) continue;
-    through.add(index);
-    if (tip.order > latest.order) latest = tip;
+  for (const [index, { fork }] of branches.entries()) {
+    if (fork && through.has(fork.from.branch) && fork.from.at > at) through.add(index);
   }
-  return latest;
+  return [...through].map((index) => branches[index]!.tip).sort((a, b) => b.order - a.order) as [Tip, ...Tip[]];
 }

@@ -1,4 +1,4 @@
-import type { Journal } from "../graphs/journal.ts";
+import type { Journal, ToolCall } from "../graphs/journal.ts";
 import type { EventBody } from "../protocol/events.ts";
 import { reduce } from "../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../protocol/view.ts";
@@ -6,7 +6,7 @@ import { enveloped } from "./codec.ts";
 import type { Draft } from "./draft.ts";
 import type { Ending } from "./queue.ts";
 import { documentNames, type Active } from "./record.ts";
-import { endOf, tipOf, Transcript } from "./transcript.ts";
+import { endOf, tipOf, Transcript, type Segment } from "./transcript.ts";
 import { messagesOfRun } from "./view.ts";
 
 export type EndingEvent = Extract<EventBody, { type: `run.${Ending}` }>;
@@ -42,26 +42,47 @@ export async function finish(
   record.readyAt = draft.now;
 
   const messages = messagesOfRun(view, id);
-  const steps = Object.fromEntries(
-    messages.map((message) => [message.id, journal.messages.get(message.id)?.steps ?? []]),
-  );
+  const steps = stepsOf(messages, journal);
   const run = { id, base, messages, steps, effects: journal.effects, values: view.values, view: view.run };
-  if (!base.fork) {
-    const segment = { ...run, branch: record.tip?.branch ?? 0 };
-    draft.write(documentNames.transcript(id), segment);
-    record.tip = tipOf(draft, segment, checkpoint);
-    return;
-  }
+  if (base.fork) return addBranch(draft, run, checkpoint);
+  const segment = { ...run, branch: record.tip?.branch ?? 0 };
+  draft.write(documentNames.transcript(id), segment);
+  record.tip = tipOf(draft, segment, checkpoint);
+}
 
+async function addBranch(draft: Draft, run: Omit<Segment, "branch">, checkpoint: string | null): Promise<void> {
+  const { record } = draft;
   const transcript = await Transcript.open(draft);
-  if (messages.length > 0) {
-    const { segment, tip } = transcript.grow(run, checkpoint);
-    draft.write(documentNames.transcript(id), segment);
+  const [first] = run.messages;
+  // What came before a regenerate is the branch that was on show, not the middle of a turn.
+  const undone = first?.kind !== "user" && record.queue.some(({ rollback }) => rollback === run.id);
+  // A branch with no message is dropped.
+  if (first) {
+    const messages = run.messages.map(({ alternatives: _, ...message }) => message);
+    const { segment, tip } = transcript.grow({ ...run, messages }, checkpoint);
+    draft.write(documentNames.transcript(run.id), segment);
     transcript.save();
-    record.tip = tip;
+    if (!undone) record.tip = tip;
   }
-  // A branch with no message is dropped, and one whose opening message was discarded has not shown its siblings.
-  if (!messages.some((message) => message.alternatives)) await transcript.show(endOf(record.tip), record.tip!.run);
+  // Where the opening message was discarded, the one that is first now has not shown its siblings.
+  if (undone || !first?.alternatives) await transcript.show(endOf(record.tip), record.tip!.run);
+}
+
+/**
+ * Where a regenerate of each message starts. For a call made inside a tool that is the step which asked for the tool:
+ * starting any later would run that step's calls again, while their old results stayed on show.
+ */
+function stepsOf(messages: Message[], journal: Journal): Segment["steps"] {
+  const steps: Segment["steps"] = {};
+  const outerCalls: ToolCall[] = [];
+  for (const { id } of messages) {
+    const own = journal.messages.get(id)?.steps ?? [];
+    const call = journal.calls.get(id);
+    const outer = call?.nested && outerCalls.findLast(({ ns }) => own.some((step) => step.ns === ns));
+    steps[id] = outer ? steps[outer.message]! : own;
+    if (call && !call.nested) outerCalls.push(call);
+  }
+  return steps;
 }
 
 function closing(message: Message): EventBody {

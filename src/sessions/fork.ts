@@ -7,14 +7,8 @@ import type { Principal } from "./access.ts";
 import { junctionAt, siblingsAt } from "./branches.ts";
 import type { Draft } from "./draft.ts";
 import { addToQueue, refuseIfBusy, refuseUnconfirmed } from "./queue.ts";
-import { documentNames, type Base, type RunRequest } from "./record.ts";
-import { endOf, Transcript, type Segment } from "./transcript.ts";
-
-/** A message, by its place in its run. */
-interface Place {
-  segment: Segment;
-  index: number;
-}
+import { documentNames, type Base, type RunRequest, type Tip } from "./record.ts";
+import { endOf, Transcript, type Place } from "./transcript.ts";
 
 export async function fork(draft: Draft, command: Params<"fork">, principal: Principal): Promise<Result<"fork">> {
   refuseIfBusy(draft);
@@ -30,18 +24,19 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
     input = forkedInput(original.input!, index, edited ? draft.graph.filter.input(command) : undefined);
     base = branchBefore(transcript, { segment, index: 0 }, segment.base.start);
   } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
-    if (edited) throw badField(command.text === undefined ? "input" : "text", "Only a user message can be edited.");
+    const field = command.text === undefined ? "input" : "text";
+    if (edited)
+      throw badField(field, `Only a user message can be edited. To regenerate this one, leave out "${field}".`);
     const { place, start } = await stepOf(transcript, { segment, index });
     base = branchBefore(transcript, place, start);
   } else {
-    throw badField(
-      "message_id",
-      "A fork starts at a user message, an answer or a tool call, and this is none of them.",
-    );
+    throw badField("message_id", 'The field "message_id" must name a user message, an answer or a tool call.');
   }
 
   if (!command.confirm && draft.graph.hasSideEffects) {
-    refuseUnconfirmed(await effectsAfter(transcript, command.message_id, base.offset));
+    const tips = transcript.tipsThrough({ segment, index });
+    const left = tips.find(({ run }) => run === draft.record.tip?.run) ?? tips[0];
+    refuseUnconfirmed(await effectsAfter(transcript, left, base.offset));
   }
   const request = { input, context: original.context, user: principal.user };
   return { run_id: addToQueue(draft, request, { base }, 0, command.key) };
@@ -50,7 +45,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
 export async function switchBranch(draft: Draft, { message_id }: Params<"switch">): Promise<Result<"switch">> {
   refuseIfBusy(draft);
   const transcript = await Transcript.open(draft);
-  const tip = await transcript.tipThrough(message_id);
+  const [tip] = transcript.tipsThrough(await transcript.find(message_id));
   if (tip.run === draft.record.tip?.run) return {};
   transcript.save();
   draft.record.tip = tip;
@@ -88,19 +83,20 @@ async function stepOf(transcript: Transcript, target: Place): Promise<{ place: P
     const inStep = (place: Place) => stepsAt(place)[level]?.checkpoint === steps[level]!.checkpoint;
     places = places.slice(places.findIndex(inStep));
     const inner = steps[level + 1];
+    // A static interrupt in front of the subgraph belongs to no task, and stays answered.
+    const ofTasks = places.filter((place) => stepsAt(place)[level]?.task !== "" || stepsAt(place)[level + 1]);
     const descends =
       inner?.checkpoint &&
       inner.ns !== steps[level]!.ns &&
-      places.every((place) => stepsAt(place)[level + 1]?.ns === inner.ns);
-    if (!descends)
-      return { place: places[0]!, start: steps.slice(0, level + 1).map(({ ns, checkpoint }) => ({ ns, checkpoint })) };
+      ofTasks.every((place) => stepsAt(place)[level + 1]?.ns === inner.ns);
+    if (!descends) return { place: places[0]!, start: steps.slice(0, level + 1) };
   }
 }
 
-/** The side effects from a position on, along the branch through a message. */
-async function effectsAfter(transcript: Transcript, messageId: string, position: number): Promise<Effect[]> {
+/** The side effects from a position on, along one branch. */
+async function effectsAfter(transcript: Transcript, tip: Tip, position: number): Promise<Effect[]> {
   const effects: Effect[] = [];
-  for await (const { segment, messages } of transcript.back(endOf(await transcript.tipThrough(messageId)))) {
+  for await (const { segment, messages } of transcript.back(endOf(tip))) {
     const from = Math.max(0, position - segment.base.offset);
     const left = segment.effects.filter(({ message_id }) => {
       const index = segment.messages.findIndex((message) => message.id === message_id);

@@ -13,9 +13,9 @@ export async function history(draft: Draft, { before, through, limit }: Params<"
     const run = { id: active.id, base: active.base, messages, steps: {}, effects: [], values: {}, view: null };
     end = messages.length > 0 ? endOf(transcript.grow(run, null).tip) : active.base.parent;
   }
-  if (through !== undefined) end = endOf(await transcript.tipThrough(through));
+  if (through !== undefined) end = endOf(transcript.tipsThrough(await transcript.find(through, "through"))[0]);
   if (before !== undefined) {
-    const { segment, index } = await transcript.find(before);
+    const { segment, index } = await transcript.find(before, "before");
     end = { run: segment.id, keep: index };
   }
   return transcript.page(end, limit);

@@ -23,7 +23,7 @@ export async function enqueue(
   const last = queue.at(-1)?.id ?? active?.id ?? tip?.run ?? null;
   if (after_run_id !== undefined && after_run_id !== last) {
     const message = `The thread's last run is ${last}, not ${after_run_id}. Catch up, then send this again.`;
-    throw new ProtocolError("conflict", message, { run_id: last });
+    throw new ProtocolError("conflict", message, { field: "after_run_id", run_id: last });
   }
   if (on_busy === "reject") refuseIfBusy(draft);
 
@@ -119,7 +119,7 @@ export function dropQueued(draft: Draft, { id }: Queued, ending: Ending): void {
 /** How a run that is neither active nor queued ended. */
 export async function endingOf(draft: Draft, runId: string): Promise<Ending> {
   const ending = await draft.read<Ending>(documentNames.ending(runId));
-  if (!ending) throw new ProtocolError("not_found", `Thread ${draft.thread} has no run ${runId}.`);
+  if (!ending) throw new ProtocolError("not_found", `Thread ${draft.thread} has no run ${runId}.`, { field: "run_id" });
   return ending;
 }
 
@@ -133,10 +133,9 @@ async function queuedRun(draft: Draft, runId: string): Promise<Queued> {
 
 export function refuseIfBusy({ record: { active, queue }, thread }: Draft): void {
   const run = active ?? queue[0];
-  if (run)
-    throw new ProtocolError("busy", `Thread ${thread} ${active ? "is running" : "has queued"} ${run.id}.`, {
-      run_id: run.id,
-    });
+  if (!run) return;
+  const message = `Thread ${thread} ${active ? "is running" : "has queued"} ${run.id}.`;
+  throw new ProtocolError("busy", message, { run_id: run.id });
 }
 
 export function refuseUnconfirmed(calls: Effect[]): void {

@@ -4,7 +4,7 @@ import { ProtocolError } from "../protocol/errors.ts";
 import type { Result } from "../protocol/commands.ts";
 import { runOf } from "../protocol/ids.ts";
 import type { Fields, Message, RunView } from "../protocol/view.ts";
-import { alternativesByMessage, latestThrough, type Branch } from "./branches.ts";
+import { alternativesByMessage, tipsThrough, type Branch } from "./branches.ts";
 import type { Draft } from "./draft.ts";
 import { documentNames, type Base, type Tip } from "./record.ts";
 import { PAGE_MESSAGES } from "./view.ts";
@@ -20,6 +20,12 @@ export interface Segment {
   effects: Effect[];
   values: Fields;
   view: RunView | null;
+}
+
+/** A message, by its place in its run. */
+export interface Place {
+  segment: Segment;
+  index: number;
 }
 
 /** A thread's tree of runs, as of one draft. */
@@ -61,17 +67,17 @@ export class Transcript {
     return runId === this.#unstored?.id ? this.#unstored : this.#draft.read<Segment>(documentNames.transcript(runId));
   }
 
-  async find(messageId: string): Promise<{ segment: Segment; index: number }> {
+  /** `field` is where the command gave the id. */
+  async find(messageId: string, field = "message_id"): Promise<Place> {
     const segment = await this.segment(runOf(messageId));
     const index = segment?.messages.findIndex((message) => message.id === messageId) ?? -1;
-    if (!segment || index < 0)
-      throw new ProtocolError("not_found", `Thread ${this.#draft.thread} has no message ${messageId}.`);
-    return { segment, index };
+    if (segment && index >= 0) return { segment, index };
+    throw new ProtocolError("not_found", `Thread ${this.#draft.thread} has no message ${messageId}.`, { field });
   }
 
-  async tipThrough(messageId: string): Promise<Tip> {
-    const { segment, index } = await this.find(messageId);
-    return latestThrough(this.branches, { branch: segment.branch, at: segment.base.offset + index });
+  /** The tips of the branches that pass through a message, latest first. */
+  tipsThrough({ segment, index }: Place): [Tip, ...Tip[]] {
+    return tipsThrough(this.branches, { branch: segment.branch, at: segment.base.offset + index });
   }
 
   /** The runs that lead to a point, latest first, each with the messages that are on the way. */
