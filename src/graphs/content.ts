@@ -3,34 +3,40 @@ import { isCommand } from "@langchain/langgraph";
 import { isFields } from "../protocol/parse.ts";
 import type { Fields, TextChannel } from "../protocol/view.ts";
 
+const NO_BLOCKS: Fields[] = [];
+
+/** `part` is the provider's index of the block that the text belongs to. */
+export type TakeText = (channel: TextChannel, text: string, part?: unknown) => void;
+
 /** Calls `take` for each piece of text in a message or chunk, in the forms that providers' clients give it. */
-export function readText(message: BaseMessage, take: (channel: TextChannel, text: string) => void): void {
+export function readText(message: BaseMessage, take: TakeText): void {
   const { content, additional_kwargs: extra } = message;
-  if (
-    typeof content === "string" ||
-    !content.some((block) => block.type === "reasoning" || block.type === "thinking")
-  ) {
+  const blocks = Array.isArray(content) ? (content as unknown[]).filter(isFields) : NO_BLOCKS;
+  if (!blocks.some(isThought)) {
     const reasoning = extra.reasoning_content ?? summaryOf(extra.reasoning);
-    if (reasoning && typeof reasoning === "string") take("thinking", reasoning);
+    if (isText(reasoning)) take("thinking", reasoning);
   }
-  if (typeof content === "string") {
-    if (content) take("answer", content);
-    return;
+  if (isText(content)) take("answer", content);
+  for (const block of blocks) {
+    if (isThought(block)) {
+      const text = block.thinking ?? block.reasoning ?? block.text;
+      if (isText(text)) take("thinking", text, block.index ?? blocks.indexOf(block));
+    } else if ((block.type === "text" || block.type === "text_delta") && isText(block.text)) take("answer", block.text);
   }
-  for (const block of content as Fields[]) {
-    const answer = block.type === "text" || block.type === "text_delta";
-    const text = answer
-      ? block.text
-      : block.type === "thinking"
-        ? block.thinking
-        : block.type === "reasoning" && block.reasoning;
-    if (text && typeof text === "string") take(answer && !block.thought ? "answer" : "thinking", text);
-  }
+  if (isText(extra.refusal)) take("answer", extra.refusal);
+}
+
+function isThought(block: Fields): boolean {
+  return block.type === "reasoning" || block.type === "thinking" || block.thought === true;
+}
+
+function isText(value: unknown): value is string {
+  return typeof value === "string" && value !== "";
 }
 
 function summaryOf(reasoning: unknown): string | undefined {
   if (!isFields(reasoning) || !Array.isArray(reasoning.summary)) return undefined;
-  return (reasoning.summary as { text?: string }[]).map((part) => part.text ?? "").join("");
+  return (reasoning.summary as { text?: string }[]).map((part) => part.text ?? "").join("\n\n");
 }
 
 export function answerOf(message: BaseMessage): string {
@@ -44,6 +50,7 @@ export function answerOf(message: BaseMessage): string {
 /** The fields that a node's or a tool's return value writes. */
 export function updatesOf(output: unknown): [field: string, value: unknown][] {
   if (Array.isArray(output)) return output.some(isCommand) ? output.flatMap(updatesOf) : [];
+  if (isFields(output) && output.__lg_type === "__pregel_final") return updatesOf(output.value);
   if (isCommand(output)) return Array.isArray(output.update) ? output.update : updatesOf(output.update);
   return isFields(output) && !BaseMessage.isInstance(output) ? Object.entries(output) : [];
 }
@@ -63,6 +70,8 @@ export function messagesIn(output: unknown): BaseMessage[] {
     });
 }
 
+/** What a value stands for that is wrapped, in either of LangGraph's two forms, to bypass its field's reducer. */
 function overwritten(value: unknown): unknown {
-  return isFields(value) && "__overwrite__" in value ? value.__overwrite__ : value;
+  if (!isFields(value)) return value;
+  return "__overwrite__" in value ? value.__overwrite__ : value.type === "__overwrite__" ? value.value : value;
 }

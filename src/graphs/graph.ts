@@ -35,7 +35,8 @@ export class Graph {
 
   private constructor(name: string, source: unknown, rules: GraphRules, shape: Shape, setting: GraphSetting) {
     this.name = name;
-    this.rules = rules;
+    // Every tool that was found gets a rule, if only an empty one.
+    this.rules = { ...rules, tools: { ...Object.fromEntries(shape.tools.map((tool) => [tool, {}])), ...rules.tools } };
     this.shape = shape;
     this.store = setting.store;
     this.#source = source;
@@ -77,8 +78,8 @@ export class Graph {
       Object.keys(entries).filter((name) => !entries[name]!.dynamic);
     const hint = " If a function invokes it, add dynamic: true to its rule.";
 
-    check("values", "field", rules.values ?? [], shape.state);
     if (shape.functional) return;
+    check("values", "field", rules.values ?? [], shape.state);
     check("input", "field", rules.input ?? [], shape.input);
     check("nodes", "node", findable(rules.nodes), shape.nodes, hint);
     const tools = findable(rules.tools);

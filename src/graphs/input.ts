@@ -1,35 +1,63 @@
 import { HumanMessage, type MessageContent } from "@langchain/core/messages";
+import { en } from "zod/locales";
 import * as z from "zod/mini";
 import { messageId } from "../protocol/ids.ts";
 import { badField, parseWith } from "../protocol/parse.ts";
 import type { Fields, MessageOf } from "../protocol/view.ts";
 import type { Log } from "./port.ts";
 import type { GraphRules } from "./rules.ts";
+import type { Checks, Problem } from "./schemas.ts";
 import type { Shape } from "./shape.ts";
 
 /** LangGraph revives objects with these keys into classes, or lets them bypass a reducer. */
 const RESERVED_KEYS = new Set(["lc", "lg_name", "__overwrite__"]);
 
-const blocks = z.array(z.looseObject({ type: z.string() })).check(z.minLength(1));
+const words = z.string().check(z.regex(/\S/, "it is empty"));
+const content = z.union([z.string(), z.array(z.unknown())], "expected text or a list of content blocks");
+
+/** Providers read other types of block, and other keys in these, as tool calls, tool results or approvals. */
+const mediaKeys =
+  "url data mimeType mime_type source_type fileId file_id id filename metadata detail title context text image_url input_audio file source";
+const block = z.discriminatedUnion(
+  "type",
+  [
+    z.strictObject({ type: z.literal("text"), text: words }),
+    z.strictObject({
+      ...Object.fromEntries(mediaKeys.split(" ").map((key) => [key, z.optional(z.unknown())])),
+      type: z.enum(["image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"]),
+    }),
+  ],
+  "expected a block of text, an image, audio, a video or a file",
+);
+const blocks = z.array(block).check(z.minLength(1));
 const userMessage = z.strictObject({
   role: z.literal("user"),
-  content: z.union([z.string().check(z.minLength(1)), blocks], "expected text or a list of content blocks"),
+  // A union of the two would not say which block is wrong.
+  content: content.check(({ value, issues }) => {
+    const parsed = (typeof value === "string" ? words : blocks).safeParse(value, {
+      error: en().localeError,
+      reportInput: true,
+    });
+    issues.push(...((parsed.error?.issues ?? []) as z.core.$ZodRawIssue[]));
+  }),
   client_id: z.optional(z.string().check(z.maxLength(256))),
 });
 const withMessages = z.object({
   input: z.object({ messages: z.array(userMessage).check(z.minLength(1), z.maxLength(100)) }),
 });
-type UserMessage = z.infer<typeof userMessage>;
+type UserMessage = { role: "user"; content: string | Fields[]; client_id?: string };
 
 /** Decides what a client may send to a graph. */
 export class InputFilter {
   readonly #graph: string;
   readonly #fields: string[] | "any";
   readonly #context: string[];
+  readonly #checks: Checks;
 
   constructor(graph: string, rules: GraphRules, shape: Shape, { local, log }: { local: boolean; log: Log }) {
     this.#graph = graph;
     this.#context = rules.context ?? [];
+    this.#checks = shape.checks;
     const offered = shape.declaresInput ? shape.input : shape.input.filter((field) => field === "messages");
     if (offered.length > 0 || rules.input) {
       this.#fields = [...new Set([...offered, ...(rules.input ?? [])])];
@@ -42,14 +70,31 @@ export class InputFilter {
   }
 
   /** The input that a command's `text` or `input` stands for. */
-  input({ text, input }: { text?: string | undefined; input?: Fields | undefined }): Fields {
+  input(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields {
+    const input = this.#allowed(command.text, command.input);
+    // A fork's edit goes on top of the input that it replaces, so it may leave fields out.
+    const matters = (field: string) => field !== "messages" && (field in input || command.type !== "fork");
+    this.#refuse("input", this.#checks.input(input), (field) => matters(field) && this.#allows(field));
+    return input;
+  }
+
+  context(context: Fields | undefined): Fields | undefined {
+    const refused = Object.keys(context ?? {}).find((field) => !this.#context.includes(field));
+    if (refused !== undefined) throw this.#unlisted("context", refused);
+    refuseReservedKeys(context, "context");
+    this.#refuse("context", this.#checks.context(context ?? {}), (field) => this.#context.includes(field));
+    return context;
+  }
+
+  #allowed(text: string | undefined, input: Fields | undefined): Fields {
     if (text !== undefined && input !== undefined) throw badField("input", 'Send "text" or "input", not both.');
     if (text !== undefined) {
-      if (text === "") throw badField("text", 'The field "text" is empty.');
+      if (text.trim() === "") throw badField("text", 'The field "text" is empty.');
       if (this.#allows("messages")) return { messages: [{ role: "user", content: text }] };
+      const fields = (this.#fields as string[]).join(", ");
       throw badField(
         "text",
-        `The graph "${this.#graph}" takes no messages, so no "text". Send "input" with: ${String(this.#fields)}.`,
+        `The graph "${this.#graph}" takes no messages, so no "text". Send "input" with: ${fields}.`,
       );
     }
     if (input === undefined) throw badField("text", 'The field "text" or "input" is missing.');
@@ -63,11 +108,12 @@ export class InputFilter {
     return input;
   }
 
-  context(context: Fields | undefined): Fields | undefined {
-    const refused = Object.keys(context ?? {}).find((field) => !this.#context.includes(field));
-    if (refused !== undefined) throw this.#unlisted("context", refused);
-    refuseReservedKeys(context, "context");
-    return context;
+  /** A problem with a field that clients cannot set is the author's, and fails the run instead. */
+  #refuse(option: "input" | "context", problems: Problem[], isClients: (field: string) => boolean): void {
+    const problem = problems.find(({ path }) => isClients(path[0] ?? ""));
+    if (!problem) return;
+    const field = [option, ...problem.path].join(".").slice(0, 200);
+    throw badField(field, `The field "${field}" is wrong: ${problem.message.replace("Invalid input: ", "")}.`);
   }
 
   #allows(field: string): boolean {
@@ -84,6 +130,8 @@ export function refuseReservedKeys(value: unknown, path: string): void {
   if (typeof value !== "object" || value === null) return;
   for (const [key, item] of Object.entries(value)) {
     if (RESERVED_KEYS.has(key)) throw badField(`${path}.${key}`, `The key "${key}" in "${path}" is reserved.`);
+    if (key === "type" && item === "__overwrite__")
+      throw badField(`${path}.type`, `The type "__overwrite__" in "${path}" is reserved.`);
     if (typeof item === "object") refuseReservedKeys(item, `${path}.${key}`);
   }
 }
@@ -104,7 +152,7 @@ export function userMessages(runId: string, input: Fields): MessageOf<"user">[] 
       id: messageId(runId, index),
       run_id: runId,
       kind: "user",
-      text: plain ? content : content.flatMap(({ text }) => (typeof text === "string" ? text : [])).join("\n"),
+      text: plain ? content : content.flatMap(({ type, text }) => (type === "text" ? (text as string) : [])).join("\n"),
       ...((others || !plain) && { input: { ...(others && input), messages: [message] } }),
       ...(client_id !== undefined && { client_id }),
     };

@@ -1,15 +1,29 @@
 import { BaseMessage } from "@langchain/core/messages";
 
-/** A graph's value as clients get it: plain JSON, with messages as plain objects. Throws on a cycle. */
+/** A graph's value as clients get it: plain JSON, with messages as plain objects. It takes any value, and never throws. */
 export function toJson(value: unknown): unknown {
-  const text = JSON.stringify(value, function (this: Record<string, unknown>, key, item: unknown) {
-    const original = this[key];
-    if (BaseMessage.isInstance(original)) return { ...original.toDict().data, type: original.type };
-    if (item instanceof Map) return Object.fromEntries(item as Map<string, unknown>);
-    if (item instanceof Set) return [...(item as Set<unknown>)];
-    return typeof item === "bigint" ? String(item) : item;
-  });
-  return text === undefined ? null : JSON.parse(text);
+  // The objects that are being written, outermost first, each as it was given and as it was replaced.
+  const around: { given: unknown; written: unknown }[] = [];
+  function replace(this: Record<string, unknown>, key: string, item: unknown): unknown {
+    if (typeof item !== "object" || item === null) return typeof item === "bigint" ? String(item) : item;
+    while (around.length > 0 && around.at(-1)!.written !== this) around.pop();
+    const given = this[key];
+    if (around.some((outer) => outer.given === given)) return "[Circular]";
+    const written = plain(given) ?? item;
+    around.push({ given, written });
+    return written;
+  }
+  try {
+    return JSON.parse(JSON.stringify(value, replace) ?? "null");
+  } catch {
+    return "[Unserialisable]";
+  }
+}
+
+function plain(value: unknown): object | undefined {
+  if (BaseMessage.isInstance(value)) return { ...value.toDict().data, type: value.type };
+  if (value instanceof Map) return Object.fromEntries(value as Map<string, unknown>);
+  return value instanceof Set ? [...(value as Set<unknown>)] : undefined;
 }
 
 /** LangChain passes tool arguments and results as text, which is JSON unless the tool deals in plain strings. */

@@ -5,7 +5,7 @@ import { answerOf, messagesIn, updatesOf } from "./content.ts";
 import { toJson } from "./json.ts";
 import { Reply } from "./reply.ts";
 import type { Stage } from "./stage.ts";
-import type { Task } from "./task.ts";
+import { isAgentModel, isAgentTool, type Task } from "./task.ts";
 import { ToolCalls } from "./tool-calls.ts";
 
 /** Decides what clients see of each task, and turns that into events. */
@@ -22,15 +22,20 @@ export class Presenter {
 
   taskStarted(task: Task, again: boolean): void {
     if (again) this.#stage.shown.discardUnfinished(task);
+    if (task.replaces) this.#stage.shown.discardUnfinished(task.replaces);
     if (isVisible(task)) this.#stage.port.emit({ type: "node.started", payload: task.identity });
   }
 
   taskCompleted(task: Task, output: unknown): void {
-    for (const reply of this.#takeReplies(task)) reply.complete();
-    this.#showReturned(task, messagesIn(output));
-    if (!isVisible(task)) return;
-    const changed_fields = [...new Set(updatesOf(output).map(([field]) => field))];
-    this.#stage.port.emit({ type: "node.completed", payload: { ...task.identity, changed_fields } });
+    const fields = [...new Set(updatesOf(output).map(([field]) => field))];
+    try {
+      // Beside its structured output, an agent returns a message that spells that output out.
+      const structured = isAgentModel(task) && fields.includes("structuredResponse");
+      this.#conclude(task, this.#fresh(task, messagesIn(output)), structured);
+    } finally {
+      const payload = { ...task.identity, changed_fields: task.call ? [] : fields };
+      if (isVisible(task)) this.#stage.port.emit({ type: "node.completed", payload });
+    }
   }
 
   /** The task threw, or was interrupted or drained and will start again. */
@@ -41,19 +46,19 @@ export class Presenter {
 
   /** Returns nothing for a call that clients do not see. */
   modelStarted(task: Task, key: string): Reply | undefined {
-    if (!isVisible(task) || task.rule.text === "hidden") return undefined;
+    if (!isVisible(task) || isAgentTool(task) || task.rule.text === "hidden") return undefined;
     const replies = this.#replies.get(task) ?? [];
     // A call that follows a failed one is its retry or its fallback.
-    this.#stage.shown.discard(replies.filter((reply) => reply.state === "failed").flatMap((reply) => reply.messageIds));
+    this.#discard(replies.filter(hasFailed));
     const reply = new Reply(this.#stage, this.tools, task, key);
     this.#replies.set(task, [...replies, reply]);
     return reply;
   }
 
-  modelEnded(task: Task, message: AIMessage, reply: Reply | undefined): void {
+  modelEnded(task: Task | undefined, message: AIMessage, reply: Reply | undefined): void {
     reply?.complete(message);
     // A node that returns a copy of a hidden call's text, or of a cut thought, has chosen to show it.
-    this.#markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
+    if (task) this.#markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
     if (!message.usage_metadata) return;
     const { input_tokens = 0, output_tokens = 0, total_tokens = 0 } = message.usage_metadata as Partial<UsageMetadata>;
     this.#stage.journal.add({ t: "usage", usage: { input_tokens, output_tokens, total_tokens } });
@@ -74,23 +79,52 @@ export class Presenter {
     port.emit({ type: "custom", payload: { ...opened, name: label, data } });
   }
 
-  #showReturned(task: Task, messages: BaseMessage[]): void {
-    if (messages.length === 0) return;
-    const given =
-      isFields(task.input) && Array.isArray(task.input.messages) ? (task.input.messages as (BaseMessage | null)[]) : [];
-    const old = new Set<unknown>([...given, ...given.flatMap((message) => message?.id ?? [])]);
-    const fresh = messages.filter(
-      (message) => !old.has(message) && !old.has(message.id) && !this.#isSeen(`id ${message.id}`),
-    );
-    const unseen = fresh.filter((message) => AIMessage.isInstance(message) && !this.#isSeen(textKey(task, message)));
-    for (const message of fresh) {
-      if (ToolMessage.isInstance(message)) this.tools.answered(task, message);
-      if (!unseen.includes(message)) continue;
-      const hidden = task.inTool || task.rule.text === "hidden";
-      const reply = hidden ? undefined : new Reply(this.#stage, this.tools, task, randomUUID());
-      reply?.complete(message as AIMessage);
-      this.#markSeen(task, message, reply, !task.inTool);
+  /** A node may return the history too, whole or rewritten. What is new follows the last message that it was given. */
+  #fresh(task: Task, messages: BaseMessage[]): BaseMessage[] {
+    const given = isFields(task.input) && messages.length > 0 ? task.input.messages : undefined;
+    if (!Array.isArray(given)) return messages;
+    const identity = (message: BaseMessage | null) => message?.id ?? message;
+    const old = new Set(given.map(identity));
+    const last = identity(given.at(-1) as BaseMessage | null);
+    const start = messages.findLastIndex((message) => message.type !== "remove" && identity(message) === last) + 1;
+    return messages.slice(start).filter((message) => !old.has(identity(message)));
+  }
+
+  /** Makes what the task has shown agree with the messages that it returns. */
+  #conclude(task: Task, returned: BaseMessage[], structured: boolean): void {
+    const replies = this.#takeReplies(task);
+    this.#discard(replies.filter((reply) => isSuperseded(reply, returned)));
+    const answers = structured ? [] : returned.filter((message) => this.#isUnseenAnswer(task, message));
+    // A node that stopped reading a stream may return what it kept of it.
+    for (const reply of replies) {
+      if (answers.length > 0) reply.fail();
+      else reply.complete();
     }
+    this.#discard(replies.filter(hasFailed));
+
+    for (const message of returned) {
+      if (ToolMessage.isInstance(message)) this.tools.answered(task, message);
+      else if (answers.includes(message)) replies.push(...this.#showReturned(task, message as AIMessage));
+      else if (structured) this.#markSeen(task, message, undefined, true);
+    }
+    const open = openCalls(returned);
+    for (const reply of replies) reply.release(open);
+  }
+
+  #isUnseenAnswer(task: Task, message: BaseMessage): boolean {
+    return AIMessage.isInstance(message) && !this.#isSeen(`id ${message.id}`) && !this.#isSeen(textKey(task, message));
+  }
+
+  #showReturned(task: Task, message: AIMessage): Reply[] {
+    const hidden = task.inTool || task.rule.text === "hidden";
+    const reply = hidden ? undefined : new Reply(this.#stage, this.tools, task, randomUUID());
+    reply?.complete(message);
+    this.#markSeen(task, message, reply, !task.inTool);
+    return reply ? [reply] : [];
+  }
+
+  #discard(replies: Reply[]): void {
+    this.#stage.shown.discard(replies.flatMap((reply) => reply.withdraw()));
   }
 
   /** The tasks around this one return the same message again, and so may this one, or a copy with a new id. */
@@ -113,8 +147,26 @@ export class Presenter {
   }
 }
 
+function hasFailed(reply: Reply): boolean {
+  return reply.state === "failed";
+}
+
+/** The node changed the reply's text, or is an agent, which keeps one reply however many its middleware asked for. */
+function isSuperseded({ task, finished }: Reply, returned: BaseMessage[]): boolean {
+  if (!finished) return false;
+  const kept = returned.findLast((message) => message.id === finished.id);
+  return kept ? answerOf(kept) !== finished.answer : isAgentModel(task);
+}
+
 function isVisible(task: Task): boolean {
   return !task.hook && !task.inTool;
+}
+
+/** The ids of the tool calls that these messages make and do not answer. */
+function openCalls(messages: BaseMessage[]): Set<string | undefined> {
+  const open = new Set(messages.flatMap((message) => (message as AIMessage).tool_calls ?? []).map((call) => call.id));
+  for (const message of messages) if (ToolMessage.isInstance(message)) open.delete(message.tool_call_id);
+  return open;
 }
 
 function textKey(task: Task, message: BaseMessage): string {

@@ -1,11 +1,20 @@
 import type { Pregel } from "@langchain/langgraph/pregel";
+import { checksOf, type Checks, type Schemas } from "./schemas.ts";
+import { AGENT_MODEL } from "./task.ts";
 
 // oxlint-disable-next-line no-explicit-any -- any node and channel types will do
 export type Compiled = Pregel<any, any>;
 
+interface ToolHolder {
+  tools?: { name?: string }[];
+  bound?: ToolHolder;
+  runnable?: ToolHolder;
+}
+
 /** The parts of a `StateGraph` that a compiled graph keeps and LangGraph does not make public. */
-interface Builder {
-  nodes: Record<string, { runnable?: { tools?: { name?: string }[] } }>;
+interface Builder extends Schemas {
+  nodes: Record<string, ToolHolder>;
+  channels?: object;
   _schemaDefinition?: object;
   _inputDefinition?: object;
 }
@@ -19,6 +28,8 @@ export interface Shape {
   input: string[];
   /** The author declared an input schema apart from the state. */
   declaresInput: boolean;
+  /** What the graph's own schemas ask of input and of context. */
+  checks: Checks;
   nodes: string[];
   tools: string[];
   staticInterrupts: boolean;
@@ -28,22 +39,29 @@ export async function shapeOf(graph: Compiled): Promise<Shape> {
   const graphs = [graph];
   for await (const [, subgraph] of graph.getSubgraphsAsync(undefined, true)) graphs.push(subgraph);
   const builder = builderOf(graph);
-  const state = Object.keys(builder?._schemaDefinition ?? {}).filter((field) => !field.startsWith("__"));
-  const input = Object.keys(builder?._inputDefinition ?? {});
+  const all = Object.keys(builder?.channels ?? {});
   // createAgent derives an input schema from all of its state and its middleware's, which is no choice of the author.
-  const derived = graph.config?.metadata?.ls_integration === "langchain_create_agent";
+  const agent = all.includes("jumpTo") && AGENT_MODEL in graph.nodes;
   return {
     functional: !builder,
-    state,
-    input,
-    declaresInput: !derived && builder?._inputDefinition !== builder?._schemaDefinition,
+    state: all.filter((field) => !field.startsWith("__") && !(agent && field === "jumpTo")),
+    input: Object.keys(builder?._inputDefinition ?? {}),
+    declaresInput:
+      !agent &&
+      builder?._inputDefinition !== builder?._schemaDefinition &&
+      builder?._inputRuntimeDefinition !== builder?._schemaRuntimeDefinition,
+    checks: checksOf(builder ?? {}),
     nodes: graphs.flatMap((each) => Object.keys(each.nodes as object)).filter((node) => !node.startsWith("__")),
-    tools: graphs
-      .flatMap((each) => Object.values(builderOf(each)?.nodes ?? {}))
-      .flatMap((node) => node.runnable?.tools ?? [])
-      .flatMap((tool) => tool.name ?? []),
+    tools: graphs.flatMap((each) => Object.values(builderOf(each)?.nodes ?? {})).flatMap(toolsOf),
     staticInterrupts: graphs.some((each) => each.interruptBefore?.length || each.interruptAfter?.length),
   };
+}
+
+/** Looks through what `withConfig`, `withRetry` and `withFallbacks` wrap around a `ToolNode`. */
+function toolsOf({ tools, bound, runnable }: ToolHolder): string[] {
+  if (Array.isArray(tools)) return tools.flatMap((tool) => tool.name ?? []);
+  const inner = bound ?? runnable;
+  return inner ? toolsOf(inner) : [];
 }
 
 function builderOf(graph: Compiled): Builder | undefined {

@@ -6,6 +6,13 @@ import type { Job, RunPort, Step } from "./port.ts";
 import type { Saver } from "./saver.ts";
 import type { Task } from "./task.ts";
 
+interface Opened {
+  message_id: string;
+  /** The first message of the same AI message, unless this is it. */
+  reply_id?: string;
+  alternatives?: Alternatives;
+}
+
 /** The messages that a run has on show: it gives them their ids, notes where they were made, and takes them back. */
 export class Shown {
   readonly #job: Job;
@@ -14,6 +21,7 @@ export class Shown {
   readonly #saver: Saver;
   readonly #ids: Set<string>;
   readonly #userMessages: number;
+  readonly #firstOfReply = new Map<string, string>();
   /** The message that carries `alternatives`. */
   #opener: string | undefined;
 
@@ -36,14 +44,21 @@ export class Shown {
   }
 
   /** Returns the fields that the event which opens the message needs. */
-  open(note: Omit<MessageNote, "id">): { message_id: string; alternatives?: Alternatives } {
+  open(note: Omit<MessageNote, "id">): Opened {
     const { runId, siblings } = this.#job;
     const id = messageId(runId, this.#userMessages + this.#journal.messages.size);
     this.#journal.add({ t: "message", id, ...note });
     this.#ids.add(id);
-    if (!siblings || this.#opener) return { message_id: id };
-    this.#opener = id;
-    return { message_id: id, alternatives: { index: siblings.length, ids: [...siblings, id] } };
+    const opened: Opened = { message_id: id };
+    if (note.reply !== undefined) {
+      if (this.#firstOfReply.has(note.reply)) opened.reply_id = this.#firstOfReply.get(note.reply);
+      else this.#firstOfReply.set(note.reply, id);
+    }
+    if (siblings && !this.#opener) {
+      this.#opener = id;
+      opened.alternatives = { index: siblings.length, ids: [...siblings, id] };
+    }
+    return opened;
   }
 
   /** Takes back what will be shown again when `task`, or with none every unfinished task, starts over. */

@@ -1,7 +1,10 @@
+import { isFields } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
 import { ruleFor, type GraphRules, type NodeRule } from "./rules.ts";
 
+export const AGENT_MODEL = "model_request";
 const MIDDLEWARE_HOOK = /\.(before|after)_(agent|model)$/;
+const ERROR_HANDLER = /^__(default_)?error_handler__/;
 
 /** One execution of one node. It keeps its id when it runs again. */
 export interface Task {
@@ -18,39 +21,59 @@ export interface Task {
   hook: boolean;
   /** Part of an agent that a tool invoked: clients see its tools, approvals and custom writes only. */
   inTool: boolean;
+  /** A `task()` of the functional API, whose return value is its caller's and no write to the state. */
+  call: boolean;
+  /** The task whose error it handles. Events give it that task's name. */
+  replaces: Task | undefined;
   input: unknown;
+}
+
+/** Whether it is the node in which `createAgent` calls its model. */
+export function isAgentModel(task: Task): boolean {
+  return task.name === AGENT_MODEL;
+}
+
+/** Whether it is the node in which `createAgent` runs a tool, and the middleware around that tool. */
+export function isAgentTool(task: Task): boolean {
+  return isFields(task.input) && "lg_tool_call" in task.input;
 }
 
 export function outerNamespace(taskNs: string): string {
   return taskNs.slice(0, Math.max(0, taskNs.lastIndexOf("|")));
 }
 
-/** Whether the metadata is of a `task()` of the functional API, which runs in its caller's graph and step. */
-export function isCall(metadata: Fields): boolean {
-  return Array.isArray(metadata.langgraph_path) && metadata.langgraph_path.at(-1) === true;
-}
-
+/** `above` is the task that its namespace lies in, and `around` what LangChain's runs say that it lies in. */
 export function taskFrom(
   metadata: Fields,
   input: unknown,
-  around: { task?: Task | undefined; inTool: boolean },
+  above: Task | undefined,
+  around: { task: Task | undefined; inTool: boolean },
   rules: GraphRules,
 ): Task {
   const taskNs = metadata.langgraph_checkpoint_ns as string;
   const name = metadata.langgraph_node as string;
   const id = taskNs.slice(taskNs.lastIndexOf(":") + 1);
-  const parent = around.task;
+  // Both kinds run in the graph and the step of the task above them.
+  const call = Array.isArray(metadata.langgraph_path) && metadata.langgraph_path.at(-1) === true;
+  const replaces = ERROR_HANDLER.test(name) ? above : undefined;
+  const parent = (call && above) || around.task;
   const own = ruleFor(rules.nodes, name);
+  const hook = MIDDLEWARE_HOOK.test(name);
+  // What a hook says, it says in the place of the agent's model.
+  const shownAs = hook ? AGENT_MODEL : (replaces?.name ?? name);
+  const { key = shownAs, label = key } = ruleFor(rules.nodes, shownAs);
   const task: Task = {
     id,
     name,
-    ns: parent && isCall(metadata) ? parent.ns : outerNamespace(taskNs),
+    ns: (call ? parent : replaces)?.ns ?? outerNamespace(taskNs),
     path: [...(parent?.path ?? [])],
-    identity: { task_id: id, node: own.key ?? name, label: own.label ?? own.key ?? name },
+    identity: { task_id: id, node: key, label },
     // How a node's text is shown also holds for the subgraph that it runs.
     rule: { ...parent?.rule, ...own },
-    hook: MIDDLEWARE_HOOK.test(name) || parent?.hook === true,
+    hook: hook || parent?.hook === true,
     inTool: around.inTool,
+    call,
+    replaces,
     input,
   };
   task.path.push(task);

@@ -13,12 +13,12 @@ export class Timeline {
     this.#port = port;
   }
 
-  start(kind: Kind, span_id: string, name: string, fields: Fields): void {
+  start(kind: Kind, span_id: string, name: string, parent_span_id: string | undefined, fields: Fields): void {
     this.#spans.set(span_id, { kind, name, started: performance.now() });
-    this.#write(`${kind}.started`, { span_id, name }, fields);
+    this.#write(`${kind}.started`, { span_id, name, parent_span_id }, fields);
   }
 
-  end(span_id: string, how: "completed" | "failed" | "interrupted", fields: Fields): void {
+  end(span_id: string, how: "completed" | "failed" | "interrupted", fields: Fields = {}): void {
     const span = this.#spans.get(span_id);
     if (!span) return;
     this.#spans.delete(span_id);
@@ -26,11 +26,13 @@ export class Timeline {
     this.#write(`${span.kind}.${how}`, { span_id, name: span.name, duration_ms }, fields);
   }
 
+  /** Ends what is still running, innermost first. */
+  close(): void {
+    for (const span_id of [...this.#spans.keys()].reverse()) this.end(span_id, "interrupted");
+  }
+
   #write(type: string, span: Fields, fields: Fields): void {
-    try {
-      this.#port.debug(type, { ...span, ...(toJson(fields) as Fields) });
-    } catch {
-      this.#port.debug(type, { ...span, unserialisable: true });
-    }
+    const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+    this.#port.debug(type, { ...span, ...Object.fromEntries(given.map(([key, value]) => [key, toJson(value)])) });
   }
 }

@@ -42,7 +42,8 @@ export class ToolCalls {
       this.ask(task, { id, name });
     this.#running.add(call);
     const rule = ruleFor(rules.tools, name);
-    const listed = Array.isArray(rule.args) && isFields(args) ? rule.args.filter((key) => key in args) : undefined;
+    const listed =
+      Array.isArray(rule.args) && isFields(args) ? rule.args.filter((key) => Object.hasOwn(args, key)) : undefined;
     const visible = this.#showsAllArgs(name)
       ? args
       : listed && Object.fromEntries(listed.map((key) => [key, Reflect.get(args!, key)]));
@@ -58,13 +59,10 @@ export class ToolCalls {
       : messagesIn(output).findLast(
           (each): each is ToolMessage => ToolMessage.isInstance(each) && each.tool_call_id === call.id,
         );
-    if (message?.status === "error") return this.fail(call, message.content);
-    const content = message
-      ? message.content
-      : typeof output === "string"
-        ? output
-        : this.#guarded(call, () => JSON.stringify(output));
-    this.#finish(call, { content: content ?? "", status: "success" }, this.#summary(call, parsedIfJson(content)));
+    if (message?.status === "error") return this.fail(call, toJson(message.content));
+    const result = toJson(message ? message.content : output);
+    const content = message || typeof result === "string" ? result : JSON.stringify(result);
+    this.#finish(call, { content, status: "success" }, this.#summary(call, parsedIfJson(content)));
   }
 
   fail(call: ToolCall, content: unknown): void {
@@ -100,16 +98,16 @@ export class ToolCalls {
     const { tools, show } = this.#stage.rules;
     const { summary } = ruleFor(tools, call.name);
     if (!summary) return show === "all" ? result : undefined;
-    return this.#guarded(call, () => toJson(summary(result)) ?? undefined);
-  }
-
-  #guarded<Value>(call: ToolCall, make: () => Value): Value | undefined {
+    const warn = (err: unknown) => this.#stage.log.warn({ err, tool: call.name }, "a tool's summary function failed");
     try {
-      return make();
+      const made = summary(result);
+      if (!(made instanceof Promise)) return toJson(made) ?? undefined;
+      made.catch(warn);
+      warn(new Error("It must not be async."));
     } catch (error) {
-      this.#stage.log.warn({ err: error, tool: call.name }, "a tool's result could not be summarised");
-      return undefined;
+      warn(error);
     }
+    return undefined;
   }
 
   #showsAllArgs(name: string): boolean {

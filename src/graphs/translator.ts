@@ -1,7 +1,8 @@
+import { randomUUID } from "node:crypto";
 import { BaseCallbackHandler, type HandleLLMNewTokenCallbackFields } from "@langchain/core/callbacks/base";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
-import { getConfig, isCommand, isGraphBubbleUp, isParentCommand } from "@langchain/langgraph";
+import { Command, getConfig, isCommand, isGraphBubbleUp, isParentCommand } from "@langchain/langgraph";
 import { isFields } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
 import type { ToolCall } from "./journal.ts";
@@ -9,19 +10,40 @@ import { parsedIfJson } from "./json.ts";
 import { Presenter } from "./presenter.ts";
 import type { Reply } from "./reply.ts";
 import type { Stage } from "./stage.ts";
-import { isCall, outerNamespace, taskFrom, type Task } from "./task.ts";
+import { outerNamespace, taskFrom, type Task } from "./task.ts";
 import { Timeline } from "./timeline.ts";
 
 /** Where one of LangChain's runs stands. A run that is itself the task, a shown model call or a tool says so. */
 interface Scope {
   task: Task | undefined;
   inTool: boolean;
+  /** Under `withStructuredOutput`. */
+  structured?: boolean;
+  /** The nearest run around it, or itself, that the debug log has. */
+  span?: string | undefined;
   isTask?: true;
   reply?: Reply | undefined;
   call?: ToolCall;
 }
 
+type ChainStart = [unknown, unknown, string, string?, string[]?, Fields?, string?, string?];
+
 const ROOT: Scope = { task: undefined, inTool: false };
+
+/** Every callback but a tool's start, which must fail if it cannot be recorded. */
+const GUARDED = [
+  "write",
+  "written",
+  "handleChainStart",
+  "handleChainEnd",
+  "handleChainError",
+  "handleChatModelStart",
+  "handleLLMNewToken",
+  "handleLLMEnd",
+  "handleLLMError",
+  "handleToolEnd",
+  "handleToolError",
+] as const;
 
 /**
  * Hears one attempt of a run through LangChain's callbacks. Unlike `graph.stream`'s chunks they come in order, carry
@@ -40,6 +62,7 @@ export class Translator extends BaseCallbackHandler {
   readonly #scopes = new Map<string, Scope>();
   /** By the task's own namespace. */
   readonly #tasks = new Map<string, Task>();
+  readonly #started = new Set<string>();
   #closed = false;
 
   constructor(stage: Stage, noteNodes: boolean) {
@@ -48,6 +71,7 @@ export class Translator extends BaseCallbackHandler {
     this.#noteNodes = noteNodes;
     this.#presenter = new Presenter(stage);
     this.#timeline = stage.rules.debug ? new Timeline(stage.port) : undefined;
+    for (const name of GUARDED) this.#guard(name);
   }
 
   override copy(): this {
@@ -58,6 +82,7 @@ export class Translator extends BaseCallbackHandler {
   close(): void {
     this.#closed = true;
     this.#scopes.clear();
+    this.#timeline?.close();
   }
 
   /** Whether a task started in that graph's namespace. */
@@ -71,9 +96,29 @@ export class Translator extends BaseCallbackHandler {
     this.#presenter.custom(this.#tasks.get(getConfig()?.metadata?.langgraph_checkpoint_ns as string), data);
   };
 
+  /** Hears each task's writes. They are all that is heard of a node whose output comes from LangGraph's cache. */
+  readonly written = (ns: string, id: string, path: string, writes: [string, unknown][]): void => {
+    if (this.#closed || this.#started.has(id)) return;
+    const name = /^~__pregel_pull, (?!__start__$)(.+)$/.exec(path)?.[1];
+    const updates = writes.filter(([channel]) => !/^(__|branch:|join:)/.test(channel));
+    const outer = this.#tasks.get(ns.replace(/\|\d+$/, ""));
+    if (name === undefined || updates.length === 0 || (ns !== "" && !outer)) return;
+    const metadata = { langgraph_node: name, langgraph_checkpoint_ns: `${ns && `${ns}|`}${name}:${id}` };
+    const task = taskFrom(
+      metadata,
+      undefined,
+      outer,
+      { task: outer, inTool: outer?.inTool ?? false },
+      this.#stage.rules,
+    );
+    const runId = randomUUID();
+    this.#startTask(task, metadata.langgraph_checkpoint_ns, runId, undefined);
+    this.handleChainEnd(new Command({ update: updates }), runId);
+  };
+
   // LangChain declares another order of these parameters than the one it calls with.
   override handleChainStart(...args: unknown[]): void {
-    const [, input, runId, parentId, tags, metadata] = args as [unknown, unknown, string, string?, string[]?, Fields?];
+    const [, input, runId, parentId, tags, metadata, , name] = args as ChainStart;
     if (this.#closed) return;
     const outer = this.#scopeAround(parentId, metadata);
     const taskNs = metadata?.langgraph_checkpoint_ns;
@@ -82,16 +127,13 @@ export class Translator extends BaseCallbackHandler {
       metadata!.langgraph_node !== "__start__" &&
       !(outer.task && taskNs.endsWith(outer.task.id)) &&
       tags?.some((tag) => tag.startsWith("graph:step:"));
-    if (!starts) return void this.#scopes.set(runId, { task: outer.task, inTool: outer.inTool });
-
-    const caller = isCall(metadata!) ? this.#tasks.get(outerNamespace(taskNs)) : undefined;
-    const task = taskFrom(metadata!, input, { task: caller ?? outer.task, inTool: outer.inTool }, this.#stage.rules);
-    const again = this.#tasks.has(taskNs);
-    this.#tasks.set(taskNs, task);
-    this.#scopes.set(runId, { task, inTool: task.inTool, isTask: true });
-    if (this.#noteNodes) this.#stage.journal.add({ t: "task", task: task.id, node: task.name });
-    this.#timeline?.start("node", runId, task.name, { task_id: task.id, parent_task_id: task.path.at(-2)?.id });
-    this.#presenter.taskStarted(task, again);
+    if (!starts) {
+      const { task, inTool, span } = outer;
+      const structured = outer.structured || name === "StructuredOutput" || name === "StructuredOutputRunnable";
+      return void this.#scopes.set(runId, { task, inTool, span, structured });
+    }
+    const task = taskFrom(metadata!, input, this.#tasks.get(outerNamespace(taskNs)), outer, this.#stage.rules);
+    this.#startTask(task, taskNs, runId, outer.span);
   }
 
   override handleChainEnd(output: unknown, runId: string): void {
@@ -122,9 +164,10 @@ export class Translator extends BaseCallbackHandler {
     metadata?: Fields,
   ): void {
     if (this.#closed) return;
-    const { task, inTool } = this.#scopeAround(parentId, metadata);
+    const { task, inTool, structured, span } = this.#scopeAround(parentId, metadata);
     const hidden =
       inTool ||
+      structured ||
       tags?.some((tag) => tag === "nostream" || tag === "langsmith:nostream") ||
       (isFields(extra?.options) && extra.options.ls_structured_output_format !== undefined);
     this.#scopes.set(runId, {
@@ -133,17 +176,19 @@ export class Translator extends BaseCallbackHandler {
       reply: task && !hidden ? this.#presenter.modelStarted(task, runId) : undefined,
     });
     const name = typeof metadata?.ls_model_name === "string" ? metadata.ls_model_name : (model.id.at(-1) ?? "model");
-    this.#timeline?.start("model", runId, name, { task_id: task?.id, messages: messages[0] });
+    this.#timeline?.start("model", runId, name, span, { task_id: task?.id, messages: messages[0] });
   }
 
   override handleLLMNewToken(
     token: string,
-    _index: unknown,
+    index: { completion: number },
     runId: string,
     _parentId?: string,
     _tags?: string[],
     fields?: HandleLLMNewTokenCallbackFields,
   ): void {
+    // Of several choices, `invoke` returns the first.
+    if (index.completion > 0) return;
     this.#scopes.get(runId)?.reply?.stream((fields?.chunk as ChatGeneration | undefined)?.message ?? token);
   }
 
@@ -152,7 +197,7 @@ export class Translator extends BaseCallbackHandler {
     const message = (output.generations[0]?.[0] as ChatGeneration | undefined)?.message as AIMessage | undefined;
     if (!scope) return;
     this.#timeline?.end(runId, "completed", { output: message });
-    if (scope.task && message) this.#presenter.modelEnded(scope.task, message, scope.reply);
+    if (message) this.#presenter.modelEnded(scope.task, message, scope.reply);
   }
 
   override handleLLMError(error: Error, runId: string): void {
@@ -173,12 +218,12 @@ export class Translator extends BaseCallbackHandler {
     callId?: string,
   ): Promise<void> {
     if (this.#closed) throw new Error("The run has been stopped.");
-    const { task, inTool } = this.#scopeAround(parentId, metadata);
+    const { task, inTool, span } = this.#scopeAround(parentId, metadata);
     if (!task) return;
     const args = parsedIfJson(input);
     const { call, sideEffect } = this.#presenter.tools.start(inTool ? { ...task, inTool } : task, callId, name, args);
-    this.#scopes.set(runId, { task, inTool: true, call });
-    this.#timeline?.start("tool", runId, name, { task_id: task.id, message_id: call.message, args });
+    this.#scopes.set(runId, { task, inTool: true, call, span: runId });
+    this.#timeline?.start("tool", runId, name, span, { task_id: task.id, message_id: call.message, args });
     if (sideEffect) await this.#stage.port.stored();
   }
 
@@ -197,6 +242,30 @@ export class Translator extends BaseCallbackHandler {
     if (!isGraphBubbleUp(error)) this.#presenter.tools.fail(call, `Error: ${error?.message}`);
   }
 
+  #startTask(task: Task, taskNs: string, runId: string, parentSpan: string | undefined): void {
+    const again = this.#started.has(task.id);
+    this.#started.add(task.id);
+    this.#tasks.set(taskNs, task);
+    this.#scopes.set(runId, { task, inTool: task.inTool, isTask: true, span: runId });
+    if (this.#noteNodes) this.#stage.journal.add({ t: "task", task: task.id, node: task.name });
+    const ids = { task_id: task.id, parent_task_id: task.path.at(-2)?.id };
+    this.#timeline?.start("node", runId, task.name, parentSpan, ids);
+    this.#presenter.taskStarted(task, again);
+  }
+
+  /** A graph that works must not fail because something that it made cannot be shown. */
+  #guard(name: (typeof GUARDED)[number]): void {
+    const hear = this[name] as (...args: unknown[]) => void;
+    const guarded = (...args: unknown[]) => {
+      try {
+        hear.apply(this, args);
+      } catch (error) {
+        this.#stage.log.warn({ err: error, callback: name }, "a part of the graph's output could not be shown");
+      }
+    };
+    Object.assign(this, { [name]: guarded });
+  }
+
   /** What runs under something that is not followed here, such as a retriever, is as private as what a tool runs. */
   #scopeAround(parentId: string | undefined, metadata: Fields | undefined): Scope {
     const known = parentId === undefined ? ROOT : this.#scopes.get(parentId);
@@ -210,7 +279,7 @@ export class Translator extends BaseCallbackHandler {
   }
 
   #endWith(error: Error, runId: string): void {
-    if (isGraphBubbleUp(error)) this.#timeline?.end(runId, "interrupted", {});
+    if (isGraphBubbleUp(error)) this.#timeline?.end(runId, "interrupted");
     else this.#timeline?.end(runId, "failed", { error: String(error) });
   }
 }
