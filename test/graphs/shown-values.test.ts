@@ -78,7 +78,7 @@ describe("custom events", () => {
       writer({ name: "card", type: "ignored" });
       writer("text");
     };
-    const second = () => void getWriter()({ id: "p", type: "progress", done: 2 });
+    const second = () => getWriter()({ id: "p", type: "progress", done: 2 });
     const thread = await afterTurn(chain({ first, inner: chain({ second }) }));
     expect(thread.view.messages.slice(1)).toMatchObject([
       { name: "progress", data: { done: 2 } },
@@ -129,7 +129,7 @@ describe("a value that JSON cannot hold does not fail the run", () => {
 
   test.each(odd)("%s, as a tool's result", async (_, value, sent) => {
     const find = toolOf("find", () => value);
-    const thread = await afterTurn(chain({ node: async () => void (await find.invoke({})) }), {
+    const thread = await afterTurn(chain({ node: () => find.invoke({}).then(() => ({})) }), {
       show: "all",
       debug: true,
     });

@@ -84,7 +84,7 @@ describe("a call is one message", () => {
   });
 
   test("when a node runs the tool with no model", async () => {
-    const thread = await afterTurn(chain({ look: async () => void (await find.invoke(args)) }), { show: "all" });
+    const thread = await afterTurn(chain({ look: () => find.invoke(args).then(() => ({})) }), { show: "all" });
     expect(thread.view.messages.slice(1)).toMatchObject([{ name: "find", args, summary: { items: [1, 2] } }]);
   });
 
@@ -141,7 +141,7 @@ describe("inside a tool", () => {
 
 describe("middleware", () => {
   const secret = saying("SECRET");
-  const consult = async () => void (await secret.invoke("?"));
+  const consult = () => secret.invoke("?").then(() => undefined);
 
   test("its nodes and their model calls are not shown", async () => {
     const watcher = createMiddleware({
@@ -169,7 +169,7 @@ describe("middleware", () => {
   test("a summary of the history is not shown, and the transcript stays whole", async () => {
     let summaries = 0;
     const model = replying(...[1, 2, 3].map((turn) => [`Answer ${turn}.`]));
-    const summariser = saying("SECRET").withListeners({ onStart: () => void summaries++ });
+    const summariser = saying("SECRET").withListeners({ onStart: () => summaries++ });
     const options = { model: summariser, trigger: { messages: 3 }, keep: { messages: 2 } };
     const thread = await afterTurn(createAgent({ model, middleware: [langchain.summarizationMiddleware(options)] }));
     await thread.turn("two");
