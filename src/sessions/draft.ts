@@ -27,6 +27,8 @@ export class Draft {
   erase = false;
   /** It holds a place in the pod's room, for the run that it claims. */
   reserved = false;
+  /** The thread has waited its turn for a place. */
+  due = false;
   readonly #room: Room;
   readonly #read = new Map<string, string | null>();
 
@@ -80,8 +82,8 @@ export class Draft {
   }
 
   /** Takes a place for a run on this pod, if there is one. */
-  reserve(evenIfFull = false): boolean {
-    return (this.reserved ||= this.#room.take(evenIfFull));
+  reserve(toStop = false): boolean {
+    return (this.reserved ||= this.#room.take(toStop ? "stop" : this.due ? "due" : "new"));
   }
 
   /** Returns the token. With `ifExpired`, a renewal in the meantime makes the commit a conflict. */

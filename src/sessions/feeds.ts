@@ -1,4 +1,4 @@
-import type { Batch, LogName, Store } from "../store/store.ts";
+import { PAGE_BYTES, type Batch, type LogName, type Store } from "../store/store.ts";
 import { framesOf } from "./codec.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Pod } from "./pod.ts";
@@ -15,6 +15,8 @@ export interface Follower {
   offer(batch: Batch, delivery: Delivery): void;
   /** The log may have changed without notice; `head` is where it ends, if that is known. */
   check(head?: number): void;
+  /** The thread may be gone. */
+  reauthorize(): void;
 }
 
 interface Feed {
@@ -36,6 +38,11 @@ export class Feeds {
     this.#timer = setInterval(() => this.#checkSome(), CHECK_MS);
     store.onGap(() => {
       for (const { followers } of this.#feeds.values()) for (const follower of followers) follower.check();
+    });
+    // The user log says so itself, with `thread.deleted`.
+    store.onSignal((signal) => {
+      const [kind, thread] = signal.split(" ");
+      if (kind === "erased") this.#feeds.get(`debug ${thread}`)?.followers.forEach((each) => each.reauthorize());
     });
   }
 
@@ -70,8 +77,10 @@ export class Feeds {
   #open(thread: string, log: LogName): Feed {
     const followers = new Set<Follower>();
     const watching = this.#store.watch(thread, log, (batch) => {
-      const delivery = new Delivery(framesOf(thread, log, batch.entries));
-      for (const follower of followers) follower.offer(batch, delivery);
+      for (const page of pagesOf(batch)) {
+        const delivery = new Delivery(framesOf(thread, log, page.entries));
+        for (const follower of followers) follower.offer(page, delivery);
+      }
       if (this.#batches++ % LAG_SAMPLE === 0) {
         this.#metrics.deliveryLag.observe(Math.max(0, Date.now() - batch.entries[0]!.at) / 1000);
       }
@@ -94,4 +103,19 @@ export class Feeds {
       );
     }
   }
+}
+
+/** A batch has no limit, and a reader that has stopped holds on to the last delivery that it was sent. */
+function pagesOf({ entries, previousAt }: Batch): Batch[] {
+  const pages: Batch[] = [];
+  let size = Infinity;
+  for (const entry of entries) {
+    if (size > PAGE_BYTES) {
+      pages.push({ entries: [], previousAt: pages.length === 0 ? previousAt : entry.at });
+      size = 0;
+    }
+    pages.at(-1)!.entries.push(entry);
+    size += entry.event.length;
+  }
+  return pages;
 }

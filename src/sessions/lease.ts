@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { StoreUnavailable, type Store } from "../store/store.ts";
 
 const RETRY_MS = 100;
+const RENEWALS_PER_LEASE = 4;
 
 export class LeaseLost extends Error {
   override readonly name = "LeaseLost";
@@ -12,18 +13,18 @@ export class Lease {
   readonly token: string;
   readonly #lost = new AbortController();
   readonly #renewal: NodeJS.Timeout;
-  readonly #deadline: NodeJS.Timeout;
 
   constructor(store: Store, thread: string, token: string, ms: number) {
     this.token = token;
-    this.#deadline = setTimeout(() => this.lose("it could not be renewed in time"), ms);
+    // Time is counted in renewals, so a pod that was only blocked or asleep asks the store before it gives up.
+    let unanswered = 0;
     this.#renewal = setInterval(() => {
+      if (++unanswered === RENEWALS_PER_LEASE) return this.lose("it could not be renewed in time");
       store.renew(thread, token, ms).then(
-        (held) => (held ? this.#deadline.refresh() : this.lose("another pod has taken it, or the thread is gone")),
-        // The deadline decides when an unreachable store costs the lease.
+        (held) => (held ? (unanswered = 0) : this.lose("another pod has taken it, or the thread is gone")),
         () => {},
       );
-    }, ms / 4);
+    }, ms / RENEWALS_PER_LEASE);
   }
 
   get lost(): AbortSignal {
@@ -37,7 +38,6 @@ export class Lease {
 
   release(): void {
     clearInterval(this.#renewal);
-    clearTimeout(this.#deadline);
   }
 
   /** Repeats a step that is safe to repeat while the store is out of reach, for as long as the lease holds. */

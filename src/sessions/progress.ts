@@ -6,12 +6,7 @@ import { cancelQueued, dropQueued } from "./queue.ts";
 import { documentNames, type Active, type Base, type Queued, type RunRequest } from "./record.ts";
 import { remove } from "./thread.ts";
 import { endOf, Transcript } from "./transcript.ts";
-
-/** What `stillValid` said of the first queued run at a revision. */
-export interface Verdict {
-  revision: number;
-  is: "valid" | "stale" | "failed";
-}
+import { needsVerdict, questionOf, type Verdict } from "./verdict.ts";
 
 /** Ends what has run out of time. It comes before every rule, so no command acts on what should be gone. */
 export function expire(draft: Draft): void {
@@ -33,7 +28,7 @@ export async function advance(draft: Draft, verdict?: Verdict): Promise<void> {
 
   const next = record.queue[0]!;
   if (needsVerdict(draft)) {
-    if (verdict?.revision !== stored.revision || draft.changed) return;
+    if (!verdict || verdict.question !== (await questionOf(draft))) return;
     if (verdict.is === "stale") return cancelQueued(draft, next, "stale");
     if (verdict.is === "failed") {
       dropQueued(draft, next, "failed");
@@ -46,16 +41,11 @@ export async function advance(draft: Draft, verdict?: Verdict): Promise<void> {
   if (draft.reserve()) await start(draft, next);
 }
 
-/** The application's check may be slow, so it is asked outside any draft. */
-export function needsVerdict({ record: { active, queue, graph }, pod }: Draft): boolean {
-  return !active && queue[0] !== undefined && !queue[0].base && pod.graphs.get(graph)?.rules.stillValid !== undefined;
-}
-
 function claim(draft: Draft, active: Active): void {
   if (active.state.is === "paused" || !draft.reserve(active.stop !== undefined)) return;
   const lapsed = active.state.is === "running" && draft.stored.leaseUntil <= draft.now;
   const occasion = lapsed ? "crash" : active.state.occasion;
-  if (occasion === "crash") active.crashes++;
+  if (lapsed) active.crashes++;
   active.state = { is: "running", lease: draft.takeLease(lapsed), occasion: active.stop ? "stop" : occasion };
 }
 

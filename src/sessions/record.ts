@@ -99,6 +99,8 @@ export const documentNames = {
   /** Its value and schema while it is pending. */
   approval: (id: string) => `approval:${id}`,
   key: (hash: string) => `key:${hash}`,
+  /** The id of the run whose graph was started and has not come to rest between two steps. */
+  midStep: "mid-step",
   branches: "branches",
 };
 

@@ -10,12 +10,12 @@ import { finish, type EndingEvent } from "./finish.ts";
 import { Lease, LeaseLost } from "./lease.ts";
 import type { Pod } from "./pod.ts";
 import { documentNames, type Active, type Occasion, type RunRequest, type ThreadRecord } from "./record.ts";
+import { handOver, MAX_CRASHES, mindsRepeats, whyNotRecover } from "./recovery.ts";
 import type { Threads } from "./threads.ts";
 import { inRunSpan, markFailed } from "./tracing.ts";
 import { Fold, messagesOfRun } from "./view.ts";
 import { Writer } from "./writer.ts";
 
-const MAX_CRASHES = 3;
 const EVENTS_PER_VIEW = 1000;
 
 type AbortCause = "stop" | "timeout" | "shutdown" | "lost";
@@ -25,9 +25,9 @@ const failed = (code: string, message: string): Failure => ({ status: "failed", 
 /** A run for as long as this pod holds its lease. */
 export class Run {
   readonly id: string;
+  readonly thread: string;
   readonly #pod: Pod;
   readonly #threads: Threads;
-  readonly #thread: string;
   readonly #graph: string;
   readonly #active: Active;
   readonly #occasion: Occasion;
@@ -40,6 +40,7 @@ export class Run {
   #abortCause: AbortCause | undefined;
   #attempt: Attempt | undefined;
   #draining = false;
+  #graphStarted = false;
 
   constructor(pod: Pod, threads: Threads, chores: Chores, thread: string, record: ThreadRecord) {
     const active = record.active!;
@@ -47,7 +48,7 @@ export class Run {
     this.id = active.id;
     this.#pod = pod;
     this.#threads = threads;
-    this.#thread = thread;
+    this.thread = thread;
     this.#graph = record.graph;
     this.#active = active;
     this.#occasion = occasion;
@@ -96,7 +97,7 @@ export class Run {
 
   /** Resolves when this pod is done with the run, however that came about. */
   work(): Promise<void> {
-    const ids = { thread: this.#thread, run: this.id, graph: this.#graph, occasion: this.#occasion };
+    const ids = { thread: this.thread, run: this.id, graph: this.#graph, occasion: this.#occasion };
     return inRunSpan(this.#active.trace, ids, () => this.#work());
   }
 
@@ -107,7 +108,9 @@ export class Run {
     this.#log.debug({ graph: this.#graph, occasion: this.#occasion }, "run claimed");
     try {
       const journal = await this.#prepare();
-      await this.#conclude(await this.#execute(journal), journal);
+      const outcome = await this.#execute(journal);
+      const timedOut = outcome.status === "aborted" && this.#abortCause === "timeout";
+      await this.#conclude(timedOut ? failed("timeout", "The run took too long.") : outcome, journal);
     } catch (err) {
       this.#count("lost");
       if (err instanceof LeaseLost) this.#log.warn({ cause: err.message }, "lost the run's lease");
@@ -129,50 +132,43 @@ export class Run {
     const first = this.#occasion === "start";
     const [[request], notes, view] = await Promise.all([
       this.#writer.documents([documentNames.request(this.id)]),
-      first ? [] : this.#lease.persist(() => store.notes(this.#thread)),
+      first ? [] : this.#lease.persist(() => store.notes(this.thread)),
       first && !graph?.shown.length ? null : this.#view(),
     ]);
     if (!request) throw new LeaseLost("the thread is gone");
     if (!graph) return new Journal(notes);
     const { input, context, user } = JSON.parse(request) as RunRequest;
     const { start, fork } = this.#active.base;
-    const ids = { threadId: this.#thread, runId: this.id };
+    const ids = { threadId: this.thread, runId: this.id };
     const shown = { messages: messagesOfRun(view, this.id), values: view?.values ?? {} };
     const job = { ...ids, ...shown, input, context, user, start, siblings: fork?.siblings, notes };
     this.#attempt = new Attempt(graph, job, this.#writer, this.#log);
-    if (this.#draining) this.#attempt.drain();
     return this.#attempt.journal;
   }
 
   async #execute(journal: Journal): Promise<Outcome> {
-    if (this.#abortCause) return { status: "aborted" };
-    if (!this.#attempt) return failed("graph_missing", "This agent is no longer available.");
-    if (this.#occasion === "crash") {
-      const mayRetry =
-        this.#pod.graphs.get(this.#graph)!.rules.recovery !== "fail" && this.#active.crashes < MAX_CRASHES;
-      if (journal.effectAtRisk)
-        return failed("crashed", "The server failed during an action, which may have taken effect.");
-      if (!mayRetry) return failed("crashed", "The server failed during this run.");
-    }
+    if (this.#abortCause || this.#draining) return { status: "aborted" };
+    const graph = this.#pod.graphs.get(this.#graph);
+    if (!graph || !this.#attempt) return failed("graph_missing", "This agent is no longer available.");
     if (this.#occasion === "crash" || this.#occasion === "handover") {
+      const [midStep] = mindsRepeats(graph) ? await this.#writer.documents([documentNames.midStep]) : [];
+      const why = whyNotRecover(graph, this.#active, journal, midStep === this.id);
+      if (why) return failed("crashed", why);
       this.#log.info({ reason: this.#occasion }, "run recovered");
       this.#pod.metrics.recoveries.inc({ reason: this.#occasion });
       this.#writer.emit({ type: "run.recovered", payload: { reason: this.#occasion } });
     }
-    const outcome = await this.#attempt.run(this.#abort.signal);
-    const timedOut = outcome.status === "aborted" && this.#abortCause === "timeout";
-    return timedOut ? failed("timeout", "The run took too long.") : outcome;
+    if (mindsRepeats(graph)) this.#writer.put(documentNames.midStep, this.id);
+    // A tool with side effects waits for the store by itself.
+    if (graph.rules.recovery === "fail") await this.#writer.stored();
+    this.#graphStarted = true;
+    return this.#attempt.run(this.#abort.signal);
   }
 
   async #conclude(outcome: Outcome, journal: Journal): Promise<void> {
     await this.#writer.stored();
-    if (outcome.status === "paused") {
-      if (await this.#letGo((draft, active) => pause(draft, active, outcome.approvals))) return this.#left("paused");
-    } else if (outcome.status === "drained" || (outcome.status === "aborted" && this.#abortCause !== "stop")) {
-      // A step that was cut short is repeated, just as after a crash.
-      const occasion = outcome.status === "drained" ? "handover" : "crash";
-      if (await this.#letGo((draft, active) => handOver(draft, active, occasion))) return this.#left("handed_over");
-    }
+    if (outcome.status !== "completed" && outcome.status !== "failed" && (await this.#letGo(outcome)))
+      return this.#left(outcome.status === "paused" ? "paused" : "handed_over");
 
     let view = await this.#view();
     const checkpoint = outcome.status === "completed" ? this.#attempt?.head : await this.#settle(view);
@@ -218,19 +214,21 @@ export class Run {
     }
   }
 
-  /** Gives up the lease by the rule, unless a stop has come in, which this pod must then carry out. */
-  async #letGo(rule: (draft: Draft, active: Active) => void): Promise<boolean> {
+  /** Gives up the lease of a run that is not over, unless a stop has come in, which this pod must then carry out. */
+  #letGo(outcome: Outcome): Promise<boolean> {
     return this.#underLease((draft, active) => {
       if (active.stop) return false;
       active.ranMs = Math.round(this.#ranMs);
-      rule(draft, active);
+      if (outcome.status !== "aborted") draft.write(documentNames.midStep, null);
+      if (outcome.status === "paused") pause(draft, active, outcome.approvals);
+      else handOver(draft, active, this.#graphStarted ? "handover" : this.#occasion);
       return true;
     });
   }
 
   #underLease<Result>(rule: (draft: Draft, active: Active) => Result | Promise<Result>): Promise<Result> {
     return this.#lease.persist(() =>
-      this.#threads.change(this.#thread, (draft) => {
+      this.#threads.change(this.thread, (draft) => {
         const active = draft.live?.active;
         if (active?.state.is === "running" && active.state.lease === this.#lease.token) return rule(draft, active);
         throw new LeaseLost("the thread has moved on");
@@ -247,12 +245,6 @@ export class Run {
   get #ranMs(): number {
     return this.#active.ranMs + performance.now() - this.#began;
   }
-}
-
-function handOver(draft: Draft, active: Active, occasion: Occasion): void {
-  active.state = { is: "waiting", occasion };
-  draft.record.readyAt = draft.now;
-  draft.lease = "drop";
 }
 
 function endingFor(outcome: Outcome): EndingEvent | undefined {

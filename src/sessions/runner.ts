@@ -17,6 +17,7 @@ export class Runner {
   readonly #chores: Chores;
   readonly #room: Room;
   readonly #sweeper: Sweeper;
+  readonly #postponing: NodeJS.Timeout;
   readonly #runs = new Map<string, Run>();
 
   constructor(pod: Pod, chores: Chores) {
@@ -29,12 +30,14 @@ export class Runner {
     });
     this.#sweeper = new Sweeper(pod, this.threads, this.#room, chores);
     pod.store.onSignal((signal) => this.#hear(signal));
+    this.#postponing = setInterval(() => this.#postpone(), pod.settings.leaseMs / 2);
   }
 
   /** Takes no more runs, and hands each one over when its step ends, or when the time is up. */
   async drain(ms: number): Promise<void> {
     this.#room.close();
     this.#sweeper.stop();
+    clearInterval(this.#postponing);
     for (const run of this.#runs.values()) run.drain();
     await this.#emptied(ms);
     for (const run of this.#runs.values()) run.abort("shutdown");
@@ -45,7 +48,14 @@ export class Runner {
   #hear(signal: string): void {
     const [kind, runId = ""] = signal.split(" ");
     if (kind === "stop") this.#runs.get(runId)?.abort("stop");
-    else this.#sweeper.wake();
+    else if (kind === "due") this.#sweeper.wake();
+  }
+
+  /** Full pods do not sweep, so the hints of healthy runs would come due and stand in the line of those that wait. */
+  #postpone(): void {
+    if (!this.#room.crowded) return;
+    for (const { thread } of this.#runs.values())
+      this.#chores.add("move a hint", thread, this.#sweeper.postpone(thread));
   }
 
   #begin(thread: string, record: ThreadRecord): void {
@@ -55,9 +65,8 @@ export class Runner {
     this.#runs.set(run.id, run);
     void run.work().then(() => {
       if (this.#runs.get(run.id) === run) this.#runs.delete(run.id);
-      const wasFull = this.#room.free === 0;
       this.#room.release();
-      if (wasFull) this.#sweeper.wake();
+      if (this.#room.crowded) this.#sweeper.wake();
       this.#chores.add("store the view", thread, run.saveView());
     });
   }

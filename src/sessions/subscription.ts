@@ -3,7 +3,7 @@ import type { Params } from "../protocol/commands.ts";
 import { ProtocolError } from "../protocol/errors.ts";
 import type { Snapshot, Unsubscribed } from "../protocol/frames.ts";
 import { StoreUnavailable, type Batch, type Entry, type LogName } from "../store/store.ts";
-import { framesOf } from "./codec.ts";
+import { framesOf, type Frame } from "./codec.ts";
 import type { Feeds, Follower } from "./feeds.ts";
 import type { Pod } from "./pod.ts";
 import { Delivery, type Sink } from "./sink.ts";
@@ -37,7 +37,8 @@ export class Subscription implements Follower {
   #snapshot: Snapshot["reason"] | undefined;
   /** "behind" is "paging" with news that came in after the page was asked for. */
   #state: "paging" | "behind" | "live" | "closed" = "behind";
-  #recheck = false;
+  /** How many reasons to check access have come up since the last check began. */
+  #doubts = 0;
   #leave = () => {};
 
   /** Nothing is sent before `start`, so that the reply can go first. */
@@ -85,7 +86,7 @@ export class Subscription implements Follower {
 
   /** Asks again whether the subscriber may see the thread, before anything more is sent. */
   reauthorize(): void {
-    this.#recheck = true;
+    this.#doubts++;
     this.check();
   }
 
@@ -105,8 +106,14 @@ export class Subscription implements Follower {
     this.#seq = last.seq;
     this.#at = last.at;
     this.#subscriber.sink.send(delivery);
-    // A change of the thread itself can take away access to it.
-    if (delivery.frames.some(({ type }) => type === "thread.deleted" || type === "thread.updated")) this.reauthorize();
+    if (delivery.frames.some(mayEndAccess)) this.reauthorize();
+  }
+
+  /** What came after access may have ended waits for the next page. Older changes were judged at the opening. */
+  #sendPage(entries: readonly Entry[]): void {
+    const frames = framesOf(this.#thread, this.#log, entries);
+    const end = frames.findIndex((frame, index) => mayEndAccess(frame) && entries[index]!.seq > this.head) + 1;
+    this.#send(entries.slice(0, end || undefined), new Delivery(frames.slice(0, end || undefined)));
   }
 
   async #catchUp(): Promise<void> {
@@ -116,8 +123,9 @@ export class Subscription implements Follower {
         if (this.#subscriber.sink.full) await this.#subscriber.sink.drained();
         else if ((await this.#step()) && this.#is("paging")) return void (this.#state = "live");
       } catch (err) {
-        if (err instanceof ProtocolError) return this.#end(err.code === "not_found" ? "not_found" : "forbidden");
-        if (!(err instanceof StoreUnavailable))
+        const refusal = err instanceof ProtocolError ? err.code : undefined;
+        if (refusal && refusal !== "unavailable") return this.#end(refusal === "not_found" ? refusal : "forbidden");
+        if (!refusal && !(err instanceof StoreUnavailable))
           this.#pod.log.error({ err, thread_id: this.#thread }, "a subscription could not read");
         await sleep(RETRY_MS, undefined, { ref: false });
       }
@@ -126,8 +134,9 @@ export class Subscription implements Follower {
 
   /** Returns whether the cursor is at the head. What is read while the sink fills up is dropped, and read again. */
   async #step(): Promise<boolean> {
-    if (this.#snapshot || this.#recheck) await this.#subscriber.permit();
-    this.#recheck = false;
+    const doubts = this.#doubts;
+    if (this.#snapshot || doubts > 0) await this.#subscriber.permit();
+    this.#doubts -= doubts;
     if (this.#snapshot) await this.#restart(this.#snapshot);
     if (this.#snapshot) return false;
 
@@ -136,7 +145,7 @@ export class Subscription implements Follower {
     const known = entries[0]?.seq === this.#seq ? entries.shift() : undefined;
     if (head < this.#seq || (known && known.at !== (this.#at ?? known.at))) this.#snapshot = "diverged";
     else if (entries[0] && entries[0].seq > this.#seq + 1 && this.#log === "user") this.#snapshot = "expired";
-    else if (entries[0]) this.#send(entries, new Delivery(framesOf(this.#thread, this.#log, entries)));
+    else if (entries[0]) this.#sendPage(entries);
     else this.#at = known?.at;
     return !this.#snapshot && this.#seq === head;
   }
@@ -168,11 +177,16 @@ export class Subscription implements Follower {
   }
 
   get #maySend(): boolean {
-    return !this.#is("closed") && !this.#subscriber.sink.full;
+    return !this.#is("closed") && this.#doubts === 0 && !this.#subscriber.sink.full;
   }
 
   /** The state changes across awaits, which narrowing would not allow for. */
   #is(state: "paging" | "closed"): boolean {
     return this.#state === state;
   }
+}
+
+/** A change of the thread itself can take away access to it. */
+function mayEndAccess({ type }: Frame): boolean {
+  return type === "thread.deleted" || type === "thread.updated";
 }

@@ -1,14 +1,12 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { stateAt } from "../graphs/attempt.ts";
-import { StoreUnavailable, type DueIndex, type Hint } from "../store/store.ts";
+import type { DueIndex, Hint } from "../store/store.ts";
 import type { Chores } from "./chores.ts";
 import type { Draft } from "./draft.ts";
-import { agesOutAt, DUE_INDEXES, dueTimes, readHint } from "./due.ts";
+import { agesOutAt, DUE_INDEXES, dueTimes, hintFor, readHint } from "./due.ts";
 import type { Pod } from "./pod.ts";
-import { needsVerdict, type Verdict } from "./progress.ts";
-import { documentNames, liveRecord, type RunRequest } from "./record.ts";
+import { liveRecord } from "./record.ts";
 import type { Room } from "./room.ts";
 import type { Threads } from "./threads.ts";
+import { needsVerdict, verdictOn, type Verdict } from "./verdict.ts";
 import { Fold } from "./view.ts";
 
 const SWEEP_MS = 250;
@@ -17,7 +15,8 @@ const BATCH = 64;
 const HOLD_MS = 1000;
 /** After this long, the commit that a hint announced is not going to land. */
 const ORPHAN_MS = 600_000;
-const VERDICT_MS = 10_000;
+/** A pod that lacks a run's graph hides its hint only for this long, so the others see it before that pod's next sweep. */
+const PASS_MS = SWEEP_MS / 5;
 
 /** Finds threads that need attention. Every pod that runs graphs sweeps; none leads. */
 export class Sweeper {
@@ -25,8 +24,8 @@ export class Sweeper {
   readonly #threads: Threads;
   readonly #room: Room;
   readonly #chores: Chores;
-  readonly #timer: NodeJS.Timeout;
-  /** Threads whose `stillValid` is being asked. */
+  #timer: NodeJS.Timeout | undefined;
+  /** Threads whose `stillValid` is being asked. Each counts as a place in the room. */
   readonly #asking = new Set<string>();
   #state: "idle" | "sweeping" | "again" = "idle";
 
@@ -35,7 +34,7 @@ export class Sweeper {
     this.#threads = threads;
     this.#room = room;
     this.#chores = chores;
-    this.#timer = setInterval(() => this.wake(), SWEEP_MS);
+    this.#schedule();
   }
 
   wake(): void {
@@ -45,8 +44,25 @@ export class Sweeper {
     if (idle) this.#chores.add("sweep", undefined, this.#sweep());
   }
 
+  /** Moves the hint of a run to the end of its lease, as a sweep would. */
+  async postpone(thread: string): Promise<void> {
+    const { revision, record, leaseUntil } = await this.#pod.store.read(thread);
+    const live = liveRecord(record);
+    if (live?.active?.state.is === "running")
+      await this.#pod.store.moveHint(hintFor("runs", thread, revision, live.writtenAt), leaseUntil);
+  }
+
   stop(): void {
-    clearInterval(this.#timer);
+    clearTimeout(this.#timer);
+  }
+
+  /** At uneven times, or a pod could always come just after another that hides the hint from it. */
+  #schedule(): void {
+    const tick = () => {
+      this.#schedule();
+      this.wake();
+    };
+    this.#timer = setTimeout(tick, SWEEP_MS * (0.5 + Math.random()));
   }
 
   async #sweep(): Promise<void> {
@@ -61,11 +77,12 @@ export class Sweeper {
   }
 
   async #sweepIndex(index: DueIndex): Promise<void> {
-    const limit = index === "runs" ? Math.min(BATCH, this.#room.free) : BATCH;
-    if (limit === 0) return;
+    const limit = index === "runs" ? Math.min(BATCH, this.#room.free - this.#asking.size) : BATCH;
+    if (limit <= 0) return;
     const names = await this.#pod.store.takeDue(index, limit, HOLD_MS);
     await Promise.all(names.map((name) => this.#attend({ index, name })));
     if (names.length === limit) this.#state = "again";
+    else if (index === "runs") this.#room.lineEnded();
   }
 
   async #attend(hint: Hint): Promise<void> {
@@ -86,56 +103,30 @@ export class Sweeper {
     if (times.length === 0) return store.dropHint(hint);
     const due = Math.min(...times);
     if (due > now) return store.moveHint(hint, due);
-    if (!draft.changed && needsVerdict(draft)) return this.#ask(draft);
-    await this.#threads.change(thread, () => {});
-    // If the room filled up in the meantime, the thread keeps its place in the line.
-    if (hint.index === "runs" && this.#room.free === 0) await store.moveHint(hint, due);
+    if (!draft.changed && needsVerdict(draft)) return this.#ask(draft, hint, due);
+    await this.#advance(thread, hint, due);
   }
 
-  #ask(draft: Draft): void {
+  #ask(draft: Draft, hint: Hint, due: number): void {
     const { thread } = draft;
     if (this.#asking.has(thread)) return;
     this.#asking.add(thread);
-    const decided = this.#verdict(draft).then((is) =>
-      this.#threads.change(thread, () => {}, { revision: draft.stored.revision, is }),
-    );
-    this.#chores.add(
-      "start a queued run",
-      thread,
-      decided.finally(() => this.#asking.delete(thread)),
-    );
+    const decided = verdictOn(draft)
+      .then((verdict) => this.#advance(thread, hint, due, verdict))
+      .finally(() => this.#asking.delete(thread))
+      .then(() => this.wake());
+    this.#chores.add("start a queued run", thread, decided);
   }
 
-  async #verdict(draft: Draft): Promise<Verdict["is"]> {
-    const { store, log } = this.#pod;
-    const { thread, graph, record } = draft;
-    const { id, createdAt } = record.queue[0]!;
-    const request = await draft.read<RunRequest>(documentNames.request(id));
-    if (!request?.input) return "stale";
-    const timeout = new AbortController();
-    try {
-      const values = await stateAt(graph, thread, record.tip?.checkpoint ?? null, {
-        documents: (names) => store.documents(thread, names),
-        documentNames: (prefix) => store.documentNames(thread, prefix),
-      });
-      const run = {
-        run_id: id,
-        thread_id: thread,
-        input: request.input,
-        created_at: new Date(createdAt).toISOString(),
-      };
-      const late = sleep(VERDICT_MS, undefined, timeout).then(() =>
-        Promise.reject(new Error(`No answer in ${VERDICT_MS} ms.`)),
-      );
-      return (await Promise.race([late, (async () => graph.rules.stillValid!(run, values))()])) === false
-        ? "stale"
-        : "valid";
-    } catch (err) {
-      if (err instanceof StoreUnavailable) throw err;
-      log.error({ err, thread_id: thread, run_id: id }, "stillValid failed");
-      return "failed";
-    } finally {
-      timeout.abort();
-    }
+  async #advance(thread: string, hint: Hint, due: number, verdict?: Verdict): Promise<void> {
+    const { store, graphs } = this.#pod;
+    const { changed, live, now } = await this.#threads.change(
+      thread,
+      (draft) => Object.assign(draft, { due: true }),
+      verdict,
+    );
+    if (changed || !live) return;
+    // If the room filled up in the meantime, the thread keeps its place in the line.
+    await store.moveHint(hint, graphs.has(live.graph) ? due : now + PASS_MS);
   }
 }

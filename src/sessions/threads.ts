@@ -5,10 +5,11 @@ import type { Chores } from "./chores.ts";
 import { Draft } from "./draft.ts";
 import { DUE_INDEXES, dueTimes, hintFor } from "./due.ts";
 import type { Pod } from "./pod.ts";
-import { advance, expire, type Verdict } from "./progress.ts";
+import { advance, expire } from "./progress.ts";
 import { directoryOf, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
 import type { Room } from "./room.ts";
 import { Turns } from "./turns.ts";
+import type { Verdict } from "./verdict.ts";
 import { Fold } from "./view.ts";
 
 const TOMBSTONE: Tombstone = { deleted: true };
@@ -98,7 +99,9 @@ export class Threads {
       draft.reserved = false;
       this.#on.claimed(thread, live);
     }
-    for (const signal of [...draft.signals, ...(hints.some(({ at }) => at <= now) ? ["due"] : [])]) {
+    if (draft.erase) draft.signals.push(`erased ${thread}`);
+    if (hints.some(({ at }) => at <= now)) draft.signals.push("due");
+    for (const signal of draft.signals) {
       this.#on.signalled(signal);
       this.#chores.add("signal other pods", thread, store.signal(signal));
     }
