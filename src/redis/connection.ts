@@ -25,7 +25,10 @@ export class Connection {
     this.#login = login;
     this.#log = log;
     this.#prepare = prepare;
-    topology.onSurvey(() => this.#keepOnly(topology.masters));
+    topology.onSurvey(() => {
+      this.#keepOnly(topology.masters);
+      if (this.#state === "open") for (const address of topology.masters) this.#link(address);
+    });
   }
 
   /** Connects to every master and checks it, or rejects with one line that names the cause. */

@@ -1,12 +1,14 @@
 import { StoreUnavailable } from "../store/store.ts";
 
+const CLOSED = "it closed the connection";
+
 const CAUSES: [pattern: RegExp, cause: string][] = [
   [/^WRONGPASS/, "the user name or password is wrong"],
   [/^NOAUTH/, "it needs a password"],
   [/ECONNREFUSED/, "the connection was refused"],
   [/ENOTFOUND|EAI_AGAIN/, "the host name was not found"],
   [/ETIMEDOUT|Socket timeout/, "it did not answer in time"],
-  [/ECONNRESET|EPIPE|Connection is closed|max retries/, "it closed the connection"],
+  [/ECONNRESET|EPIPE|Connection is closed|max retries/, CLOSED],
   [/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/, "it does not speak TLS"],
   [/CERTIFICATE_REQUIRED/, "it asks for a client certificate; add cert=<file> and key=<file> to the URL"],
   [/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/, "its certificate is not trusted; add ca=<file> to the URL"],
@@ -17,14 +19,18 @@ const CAUSES: [pattern: RegExp, cause: string][] = [
 /** A clause for whoever runs the pod. Redis quotes the arguments of a command that it does not know, so they are cut. */
 export function causeOf({ message, code = "" }: NodeJS.ErrnoException): string {
   const text = `${message} ${code}`;
+  const denied = /^NOPERM .* run the '(.+)' command/.exec(message);
+  if (denied) return `its user lacks +${denied[1]}`;
   const known = CAUSES.find(([pattern]) => pattern.test(text));
   return known?.[1] ?? (message || code).replace(/\.?(, with args beginning with.*|\n.*)?$/s, "");
 }
 
 /** The one line that stops a pod from starting. */
 export function cannotUse(what: string, error: unknown): Error {
-  const cause = (error instanceof StoreUnavailable ? error.cause : error) as Error;
-  return new Error(`Cannot use ${what}: ${causeOf(cause)}.`);
+  const cause = causeOf((error instanceof StoreUnavailable ? error.cause : error) as Error);
+  const advice =
+    cause === CLOSED ? "; if it takes only TLS, the URL needs rediss, and perhaps a client certificate" : "";
+  return new Error(`Cannot use ${what}: ${cause}${advice}.`);
 }
 
 /** Redis answered, with an error. */

@@ -37,7 +37,7 @@ export class Link {
       connectTimeout: SILENCE_MS,
       socketTimeout: SILENCE_MS,
       disconnectTimeout: 0,
-      retryStrategy: (attempt) => Math.min((attempt - 1) * 50, 500),
+      retryStrategy: () => Math.min(20 + this.downMs / 4, 500),
       maxRetriesPerRequest: 0,
       enableOfflineQueue: false,
       autoResubscribe: false,
@@ -45,9 +45,17 @@ export class Link {
       disableClientInfo: true,
       maintNotifications: "disabled",
     });
-    this.client.on("error", (error: Error) => (this.#fault = error));
+    this.client.on("error", (error: Error) => {
+      this.#fault = error;
+      this.reconnect();
+    });
     this.client.on("close", () => (this.#downSince ??= performance.now()));
-    this.client.on("ready", () => (this.#downSince = undefined));
+    this.client.on("connect", () => (this.#fault = undefined));
+    this.client.on("ready", () => {
+      // When SELECT fails, ioredis only emits the error, and goes on in database 0.
+      if (this.#fault) this.reconnect();
+      else this.#downSince = undefined;
+    });
     this.opened = this.#open();
     // Only the checks at start wait for it. Later links just keep trying.
     this.opened.catch(() => {});
@@ -58,7 +66,7 @@ export class Link {
   }
 
   get ready(): boolean {
-    return this.client.status === "ready";
+    return this.client.status === "ready" && !this.#fault;
   }
 
   get downMs(): number {
@@ -94,13 +102,14 @@ export class Link {
       causes.add(cause);
     });
     this.client.on("ready", () => {
+      if (!this.ready) return;
       if (causes.size > 0) log.info({ address }, "the Redis connection is back");
       causes.clear();
     });
   }
 
   reconnect(): void {
-    if (this.ready) this.client.disconnect(true);
+    if (this.client.status === "ready") this.client.disconnect(true);
   }
 
   close(): void {
@@ -110,7 +119,6 @@ export class Link {
 
   async #open(): Promise<void> {
     await this.client.connect().catch((error: Error) => (this.#fault ??= error));
-    // ioredis goes on in database 0 when SELECT fails, and only emits the error.
     if (this.#fault) throw this.#fault;
   }
 }

@@ -5,11 +5,12 @@ import { Connection } from "./connection.ts";
 import { cannotUse } from "./faults.ts";
 import { Keys } from "./keys.ts";
 import type { RedisLog } from "./link.ts";
+import { RecentEntries, type IndexEntry } from "./recent.ts";
 import { checkMaster } from "./requirements.ts";
 import { SCRIPTS, type ScriptName } from "./scripts.ts";
 import { Subscriber } from "./subscriber.ts";
 import { Topology } from "./topology.ts";
-import { parseUrl, type Login, type Mode } from "./url.ts";
+import { parseUrl, type Deployment, type Mode } from "./url.ts";
 
 /** The view is kept among the documents under a name that none of them has, so the thread's own hash stays compact. */
 const VIEW = "";
@@ -27,6 +28,7 @@ export class RedisStore implements Store {
   readonly #redis: Connection;
   readonly #subscriber: Subscriber;
   readonly #keys: Keys;
+  readonly #recent: RecentEntries | undefined;
   readonly #signalListeners: ((message: string) => void)[] = [];
 
   static async open(
@@ -34,7 +36,7 @@ export class RedisStore implements Store {
     log: RedisLog,
   ): Promise<RedisStore> {
     const deployment = parseUrl(url);
-    const store = new RedisStore(await Topology.discover(deployment), deployment.login, new Keys(prefix), log);
+    const store = new RedisStore(await Topology.discover(deployment, log), deployment, new Keys(prefix), log);
     try {
       await store.#prepare(deployment.mode, log);
       return store;
@@ -44,10 +46,12 @@ export class RedisStore implements Store {
     }
   }
 
-  private constructor(topology: Topology, login: Login, keys: Keys, log: RedisLog) {
+  private constructor(topology: Topology, { mode, login }: Deployment, keys: Keys, log: RedisLog) {
     this.#topology = topology;
+    this.#recent = mode === "cluster" ? new RecentEntries((entry) => this.#index(entry)) : undefined;
     this.#redis = new Connection(topology, login, log, ({ client }) => {
       for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(`threadwire_${name}`, { lua });
+      client.on("ready", () => this.#recent?.restore());
     });
     this.#subscriber = new Subscriber(topology, login, log);
     this.#keys = keys;
@@ -72,13 +76,16 @@ export class RedisStore implements Store {
   async commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
     const { hints, listed, lease } = commit;
     const keys = this.#keys;
+    const entries = hints.map(({ index, name, at }): IndexEntry => ({
+      key: keys.due(index),
+      member: name,
+      at,
+      keep: "LT",
+    }));
+    if (listed) entries.push({ key: keys.directory(listed.directory), member: thread, at: listed.at, keep: "GT" });
     // Merely sending these first would not do: they may go to other nodes, or be refused while the commit is not.
-    await Promise.all([
-      ...hints.map(({ index, name, at }) =>
-        this.#redis.send(keys.due(index), (redis, key) => redis.zadd(key, "LT", at, name)),
-      ),
-      listed && this.list(listed.directory, thread, listed.at),
-    ]);
+    await Promise.all(entries.map((entry) => this.#index(entry)));
+    for (const entry of entries) this.#recent?.remember(entry);
     const leaseArguments =
       typeof lease === "object" ? [lease.ifExpired ? "expired" : "take", lease.token, lease.ms] : [lease ?? "", "", ""];
     const written = await this.#script<Written<"conflict">>(
@@ -169,6 +176,7 @@ export class RedisStore implements Store {
   }
 
   async dropHint({ index, name }: Hint): Promise<void> {
+    this.#recent?.remember({ key: this.#keys.due(index), member: name, at: Date.now(), keep: "LT" });
     await this.#redis.send(this.#keys.due(index), (redis, key) => redis.zrem(key, name));
   }
 
@@ -211,6 +219,7 @@ export class RedisStore implements Store {
   }
 
   async close(): Promise<void> {
+    this.#recent?.close();
     this.#subscriber.close();
     this.#redis.close();
     this.#topology.close();
@@ -221,6 +230,10 @@ export class RedisStore implements Store {
       keys[0]!,
       (redis) => (redis as unknown as Scripted)[`threadwire_${name}`](keys.length, keys, args) as Promise<Reply>,
     );
+  }
+
+  #index({ key, member, at, keep }: IndexEntry): Promise<unknown> {
+    return this.#redis.send(key, (redis) => redis.call("zadd", key, keep, at, member));
   }
 
   #threadKeys(thread: string): string[] {

@@ -1,6 +1,6 @@
 import { Command, type Redis } from "ioredis";
 import { cannotUse } from "./faults.ts";
-import { Link } from "./link.ts";
+import { Link, type RedisLog } from "./link.ts";
 import { refuseOtherMode } from "./requirements.ts";
 import { splitAddress, type Deployment } from "./url.ts";
 
@@ -19,6 +19,7 @@ interface Layout {
 /** Which master holds which key. One sentinel or cluster node is asked each second, and the next one on any trouble. */
 export class Topology {
   readonly #deployment: Deployment;
+  readonly #log: RedisLog;
   readonly #listeners: (() => void)[] = [];
   #layout: Layout;
   #informant: Link | undefined;
@@ -27,8 +28,8 @@ export class Topology {
   #state: "starting" | "idle" | "surveying" | "closed" = "starting";
   #doubtedAt = 0;
 
-  static async discover(deployment: Deployment): Promise<Topology> {
-    const topology = new Topology(deployment);
+  static async discover(deployment: Deployment, log: RedisLog): Promise<Topology> {
+    const topology = new Topology(deployment, log);
     if (deployment.mode === "standalone") return topology;
     await topology.#survey();
     topology.#state = "idle";
@@ -36,7 +37,8 @@ export class Topology {
     return topology;
   }
 
-  private constructor(deployment: Deployment) {
+  private constructor(deployment: Deployment, log: RedisLog) {
+    this.#log = log;
     this.#deployment = deployment;
     this.#layout = { masters: deployment.addresses, peers: [] };
   }
@@ -96,8 +98,7 @@ export class Topology {
       try {
         await link.opened;
         if (this.#state === "starting") await refuseOtherMode(link.client, mode);
-        this.#layout = await (sentinel ? askSentinel(link.client, sentinel.master) : askCluster(link));
-        return this.#listeners.forEach((listener) => listener());
+        return this.#adopt(await (sentinel ? askSentinel(link.client, sentinel.master) : askCluster(link)));
       } catch (error) {
         const locked = sentinel && (error as Error).message.startsWith("NOAUTH");
         const cause = locked ? new Error("it needs a password; add sentinel_password=<password> to the URL") : error;
@@ -106,6 +107,14 @@ export class Topology {
       }
     }
     if (first) throw first;
+  }
+
+  #adopt(layout: Layout): void {
+    const { masters } = layout;
+    if (this.#state === "surveying" && masters.some((master) => !this.masters.includes(master)))
+      this.#log.info({ masters }, "Redis has a new master");
+    this.#layout = layout;
+    for (const listener of this.#listeners) listener();
   }
 
   #dismiss(): void {

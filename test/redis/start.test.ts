@@ -1,0 +1,149 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { inspect } from "node:util";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { RedisStore } from "../../src/redis/store.ts";
+import { FORMAT_VERSION } from "../../src/store/store.ts";
+import { freePort } from "../support/programs.ts";
+import { hasRedis } from "../support/redis.ts";
+import { DOCUMENTED_RULES, fleetForTest, hasOpenssl, PASSWORD, PROGRAMS } from "./deployments.ts";
+
+/** The one line that the start fails with. */
+async function refusal(url) {
+  const error = await RedisStore.open({ url }, console).then(
+    (store) => store.close().then(() => new Error("It started.")),
+    (reason) => reason,
+  );
+  for (const secret of ["hunter2", PASSWORD, encodeURIComponent(PASSWORD)])
+    expect(inspect(error, { depth: 10 })).not.toContain(secret);
+  expect(error.message).not.toContain("\n");
+  return error.message;
+}
+
+async function warnings(url) {
+  const warned = [];
+  await (await RedisStore.open({ url }, { warn: (fields, message) => warned.push({ ...fields, message }) })).close();
+  return warned;
+}
+
+/** A server that gives each request the same answer. */
+async function answering(reply) {
+  const server = createServer((socket) => socket.on("error", () => {}).on("data", () => socket.write(reply)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  return `127.0.0.1:${server.address().port}`;
+}
+
+test.each([
+  ["redis", "Redis", ""],
+  ["redis+cluster", "Redis", ""],
+  ["redis+sentinel", "Sentinel", "/main"],
+])("%s: nothing listens", async (scheme, what, path) => {
+  const address = `127.0.0.1:${await freePort()}`;
+
+  expect(await refusal(`${scheme}://:hunter2@${address}${path}`)).toBe(
+    `Cannot use ${what} at ${address}: the connection was refused.`,
+  );
+});
+
+test("a server that is too old, or no Redis at all", async () => {
+  const info = "redis_version:6.2.14\r\nredis_mode:standalone\r\n";
+  const [old, web] = [
+    await answering(`$${info.length}\r\n${info}\r\n`),
+    await answering("HTTP/1.1 400 Bad Request\r\n"),
+  ];
+
+  expect(await refusal(`redis://${old}`)).toContain("it is version 6.2.14, and Threadwire needs 7.0 or later");
+  expect(await refusal(`redis://:hunter2@${web}`)).toContain("it does not speak the Redis protocol");
+  expect(await refusal(`rediss://:hunter2@${web}`)).toContain("it does not speak TLS");
+});
+
+describe.skipIf(!hasRedis)("starting", () => {
+  test("a newer format is refused and left alone", async () => {
+    const { url, master } = await fleetForTest().standalone();
+    await master.admin.set("threadwire:format", FORMAT_VERSION + 1);
+
+    expect(await refusal(url)).toContain(`Redis holds format ${FORMAT_VERSION + 1}`);
+    expect(await master.admin.get("threadwire:format")).toBe(String(FORMAT_VERSION + 1));
+    await expect.poll(() => master.admin.info("clients")).toContain("connected_clients:1\r");
+  });
+
+  test("a policy that evicts is warned of", async () => {
+    const { url, master } = await fleetForTest().standalone();
+    expect(await warnings(url)).toEqual([]);
+
+    await master.admin.config("SET", "maxmemory-policy", "allkeys-lru");
+    expect(await warnings(url)).toMatchObject([
+      { policy: "allkeys-lru", message: expect.stringContaining("noeviction") },
+    ]);
+  });
+
+  test("the database in the URL is used, and must exist", async () => {
+    const { url, master } = await fleetForTest().standalone();
+    await warnings(`${url}/3`);
+
+    expect(await master.admin.info("keyspace")).toMatch(/^# Keyspace\r\ndb3:keys=1\b/);
+    expect(await refusal(`${url}/99`)).toContain("DB index is out of range");
+  });
+
+  test("a URL of the wrong form for its server says which is right", async () => {
+    const fleet = fleetForTest();
+    const { master, replica, sentinels } = await fleet.sentinel();
+    const node = (await fleet.standalone(["cluster-enabled yes", `cluster-port ${await freePort()}`])).master;
+    const at = (scheme, { port }, path = "") => refusal(`${scheme}://127.0.0.1:${port}${path}`);
+
+    expect(await at("redis", node)).toContain("it is a cluster node; start the URL with redis+cluster://");
+    expect(await at("redis", sentinels[0])).toContain("it is a sentinel; start the URL with redis+sentinel://");
+    expect(await at("redis+cluster", master)).toContain("it is a standalone server");
+    expect(await at("redis+sentinel", master, "/main")).toContain("it is a standalone server");
+    expect(await at("redis+sentinel", sentinels[0], "/other")).toContain('it watches no master named "other"');
+    expect(await at("redis+cluster", node)).toContain("no slots assigned");
+    expect(await at("redis", replica)).toContain("it is a replica");
+  });
+
+  test("one sentinel that answers is enough", async () => {
+    const { url, sentinels } = await fleetForTest().sentinel();
+    await Promise.all(sentinels.slice(0, 2).map((sentinel) => sentinel.kill()));
+
+    expect(await warnings(url)).toEqual([]);
+  });
+
+  test.skipIf(!hasOpenssl)("each mistake with TLS or a password is named", async () => {
+    const { url, master } = await fleetForTest({ secured: true }).sentinel();
+    const direct = url
+      .replace("+sentinel", "")
+      .replace(/@.*main/, `@127.0.0.1:${master.port}`)
+      .replace(/&sentinel_.*/, "");
+
+    expect(await refusal(direct.replace(encodeURIComponent(PASSWORD), "hunter2"))).toContain("password is wrong");
+    expect(await refusal(direct.replace(/threadwire:.*@/, ""))).toContain("it needs a password");
+    expect(await refusal(direct.replace(/ca=[^&]+&/, ""))).toContain("not trusted; add ca=");
+    expect(await refusal(direct.replace(/&cert=.*/, ""))).toMatch(/client certificate/);
+    expect(await refusal(`${direct}&servername=other.test`)).toContain("for another name");
+    expect(await refusal(direct.replace("rediss", "redis").replace(/\?.*/, ""))).toContain("rediss");
+    expect(await refusal(url.replace(/&sentinel_.*/, ""))).toContain("add sentinel_password=");
+    expect(await refusal(`${url}hunter2`)).toMatch(/^Cannot use Sentinel .* password is wrong/);
+    expect(await warnings(`${direct}&servername=redis.test`)).toEqual([]);
+    expect(await warnings(direct.replace(/ca=[^&]+/, "verify=false"))).toEqual([]);
+  });
+});
+
+for (const [name, program] of Object.entries(PROGRAMS)) {
+  test.skipIf(!program)(`on ${name}, each rule that the documented user lacks is named at start`, async () => {
+    const { url, master } = await fleetForTest({ program }).standalone();
+    const named = [];
+    for (const rule of DOCUMENTED_RULES) {
+      await master.admin.acl(
+        "SETUSER",
+        "u",
+        "reset",
+        "on",
+        ">hunter2",
+        ...DOCUMENTED_RULES.filter((kept) => kept !== rule),
+      );
+      named.push(await refusal(url.replace("//", "//u:hunter2@")));
+    }
+
+    expect(named).toEqual(DOCUMENTED_RULES.map((rule) => expect.stringContaining(rule)));
+  });
+}
