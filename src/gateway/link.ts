@@ -1,5 +1,5 @@
 import type { Duplex } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { WebSocket } from "ws";
 import { closeCodes, ProtocolError } from "../protocol/errors.ts";
 import { Delivery } from "../sessions/sink.ts";
@@ -27,6 +27,7 @@ export class Link implements Holder {
   readonly #socket: Duplex;
   #unansweredPings = 0;
   #holds = 0;
+  #frames = 0;
   /** Rises with each frame refused for its rate, and falls with each one taken. */
   #strikes = 0;
   /** What it has sent while it had no business sending much: before hello, or after a close. */
@@ -90,20 +91,30 @@ export class Link implements Holder {
   }
 
   #meter(bytes: number): void {
-    const { hello_bytes } = this.#services.options.limits;
-    if (this.#closing || (!this.channel.authenticated && this.#holds === 0)) this.#unwelcomeBytes += bytes;
-    // A frame's header is at most 14 bytes.
-    if (this.#unwelcomeBytes > hello_bytes + 14) {
-      this.close(closeCodes.tooLarge, `Too much before hello: hello_bytes is ${hello_bytes}.`);
-      // The peer has the close frame, and ws cuts the connection soon.
-      return this.#ws.pause();
+    if (this.#closing || !this.channel.authenticated) {
+      this.#unwelcomeBytes += bytes;
+      if (this.#unwelcomeBytes > this.#services.options.limits.hello_bytes) this.holdUntil(this.#refuseBulk());
     }
     const wait = this.channel.allowance.takeBytes(bytes);
     if (wait > 0) this.holdUntil(sleep(wait, undefined, { ref: false }));
     if (this.outlet.full) this.holdUntil(this.outlet.drained());
   }
 
+  /** The bytes may follow a `hello` that has not been read yet, so the frames that have come get their turn first. */
+  async #refuseBulk(): Promise<void> {
+    for (let seen = -1; seen < this.#frames && !this.#closing;) {
+      seen = this.#frames;
+      await nextTurn();
+    }
+    if (!this.#closing && (this.channel.authenticated || this.#holds > 1)) return;
+    const { hello_bytes } = this.#services.options.limits;
+    this.close(closeCodes.tooLarge, `Too much before hello: hello_bytes is ${hello_bytes}.`);
+    // It is never read again. The peer has the close frame, and ws cuts the connection soon.
+    this.#holds++;
+  }
+
   #receive(data: Buffer, binary: boolean): void {
+    this.#frames++;
     if (this.#closing) return;
     const { limits } = this.#services.options;
     const { allowance } = this.channel;

@@ -126,7 +126,7 @@ export class Database {
     this.#flush();
     this.#open = false;
     // The driver keeps the file until its statements are collected, so give up the lock by hand.
-    this.#db.exec("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master;");
+    this.#db.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master;");
     this.#db.close();
   }
 }
