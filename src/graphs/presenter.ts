@@ -5,7 +5,7 @@ import { answerOf, messagesIn, updatesOf } from "./content.ts";
 import { toJson } from "./json.ts";
 import { Reply } from "./reply.ts";
 import type { Stage } from "./stage.ts";
-import { isAgentModel, isAgentTool, type Task } from "./task.ts";
+import { agentToolCall, isAgentModel, newTo, type Task } from "./task.ts";
 import { ToolCalls } from "./tool-calls.ts";
 
 /** Decides what clients see of each task, and turns that into events. */
@@ -31,7 +31,7 @@ export class Presenter {
     try {
       // Beside its structured output, an agent returns a message that spells that output out.
       const structured = isAgentModel(task) && fields.includes("structuredResponse");
-      this.#conclude(task, this.#fresh(task, messagesIn(output)), structured);
+      this.#conclude(task, messagesIn(output), structured);
     } finally {
       const payload = { ...task.identity, changed_fields: task.call ? [] : fields };
       if (isVisible(task)) this.#stage.port.emit({ type: "node.completed", payload });
@@ -46,7 +46,7 @@ export class Presenter {
 
   /** Returns nothing for a call that clients do not see. */
   modelStarted(task: Task, key: string): Reply | undefined {
-    if (!isVisible(task) || isAgentTool(task) || task.rule.text === "hidden") return undefined;
+    if (!isVisible(task) || agentToolCall(task) || task.rule.text === "hidden") return undefined;
     const replies = this.#replies.get(task) ?? [];
     // A call that follows a failed one is its retry or its fallback.
     this.#discard(replies.filter(hasFailed));
@@ -79,21 +79,11 @@ export class Presenter {
     port.emit({ type: "custom", payload: { ...opened, name: label, data } });
   }
 
-  /** A node may return the history too, whole or rewritten. What is new follows the last message that it was given. */
-  #fresh(task: Task, messages: BaseMessage[]): BaseMessage[] {
-    const given = isFields(task.input) && messages.length > 0 ? task.input.messages : undefined;
-    if (!Array.isArray(given)) return messages;
-    const identity = (message: BaseMessage | null) => message?.id ?? message;
-    const old = new Set(given.map(identity));
-    const last = identity(given.at(-1) as BaseMessage | null);
-    const start = messages.findLastIndex((message) => message.type !== "remove" && identity(message) === last) + 1;
-    return messages.slice(start).filter((message) => !old.has(identity(message)));
-  }
-
   /** Makes what the task has shown agree with the messages that it returns. */
-  #conclude(task: Task, returned: BaseMessage[], structured: boolean): void {
+  #conclude(task: Task, all: BaseMessage[], structured: boolean): void {
     const replies = this.#takeReplies(task);
-    this.#discard(replies.filter((reply) => isSuperseded(reply, returned)));
+    this.#discard(replies.filter((reply) => isSuperseded(reply, all)));
+    const returned = newTo(task, all);
     const answers = structured ? [] : returned.filter((message) => this.#isUnseenAnswer(task, message));
     // A node that stopped reading a stream may return what it kept of it.
     for (const reply of replies) {
@@ -154,8 +144,8 @@ function hasFailed(reply: Reply): boolean {
 /** The node changed the reply's text, or is an agent, which keeps one reply however many its middleware asked for. */
 function isSuperseded({ task, finished }: Reply, returned: BaseMessage[]): boolean {
   if (!finished) return false;
-  const kept = returned.findLast((message) => message.id === finished.id);
-  return kept ? answerOf(kept) !== finished.answer : isAgentModel(task);
+  const kept = returned.filter((message) => message.id === finished.id);
+  return kept.length > 0 ? kept.every((message) => answerOf(message) !== finished.answer) : isAgentModel(task);
 }
 
 function isVisible(task: Task): boolean {

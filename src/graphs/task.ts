@@ -1,3 +1,4 @@
+import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { isFields } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
 import { ruleFor, type GraphRules, type NodeRule } from "./rules.ts";
@@ -33,9 +34,23 @@ export function isAgentModel(task: Task): boolean {
   return task.name === AGENT_MODEL;
 }
 
-/** Whether it is the node in which `createAgent` runs a tool, and the middleware around that tool. */
-export function isAgentTool(task: Task): boolean {
-  return isFields(task.input) && "lg_tool_call" in task.input;
+/** The call that it is for, if it is the node in which `createAgent` runs a tool and the middleware around that. */
+export function agentToolCall({ input }: Task): Fields | undefined {
+  return isFields(input) && isFields(input.lg_tool_call) ? input.lg_tool_call : undefined;
+}
+
+/** A task may return the history too, whole or rewritten. What is new follows the last message that it started from. */
+export function newTo(task: Task, returned: BaseMessage[]): BaseMessage[] {
+  if (returned.length === 0) return returned;
+  const histories = task.path.map(({ input }) => isFields(input) && input.messages);
+  const given = (histories.findLast(Array.isArray) ?? []) as (BaseMessage | null)[];
+  const identity = (message: BaseMessage | null | undefined) => message?.id ?? message;
+  const call = agentToolCall(task);
+  const isLast = (message: BaseMessage) =>
+    (message.type !== "remove" && identity(message) === identity(given.at(-1))) ||
+    (call && (message as AIMessage).tool_calls?.some(({ id }) => id === call.id));
+  const old = new Set(given.map(identity));
+  return returned.slice(returned.findLastIndex(isLast) + 1).filter((message) => !old.has(identity(message)));
 }
 
 export function outerNamespace(taskNs: string): string {

@@ -104,13 +104,8 @@ export class Translator extends BaseCallbackHandler {
     const outer = this.#tasks.get(ns.replace(/\|\d+$/, ""));
     if (name === undefined || updates.length === 0 || (ns !== "" && !outer)) return;
     const metadata = { langgraph_node: name, langgraph_checkpoint_ns: `${ns && `${ns}|`}${name}:${id}` };
-    const task = taskFrom(
-      metadata,
-      undefined,
-      outer,
-      { task: outer, inTool: outer?.inTool ?? false },
-      this.#stage.rules,
-    );
+    const around = { task: outer, inTool: outer?.inTool ?? false };
+    const task = taskFrom(metadata, undefined, outer, around, this.#stage.rules);
     const runId = randomUUID();
     this.#startTask(task, metadata.langgraph_checkpoint_ns, runId, undefined);
     this.handleChainEnd(new Command({ update: updates }), runId);
@@ -244,6 +239,7 @@ export class Translator extends BaseCallbackHandler {
 
   #startTask(task: Task, taskNs: string, runId: string, parentSpan: string | undefined): void {
     const again = this.#started.has(task.id);
+    if (again || task.replaces) this.#abandon((task.replaces ?? task).id);
     this.#started.add(task.id);
     this.#tasks.set(taskNs, task);
     this.#scopes.set(runId, { task, inTool: task.inTool, isTask: true, span: runId });
@@ -251,6 +247,16 @@ export class Translator extends BaseCallbackHandler {
     const ids = { task_id: task.id, parent_task_id: task.path.at(-2)?.id };
     this.#timeline?.start("node", runId, task.name, parentSpan, ids);
     this.#presenter.taskStarted(task, again);
+  }
+
+  /** An attempt that timed out has no end of its own, and may go on calling back beside the next one. */
+  #abandon(taskId: string): void {
+    for (const [runId, { task, isTask }] of [...this.#scopes].reverse()) {
+      if (!task?.path.some(({ id }) => id === taskId)) continue;
+      this.#scopes.delete(runId);
+      this.#timeline?.end(runId, "interrupted");
+      if (isTask) this.#presenter.taskLeft(task, true);
+    }
   }
 
   /** A graph that works must not fail because something that it made cannot be shown. */
