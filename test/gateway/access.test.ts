@@ -52,7 +52,7 @@ describe.each([
   ["stranger", { read: "not_found", write: "not_found" }],
   ["nobody", { read: "unauthenticated", write: "unauthenticated" }],
 ])("the %s", (who, refusals) => {
-  const credentials = () => (who === "nobody" ? {} : bearer(who));
+  const credentials = async () => (who === "nobody" ? {} : bearer(who));
   const transports = {
     socket: async (url, command) => (await connect(url, { headers: await credentials() })).reply(command),
     HTTP: async (url, command) => post(url, command, await credentials()),
