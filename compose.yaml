@@ -6,6 +6,7 @@ x-pod: &pod
   environment:
     REDIS_URL: redis://redis:6379
     THREADWIRE_NO_AUTH: "true"
+    THREADWIRE_CONSOLE: "true"
     OPENAI_API_KEY: ${OPENAI_API_KEY:-}
   depends_on:
     redis: { condition: service_healthy }

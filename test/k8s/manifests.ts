@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { join } from "node:path";
+import { resolve } from "node:path";
 import { parseAllDocuments } from "yaml";
 import { ROOT, which } from "../support/programs.ts";
 
@@ -7,7 +7,7 @@ export const hasKustomize = which("kustomize") !== undefined;
 export const FOLDERS = ["base", "overlays/trial", "overlays/split"];
 
 export function render(folder) {
-  const yaml = execFileSync("kustomize", ["build", join(ROOT, "k8s", folder)], { encoding: "utf8" });
+  const yaml = execFileSync("kustomize", ["build", resolve(ROOT, "k8s", folder)], { encoding: "utf8" });
   return parseAllDocuments(yaml).map((document) => document.toJS());
 }
 

@@ -1,8 +1,8 @@
-import { optionsFrom } from "../../src/cli/flags.ts";
+import { withFlags } from "../../src/cli/flags.ts";
 
 /** Those of the variables that are named like the product's, but that it never reads. */
 export function unreadVariables(names) {
   const read = new Set();
-  optionsFrom({}, new Proxy({}, { get: (_, name) => void read.add(name) }));
+  withFlags({}, {}, new Proxy({}, { get: (_, name) => void read.add(name) }));
   return names.filter((name) => /^THREADWIRE|^REDIS_(?!PASSWORD$)/.test(name) && !read.has(name));
 }
