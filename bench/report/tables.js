@@ -1,0 +1,128 @@
+import { figure, targets } from "./targets.js";
+
+export const NAMES = {
+  threadwire: "Threadwire",
+  embedded: "Threadwire, embedded store",
+  socketIo: "Socket.IO",
+  ws: "bare ws",
+  langgraphApi: "langgraph-api",
+  inProcess: "the graph in process",
+};
+
+const COMPANY = {
+  quiet: "none",
+  flood: "one that floods",
+  frames: "one with huge and deep frames",
+  deaf: "a hundred that never read",
+  all: "all of them",
+};
+
+const HELD = {
+  heapMb: "heap, MB",
+  listeners: "listeners",
+  handles: "sockets and timers",
+  subscriptions: "Redis subscriptions",
+};
+
+function table(header, rows) {
+  return [header, header.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+}
+
+function bySystem(columns, names = NAMES, first = "system") {
+  return (figures) =>
+    table(
+      [first, ...Object.values(columns), "rounds discarded"],
+      Object.entries(figures).map(([system, measured]) => [
+        names[system],
+        ...Object.keys(columns).map((name) => figure(measured[name])),
+        measured.discarded.length,
+      ]),
+    );
+}
+
+function growth(figures) {
+  const [usual, tenfold] = [figures.slice(0, figures.length / 2), figures.slice(figures.length / 2)];
+  const rows = (some, reads) =>
+    usual.flatMap((small, index) => {
+      const pair = (read) => `${figure(read(small))} → ${figure(read(tenfold[index]))}`;
+      const store = small.store === "embedded" ? "embedded" : "Redis";
+      return some(small) ? [[store, `${pair(({ size }) => size)} ${small.what}`, ...reads.map(pair)]] : [];
+    });
+  const operations = [(it) => it.operations.snapshotMs, (it) => it.operations.listMs, (it) => it.idle.idleMs];
+  const turn = ["turnMs", "graphMs", "shareMs"].map((name) => (it) => it.turn[name]);
+  return [
+    table(
+      ["store", "what grows", "snapshot, CPU ms", "`list` page, CPU ms", "idle, CPU ms/s"],
+      rows(() => true, operations),
+    ),
+    table(
+      ["store", "what grows", "a turn, CPU ms", "the graph alone", "the gateway's share"],
+      rows((it) => it.turn, turn),
+    ),
+  ].join("\n\n");
+}
+
+function neighbours(figures) {
+  const compared = Object.entries(figures).map(([name, it]) => [
+    name,
+    { ...it, ratio: it.p99Ms / figures.quiet.p99Ms },
+  ]);
+  const columns = { p50Ms: "p50, ms", p99Ms: "p99, ms", ratio: "times the quiet p99", peakMb: "peak RSS, MB" };
+  return bySystem(columns, COMPANY, "other clients")(Object.fromEntries(compared));
+}
+
+/** A table for each row, from that row's figures. */
+export const ROW_TABLES = {
+  relay: bySystem({ cpuUs: "CPU per token, µs", p50Ms: "p50, ms", p99Ms: "p99, ms", bytes: "Redis bytes per token" }),
+  "fan-out": bySystem({ perCpuSecond: "deliveries per CPU-second", p50Ms: "p50, ms", p99Ms: "p99, ms" }),
+  replay: bySystem({ cpuMs: "CPU, ms", wallMs: "time, ms" }),
+  idle: bySystem({ rssKb: "RSS, KB", heapKb: "heap, KB" }),
+  runs: bySystem({ cpuUs: "CPU per token, µs", perSecond: "tokens per second" }),
+  latency: bySystem({ firstTokenMs: "first token, ms", cancelMs: "cancel, ms" }),
+  growth,
+  neighbours,
+  leaks: ({ before, after }) =>
+    table(
+      ["", "before", "after"],
+      Object.entries(HELD).map(([name, label]) => [label, figure(before[name]), figure(after[name])]),
+    ),
+};
+
+export function targetTable(results) {
+  const rows = targets(results).map(({ work, unit, peer, ours, theirs, result, target, met }) => [
+    work,
+    figure(ours, unit),
+    `${NAMES[peer]}: ${figure(theirs, unit)}`,
+    result,
+    target,
+    met ? "yes" : "**no**",
+  ]);
+  return rows.length > 0 ? table(["work", "Threadwire", "peer", "result", "target", "met"], rows) : undefined;
+}
+
+export function machineList(results) {
+  const machines = new Set(Object.values(results).map(({ machine }) => machine));
+  const rowsOn = (machine) => Object.keys(results).filter((row) => results[row].machine === machine);
+  return [...machines]
+    .map((machine) => (machines.size > 1 ? `- ${rowsOn(machine).join(", ")}: ${machine}` : machine))
+    .join("\n");
+}
+
+const STREAMING_SHARE = 0.02;
+const TOKENS_PER_SECOND = 50;
+const BUSY_SHARE = 0.6;
+
+export function sizingTable({ idle, relay, runs }) {
+  if (!idle || !relay || !runs) return undefined;
+  const rows = [100_000, 1_000_000].map((connections) => {
+    const tokens = connections * STREAMING_SHARE * TOKENS_PER_SECOND;
+    const cores = ({ figures }) => Math.ceil((tokens * figures.threadwire.cpuUs) / 1e6 / BUSY_SHARE);
+    const memory = (connections * idle.figures.threadwire.rssKb) / 2 ** 20;
+    const stored = (tokens * 3600 * relay.figures.threadwire.bytes) / 2 ** 30;
+    return [connections, tokens, memory, cores(relay), cores(runs), stored].map((value) => figure(value));
+  });
+  return table(
+    ["connections", "tokens/s", "GB for sockets", "cores to relay", "cores with graphs", "GB of Redis per hour"],
+    rows,
+  );
+}

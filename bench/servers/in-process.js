@@ -1,0 +1,29 @@
+// The graph by itself: no checkpointer, no store and no socket.
+import { Tally } from "../tally.js";
+import { answer } from "./agent.js";
+import { graph } from "./project/chat.js";
+
+answer("runs", async (count, script) => {
+  const tally = new Tally();
+  const messages = [{ role: "user", content: JSON.stringify(script) }];
+  const run = async () => {
+    const read = tally.reader(script.tokens);
+    for await (const [chunk] of await graph.stream({ messages }, { streamMode: "messages" })) read(chunk.content);
+  };
+  await Promise.all(Array.from({ length: count }, run));
+  await tally.complete();
+});
+
+let history = [];
+answer("remember", async (turns, script) => {
+  const messages = Array.from({ length: turns * 2 - 1 }, (_, index) => ({
+    role: index % 2 ? "assistant" : "user",
+    content: JSON.stringify(script),
+  }));
+  history = (await graph.invoke({ messages })).messages;
+});
+answer("turn", async (script) => {
+  const messages = [...history, { role: "user", content: JSON.stringify(script) }];
+  const chunks = await graph.stream({ messages }, { streamMode: "messages" });
+  while (!(await chunks.next()).done);
+});

@@ -1,0 +1,35 @@
+// What stands in for the graph in the rows that have none: it says each token when it is due.
+import { setTimeout as sleep } from "node:timers/promises";
+import { dueAt, now, token } from "../tokens.js";
+import { answer } from "./agent.js";
+
+/** `voiceOf(stream)` gives the function that sends a token of that stream. */
+export function speakThrough(voiceOf) {
+  answer("say", (stream, index) => void voiceOf(stream)(token(index)));
+  answer("speak", async (plan) => {
+    const voices = plan.streams.map(voiceOf);
+    for (let index = 0; index < plan.tokens; index++) {
+      const text = token(index);
+      for (const [stream, voice] of voices.entries()) {
+        while (now() < dueAt(plan, stream, index)) await sleep(dueAt(plan, stream, index) - now());
+        voice(text);
+      }
+    }
+  });
+}
+
+/** Makes a stream's events with the fields of Threadwire's, so that every system's clients are told as much. */
+export function eventsOf(thread_id) {
+  const run_id = thread_id.slice(0, 12);
+  let seq = 0;
+  return (text) => ({
+    id: `${run_id}:${++seq}`,
+    version: 1,
+    type: "text.delta",
+    run_id,
+    thread_id,
+    seq,
+    occurred_at: new Date().toISOString(),
+    payload: { message_id: `${run_id}.1`, text },
+  });
+}

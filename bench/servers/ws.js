@@ -1,0 +1,21 @@
+// The floor: one process, with no store and no auth. A socket's path names its stream.
+import { WebSocketServer } from "ws";
+import { eventsOf, speakThrough } from "./speaker.js";
+
+const readers = new Map();
+
+new WebSocketServer({ host: "127.0.0.1", port: Number(process.env.PORT) }).on("connection", (socket, { url }) => {
+  socket.on("error", () => {});
+  if (url === "/") return;
+  if (!readers.has(url)) readers.set(url, []);
+  readers.get(url).push(socket);
+});
+
+speakThrough((stream) => {
+  const event = eventsOf(stream);
+  const sockets = readers.get(`/${stream}`);
+  return (text) => {
+    const bytes = Buffer.from(JSON.stringify(event(text)));
+    for (const socket of sockets) socket.send(bytes, { binary: false });
+  };
+});

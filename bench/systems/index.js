@@ -1,0 +1,22 @@
+// Each system is a function of a rig that starts it and gives the rows one way to drive it:
+//   processes                   those whose CPU counts
+//   open(), end(stream)         a stream, for `writer` to speak on
+//   listen(stream, onText)      a socket that follows one, and can `close` and `rejoin`
+//   connect(principal)          a socket that follows nothing
+//   chat(onText)                a thread of the real graph, to `run` and `cancel`
+import { langgraphApi } from "./langgraph-api.js";
+import { socketIo } from "./socket-io.js";
+import { threadwire } from "./threadwire.js";
+import { bareWs } from "./ws.js";
+
+const SYSTEMS = {
+  threadwire,
+  embedded: (rig, options) => threadwire(rig, { ...options, embedded: true }),
+  socketIo,
+  ws: bareWs,
+  langgraphApi,
+};
+
+export function systems(names, options) {
+  return Object.fromEntries(names.map((name) => [name, (rig) => SYSTEMS[name](rig, options)]));
+}

@@ -1,0 +1,17 @@
+/** About the length of a model's token. */
+export const TOKEN_CHARS = 5;
+
+/** Each token of a stream spells its own place, so a reader can tell a gap or a repeat. */
+export function token(index) {
+  return ` ${index.toString(36).padStart(TOKEN_CHARS - 1, "0")}`;
+}
+
+/** Milliseconds on a clock that all processes share. */
+export function now() {
+  return Number(process.hrtime.bigint()) / 1e6;
+}
+
+/** When a token is due. The streams of a plan are spread evenly over each interval. */
+export function dueAt({ startAt, everyMs, streams }, stream, index) {
+  return startAt + (index + stream / streams.length) * everyMs;
+}
