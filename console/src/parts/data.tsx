@@ -1,0 +1,52 @@
+export type Fields = Record<string, unknown>;
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export function pretty(value: unknown): string {
+  return JSON.stringify(value, null, 2) ?? "";
+}
+
+/** A value in one line. */
+export function brief(value: unknown): string {
+  const line = (each: unknown) => (typeof each === "string" ? each : (JSON.stringify(each) ?? ""));
+  const fields = isFields(value) && Object.entries(value).map(([name, each]) => `${name}: ${line(each)}`);
+  return (fields ? fields.join(" · ") : line(value)).slice(0, 200);
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new Error(`That is not JSON: ${(error as Error).message}`);
+  }
+}
+
+export function parseFields(text: string): Fields {
+  const value = parseJson(text);
+  if (!isFields(value)) throw new Error('That must be a JSON object, such as {"topic": "bees"}.');
+  return value;
+}
+
+export function Data({ value }: { value: unknown }) {
+  return <pre className="data">{typeof value === "string" ? value : pretty(value)}</pre>;
+}
+
+export function FieldList({ fields }: { fields: Fields }) {
+  return (
+    <dl className="fields">
+      {Object.entries(fields).map(
+        ([name, value]) =>
+          value !== undefined && (
+            <div key={name}>
+              <dt>{name}</dt>
+              <dd>
+                <Data value={value} />
+              </dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}

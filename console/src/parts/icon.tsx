@@ -1,0 +1,62 @@
+import type { ComponentProps } from "react";
+
+const PATHS = {
+  archive: "M3 4h14v4H3zM4.5 8v8h11V8M8.5 11h3",
+  branch: "M6 3v14M6 13c0-4 8-2 8-7M14 3v3M4 15l2 2 2-2M12 5l2-2 2 2",
+  braces: "M7.5 4C4 4 7 10 3.5 10 7 10 4 16 7.5 16M12.5 4C16 4 13 10 16.5 10 13 10 16 16 12.5 16",
+  check: "M4.5 10.5l3.5 3.5 7.5-8",
+  close: "M5 5l10 10M15 5L5 15",
+  copy: "M7.5 7.5h9v9h-9zM12.5 4.5v-1h-9v9h1",
+  down: "M10 4v12M5 11l5 5 5-5",
+  edit: "M4 16l.8-3.6 8.7-8.7 2.8 2.8-8.7 8.7zM11.8 5.4l2.8 2.8",
+  left: "M12 5l-5 5 5 5",
+  menu: "M3.5 5.5h13M3.5 10h13M3.5 14.5h13",
+  plus: "M10 4v12M4 10h12",
+  pulse: "M2.5 10h3.5l2.5-6 3 12 2.5-6h3.5",
+  redo: "M16 10a6 6 0 1 1-2-4.5L16 7.5M16 3.5v4h-4",
+  right: "M8 5l5 5-5 5",
+  stop: "M6 6h8v8H6z",
+  trash: "M4 6h12M8 6V3.5h4V6M5.5 6l.7 10.5h7.6L14.5 6",
+  up: "M10 16V4M5 9l5-5 5 5",
+};
+
+export type IconName = keyof typeof PATHS;
+
+export function Icon({ name }: { name: IconName }) {
+  return (
+    <svg className={`icon icon-${name}`} viewBox="0 0 20 20" aria-hidden="true">
+      <path d={PATHS[name]} />
+    </svg>
+  );
+}
+
+export function IconButton({
+  icon,
+  label,
+  className = "",
+  ...rest
+}: { icon: IconName; label: string } & ComponentProps<"button">) {
+  return (
+    <button type="button" className={`icon-button ${className}`} aria-label={label} title={label} {...rest}>
+      <Icon name={icon} />
+    </button>
+  );
+}
+
+const MARKS: Record<string, IconName> = {
+  ok: "check",
+  completed: "check",
+  answered: "check",
+  error: "close",
+  failed: "close",
+};
+
+/** How a node, a tool call or an approval stands. */
+export function Mark({ status }: { status: string }) {
+  const icon = MARKS[status];
+  return (
+    <span className="mark" data-status={status} role="img" aria-label={status}>
+      {icon && <Icon name={icon} />}
+    </span>
+  );
+}

@@ -1,0 +1,62 @@
+import { Component, memo, type ReactNode } from "react";
+import ReactMarkdown, { type Components } from "react-markdown";
+import remarkGfm from "remark-gfm";
+
+/** Anything but a web or mail address stays text. */
+export function Link({ href, children }: { href?: unknown; children?: ReactNode }) {
+  if (typeof href !== "string" || !/^(https?:\/\/|mailto:)/i.test(href)) return <span>{children}</span>;
+  return (
+    <a href={href} title={href} target="_blank" rel="noreferrer noopener">
+      {children}
+    </a>
+  );
+}
+
+const plugins = [remarkGfm];
+const components: Components = {
+  a: Link,
+  // Loading an image would tell its host whatever a model put in the address.
+  img: ({ src, alt }) => <Link href={src}>[image{alt && `: ${alt}`}]</Link>,
+};
+
+const Blocks = memo(function Blocks({ text }: { text: string }) {
+  return (
+    <ReactMarkdown remarkPlugins={plugins} components={components}>
+      {text}
+    </ReactMarkdown>
+  );
+});
+
+/** Where the last block begins that nothing before it can take in: not in a fence, a list or an indent. */
+function lastBlockAt(text: string): number {
+  let start = 0;
+  let fence: string | undefined;
+  for (const { index, 1: mark } of text.matchAll(/^ *(`{3,}|~{3,})|(?<=\n\n)(?=[^\s\d*+-]|\*\*)/gm)) {
+    if (mark === undefined) start = fence ? start : index;
+    else if (!fence) fence = mark;
+    else if (mark.startsWith(fence)) fence = undefined;
+  }
+  return start;
+}
+
+/** Text that is nested too deeply for the parser is shown as it is. */
+export class Markdown extends Component<{ text: string; streaming: boolean }, { plain: boolean }> {
+  override state = { plain: false };
+
+  static getDerivedStateFromError() {
+    return { plain: true };
+  }
+
+  override render() {
+    const { text, streaming } = this.props;
+    if (this.state.plain) return <p className="plain">{text}</p>;
+    // While it streams, a token costs the parsing of one block, not of the whole answer.
+    const cut = streaming ? lastBlockAt(text) : text.length;
+    return (
+      <div className="markdown" aria-busy={streaming}>
+        <Blocks text={text.slice(0, cut)} />
+        {cut < text.length && <Blocks text={text.slice(cut)} />}
+      </div>
+    );
+  }
+}
