@@ -1,6 +1,56 @@
-import { Hono } from "hono";
+import { Hono, type Context } from "hono";
+import { ProtocolError } from "../../protocol/errors.ts";
+import type { ThreadView } from "../../protocol/view.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
+import { Chat, currentRun } from "./chat.ts";
+import type { Parts } from "./parts.ts";
+import { parseRequest } from "./request.ts";
+import { MessageStream } from "./stream.ts";
+import { reachBack, turnOfRun, uiMessages } from "./turns.ts";
 
-export function aiSdkDialect(_host: DialectHost): Dialect {
-  return { prefix: "/ai-sdk", routes: new Hono<DialectEnv>() };
+/** The UI message stream of Vercel's AI SDK, which `useChat` reads. A chat's id is its thread's. */
+export function aiSdkDialect(host: DialectHost): Dialect {
+  function chatOf(c: Context<DialectEnv>, id = c.req.param("id")!): Chat {
+    const graph = c.req.param("graph")!;
+    if (host.graphs.includes(graph)) return new Chat(c.var.channel, graph, id);
+    throw new ProtocolError("not_found", `There is no graph "${graph}". There are: ${host.graphs.join(", ")}.`);
+  }
+
+  async function follow(c: Context<DialectEnv>, latest: ThreadView, runId: string, held: Parts = new Map()) {
+    const { channel } = c.var;
+    const queued = latest.queue.some(({ run_id }) => run_id === runId);
+    const view = queued ? latest : await reachBack(channel, latest, (each) => turnOfRun(each, runId));
+    const { wire, response } = host.stream(c, { "X-Vercel-AI-UI-Message-Stream": "v1" });
+    const stream = new MessageStream(wire, view, runId, held);
+    if (stream.ended) return response;
+    try {
+      const cursor = { thread_id: view.thread_id, after_seq: view.seq, after_at: view.occurred_at! };
+      (await channel.subscribe(cursor, stream)).start();
+    } catch (error) {
+      stream.fail(host.refusal(error).error.message);
+    }
+    return response;
+  }
+
+  const routes = new Hono<DialectEnv>()
+    .post("/:graph", async (c) => {
+      const request = parseRequest(await host.body(c));
+      const chat = chatOf(c, request.thread_id);
+      const runId = await (request.wants === "continue" ? chat.continue(request) : chat.say(request));
+      return follow(c, await chat.view(), runId, request.wants === "continue" ? request.held : undefined);
+    })
+    .get("/:graph/:id/stream", async (c) => {
+      const view = await chatOf(c).find();
+      const runId = view && (currentRun(view) ?? (c.req.query("replay") === "true" && view.run?.run_id));
+      return runId ? follow(c, view, runId) : c.body(null, 204);
+    })
+    .get("/:graph/:id/messages", async (c) => {
+      const view = await chatOf(c).find();
+      return c.json(view ? uiMessages((await reachBack(c.var.channel, view, () => false)).messages) : []);
+    })
+    .post("/:graph/:id/stop", async (c) => {
+      const chat = chatOf(c);
+      return c.json(await chat.stop(await chat.view()));
+    });
+  return { prefix: "/ai-sdk", routes };
 }

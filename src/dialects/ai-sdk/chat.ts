@@ -1,0 +1,125 @@
+import { createHash } from "node:crypto";
+import { ProtocolError } from "../../protocol/errors.ts";
+import type { ThreadEvent } from "../../protocol/events.ts";
+import type { Fields, ThreadView } from "../../protocol/view.ts";
+import type { Delivery } from "../../sessions/sink.ts";
+import type { DialectChannel } from "../dialect.ts";
+import type { Continue, Say } from "./request.ts";
+import { answerTo } from "./reviews.ts";
+import { assistantId, reachBack, runOfTurn, turnsIn, userId, type Turn } from "./turns.ts";
+
+/** One of the caller's threads, as a chat of one graph. It turns what `useChat` asks for into commands. */
+export class Chat {
+  readonly #channel: DialectChannel;
+  readonly #graph: string;
+  readonly #thread: { thread_id: string };
+
+  constructor(channel: DialectChannel, graph: string, thread_id: string) {
+    this.#channel = channel;
+    this.#graph = graph;
+    this.#thread = { thread_id };
+  }
+
+  /** Undefined before its first message. Someone else's chat looks the same. */
+  async find(): Promise<ThreadView | undefined> {
+    try {
+      return await this.view();
+    } catch (error) {
+      if ((error as ProtocolError).code === "not_found") return undefined;
+      throw error;
+    }
+  }
+
+  async view(): Promise<ThreadView> {
+    const view = await this.#channel.view(this.#thread.thread_id);
+    if (view.graph === this.#graph) return view;
+    throw new ProtocolError(
+      "conflict",
+      `Thread ${view.thread_id} is of the graph "${view.graph}", not "${this.#graph}".`,
+    );
+  }
+
+  /** Returns the run that answers. */
+  async say({ wants, id, input, context, confirm }: Say): Promise<string> {
+    const view = await this.#open();
+    // `regenerate` is also how a client retries a message that never arrived.
+    const turn = wants === "send" ? undefined : await this.#turn(view, (each) => userId(each) === id);
+    if (turn) {
+      if (view.status !== "idle" || view.queue.length > 0) await this.#stopAndWait(view);
+      const edit = wants === "edit" && { input };
+      return (await this.#channel.command("fork", { ...this.#thread, message_id: turn.user.id, confirm, ...edit }))
+        .run_id;
+    }
+    const { run_id } = await this.#channel.command("enqueue", { ...this.#thread, key: `ai-sdk:${id}`, input, context });
+    // Writing on declines what waits for an answer, or the queue would wait for ever. A resent message declines nothing.
+    const resent = [view.run, ...view.queue, ...view.messages].some((each) => each?.run_id === run_id);
+    if (view.run?.status === "paused" && !resent)
+      await this.#channel.command("cancel", { ...this.#thread, run_id: view.run.run_id });
+    return run_id;
+  }
+
+  /** Sends the answers that are still wanted, and returns the run that they are for. */
+  async continue({ id, verdicts, answers: given }: Continue): Promise<string> {
+    const turn = await this.#turn(await this.view(), (each) => assistantId(each) === id);
+    if (!turn)
+      throw new ProtocolError("not_found", `The thread has no assistant message ${id}. Load its history again.`);
+    const answers: Fields = { ...given };
+    for (const approval of turn.replies.filter((message) => message.kind === "approval")) {
+      const answer = approval.status === "pending" && !(approval.id in given) && answerTo(approval, verdicts);
+      if (answer) answers[approval.id] = answer;
+      if (approval.status !== "pending") delete answers[approval.id];
+    }
+    const run_id = runOfTurn(turn);
+    if (Object.keys(answers).length > 0) {
+      const key = `ai-sdk:${createHash("sha256").update(JSON.stringify(answers)).digest("base64url")}`;
+      await this.#channel.command("resume", { ...this.#thread, key, run_id, answers });
+    }
+    return run_id;
+  }
+
+  /** Stops the active run and drops the queued ones. */
+  async stop(view: ThreadView): Promise<{ status: string }> {
+    const run_id = currentRun(view);
+    return run_id
+      ? this.#channel.command("cancel", { ...this.#thread, run_id, clear_queue: true })
+      : { status: "idle" };
+  }
+
+  async #open(): Promise<ThreadView> {
+    const view = await this.find();
+    if (view) return view;
+    // The key lets two first requests both succeed.
+    await this.#channel.command("create", { ...this.#thread, graph: this.#graph, key: "ai-sdk" });
+    return this.view();
+  }
+
+  async #turn(view: ThreadView, matches: (turn: Turn) => boolean): Promise<Turn | undefined> {
+    const look = ({ messages }: ThreadView) => turnsIn(messages).findLast(matches);
+    return look(await reachBack(this.#channel, view, look));
+  }
+
+  async #stopAndWait(view: ThreadView): Promise<void> {
+    if ((await this.stop(view)).status !== "stopping") return;
+    await new Promise<void>((resolve, reject) => {
+      const sink = {
+        full: false,
+        drained: () => Promise.resolve(),
+        send: ({ frames }: Delivery) => {
+          const over = ({ type, text }: Delivery["frames"][number]) =>
+            type === "snapshot" ||
+            (type === "run.cancelled" && (JSON.parse(text) as ThreadEvent).run_id === currentRun(view));
+          if (frames.some(over)) resolve();
+        },
+      };
+      this.#channel
+        .subscribe({ ...this.#thread, after_seq: view.seq }, sink, resolve)
+        .then((subscription) => subscription.start(), reject);
+    });
+    this.#channel.unsubscribe(this.#thread);
+  }
+}
+
+/** The active run, else the next. */
+export function currentRun({ status, run, queue }: ThreadView): string | undefined {
+  return (status === "idle" ? queue[0] : run)?.run_id;
+}

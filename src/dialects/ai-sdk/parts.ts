@@ -1,0 +1,101 @@
+import { isFields } from "../../protocol/parse.ts";
+import type { Message, MessageOf } from "../../protocol/view.ts";
+import { reviewsIn, shownArgs, type Review } from "./reviews.ts";
+
+export interface TextPart {
+  type: "text" | "reasoning";
+  text: string;
+  state: "streaming" | "done";
+  /** The client keeps no other id on a text part. */
+  providerMetadata: { threadwire: { id: string } };
+}
+
+export interface ToolPart {
+  type: `tool-${string}`;
+  toolCallId: string;
+  state:
+    | "input-streaming"
+    | "input-available"
+    | "approval-requested"
+    | "output-available"
+    | "output-error"
+    | "output-denied";
+  /** Tells the client that the tool is not its to run. */
+  providerExecuted: true;
+  input?: unknown;
+  rawInput?: string;
+  output?: unknown;
+  errorText?: string;
+  approval?: { id: string; approved?: boolean; reason?: string };
+}
+
+export interface DataPart {
+  type: `data-${string}`;
+  id: string;
+  data: unknown;
+}
+
+export type Part = TextPart | ToolPart | DataPart;
+
+/** An assistant message's parts, in order, by the id of the message that each stands for. */
+export type Parts = Map<string, Part>;
+
+/** The parts for the messages that follow one user message. History and streams both come from here. */
+export function partsOf(messages: Message[]): Parts {
+  const reviews = reviewsIn(messages);
+  const reviewed = new Set([...reviews.values()].map(({ approval }) => approval));
+  const asking = [...reviewed].some(({ status }) => status === "pending");
+  const lastPause = messages.findLastIndex(({ kind }) => kind === "approval");
+  const parts: Parts = new Map();
+  for (const [index, message] of messages.entries()) {
+    const { id } = message;
+    if (message.kind === "text") parts.set(id, textPart(message));
+    else if (message.kind === "tool") parts.set(id, toolPart(message, reviews.get(id), asking, index < lastPause));
+    else if (message.kind === "custom") parts.set(id, { type: `data-${message.name}`, id, data: message.data });
+    else if (message.kind === "approval" && !reviewed.has(message)) {
+      const { value, status, response_schema, answer } = message;
+      parts.set(id, { type: "data-interrupt", id, data: { value, status, response_schema, answer } });
+    }
+  }
+  return parts;
+}
+
+function textPart({ id, channel, text, status }: MessageOf<"text">): TextPart {
+  return {
+    type: channel === "answer" ? "text" : "reasoning",
+    text,
+    state: status === "streaming" ? "streaming" : "done",
+    providerMetadata: { threadwire: { id } },
+  };
+}
+
+function toolPart(tool: MessageOf<"tool">, review: Review | undefined, asking: boolean, whole: boolean): ToolPart {
+  // Models reuse their ids, and the client needs each to be unique.
+  const call = { type: `tool-${tool.name}`, toolCallId: tool.id, providerExecuted: true } as const;
+  if (tool.status === "pending" && !whole) return { ...call, state: "input-streaming", rawInput: tool.args_text ?? "" };
+
+  const known = { ...call, input: inputOf(tool, review) };
+  if (review?.approval.status === "pending")
+    return { ...known, state: "approval-requested", approval: { id: review.id } };
+  if (review?.decision?.type === "reject") {
+    const approval = { id: review.id, approved: false, reason: review.decision.message };
+    return { ...known, state: "output-denied", approval };
+  }
+  const failed = (errorText: string): ToolPart => ({ ...known, state: "output-error", errorText });
+  switch (tool.status) {
+    case "ok":
+      return { ...known, state: "output-available", output: tool.summary ?? null };
+    case "error":
+      return failed("The tool failed.");
+    case "cancelled":
+      return failed("The call was cancelled.");
+    case "pending":
+    case "running":
+      // The client sends its approvals only once every other call has an outcome, and this one cannot go on without them.
+      return asking ? failed("Waiting for the approval of another call.") : { ...known, state: "input-available" };
+  }
+}
+
+function inputOf(tool: MessageOf<"tool">, review: Review | undefined): unknown {
+  return review ? { ...review.args, ...(isFields(tool.args) && tool.args) } : (shownArgs(tool) ?? {});
+}

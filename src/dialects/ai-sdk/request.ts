@@ -1,0 +1,116 @@
+import * as z from "zod/mini";
+import { badField, parseWith } from "../../protocol/parse.ts";
+import { fieldsSchema, type Fields } from "../../protocol/view.ts";
+import { blockOf } from "./files.ts";
+import type { Part, Parts } from "./parts.ts";
+import type { Verdict } from "./reviews.ts";
+
+/** Pages add fields of their own to the body, so unknown ones pass. */
+const bodySchema = z.object({
+  id: z.string(),
+  messages: z.array(z.looseObject({ id: z.string().check(z.maxLength(200)) })).check(z.minLength(1)),
+  trigger: z.optional(z.enum(["submit-message", "regenerate-message"])),
+  messageId: z.nullish(z.string()),
+  input: z.optional(fieldsSchema),
+  context: z.optional(fieldsSchema),
+  answers: z.optional(fieldsSchema),
+  confirm: z.optional(z.boolean()),
+});
+
+const userPart = z.discriminatedUnion(
+  "type",
+  [
+    z.object({ type: z.literal("text"), text: z.string() }),
+    z.object({ type: z.literal("file"), mediaType: z.string(), url: z.string(), filename: z.optional(z.string()) }),
+  ],
+  "expected a text or a file",
+);
+
+const messageSchema = z.discriminatedUnion(
+  "role",
+  [
+    z.object({ id: z.string(), role: z.literal("user"), parts: z.array(userPart).check(z.minLength(1)) }),
+    z.object({ id: z.string(), role: z.literal("assistant"), parts: z.array(fieldsSchema) }),
+  ],
+  'expected "user" or "assistant"',
+);
+
+const anything = z.optional(z.unknown());
+
+/** A text that the client did not get to the end of cannot be added to, so it counts as missing. */
+const heldPart = z.union([
+  z.object({
+    type: z.enum(["text", "reasoning"]),
+    text: z.string(),
+    state: z.literal("done"),
+    providerMetadata: z.object({ threadwire: z.object({ id: z.string() }) }),
+  }),
+  z.object({
+    type: z.string().check(z.startsWith("tool-")),
+    toolCallId: z.string(),
+    state: z.string(),
+    providerExecuted: anything,
+    input: anything,
+    rawInput: z.optional(z.string()),
+    output: anything,
+    errorText: anything,
+    approval: anything,
+  }),
+  z.object({ type: z.string().check(z.startsWith("data-")), id: z.string(), data: anything }),
+]);
+const discarded = z.object({ type: z.literal("data-discarded"), data: z.object({ ids: z.array(z.string()) }) });
+const responded = z.object({
+  state: z.literal("approval-responded"),
+  approval: z.object({ id: z.string(), approved: z.boolean(), reason: z.optional(z.string()) }),
+});
+
+export interface Say {
+  wants: "send" | "edit" | "regenerate";
+  thread_id: string;
+  /** The id that the client knows the user message by. */
+  id: string;
+  input: Fields;
+  context: Fields | undefined;
+  confirm: boolean | undefined;
+}
+
+export interface Continue {
+  wants: "continue";
+  thread_id: string;
+  /** The assistant message that the client goes on with, and the parts that it has of it. */
+  id: string;
+  held: Parts;
+  verdicts: Verdict[];
+  answers: Fields;
+}
+
+/** What a POST from `useChat` asks for. Only one message counts: the thread, not the client, holds the history. */
+export function parseRequest(fields: Fields): Say | Continue {
+  const body = parseWith(bodySchema, fields, (problem, field) => badField(field, `The field ${problem}.`));
+  const { id: thread_id, messages, messageId, context, confirm, answers = {} } = body;
+  const index = messages.findLastIndex(({ id }) => id === messageId);
+  const message = parseWith(messageSchema, messages.at(index), (problem, field) =>
+    badField(`messages.${index < 0 ? messages.length - 1 : index}.${field}`, `In the message, the field ${problem}.`),
+  );
+  const { id } = message;
+  if (message.role === "assistant") {
+    const verdicts = message.parts.flatMap((part) => responded.safeParse(part).data?.approval ?? []);
+    return { wants: "continue", thread_id, id, held: heldParts(message.parts), verdicts, answers };
+  }
+  const blocks = message.parts.map((part) => (part.type === "text" ? part : blockOf(part)));
+  const content = blocks.length === 1 && blocks[0]!.type === "text" ? blocks[0]!.text : blocks;
+  const input = { ...body.input, messages: [{ role: "user", content, client_id: id }] };
+  const wants = body.trigger === "regenerate-message" ? "regenerate" : index < 0 ? "send" : "edit";
+  return { wants, thread_id, id, input, context, confirm };
+}
+
+function heldParts(parts: Fields[]): Parts {
+  const held: Parts = new Map();
+  for (const given of parts) {
+    const part = heldPart.safeParse(given).data as Part | undefined;
+    if (part)
+      held.set("text" in part ? part.providerMetadata.threadwire.id : "id" in part ? part.id : part.toolCallId, part);
+    for (const id of discarded.safeParse(given).data?.data.ids ?? []) held.delete(id);
+  }
+  return held;
+}

@@ -1,0 +1,73 @@
+import type { Fields, Message, MessageOf, ThreadView } from "../../protocol/view.ts";
+import type { DialectChannel } from "../dialect.ts";
+import { fileOf } from "./files.ts";
+import { partsOf } from "./parts.ts";
+
+const PAGE_MESSAGES = 1000;
+
+/** A user message and what follows it, which to the client is one assistant message. */
+export interface Turn {
+  user: MessageOf<"user">;
+  replies: Message[];
+}
+
+export function turnsIn(messages: Message[]): Turn[] {
+  const turns: Turn[] = [];
+  for (const message of messages) {
+    if (message.kind === "user") turns.push({ user: message, replies: [] });
+    else turns.at(-1)?.replies.push(message);
+  }
+  return turns;
+}
+
+export function userId({ user }: Turn): string {
+  return user.client_id ?? user.id;
+}
+
+export function assistantId({ user }: Turn): string {
+  return `${user.id}-reply`;
+}
+
+/** The last run that added to the turn. */
+export function runOfTurn({ user, replies }: Turn): string {
+  return (replies.at(-1) ?? user).run_id;
+}
+
+/** The turn that a run adds to. One that regenerates an answer has no message of its own at first. */
+export function turnOfRun({ messages, run, queue }: ThreadView, runId: string): Turn | undefined {
+  if (queue.some(({ run_id }) => run_id === runId)) return undefined;
+  const turns = turnsIn(messages);
+  return run?.run_id === runId ? turns.at(-1) : turns.findLast((turn) => runOfTurn(turn) === runId);
+}
+
+/** The view with earlier messages added, until it has enough or all of them. */
+export async function reachBack(
+  channel: DialectChannel,
+  view: ThreadView,
+  enough: (view: ThreadView) => unknown,
+): Promise<ThreadView> {
+  while (view.has_earlier && !enough(view)) {
+    const before = view.messages[0]?.id;
+    const page = await channel.command("history", { thread_id: view.thread_id, before, limit: PAGE_MESSAGES });
+    view = { ...view, messages: [...page.messages, ...view.messages], has_earlier: page.has_earlier };
+  }
+  return view;
+}
+
+/** As `UIMessage[]`. */
+export function uiMessages(messages: Message[]): Fields[] {
+  return turnsIn(messages).flatMap((turn) => {
+    // The client would add a resumed stream to a message with such a part, and not put the stream in its place.
+    const parts = [...partsOf(turn.replies).values()].filter((part) => !("rawInput" in part));
+    const user = { id: userId(turn), role: "user", parts: userParts(turn.user) };
+    return parts.length > 0 ? [user, { id: assistantId(turn), role: "assistant", parts }] : [user];
+  });
+}
+
+function userParts({ text, input }: MessageOf<"user">): object[] {
+  const content = (input?.messages as Fields[] | undefined)?.[0]?.content;
+  const parts = (Array.isArray(content) ? (content as Fields[]) : []).flatMap((block): object[] | object =>
+    typeof block.text === "string" ? { type: "text", text: block.text } : (fileOf(block) ?? []),
+  );
+  return parts.length > 0 ? parts : [{ type: "text", text }];
+}

@@ -1,0 +1,95 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { browserPages, hasChromium } from "../../support/browser.ts";
+import { asking, chain, gate, never, recordingModel } from "../../support/graphs.ts";
+import { startGateway } from "../../support/pods.ts";
+import { freePort, ROOT, scratchFolder } from "../../support/programs.ts";
+import { shop } from "./chat.ts";
+
+const [, documented] = /```jsx\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/ai-sdk.md"), "utf8"));
+const RENDER = `
+  import { createRoot } from "react-dom/client";
+  createRoot(document.querySelector("main")).render(<Conversation chat={await openChat("chat")} />);`;
+
+describe.skipIf(!hasChromium)("the documented page, with the real useChat", () => {
+  const openPage = browserPages();
+
+  /** Serves the page from an origin of its own. `start` starts the gateway again, on the same port and data. */
+  async function site(agent) {
+    const port = await freePort();
+    const { outputFiles } = await build({
+      stdin: { contents: documented.replace("8787", port) + RENDER, loader: "jsx", resolveDir: ROOT },
+      bundle: true,
+      format: "esm",
+      jsx: "automatic",
+      write: false,
+    });
+    const server = createServer(({ url }, response) => {
+      response.setHeader("content-type", url === "/" ? "text/html" : "text/javascript");
+      response.end(url === "/" ? '<main></main><script type="module" src="/page.js"></script>' : outputFiles[0].text);
+    }).listen(0, "127.0.0.1");
+    await once(server, "listening");
+    const folder = scratchFolder();
+    onTestFinished(() => void server.close(folder.remove).closeAllConnections());
+    const origin = `http://127.0.0.1:${server.address().port}`;
+    const start = () => startGateway({ agent }, { port, origins: [origin], data: join(folder.path, "threads.db") });
+    const gateway = await start();
+    const page = await openPage(origin);
+    return {
+      page,
+      gateway,
+      start,
+      shows: (...lines) => expect.poll(() => page.locator("p").allTextContents()).toEqual(lines),
+      async send(text) {
+        await page.fill("input", text);
+        await page.getByText("Send").click();
+      },
+    };
+  }
+
+  test("a run goes on across a reload and a restart, and Stop ends it", async () => {
+    const { open, opened } = gate();
+    const { model, prompts } = recordingModel(async function* (messages) {
+      if (messages.length > 1) return yield "Fine.";
+      yield `Try ${prompts.length}:`;
+      await opened;
+      yield " more";
+      await never;
+    });
+    const { page, gateway, start, shows, send } = await site(chain({ chat: asking(model) }));
+    await send("Hi");
+    await shows("Hi", "Try 1:");
+    await page.reload();
+    await shows("Hi", "Try 1:");
+    open();
+    await shows("Hi", "Try 1: more");
+
+    await gateway.close();
+    await start();
+    await shows("Hi", "Try 2: more");
+
+    await page.getByText("Stop").click();
+    await send("Well?");
+    await shows("Hi", "Try 2: more", "Well?", "Fine.");
+    expect([prompts.at(-1), page.errors]).toEqual([["human: Hi", "ai: Try 2: more", "human: Well?"], []]);
+  });
+
+  test("an approval waits across a reload", async () => {
+    const { graph, ran, ask } = shop();
+    const { page, shows, send } = await site(graph);
+    const { text } = ask(["refund", 1]);
+    await send(text);
+    await page.getByText("Approve tool-refund").waitFor();
+    await Promise.all([
+      page.waitForEvent("requestfinished", (request) => request.url().includes("/stream")),
+      page.reload(),
+    ]);
+    await page.getByText("Approve tool-refund").click();
+    await shows(text, "On it.", "tool-refund output-available", '{"refund":1}');
+    expect([ran, page.errors]).toEqual([["refund 1"], []]);
+  });
+});
