@@ -40,7 +40,7 @@ function serve(cwd) {
   return launch("npx", ["--no", "--", "threadwire", "serve", "--port", "0"], { cwd, env: shell });
 }
 
-/** Streams, pauses and stops runs, each of which needs the graph's LangGraph and the gateway's to agree. */
+/** Streams, pauses and stops runs, for which the graph's LangGraph and the gateway's must agree, and loads the console. */
 async function expectToServe(project) {
   const pod = await listening(serve(project));
   const thread = await (await connect(pod.url)).create("agent");
@@ -62,7 +62,10 @@ async function expectToServe(project) {
     "answer: Hello Ada, 7",
   ]);
   expect(pod.printed.stdout).not.toContain("second copy");
-  return pod;
+
+  const page = await (await fetch(pod.url)).text();
+  const [, script] = /<script [^>]*src="([^"]+)"/.exec(page);
+  expect((await fetch(new URL(script, pod.url))).headers.get("content-type")).toContain("javascript");
 }
 
 beforeAll(() => {

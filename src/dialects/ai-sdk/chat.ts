@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { ThreadEvent } from "../../protocol/events.ts";
-import type { Fields, ThreadView } from "../../protocol/view.ts";
+import type { Fields, MessageOf, ThreadView } from "../../protocol/view.ts";
 import type { Delivery } from "../../sessions/sink.ts";
 import type { DialectChannel } from "../dialect.ts";
 import type { Continue, Say } from "./request.ts";
@@ -46,7 +46,7 @@ export class Chat {
     const turn = wants === "send" ? undefined : await this.#turn(view, (each) => userId(each) === id);
     if (turn) {
       if (view.status !== "idle" || view.queue.length > 0) await this.#stopAndWait(view);
-      const edit = wants === "edit" && { input };
+      const edit = wants === "edit" ? { input } : keepingId(turn.user);
       return (await this.#channel.command("fork", { ...this.#thread, message_id: turn.user.id, confirm, ...edit }))
         .run_id;
     }
@@ -122,4 +122,11 @@ export class Chat {
 /** The active run, else the next. */
 export function currentRun({ status, run, queue }: ThreadView): string | undefined {
   return (status === "idle" ? queue[0] : run)?.run_id;
+}
+
+/** A message that came another way is known by its own id, which its copy on a new branch would not have. */
+function keepingId({ id, client_id, text, input }: MessageOf<"user">): { input: Fields } | undefined {
+  const content = input ? (input.messages as Fields[] | undefined)?.[0]?.content : text;
+  if (client_id !== undefined || content === undefined) return undefined;
+  return { input: { messages: [{ role: "user", content, client_id: id }] } };
 }

@@ -61,7 +61,7 @@ describe("a message", () => {
     await expectHistoryToAgree(chat);
   });
 
-  test("streams a call's arguments, and a reload in the middle repeats nothing", async () => {
+  test("streams a call's arguments, which history leaves out until they are whole", async () => {
     const { open, opened } = gate();
     const { model } = recordingModel(async function* () {
       yield* ["Writing.", { tool_call_chunks: [{ index: 0, id: "a", name: "write", args: '{"text":"one' }] }];

@@ -19,10 +19,10 @@ describe.skipIf(!hasChromium)("the documented page, with the real useChat", () =
   const openPage = browserPages();
 
   /** Serves the page from an origin of its own. `start` starts the gateway again, on the same port and data. */
-  async function site(agent) {
+  async function site(agent, source = documented) {
     const port = await freePort();
     const { outputFiles } = await build({
-      stdin: { contents: documented.replace("8787", port) + RENDER, loader: "jsx", resolveDir: ROOT },
+      stdin: { contents: source.replace("8787", port) + RENDER, loader: "jsx", resolveDir: ROOT },
       bundle: true,
       format: "esm",
       jsx: "automatic",
@@ -69,6 +69,7 @@ describe.skipIf(!hasChromium)("the documented page, with the real useChat", () =
     await shows("Hi", "Try 1: more");
 
     await gateway.close();
+    await page.waitForEvent("requestfailed");
     await start();
     await shows("Hi", "Try 2: more");
 
@@ -76,6 +77,25 @@ describe.skipIf(!hasChromium)("the documented page, with the real useChat", () =
     await send("Well?");
     await shows("Hi", "Try 2: more", "Well?", "Fine.");
     expect([prompts.at(-1), page.errors]).toEqual([["human: Hi", "ai: Try 2: more", "human: Well?"], []]);
+  });
+
+  test("useChat with plain options resumes after a reload too", async () => {
+    const { open, opened } = gate();
+    const { model } = recordingModel(async function* () {
+      yield "one";
+      await opened;
+      yield " two";
+    });
+    const options =
+      "{ id: chat.id, messages: chat.messages, transport: new DefaultChatTransport({ api }), resume: true }";
+    const source = documented.replace("{ chat, resume: true }", options);
+    expect(source).toContain(options);
+    const { page, shows, send } = await site(chain({ chat: asking(model) }), source);
+    await send("Hi");
+    await shows("Hi", "one");
+    await Promise.all([page.waitForResponse(/\/stream$/), page.reload()]);
+    open();
+    await shows("Hi", "one two");
   });
 
   test("an approval waits across a reload", async () => {
