@@ -309,10 +309,10 @@ describe("refusals", () => {
   });
 
   const user = { id: "m", role: "user", parts: [{ type: "text", text: "Hi" }] };
-  test.for([
+  test.for<[string, object, number, string]>([
     ["nowhere", {}, 404, 'no graph "nowhere"'],
     ["other", {}, 409, 'of the graph "agent"'],
-    ["agent", { id: undefined }, 400, '"id" is missing'],
+    ["agent", { id: 7 }, 400, '"id" is wrong'],
     ["agent", { id: "a b" }, 400, "1 to 128 letters"],
     ["agent", { messages: [] }, 400, '"messages" is wrong'],
     ["agent", { messages: [{ ...user, role: "system" }] }, 400, '"user" or "assistant"'],
@@ -322,10 +322,10 @@ describe("refusals", () => {
   ])("a POST to %s with %j is a %i", async ([graph, fields, status, words]) => {
     const { url } = await startGateway({ agent: echo().graph, other: echo().graph });
     await chatOn(url).sendMessage({ text: "Hi" });
-    const response = await fetch(`${url}/ai-sdk/${String(graph)}`, {
+    const response = await fetch(`${url}/ai-sdk/${graph}`, {
       method: "POST",
       headers: { "content-type": "application/json" },
-      body: JSON.stringify(Object.assign({ id: "chat", messages: [user] }, fields)),
+      body: JSON.stringify({ id: "chat", messages: [user], ...fields }),
     });
     expect([response.status, (await response.json()).error.message]).toEqual([status, expect.stringContaining(words)]);
   });

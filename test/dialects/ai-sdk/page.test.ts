@@ -34,7 +34,7 @@ describe.skipIf(!hasChromium)("the documented page, with the real useChat", () =
     }).listen(0, "127.0.0.1");
     await once(server, "listening");
     const folder = scratchFolder();
-    onTestFinished(() => void server.close(folder.remove).closeAllConnections());
+    onTestFinished(() => server.close(folder.remove).closeAllConnections());
     const origin = `http://127.0.0.1:${server.address().port}`;
     const start = () => startGateway({ agent }, { port, origins: [origin], data: join(folder.path, "threads.db") });
     const gateway = await start();
