@@ -37,6 +37,7 @@ export class Attempt {
     this.#saver = new Saver(port, journal);
     const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
     this.#translator = new Translator({ rules: graph.rules, port, journal, shown, log }, graph.shape.staticInterrupts);
+    this.#saver.onWrites = this.#translator.written;
     const ids = { thread_id: job.threadId, run_id: job.runId, graph_id: graph.name };
     const user = job.user && {
       langgraph_auth_user: job.user,
@@ -44,7 +45,8 @@ export class Attempt {
       langgraph_auth_permissions: job.user.permissions,
     };
     this.#config = {
-      configurable: { ...job.context, ...ids, ...user },
+      // Inside a tool, `getWriter()` finds the writer only in `configurable`.
+      configurable: { ...job.context, ...ids, ...user, writer: this.#translator.write },
       metadata: ids,
       writer: this.#translator.write,
       ...(job.context && { context: job.context }),

@@ -37,6 +37,8 @@ export interface ToolCall {
   ns: string;
   /** Made by an agent inside another tool. */
   nested?: boolean;
+  /** The checkpoint before the step in which the tool ran. */
+  ranAt?: string | undefined;
   args?: unknown;
   result?: { content: unknown; status: "success" | "error" };
 }

@@ -86,6 +86,32 @@ test("when a branch's first message is discarded, the one that is left first has
   expect((await thread.send("history")).messages).toEqual(messages);
 });
 
+test("a regenerate inside a subgraph does not repeat what an earlier node of it returned", async () => {
+  const { model, prompts } = cast();
+  const inner = chain({ greet: saying("Welcome."), chat: asking(model) });
+  const thread = await threadOf(chain({ inner, close: saying("Anything else?") }));
+  await completes(thread, thread.say("hi"));
+  const { lines } = thread;
+  await completes(thread, fork(thread, thread.view.messages[2]));
+  expect(thread.lines).toEqual(lines);
+  expect(prompts[1]).toEqual(["human: hi", "ai: Welcome."]);
+});
+
+test("a regenerate after an answered approval neither asks nor runs the tool again", async () => {
+  const parts = cast();
+  const thread = await threadOf(agents["a subgraph"](parts));
+  const run = await thread.say("call:ask");
+  await answer(thread, (await thread.paused(run))[0], "yes");
+  await completes(thread, run);
+  await completes(thread, fork(thread, thread.view.messages.at(-1)));
+  expect(parts.prompts.at(-1).at(-1)).toBe('tool: answered "yes"');
+
+  const again = await fork(thread, thread.view.messages[1]);
+  await answer(thread, (await thread.paused(again))[0], "no");
+  await completes(thread, again);
+  expect(parts.prompts.at(-1).at(-1)).toBe('tool: answered "no"');
+});
+
 test("with the functional API, a regenerate runs the entrypoint again on the state before it", async () => {
   const { model, prompts } = cast(obey);
   const reply = task("reply", (messages) => model.invoke(messages));

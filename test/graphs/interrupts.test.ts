@@ -58,6 +58,24 @@ test.each([
   ]);
 });
 
+test.each([
+  ["a subgraph", {}],
+  ["a subgraph with checkpointer: true", { checkpointer: true }],
+])("%s that a node invokes twice asks both times", async (_, options) => {
+  const inner = chain({ ask: ({ messages }) => asks(messages.at(-1).text)() }, MessagesAnnotation, options);
+  const results = [];
+  const outer = async () => {
+    const first = await inner.invoke({ messages: ["a"] });
+    const second = await inner.invoke({ messages: ["b"] });
+    results.push(first.messages.at(-1).text, second.messages.at(-1).text);
+  };
+  const thread = await threadOf(chain({ outer }));
+  for (let turn = 0; turn < 2; turn++)
+    expect(await answerAll(thread, await thread.say("hi"), upper)).toEqual(["a", "b"]);
+  expect(results).toEqual(['["A"]', '["B"]', '["A"]', '["B"]']);
+  expect(thread.lines.filter((line) => line.startsWith("answer"))).toHaveLength(4);
+});
+
 test("each task of a fan-out asks for itself", async () => {
   const graph = new StateGraph(MessagesAnnotation)
     .addNode("each", ({ item }) => asks(item)())
@@ -213,6 +231,7 @@ describe("a static interrupt", () => {
   const places = [
     ["the root", (build) => build({})],
     ["a subgraph", (build) => chain({ inner: build({}) })],
+    ["a subgraph of a subgraph", (build) => chain({ middle: chain({ inner: build({}) }) })],
     ["a subgraph with checkpointer: true", (build) => chain({ inner: build({ checkpointer: true }) })],
   ];
 
@@ -289,6 +308,30 @@ describe("a static interrupt", () => {
       "tool pay ok",
       "approval answered",
     ]);
+  });
+
+  test("and a question from a parallel subgraph are both asked before either goes on", async () => {
+    const guarded = chain({ send: saying("sent") }, MessagesAnnotation, { interruptBefore: ["send"] });
+    const thread = await threadOf(fan({ guarded, curious: chain({ ask: asks("a", "b") }) }));
+    expect(await answerAll(thread, await thread.say("hi"))).toEqual(["a", { before: ["send"] }, "b"]);
+    expect(thread.lines.filter((line) => line.startsWith("answer"))).toEqual(["answer: sent", "answer: [true,true]"]);
+  });
+
+  test("in a subgraph that a fan-out runs twice is asked for each", async () => {
+    const guarded = chain({ send: saying("sent") }, MessagesAnnotation, { interruptBefore: ["send"] });
+    const graph = new StateGraph(MessagesAnnotation)
+      .addNode("guarded", guarded)
+      .addConditionalEdges(START, (state) => [new Send("guarded", state), new Send("guarded", state)]);
+    const thread = await threadOf(graph);
+    expect(await answerAll(thread, await thread.say("hi"))).toHaveLength(2);
+    expect(thread.lines.slice(3)).toEqual(["answer: sent", "answer: sent"]);
+  });
+
+  test("in a subgraph is asked in turn with questions that follow it", async () => {
+    const inner = chain({ one: asks("a"), two: asks("b") }, MessagesAnnotation, { interruptBefore: ["two"] });
+    const thread = await threadOf(chain({ inner }, MessagesAnnotation, { interruptBefore: ["inner"] }));
+    const asked = [{ before: ["inner"] }, "a", { before: ["two"] }, "b"];
+    expect(await answerAll(thread, await thread.say("hi"))).toEqual(asked);
   });
 
   test("takes only true, and is declined by a stop", async () => {

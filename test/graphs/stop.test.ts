@@ -1,6 +1,8 @@
-import { AIMessage } from "@langchain/core/messages";
+import { AIMessage, ToolMessage } from "@langchain/core/messages";
 import {
   Annotation,
+  Command,
+  getCurrentTaskInput,
   entrypoint,
   getPreviousState,
   MessagesAnnotation,
@@ -8,6 +10,7 @@ import {
   StateGraph,
   task,
 } from "@langchain/langgraph";
+import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { createAgent, humanInTheLoopMiddleware } from "langchain";
 import { describe, expect, test } from "vitest";
 import { agents, CANCELLED, cast, fan, obey, saying, strictModel, toolLoop, toolNamed } from "../support/agents.ts";
@@ -264,6 +267,68 @@ test("a run that failed because its nodes' updates clash still keeps what was sa
   const thread = await threadOf(fan({ chat, rival }, state));
   expect((await thread.turn("hi")).type).toBe("run.failed");
   expect(await remembered(thread, prompts)).toEqual(["human: hi", "ai: re: hi"]);
+});
+
+test("a run that takes too many steps is settled with its last call closed", async () => {
+  const parts = cast();
+  const thread = await threadOf(toolLoop(parts).withConfig({ recursionLimit: 3 }));
+  expect((await thread.turn("call:quick call:pay")).payload.message).toContain("too many steps");
+  expect((await remembered(thread, parts.prompts)).slice(2)).toEqual(["tool: quick result", "ai: [pay]", CANCELLED]);
+});
+
+test("a tool that fails the run has its error as its result", async () => {
+  const { model, prompts } = cast();
+  const broken = toolNamed("broken", () => Promise.reject(new Error("No such order.")));
+  const builder = new StateGraph(MessagesAnnotation)
+    .addNode("model", asking(model))
+    .addNode("tools", new ToolNode([broken], { handleToolErrors: false }))
+    .addEdge(START, "model")
+    .addConditionalEdges("model", toolsCondition);
+  const thread = await threadOf(builder);
+  expect((await thread.turn("call:broken")).type).toBe("run.failed");
+  expect((await remembered(thread, prompts)).slice(1)).toEqual(["ai: [broken]", "tool: Error: No such order."]);
+});
+
+test("after one agent hands over to another, both agents' messages are kept once", async () => {
+  const { model, prompts } = cast();
+  const transfer = toolNamed("transfer", (_, { toolCall }) => {
+    const result = new ToolMessage({ content: "Transferred.", tool_call_id: toolCall.id });
+    const messages = [...getCurrentTaskInput().messages, result];
+    return new Command({ goto: "second", graph: Command.PARENT, update: { messages } });
+  });
+  const builder = new StateGraph(MessagesAnnotation)
+    .addNode("first", toolLoop({ model, tools: [transfer] }), { ends: ["second"] })
+    .addNode("second", toolLoop({ model, tools: [] }))
+    .addEdge(START, "first");
+  const thread = await threadOf(builder);
+  const run = await thread.say("call:transfer hang");
+  await hanging(thread, run);
+  await stop(thread, run);
+  expect((await remembered(thread, prompts)).slice(1)).toEqual(["ai: [transfer]", "tool: Transferred.", "ai: so far "]);
+});
+
+test("text that was shown as thinking is not remembered as an answer", async () => {
+  const { model, prompts } = cast();
+  const thread = await threadOf({ graph: chain({ chat: asking(model) }), nodes: { chat: { text: "thinking" } } });
+  const run = await thread.say("hang");
+  await hanging(thread, run);
+  await stop(thread, run);
+  expect(await remembered(thread, prompts)).toEqual(["human: hang"]);
+});
+
+test("where a reducer refuses the input, clients are told that the run is forgotten, and the thread goes on", async () => {
+  const refusing = (_, topic) => (topic === "bad" ? JSON.parse(topic) : topic);
+  const state = Annotation.Root({
+    ...MessagesAnnotation.spec,
+    topic: Annotation({ reducer: refusing, default: () => "" }),
+  });
+  const { model, prompts } = cast();
+  const thread = await threadOf({ graph: chain({ chat: asking(model) }, state), input: ["topic"] });
+  await completes(thread, thread.say("hi"));
+  const { run_id } = await thread.send("enqueue", { input: { topic: "bad" } });
+  expect((await thread.event("error", run_id)).payload.code).toBe("unsettled");
+  await completes(thread, thread.say("go on"));
+  expect(prompts.at(-1)).toEqual(["human: hi", "ai: re: hi", "human: go on"]);
 });
 
 describe("with the functional API", () => {

@@ -1,6 +1,6 @@
 import { tool } from "@langchain/core/tools";
 import { END, interrupt, MessagesAnnotation, MessagesDeltaValue, START, StateGraph } from "@langchain/langgraph";
-import { StateSchema } from "@langchain/langgraph";
+import { Annotation, DeltaChannel, messagesDeltaReducer, StateSchema } from "@langchain/langgraph";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { createAgent } from "langchain";
 import { expect } from "vitest";
@@ -88,6 +88,11 @@ export const agents = {
   "a ToolNode loop": toolLoop,
   createAgent: ({ model, tools }) => createAgent({ model, tools }),
   "a delta channel": (parts) => toolLoop(parts, DeltaState),
+  "a delta channel with frequent snapshots": (parts) =>
+    toolLoop(
+      parts,
+      Annotation.Root({ messages: () => new DeltaChannel(messagesDeltaReducer, { snapshotFrequency: 3 }) }),
+    ),
   "a subgraph": (parts) => chain({ inner: toolLoop(parts) }),
   "a subgraph on a delta channel": (parts) => chain({ inner: toolLoop(parts, DeltaState) }, DeltaState),
   "a subgraph of a subgraph": (parts) => chain({ middle: chain({ inner: toolLoop(parts) }) }),
