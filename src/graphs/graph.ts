@@ -83,7 +83,7 @@ export class Graph {
     check("input", "field", rules.input ?? [], shape.input);
     check("nodes", "node", findable(rules.nodes), shape.nodes, hint);
     const tools = findable(rules.tools);
-    if (shape.tools.length > 0) check("tools", "tool", tools, shape.tools, hint);
+    if (shape.agent || shape.tools.length > 0) check("tools", "tool", tools, shape.tools, hint);
     else if (tools.length > 0)
       log.warn({ graph: this.name, tools }, "the graph has no ToolNode, so these tool rules are unchecked");
   }

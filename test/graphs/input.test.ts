@@ -210,6 +210,15 @@ describe("at start", () => {
     await expect(startGateway({ shop: { graph, ...rules } })).rejects.toThrow(message);
   });
 
+  test("a tool rule is an error for an agent with no tools, and a warning for a graph that may run its own", async () => {
+    const warned = [];
+    const setting = { local: true, log: { warn: ({ tools }) => warned.push(...tools) } };
+    const prepare = (source) => Graph.prepare("shop", source, { tools: { find: {} } }, setting);
+    await expect(prepare(createAgent({ model: saying("Done.") }))).rejects.toThrow('names the tool "find"');
+    await prepare(chain({ look: () => find.invoke({}) }));
+    expect(warned).toEqual(["find"]);
+  });
+
   test("rules find what is in subgraphs, wrappers and middleware, and may say that a name is dynamic", async () => {
     const nodes = { model_request: {}, later: { dynamic: true } };
     const tools = { find: {}, added: {}, write_todos: {}, wrapped: {}, later: { dynamic: true } };

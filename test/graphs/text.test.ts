@@ -4,6 +4,7 @@ import { SimpleChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, HumanMessage, RemoveMessage, SystemMessage } from "@langchain/core/messages";
 import { Annotation, Command, entrypoint, getPreviousState, interrupt, MessagesAnnotation } from "@langchain/langgraph";
 import { Overwrite, REMOVE_ALL_MESSAGES, Send, START, StateGraph, task } from "@langchain/langgraph";
+import { InMemoryCache } from "@langchain/langgraph-checkpoint";
 import { describe, expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
 import { asking, chain, gate, ScriptedModel, toolCalls } from "../support/graphs.ts";
@@ -107,6 +108,10 @@ describe("an answer is shown once", () => {
       "when the node changes the reply's text",
       async () => ({ messages: [Object.assign(await saying("Draft.").invoke("?"), { content: "The answer." })] }),
     ],
+    [
+      "when the node returns a copy of a private call's text",
+      async () => answering((await model.invoke("?", { tags: ["nostream"] })).text)(),
+    ],
     ["from a node with no model", answering("The answer.")],
     ["as a plain object", () => ({ messages: [{ role: "assistant", content: "The answer." }] })],
     ["outside a list", () => ({ messages: new AIMessage("The answer.") })],
@@ -153,6 +158,19 @@ describe("an answer is shown once", () => {
     const thread = await afterTurn(single(async () => ({ messages: [await cached.invoke("same")] })));
     await thread.turn("again");
     expect(shown(thread)).toEqual(["answer: Call 1.", "answer: Call 1."]);
+  });
+
+  test.each(["the graph", "a subgraph"])("from a cached node of %s", async (where) => {
+    let calls = 0;
+    const options = { cachePolicy: { keyFunc: () => "same" } };
+    const graph = single(asking(new ScriptedModel(() => [`Call ${++calls}.`])), options, {
+      cache: new InMemoryCache(),
+    });
+    const thread = await afterTurn(where === "the graph" ? graph : chain({ outer: graph }));
+    const other = await thread.client.create("graph");
+    await other.turn("hi");
+    expect(shown(other)).toEqual(["answer: Call 1."]);
+    expect(nodes(other)).toContain("chat completed");
   });
 
   test("and two nodes that say the same are both heard", async () => {
@@ -259,6 +277,24 @@ describe("a second try leaves one answer", () => {
     const thread = await afterTurn(make());
     expect(shown(thread)).toEqual(["answer: Whole."]);
     expect(wire(thread)).not.toMatch(/SECRET|__/);
+  });
+
+  test("an attempt that timed out is not heard again, though it goes on", async () => {
+    const [retried, over] = [gate(), gate()];
+    let attempts = 0;
+    const deaf = new ScriptedModel(async function* () {
+      yield "Half";
+      await retried.opened;
+      yield toolCalls({ name: "late" });
+    });
+    async function node(state) {
+      if (attempts++ === 0) return deaf.invoke("?", { signal: new AbortController().signal }).finally(over.open);
+      retried.open();
+      await over.opened;
+      return asking(saying("Whole."))(state);
+    }
+    const thread = await afterTurn(single(node, { timeout: 500, retryPolicy: { ...quickly, maxAttempts: 20 } }));
+    expect([...shown(thread), ...nodes(thread)]).toEqual(["answer: Whole.", "chat completed"]);
   });
 
   test("a retried node keeps its task id, and its custom writes are taken back too", async () => {

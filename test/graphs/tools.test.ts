@@ -1,5 +1,5 @@
 import { AIMessage, ToolMessage } from "@langchain/core/messages";
-import { Command } from "@langchain/langgraph";
+import { Command, getWriter, writer } from "@langchain/langgraph";
 import { createReactAgent, ToolNode } from "@langchain/langgraph/prebuilt";
 import * as langchain from "langchain";
 import { describe, expect, test } from "vitest";
@@ -116,12 +116,42 @@ describe("a call is one message", () => {
   });
 });
 
+test.each([undefined, Command.PARENT])(
+  "a tool that hands on the whole history to %s repeats none of it",
+  async (graph) => {
+    const handOver = toolOf("hand_over", (_, { state, toolCallId }) => {
+      const messages = [
+        ...state.messages,
+        new ToolMessage({ name: "hand_over", content: "", tool_call_id: toolCallId }),
+      ];
+      return new Command({ graph, update: { messages } });
+    });
+    const model = replying(["First."], ["Handing over.", toolCalls({ name: "hand_over" })]);
+    const agent = createAgent({ model, tools: [Object.assign(handOver, { returnDirect: true })] });
+    const thread = await afterTurn(graph ? chain({ agent: agent.graph }) : agent);
+    expect((await thread.turn("again")).type).toBe("run.completed");
+    expect(shown(thread)).toEqual(["answer: First.", "answer: Handing over.", "tool hand_over ok"]);
+  },
+);
+
+test("an agent's answers stay when its provider gives every message the same id", async () => {
+  const model = replying([{ id: "same", ...toolCalls({ name: "find" }) }], [{ id: "same", content: "Done." }]);
+  const thread = await afterTurn(chain({ agent: createAgent({ model, tools: [find] }).graph }));
+  expect(shown(thread)).toEqual(["tool find ok", "answer: Done."]);
+});
+
 describe("inside a tool", () => {
   test("a model call is not shown, and its tokens are counted", async () => {
     const model = saying("SECRET", { usage_metadata: { input_tokens: 1, output_tokens: 2, total_tokens: 3 } });
     const thread = await afterTurn(agentWith(toolOf("find", async () => (await model.invoke("?")).text)));
     expect(shown(thread)).toEqual(["tool find ok", "answer: Done."]);
     expect(payloads(thread, "run.completed")[0].usage.total_tokens).toBe(3);
+  });
+
+  test("getWriter() and writer() are heard", async () => {
+    const tool = toolOf("find", () => [getWriter()({ name: "got" }), writer({ name: "imported" })].length);
+    const thread = await afterTurn(agentWith(tool));
+    expect(shown(thread)).toEqual(["tool find ok", "custom got", "custom imported", "answer: Done."]);
   });
 
   test("an agent shows its tools and custom writes, and neither its nodes nor its text", async () => {
