@@ -34,13 +34,14 @@ export class ToolCalls {
 
   /** Returns the call, and whether the tool must wait until its start is stored. */
   start(task: Task, id: string | undefined, name: string, args: unknown): { call: ToolCall; sideEffect: boolean } {
-    const { journal, port, rules } = this.#stage;
+    const { journal, port, rules, shown } = this.#stage;
     const candidates = this.#find(task, id).filter((call) => call.name === name);
     const call =
       candidates.findLast((each) => !each.result && !this.#running.has(each)) ??
       candidates.at(-1) ??
       this.ask(task, { id, name });
     this.#running.add(call);
+    journal.add({ t: "call", message: call.message, ranAt: shown.stepsOf(task).at(-1)?.checkpoint });
     const rule = ruleFor(rules.tools, name);
     const listed =
       Array.isArray(rule.args) && isFields(args) ? rule.args.filter((key) => Object.hasOwn(args, key)) : undefined;
