@@ -114,10 +114,3 @@ export function withFlags(
   }
   return options;
 }
-
-export function optionsFrom(
-  given: Record<string, string | boolean | undefined>,
-  env: NodeJS.ProcessEnv,
-): Record<string, unknown> {
-  return withFlags({}, given, env);
-}

@@ -8,6 +8,7 @@ import { CONSOLE_PATH, serveConsole } from "./console.ts";
 import { createDialects, dialectEndpoint, LentChannel } from "./dialects.ts";
 import { EventStream, subscribeCommand } from "./event-stream.ts";
 import { admit, readBody, refuse, type Env } from "./http.ts";
+import { pathOf } from "./mount.ts";
 import { refusalFor, success } from "./replies.ts";
 import type { Services } from "./services.ts";
 import type { Endpoint } from "./sockets.ts";
@@ -32,9 +33,8 @@ export class Routes {
 
   constructor(services: Services, health: Health, withConsole: boolean) {
     const { basePath, role } = services.options;
-    const app = (this.app = new Hono<Env>({
-      getPath: (request) => new URL(request.url).pathname.slice(basePath.length),
-    }));
+    // The path as it was sent: a proxy that only passes /v1 may pass /v1/../metrics too.
+    const app = (this.app = new Hono<Env>({ getPath: (_, given) => pathOf(given!.env!.incoming, basePath)! }));
     this.#services = services;
     this.#serves = role !== "worker";
     this.#console = withConsole;

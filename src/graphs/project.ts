@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { parseEnv } from "node:util";
+import { parse as parseEnv } from "dotenv";
 import * as z from "zod/mini";
 import { isFields, parseWith } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
@@ -74,7 +74,8 @@ function environment(
   }
   const text = readText(file);
   if (text.includes("\0")) throw new Error(`Cannot read ${file}: save it as UTF-8.`);
-  return parseEnv(text) as NodeJS.Dict<string>;
+  // Node's own parser loses the variable that follows a line of spaces.
+  return parseEnv(text);
 }
 
 /** Hooks for the whole process, unlike a scoped import, leave one copy of LangGraph for the graphs and the gateway. */

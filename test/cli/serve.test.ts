@@ -80,7 +80,7 @@ test("the env file, the config and the Auth object count, also as Windows saves 
     "langgraph.json": windows(
       JSON.stringify({ ...MANIFEST, env: ".env", auth: { path: "./src/auth.ts:auth" } }, null, 2),
     ),
-    ".env": windows('GREETING="héllo # "\n# a comment\n\nexport THREADWIRE_DATA=:memory:\nTHREADWIRE_ROLE=worker\n'),
+    ".env": windows('GREETING="héllo # "\n# a comment\n  \nexport THREADWIRE_DATA=:memory:\nTHREADWIRE_ROLE=worker\n'),
     "threadwire.config.ts":
       'export default { limits: { queue_length: 7 }, graphs: { chat: { nodes: { say: { label: "Saying" } } } } };',
     "src/auth.ts":

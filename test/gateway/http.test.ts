@@ -122,6 +122,16 @@ test("without auth, only loopback names and addresses are served", async () => {
   await expect(createGateway({ graphs, host: "0.0.0.0" })).rejects.toThrow(/--no-auth/);
 });
 
+test("a path is not normalised into another route", async () => {
+  const { port } = new URL((await startGateway(graphs)).url);
+  const statusOf = async (path) =>
+    (await once(get({ host: "127.0.0.1", port, path }), "response"))[0].resume().statusCode;
+
+  expect(await Promise.all(["/metrics", "/v1/../metrics", "/v1/%2e%2e/metrics"].map(statusOf))).toEqual([
+    200, 404, 404,
+  ]);
+});
+
 test("the console is served on loopback, from its own folder only", async () => {
   const [on, off] = await Promise.all([startGateway(graphs), startGateway(graphs, { console: false })]);
   const page = await fetch(on.consoleUrl);
