@@ -92,7 +92,8 @@ export class Subscription implements Follower {
 
   offer({ entries, previousAt }: Batch, delivery: Delivery): void {
     const next = entries[0]!.seq === this.#seq + 1 && previousAt === (this.#at ?? previousAt);
-    if (this.#state === "live" && next && !this.#subscriber.sink.full) this.#send(entries, delivery);
+    const whole = delivery.frames.every((frame, index) => index === entries.length - 1 || !mayEndAccess(frame));
+    if (this.#state === "live" && next && whole && !this.#subscriber.sink.full) this.#send(entries, delivery);
     else this.check();
   }
 
@@ -120,8 +121,10 @@ export class Subscription implements Follower {
     while (!this.#is("closed")) {
       this.#state = "paging";
       try {
-        if (this.#subscriber.sink.full) await this.#subscriber.sink.drained();
-        else if ((await this.#step()) && this.#is("paging")) return void (this.#state = "live");
+        if (this.#subscriber.sink.full) {
+          await this.#subscriber.sink.drained();
+          this.#doubts++;
+        } else if ((await this.#step()) && this.#is("paging")) return void (this.#state = "live");
       } catch (err) {
         const refusal = err instanceof ProtocolError ? err.code : undefined;
         if (refusal && refusal !== "unavailable") return this.#end(refusal === "not_found" ? refusal : "forbidden");

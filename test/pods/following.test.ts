@@ -1,11 +1,13 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { Auth, HTTPException } from "@langchain/langgraph-sdk/auth";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { connect } from "../support/client.ts";
 import { chain, echo, gate } from "../support/graphs.ts";
 import { startGateway, threadOf } from "../support/pods.ts";
 import { onBothStores } from "../support/stores.ts";
+import { connectAs, withAuth } from "../support/tokens.ts";
 import { gatewayOn, heldAt } from "./project.ts";
 
 const follow = async ({ url }, id, cursor) => (await connect(url)).follow(id, cursor);
@@ -161,6 +163,40 @@ onBothStores("following a thread", ({ options }) => {
     slow.client.socket.resume();
     await slow.ended(run_id);
     expect(seqsOf(slow)).toEqual(upTo(seq));
+  });
+
+  test("a client that stops reading and loses access reads nothing from after that", async () => {
+    const authorize = ({ user, thread }) => thread.metadata.readers.includes(user.identity);
+    const { url } = await startGateway(
+      { graph: chatty(300, "x".repeat(40_000)) },
+      { ...options(), ...withAuth, authorize },
+    );
+    const thread = await (await connectAs(url, "owner")).create("graph", { metadata: { readers: ["owner", "guest"] } });
+    const guest = await (await connectAs(url, "guest")).follow(thread.id, { after_seq: 0 });
+    guest.client.socket.pause();
+    const { seq } = await thread.turn("one");
+    await thread.send("update", { metadata: { readers: ["owner"] } });
+    await thread.send("update", { title: "secret" });
+
+    guest.client.socket.resume();
+
+    expect((await guest.client.frame(({ type }) => type === "unsubscribed")).code).toBe("not_found");
+    expect(guest.view.seq).toBeLessThanOrEqual(seq + 1);
+  });
+
+  test("a subscription waits out a permission check that is unavailable", async () => {
+    let failures = 0;
+    const langgraphAuth = new Auth().on("threads:read", () => {
+      if (failures-- > 0) throw new HTTPException(503);
+    });
+    const { url } = await startGateway({ graph: echo().graph }, { ...options(), ...withAuth, langgraphAuth });
+    const thread = await (await connectAs(url, "owner")).create("graph");
+    failures = 2;
+
+    await thread.send("update", { title: "asks for a new check" });
+
+    expect((await thread.turn("one")).type).toBe("run.completed");
+    expect(failures).toBeLessThan(0);
   });
 
   test("deleting a thread ends its subscriptions, to the debug log too", async () => {
