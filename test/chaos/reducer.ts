@@ -6,6 +6,7 @@ export const ENDINGS = ["run.completed", "run.failed", "run.cancelled"];
 export function apply(given, event) {
   const view = given ?? {
     thread_id: event.thread_id,
+    created_at: event.occurred_at,
     archived: false,
     status: "idle",
     run: null,
@@ -16,9 +17,10 @@ export function apply(given, event) {
   };
   const payload = structuredClone(event.payload);
   const id = payload.message_id ?? payload.approval_id;
+  const { alternatives, reply_id } = payload;
   const message = view.messages.find((each) => each.id === id);
   const open = (kind, fields) =>
-    view.messages.push({ id, run_id: event.run_id, alternatives: payload.alternatives, kind, ...fields });
+    view.messages.push({ id, run_id: event.run_id, alternatives, reply_id, kind, ...fields });
   RULES[event.type]?.({ view, event, payload, message, open });
   view.seq = event.seq;
   view.occurred_at = event.occurred_at;
