@@ -1,4 +1,5 @@
-import type { Journal, ToolCall } from "../graphs/journal.ts";
+import type { Journal } from "../graphs/journal.ts";
+import type { Step } from "../graphs/port.ts";
 import type { EventBody } from "../protocol/events.ts";
 import { reduce } from "../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../protocol/view.ts";
@@ -69,18 +70,17 @@ async function addBranch(draft: Draft, run: Omit<Segment, "branch">, checkpoint:
 }
 
 /**
- * Where a regenerate of each message starts. For a call made inside a tool that is the step which asked for the tool:
- * starting any later would run that step's calls again, while their old results stayed on show.
+ * Where a regenerate of each message starts. For one made while tools ran, that is the step which asked for them:
+ * starting any later would run them again, while their old results stayed on show.
  */
 function stepsOf(messages: Message[], journal: Journal): Segment["steps"] {
   const steps: Segment["steps"] = {};
-  const outerCalls: ToolCall[] = [];
+  const askedIn = new Map<string, Step[]>();
   for (const { id } of messages) {
     const own = journal.messages.get(id)?.steps ?? [];
-    const call = journal.calls.get(id);
-    const outer = call?.nested && outerCalls.findLast(({ ns }) => own.some((step) => step.ns === ns));
-    steps[id] = outer ? steps[outer.message]! : own;
-    if (call && !call.nested) outerCalls.push(call);
+    steps[id] = own.map(({ checkpoint }) => askedIn.get(checkpoint)).find(Boolean) ?? own;
+    const ranAt = journal.calls.get(id)?.ranAt;
+    if (ranAt && !askedIn.has(ranAt)) askedIn.set(ranAt, steps[id]);
   }
   return steps;
 }

@@ -1,4 +1,5 @@
-import { entrypoint, getPreviousState, interrupt, MessagesAnnotation, task } from "@langchain/langgraph";
+import { AIMessage, ToolMessage } from "@langchain/core/messages";
+import { Command, entrypoint, getPreviousState, interrupt, MessagesAnnotation, task } from "@langchain/langgraph";
 import { expect, test } from "vitest";
 import { agents, cast, fan, obey, saying, toolLoop, toolNamed } from "../support/agents.ts";
 import { answer, caughtUp, completes, fork } from "../support/controls.ts";
@@ -110,6 +111,21 @@ test("a regenerate after an answered approval neither asks nor runs the tool aga
   await answer(thread, (await thread.paused(again))[0], "no");
   await completes(thread, again);
   expect(parts.prompts.at(-1).at(-1)).toBe('tool: answered "no"');
+});
+
+test("an answer that a tool returned is regenerated from the call of that tool", async () => {
+  const { model } = cast();
+  const book = toolNamed("book", (_, { toolCall }) => {
+    const messages = [new ToolMessage({ content: "ok", tool_call_id: toolCall.id }), new AIMessage("Booked.")];
+    return new Command({ update: { messages } });
+  });
+  const thread = await threadOf({ graph: toolLoop({ model, tools: [book] }), tools: { book: { sideEffect: true } } });
+  await completes(thread, thread.say("call:book"));
+  const { lines } = thread;
+  const booked = thread.view.messages.find(({ text }) => text === "Booked.");
+  expect((await thread.refused("fork", { message_id: booked.id })).code).toBe("confirmation_required");
+  await completes(thread, fork(thread, booked, { confirm: true }));
+  expect(thread.lines).toEqual(lines);
 });
 
 test("with the functional API, a regenerate runs the entrypoint again on the state before it", async () => {

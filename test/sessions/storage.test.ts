@@ -16,7 +16,7 @@ async function bytesAfter(graph, opening, turns) {
   const sizes = [];
   for (const count of [0, turns]) {
     const { data } = lasting({});
-    // The log is bounded, and would hide how the rest grows.
+    // A trimmed log would hide how the rest grows.
     const gateway = await startGateway({ graph }, { data, retainEvents: 2 ** 30 });
     const thread = await (await connect(gateway.url)).create("graph");
     for (let turn = 0; turn < count; turn++) {
