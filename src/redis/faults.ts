@@ -1,13 +1,20 @@
 import { StoreUnavailable } from "../store/store.ts";
 
 const CLOSED = "it closed the connection";
+const SILENT = "it did not answer in time";
+
+/** At start, these are also how a server treats a client that disagrees with it about TLS. */
+const ADVICE: Record<string, string> = {
+  [CLOSED]: "; if it takes only TLS, the URL needs rediss, and perhaps a client certificate",
+  [SILENT]: "; check the address, and that the URL has rediss only if the server takes TLS",
+};
 
 const CAUSES: [pattern: RegExp, cause: string][] = [
   [/^WRONGPASS/, "the user name or password is wrong"],
   [/^NOAUTH/, "it needs a password"],
   [/ECONNREFUSED/, "the connection was refused"],
   [/ENOTFOUND|EAI_AGAIN/, "the host name was not found"],
-  [/ETIMEDOUT|Socket timeout/, "it did not answer in time"],
+  [/ETIMEDOUT|Socket timeout/, SILENT],
   [/ECONNRESET|EPIPE|Connection is closed|max retries/, CLOSED],
   [/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/, "it does not speak TLS"],
   [/CERTIFICATE_REQUIRED/, "it asks for a client certificate; add cert=<file> and key=<file> to the URL"],
@@ -28,9 +35,7 @@ export function causeOf({ message, code = "" }: NodeJS.ErrnoException): string {
 /** The one line that stops a pod from starting. */
 export function cannotUse(what: string, error: unknown): Error {
   const cause = causeOf((error instanceof StoreUnavailable ? error.cause : error) as Error);
-  const advice =
-    cause === CLOSED ? "; if it takes only TLS, the URL needs rediss, and perhaps a client certificate" : "";
-  return new Error(`Cannot use ${what}: ${cause}${advice}.`);
+  return new Error(`Cannot use ${what}: ${cause}${ADVICE[cause] ?? ""}.`);
 }
 
 /** Redis answered, with an error. */
