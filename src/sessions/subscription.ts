@@ -9,6 +9,7 @@ import type { Pod } from "./pod.ts";
 import { Delivery, type Sink } from "./sink.ts";
 import { Fold, snapshotOf } from "./view.ts";
 
+const FIRST_PAGE_EVENTS = 32;
 const PAGE_EVENTS = 1000;
 const RETRY_MS = 500;
 
@@ -39,6 +40,8 @@ export class Subscription implements Follower {
   #state: "paging" | "behind" | "live" | "closed" = "behind";
   /** How many reasons to check access have come up since the last check began. */
   #doubts = 0;
+  /** A store reads this many events before it cuts the page by bytes, so it follows the length of the last page. */
+  #limit = FIRST_PAGE_EVENTS;
   #leave = () => {};
 
   /** Nothing is sent before `start`, so that the reply can go first. */
@@ -143,7 +146,8 @@ export class Subscription implements Follower {
     if (this.#snapshot) await this.#restart(this.#snapshot);
     if (this.#snapshot) return false;
 
-    const { entries, head } = await this.#pod.store.range(this.#thread, this.#log, this.#seq, PAGE_EVENTS);
+    const { entries, head } = await this.#pod.store.range(this.#thread, this.#log, this.#seq, this.#limit);
+    this.#limit = Math.min(4 * (entries.length + 1), PAGE_EVENTS);
     if (!this.#maySend) return false;
     const known = entries[0]?.seq === this.#seq ? entries.shift() : undefined;
     if (head < this.#seq || (known && known.at !== (this.#at ?? known.at))) this.#snapshot = "diverged";

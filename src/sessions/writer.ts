@@ -6,6 +6,9 @@ import { encodeEvent } from "./codec.ts";
 import { withinLimit } from "./event-size.ts";
 import type { Lease } from "./lease.ts";
 
+/** Deltas stop merging at this length, because a page of the log cannot be smaller than one event. */
+const MERGED_LENGTH = 16 * 1024;
+
 class Pile {
   readonly events: EventBody[] = [];
   readonly debug: string[] = [];
@@ -57,7 +60,8 @@ export class Writer implements RunPort {
     if (
       event.type === "text.delta" &&
       last?.type === "text.delta" &&
-      last.payload.message_id === event.payload.message_id
+      last.payload.message_id === event.payload.message_id &&
+      last.payload.text.length < MERGED_LENGTH
     ) {
       last.payload.text += event.payload.text;
     } else if (event.type === "text.delta") events.push(event);

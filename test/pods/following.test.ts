@@ -4,11 +4,11 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { Auth, HTTPException } from "@langchain/langgraph-sdk/auth";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { connect } from "../support/client.ts";
-import { chain, echo, gate } from "../support/graphs.ts";
+import { asking, chain, echo, gate, ScriptedModel } from "../support/graphs.ts";
 import { startGateway, threadOf } from "../support/pods.ts";
 import { onBothStores } from "../support/stores.ts";
 import { connectAs, withAuth } from "../support/tokens.ts";
-import { gatewayOn, heldAt } from "./project.ts";
+import { gatewayOn, heldAt, payloadsOf } from "./project.ts";
 
 const follow = async ({ url }, id, cursor) => (await connect(url)).follow(id, cursor);
 const snapshotsOf = ({ client }) => client.frames.filter(({ type }) => type === "snapshot");
@@ -163,6 +163,17 @@ onBothStores("following a thread", ({ options }) => {
     slow.client.socket.resume();
     await slow.ended(run_id);
     expect(seqsOf(slow)).toEqual(upTo(seq));
+  });
+
+  test("a flood of text is stored in events that fit a page", async () => {
+    const words = Array.from({ length: 100 }, (_, index) => String(index % 10).repeat(5000));
+    const thread = await threadOf(chain({ chat: asking(new ScriptedModel(() => words)) }), options());
+
+    await thread.turn("one");
+
+    const texts = payloadsOf(thread, "text.delta").map(({ text }) => text);
+    expect(texts.join("")).toBe(words.join(""));
+    expect(Math.max(...texts.map(({ length }) => length))).toBeLessThan(32 * 1024);
   });
 
   test("a client that stops reading and loses access reads nothing from after that", async () => {
