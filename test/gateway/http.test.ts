@@ -128,7 +128,7 @@ test("a path is not normalised into another route", async () => {
     (await once(get({ host: "127.0.0.1", port, path }), "response"))[0].resume().statusCode;
 
   expect(await Promise.all(["/metrics", "/v1/../metrics", "/v1/%2e%2e/metrics"].map(statusOf))).toEqual([
-    200, 404, 404,
+    200, 404, 400,
   ]);
 });
 
