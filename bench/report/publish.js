@@ -22,10 +22,6 @@ function machine() {
   return `${hardware}. Node ${process.versions.node}, Redis ${redis}, ${packages.join(", ")}.`;
 }
 
-async function write(filepath, text) {
-  writeFileSync(filepath, await format(text, { ...(await resolveConfig(filepath)), filepath }));
-}
-
 /** Replaces what lies between `<!-- name -->` and `<!-- end -->`, for each name that has something to show. */
 function filled(page, results) {
   const sections = {
@@ -50,8 +46,11 @@ export async function publish(row, figures, { quick, profile }) {
   const file = join(data, "results.json");
   const results = { ...(existsSync(file) && readJson(file)), [row]: { machine: machine(), figures } };
   const rounded = (_, value) => (typeof value === "number" ? Number(value.toPrecision(5)) : value);
-  await write(file, JSON.stringify(results, rounded));
-  await write(join(docs, "performance.md"), filled(readFileSync(PAGE, "utf8"), results));
+  writeFileSync(
+    file,
+    await format(JSON.stringify(results, rounded), { ...(await resolveConfig(file)), parser: "json" }),
+  );
+  writeFileSync(join(docs, "performance.md"), filled(readFileSync(PAGE, "utf8"), results));
   writeFileSync(join(docs, "performance.svg"), chart(results));
   const tables = [ROW_TABLES[row](figures), targetTable({ [row]: results[row] })];
   return format(tables.filter(Boolean).join("\n\n"), { parser: "markdown" });

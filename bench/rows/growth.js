@@ -57,6 +57,8 @@ async function stage(rig, store, what) {
   await times(PAGE, () => create(client));
   const thread = await client.thread();
   await turn(client, thread);
+  // Code that is still being compiled at the usual size would hide growth.
+  await times(rig.quick ? 0 : 1000, () => Promise.all([client.snapshot(thread), client.send("list")]), 1);
   return { store, what, system, client, thread, size: 0 };
 }
 
@@ -65,8 +67,8 @@ async function cpuEach(rig, processes, count, work, label) {
 }
 
 function operations(rig, { what, size, system, client, thread }) {
-  return medians(rig, async (warming) => {
-    const count = rig.quick ? 10 : warming ? 200 : 50;
+  return medians(rig, async () => {
+    const count = rig.quick ? 10 : 50;
     const each = (name, work) => cpuEach(rig, system.processes, count, work, `${what}-${size}-${name}`);
     return {
       snapshotMs: await each("snapshot", () => client.snapshot(thread)),

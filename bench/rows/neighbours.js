@@ -4,10 +4,10 @@ import { threadwire } from "../systems/threadwire.js";
 import { Tally } from "../tally.js";
 
 const COMPANY = { quiet: [], flood: ["flood"], frames: ["frames"], deaf: ["deaf"], all: ["deaf", "flood", "frames"] };
-const EVERY_MS = 20;
+const EVERY_MS = 40;
 
 /**
- * From `enqueue` to the first token, for a user who starts a run every 20 ms. The runs start on time whether or not
+ * From `enqueue` to the first token, for a user who starts a run every 40 ms. The runs start on time whether or not
  * earlier ones have been answered, so a stall counts for all that it holds up.
  */
 async function delays(system, count, principal, begin) {
@@ -53,7 +53,7 @@ async function remove(system, { principal, thread }) {
 }
 
 export async function measure(rig) {
-  const count = rig.quick ? 40 : 150;
+  const count = rig.quick ? 20 : 100;
   const results = {};
   for (const name of Object.keys(COMPANY)) {
     console.log(`  ${name}`);

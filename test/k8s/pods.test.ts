@@ -1,15 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { get } from "node:http";
-import { SignJWT } from "jose";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { CLI, listening } from "../support/pods.ts";
 import { launch, ROOT, scratchFolder, which } from "../support/programs.ts";
 import { hasRedis, startRedis } from "../support/redis.ts";
+import { connectAs, SECRET } from "../support/tokens.ts";
 import { containerOf, environmentOf, expand, find, hasKustomize, render } from "./manifests.ts";
 import { unreadVariables } from "./variables.ts";
-
-const THREADWIRE_JWT_SECRET = "a secret of at least 32 characters";
 
 /** A pod with a container's variables, moved to a free port on loopback. */
 function startWith(env) {
@@ -40,20 +38,12 @@ async function probe(deployment, pod) {
   };
 }
 
-async function signedIn({ url }) {
-  const token = await new SignJWT({ sub: "ada" })
-    .setProtectedHeader({ alg: "HS256" })
-    .setExpirationTime("1h")
-    .sign(Buffer.from(THREADWIRE_JWT_SECRET));
-  return connect(url, { headers: { authorization: `Bearer ${token}` } });
-}
-
 const HEALTHY = { startup: 200, liveness: 200, readiness: 200, scrape: 200 };
 
 describe.skipIf(!hasKustomize || !hasRedis)("pods with the variables of", () => {
   test("the trial overlay use its Redis, and outlive it", async () => {
     const objects = render("overlays/trial");
-    const secret = { THREADWIRE_JWT_SECRET, REDIS_PASSWORD: "0f3a" };
+    const secret = { THREADWIRE_JWT_SECRET: SECRET, REDIS_PASSWORD: "0f3a" };
     const set = find(objects, "StatefulSet", "threadwire-redis");
     const redisEnv = environmentOf(set, objects, secret);
     const volume = scratchFolder();
@@ -81,14 +71,14 @@ describe.skipIf(!hasKustomize || !hasRedis)("pods with the variables of", () => 
 
   test("the split overlay take a command on the gateway and run it on the worker", async () => {
     const objects = render("overlays/split");
-    const secret = { THREADWIRE_JWT_SECRET, REDIS_URL: (await redisWith([])).url };
+    const secret = { THREADWIRE_JWT_SECRET: SECRET, REDIS_URL: (await redisWith([])).url };
     const deployments = ["threadwire", "threadwire-worker"].map((name) => find(objects, "Deployment", name));
     const envs = deployments.map((deployment) => environmentOf(deployment, objects, secret));
     expect(envs.map((env) => env.THREADWIRE_ROLE)).toEqual(["gateway", "worker"]);
     const [gateway, worker] = await Promise.all(envs.map(startWith));
     expect([await probe(deployments[0], gateway), await probe(deployments[1], worker)]).toEqual([HEALTHY, HEALTHY]);
 
-    const thread = await (await signedIn(gateway)).create("support");
+    const thread = await (await connectAs(gateway.url, "ada")).create("support");
     const { type, run_id } = await thread.turn("Hello");
     expect(type).toBe("run.completed");
     await worker.prints(new RegExp(run_id));
