@@ -25,8 +25,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
     base = branchBefore(transcript, { segment, index: 0 }, segment.base.start);
   } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
     const field = command.text === undefined ? "input" : "text";
-    if (edited)
-      throw badField(field, `Only a user message can be edited. To regenerate this one, leave out "${field}".`);
+    if (edited) throw badField(field, `Only a user message can be edited. To regenerate, leave out "${field}".`);
     const { place, start } = await stepOf(transcript, { segment, index });
     base = branchBefore(transcript, place, start);
   } else {
