@@ -64,6 +64,8 @@ describe.skipIf(!hasKustomize || !hasRedis)("pods with the variables of", () => 
     const pod = await startWith({ ...variables, REDIS_URL: address.href });
     expect(await probe(deployment, pod)).toEqual(HEALTHY);
     expect(await statusOf(pod, "/v1/threads/any")).toBe(401);
+    // A proxy that does not normalize paths passes these on, as they start with a routed prefix.
+    for (const path of ["/v1/../metrics", "/v1/%2e%2e/metrics"]) expect(await statusOf(pod, path)).toBeGreaterThan(399);
 
     await redis.stop();
     expect(await probe(deployment, pod)).toEqual({ ...HEALTHY, readiness: 503 });
