@@ -1,7 +1,8 @@
 import { readFileSync, renameSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { connect } from "../support/client.ts";
+import { createClient } from "../../src/client/index.ts";
+import { connect, lineOf } from "../support/client.ts";
 import { startPod } from "../support/pods.ts";
 import { ROOT, scratchFolder } from "../support/programs.ts";
 import { projectFiles, write } from "./project.ts";
@@ -23,12 +24,6 @@ async function watched(type) {
   return { path, pod, count, after };
 }
 
-async function answerOn(url, id) {
-  const thread = await (await connect(url)).follow(id);
-  await thread.turn("hi");
-  return thread.lines.at(-1);
-}
-
 const LISTENING = '"msg":"listening"';
 const WAITING = "Waiting for a change.";
 
@@ -40,6 +35,11 @@ test.for(["module", "commonjs"])(
     const client = await connect(pod.url);
     const thread = await client.create("agent");
     await thread.turn("hi");
+    const page = createClient({ url: pod.url });
+    onTestFinished(() => page.close());
+    const open = page.thread(thread.id);
+    open.subscribe(() => {});
+    await open.until();
 
     await after({ "src/words.ts": 'export { greeting } from "./more/new.js";' }, WAITING);
     expect(await client.closed).toBe(1012);
@@ -48,7 +48,9 @@ test.for(["module", "commonjs"])(
     expect(pod.printed.stderr).toMatch(/threadwire: .*new\.ts:1:\d+/);
     await after({ "src/more/new.ts": 'export const greeting = "Howdy";' }, LISTENING);
 
-    expect(await answerOn(pod.url, thread.id)).toBe("answer: Howdy Ada, 3");
+    await open.send("hi");
+    const { messages } = await open.until((view) => view.status === "idle" && view.messages.length === 4);
+    expect(lineOf(messages[3])).toBe("answer: Howdy Ada, 3");
     pod.signal("SIGINT");
     expect(await pod.exited).toBe(0);
   },
