@@ -1,9 +1,10 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { serveCommand } from "./serve-command.ts";
+import { chatCommand, tailCommand } from "./terminal/commands.ts";
 
 const program = new Command("threadwire").description("A WebSocket gateway for LangGraph agents.");
-program.addCommand(serveCommand());
+program.addCommand(serveCommand()).addCommand(chatCommand()).addCommand(tailCommand());
 
 try {
   await program.parseAsync();

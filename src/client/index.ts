@@ -8,6 +8,7 @@ export type { ConnectionState } from "./connection.ts";
 export type { DebugState } from "./debug-log.ts";
 export { textOf } from "./input.ts";
 export type { ClientOptions } from "./options.ts";
+export { reviewOf, type Decision, type Review } from "./review.ts";
 export type { Store } from "./store.ts";
 export type { Submission } from "./submissions.ts";
 export type { ThreadFilter, ThreadList, ThreadListState } from "./thread-list.ts";

@@ -20,8 +20,8 @@ export class Store<State extends object> {
     this.watchChanged();
     return () => {
       this.#listeners.delete(entry);
-      // React often leaves and comes back within one commit, which should cost nothing.
-      queueMicrotask(() => this.watchChanged());
+      // Leaving and coming straight back, as React does within a commit, should cost nothing.
+      if (!this.watched) setTimeout(() => this.watchChanged());
     };
   }
 

@@ -8,6 +8,7 @@ interface Span {
   kind: string;
   name: string;
   depth: number;
+  children: string[];
   /** Milliseconds of work since the run began. A wait for an approval is left out. */
   start: number;
   duration?: number;
@@ -30,14 +31,17 @@ function spansOf(events: Envelope[]): Span[] {
     if (outcome === "started") {
       origin += at - (pausedAt ?? at);
       pausedAt = undefined;
-      const depth = (spans.get(String(parent_span_id))?.depth ?? -1) + 1;
-      spans.set(id, { id, kind, name: String(name), depth, start: at - origin, fields });
+      const parent = spans.get(String(parent_span_id));
+      const depth = parent ? parent.depth + 1 : 0;
+      parent?.children.push(id);
+      spans.set(id, { id, kind, name: String(name), depth, children: [], start: at - origin, fields });
     } else if (span) {
       spans.set(id, { ...span, outcome, duration: Number(duration_ms), fields: { ...span.fields, ...fields } });
       if (outcome === "interrupted") pausedAt = at;
     }
   }
-  return [...spans.values()];
+  const withChildren = (span: Span): Span[] => [span, ...span.children.flatMap((id) => withChildren(spans.get(id)!))];
+  return [...spans.values()].filter(({ depth }) => depth === 0).flatMap(withChildren);
 }
 
 export function Timeline({ id }: { id: string }) {

@@ -54,12 +54,14 @@ export function Welcome({ graphs, menu }: { graphs: string[]; menu: ReactNode })
                   name="graph"
                   checked={name === graph}
                   onChange={() => choose(name)}
+                  // Arrow keys click too, with no detail, and must keep the focus here.
+                  onClick={({ detail }) => detail > 0 && document.querySelector("textarea")!.focus()}
                 />
                 {name}
               </label>
             ))}
           </fieldset>
-          <Composer key={graph} draft="" graph={graph} send={start} />
+          <Composer draft="" graph={graph} send={start} />
           <ul className="tips">
             {TIPS.map(([title, text]) => (
               <li key={title}>

@@ -1,13 +1,13 @@
 import { useState } from "react";
-import type { MessageOf } from "threadwire/client";
+import { reviewOf, type Decision, type MessageOf, type Review } from "threadwire/client";
 import { useApprovals, useClient } from "threadwire/react";
 import { Data, FieldList, isFields, parseFields, parseJson, pretty } from "../parts/data.tsx";
 import { Editor, TextArea } from "../parts/editor.tsx";
 import { Fold } from "../parts/fold.tsx";
 import { IconButton } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
-import { reviewIn, type Call, type Decision, type Review } from "./review.ts";
 
+type Call = Review["calls"][number];
 type Approval = MessageOf<"approval">;
 type Answer = (value: unknown) => Promise<unknown>;
 /** A decision that needs something written. */
@@ -29,7 +29,7 @@ function Panel({ thread, approval }: { thread: string; approval: Approval }) {
       throw error;
     }
   };
-  const review = reviewIn(approval);
+  const review = reviewOf(approval);
   return (
     <fieldset className="approval-panel" aria-label="Approval" disabled={sending}>
       {review ? <Calls review={review} answer={answer} /> : <Question approval={approval} answer={answer} />}

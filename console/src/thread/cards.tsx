@@ -1,8 +1,7 @@
-import type { MessageOf } from "threadwire/client";
+import { reviewOf, type MessageOf } from "threadwire/client";
 import { brief, Data, FieldList, isFields } from "../parts/data.tsx";
 import { Fold } from "../parts/fold.tsx";
 import { Mark } from "../parts/icon.tsx";
-import { decisionsIn, reviewIn } from "./review.ts";
 
 const DECIDED: Record<string, string> = {
   approve: "Approved",
@@ -11,8 +10,21 @@ const DECIDED: Record<string, string> = {
   respond: "Answered",
 };
 
+/** The arguments so far, which are JSON only once the model has written them all. */
+function written(text: string | undefined): unknown {
+  try {
+    return JSON.parse(text ?? "");
+  } catch {
+    return text;
+  }
+}
+
+function decisionsIn(answer: unknown): string[] {
+  return isFields(answer) ? [answer.decisions ?? answer].flat().map((each) => String(isFields(each) && each.type)) : [];
+}
+
 export function ToolCard({ call }: { call: MessageOf<"tool"> }) {
-  const { name, status, summary, args = call.args_text } = call;
+  const { name, status, summary, args = written(call.args_text) } = call;
   const gist = summary ?? (status === "error" ? "Failed" : status === "cancelled" ? "Cancelled" : args);
   const head = (
     <>
@@ -36,12 +48,14 @@ export function ToolCard({ call }: { call: MessageOf<"tool"> }) {
 
 export function ApprovalCard({ approval }: { approval: MessageOf<"approval"> }) {
   const { status, value, answer } = approval;
-  const calls = reviewIn(approval)?.calls;
+  // The panel above the composer shows it.
+  if (status === "pending") return null;
+  const calls = reviewOf(approval)?.calls;
   const decided = [...new Set(calls && decisionsIn(answer).map((type) => DECIDED[type]))].join(", ");
-  const word = { pending: "Waiting for an answer", cancelled: "Not answered", answered: decided || "Answered" }[status];
+  const word = status === "cancelled" ? "Not answered" : decided || "Answered";
   const head = (
     <>
-      <Mark status={status === "pending" ? "paused" : decided === DECIDED.reject ? "error" : status} />
+      <Mark status={decided === DECIDED.reject ? "error" : status} />
       <b>{word}</b>
       <span className="gist">{calls ? calls.map(({ name }) => name).join(", ") : brief(answer)}</span>
     </>

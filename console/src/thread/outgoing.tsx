@@ -1,4 +1,4 @@
-import { useClient, useSubmissions } from "threadwire/react";
+import { useClient, useConnection, useSubmissions } from "threadwire/react";
 import { Data } from "../parts/data.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
 
@@ -6,6 +6,7 @@ import { usePrompts } from "../parts/prompts.tsx";
 export function Outgoing({ id }: { id: string }) {
   const thread = useClient().thread(id);
   const { report } = usePrompts();
+  const sending = useConnection().status === "open" ? "Sending…" : "Will be sent when you are back";
   return useSubmissions(id)
     .filter(({ status }) => status !== "queued" && status !== "started")
     .map(({ key, params, status, error }) => (
@@ -22,7 +23,7 @@ export function Outgoing({ id }: { id: string }) {
             <button onClick={() => thread.dismiss(key)}>Discard</button>
           </div>
         ) : (
-          <small className="actions muted">{status === "sending" ? "Sending…" : "Sent"}</small>
+          <small className="actions muted">{status === "sending" ? sending : "Sent"}</small>
         )}
       </article>
     ));

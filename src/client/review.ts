@@ -1,7 +1,6 @@
-import type { MessageOf } from "threadwire/client";
-import { isFields, type Fields } from "../parts/data.tsx";
+import type { Fields, MessageOf } from "../protocol/view.ts";
 
-export interface Call {
+interface Call {
   name: string;
   args: unknown;
   allowed: unknown[];
@@ -17,12 +16,14 @@ export interface Review {
 }
 
 function listOf(value: unknown): Fields[] {
-  return Array.isArray(value) ? value.filter(isFields) : [];
+  return Array.isArray(value) ? value.filter((item): item is Fields => typeof item === "object" && item !== null) : [];
 }
 
 /** LangChain's `humanInTheLoopMiddleware` asks in one of two forms: for a step's calls together, or for each. */
-export function reviewIn({ value, response_schema = {} }: MessageOf<"approval">): Review | undefined {
-  if (!isFields(value)) return undefined;
+export function reviewOf(approval: MessageOf<"approval">): Review | undefined {
+  const [value] = listOf([approval.value]);
+  const { response_schema = {} } = approval;
+  if (!value) return undefined;
   const written = (decision: Decision, { name }: Call, field: string) =>
     decision.type === "edit" ? { type: "edit", [field]: { name, args: decision.args } } : decision;
 
@@ -43,8 +44,4 @@ export function reviewIn({ value, response_schema = {} }: MessageOf<"approval">)
     calls,
     answer: (decisions) => ({ decisions: decisions.map((each, at) => written(each, calls[at]!, "editedAction")) }),
   };
-}
-
-export function decisionsIn(answer: unknown): string[] {
-  return isFields(answer) ? listOf(answer.decisions ?? [answer]).map(({ type }) => String(type)) : [];
 }

@@ -1,0 +1,90 @@
+import {
+  pendingApprovals,
+  ProtocolError,
+  reviewOf,
+  type Decision,
+  type Message,
+  type MessageOf,
+  type Thread,
+} from "../../client/index.ts";
+import type { Fields } from "../../protocol/view.ts";
+
+export const HELP = `/input JSON   send the graph's input in place of text
+/edit TEXT    change your last message, on a new branch
+/regenerate   make the last answer again, on a new branch
+/switch N     go to branch N of the last fork
+/clear        empty the queue
+Answer an approval with "yes", "no" (and a reason, for a tool), JSON or text. Ctrl-C stops a run. Ctrl-D leaves.`;
+
+/** Does what a typed line asks for. Resolves with the run that it starts or answers, if any. */
+export async function obey(thread: Thread, line: string): Promise<string | undefined> {
+  const { view } = thread.state;
+  const last = (what: string, matches: (message: Message) => unknown) => {
+    const found = view?.messages.findLast(matches);
+    if (!found) throw new Error(`This thread has no ${what} yet.`);
+    return found;
+  };
+  const [, command, sure, rest = ""] = /^\/([a-z]+)(!?)(?:\s+(.*))?$/.exec(line) ?? [];
+  const fork = ({ id }: Message, text?: string) =>
+    thread.fork(id, { text, confirm: sure === "!" }).then(
+      ({ run_id }) => run_id,
+      (error: unknown) => {
+        if (!(error instanceof ProtocolError) || error.code !== "confirmation_required") throw error;
+        const names = (error.details!.calls as { name: string }[]).map(({ name }) => name).join(", ");
+        throw new Error(`That would not undo ${names}. To go on all the same, use /${command}!`);
+      },
+    );
+
+  switch (command) {
+    case undefined: {
+      const [approval] = pendingApprovals(view);
+      if (!approval) return send(thread, { text: line });
+      await thread.answer(approval.id, answerTo(approval, line));
+      return approval.run_id;
+    }
+    case "input":
+      return send(thread, { input: JSON.parse(rest) as Fields });
+    case "edit":
+      return fork(
+        last("message", ({ kind }) => kind === "user"),
+        rest,
+      );
+    case "regenerate":
+      return fork(last("answer", (message) => message.kind === "text" && message.channel === "answer"));
+    case "switch": {
+      const { ids } = last("fork", (message) => message.alternatives).alternatives!;
+      const id = ids[Number(rest) - 1];
+      if (!id) throw new Error(`Give a branch from 1 to ${ids.length}.`);
+      await thread.switch(id);
+      await thread.until(({ messages, has_earlier }) => has_earlier || messages.some((message) => message.id === id));
+      return undefined;
+    }
+    case "clear":
+      await thread.clear();
+      return undefined;
+    default:
+      throw new Error(`There is no command /${command}.\n${HELP}`);
+  }
+}
+
+async function send(thread: Thread, content: { text: string } | { input: Fields }): Promise<string | undefined> {
+  const { key, run_id, error } = await thread.send(content);
+  thread.dismiss(key);
+  if (error) throw error;
+  return run_id;
+}
+
+function answerTo(approval: MessageOf<"approval">, line: string): unknown {
+  const review = reviewOf(approval);
+  const [no, message] = /^no?\b[\s,:]*(.+)?$/i.exec(line) ?? [];
+  const all = (decision: Decision) => review!.answer(review!.calls.map(() => decision));
+  if (/^y(es)?$/i.test(line)) return review ? all({ type: "approve" }) : true;
+  if (no && review) return all({ type: "reject", message });
+  if (no && !message) return false;
+  try {
+    return JSON.parse(line);
+  } catch {
+    if (review) throw new Error('Answer "yes", "no" with any reason, or the decisions as JSON.');
+    return line;
+  }
+}

@@ -1,0 +1,120 @@
+import { styleText } from "node:util";
+import { reviewOf, textOf, type Message, type ThreadState, type View } from "../../client/index.ts";
+
+type Style = Parameters<typeof styleText>[0];
+
+/** Takes text that is safe to print, with the style to give it. */
+export type Write = (text: string, style?: Style) => void;
+
+export function styled(text: string, style: Style | undefined): string {
+  return style && text && process.stdout.isTTY && !process.env.NO_COLOR ? styleText(style, text) : text;
+}
+
+function line(value: unknown): string {
+  return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+}
+
+/** Prints what is new in each state of a thread. A terminal cannot take back, so a change is a new line. */
+export class Printer {
+  readonly #output: Write;
+  #last: ThreadState | undefined;
+  #shown = new Map<string, Message>();
+  /** The message whose text the unfinished line holds. */
+  #open: string | undefined;
+
+  constructor(output: Write) {
+    this.#output = output;
+  }
+
+  show(state: ThreadState): void {
+    const { view, status } = state;
+    if (!view) return;
+    const last = this.#last;
+    this.#last = state;
+    if (status === "away" && last?.status === "live") this.note("The connection is lost. Any run goes on.");
+    if (status === "live" && last?.status === "away") this.note("Connected again.");
+    if (!last && view.has_earlier) this.note("Earlier messages are left out.");
+    if (view.messages !== last?.view?.messages) this.#messages(view.messages);
+    for (const [name, value] of Object.entries(view.values)) {
+      const before = last?.view?.values[name];
+      if (value !== before && line(value) !== line(before)) this.note(`${name} = ${line(value)}`);
+    }
+    this.#queue(view, last?.view?.queue ?? []);
+    const { run } = view;
+    if (run?.run_id === last?.view?.run?.run_id && run?.status === last?.view?.run?.status) return;
+    if (run?.status === "cancelled") this.note("Stopped.");
+    if (run?.error) this.note(`Failed: ${run.error.message}`, "red");
+  }
+
+  note(text: string, style: Style = "dim"): void {
+    this.endLine();
+    this.#write(`${text}\n`, style);
+  }
+
+  endLine(): void {
+    if (this.#open !== undefined) this.#write("\n");
+    this.#open = undefined;
+  }
+
+  #messages(messages: Message[]): void {
+    const before = this.#shown;
+    this.#shown = new Map(messages.map((message) => [message.id, message]));
+    const latest = [...before.keys()].at(-1);
+    if (latest !== undefined && !this.#shown.has(latest)) this.note("The thread goes on from an earlier point.");
+    for (const message of messages)
+      if (message !== before.get(message.id)) this.#message(message, before.get(message.id));
+  }
+
+  #message(message: Message, before: Message | undefined): void {
+    const { alternatives } = message;
+    if (alternatives && !before) this.note(`Branch ${alternatives.index + 1} / ${alternatives.ids.length}`);
+    if (message.kind === "text") {
+      const added = message.text.slice(before?.kind === "text" ? before.text.length : 0);
+      if (added) {
+        if (this.#open !== message.id) this.endLine();
+        this.#open = message.id;
+        this.#write(added, message.channel === "thinking" ? "dim" : undefined);
+      }
+      if (message.status !== "streaming" && this.#open === message.id) this.endLine();
+      return;
+    }
+    const text = describe(message);
+    if (!text || (before && text === describe(before))) return;
+    this.note(text, message.kind === "user" ? "bold" : message.kind === "approval" ? "yellow" : "cyan");
+  }
+
+  #queue({ queue, status }: View, before: View["queue"]): void {
+    for (const [at, { run_id, input }] of queue.entries()) {
+      const waits = status !== "idle" || at > 0;
+      if (waits && !before.some((entry) => entry.run_id === run_id))
+        this.note(`Queued: ${textOf(input) || line(input)}`);
+    }
+  }
+
+  /** Control characters would let a model's text move the cursor, retitle the window or write to the clipboard. */
+  #write(text: string, style?: Style): void {
+    this.#output(text.replace(/(?![\n\t])\p{Cc}/gu, ""), style);
+  }
+}
+
+function describe(message: Message): string | undefined {
+  switch (message.kind) {
+    case "user":
+      return `\n> ${message.text || line(message.input)}`;
+    case "tool": {
+      const { name, status, args, summary } = message;
+      return status === "pending"
+        ? undefined
+        : `[${name}] ${status} ${line(status === "running" ? args : summary)}`.trim();
+    }
+    case "approval": {
+      if (message.status !== "pending") return `[approval] ${message.status} ${line(message.answer)}`.trim();
+      const calls = reviewOf(message)?.calls.map(({ name, args }) => `${name} ${line(args)}`);
+      return `[approval] ${calls ? `Run ${calls.join(" and ")}?` : line(message.value)}`;
+    }
+    case "custom":
+      return `[${message.name}] ${line(message.data)}`;
+    case "text":
+      return undefined;
+  }
+}

@@ -1,0 +1,27 @@
+import { withClient, type ClientFlags } from "./connect.ts";
+import { Printer, styled } from "./printer.ts";
+
+export interface TailFlags extends ClientFlags {
+  json?: boolean;
+}
+
+/** It only watches, so however it ends, no run is touched. */
+export function tail(id: string, flags: TailFlags): Promise<void> {
+  return withClient(flags, async (client) => {
+    const thread = client.thread(id);
+    const printer = new Printer((text, style) => process.stdout.write(styled(text, style)));
+    const frames = thread.events();
+    const leave = () => void frames.return?.();
+    const unsubscribe = thread.subscribe((state) => flags.json || printer.show(state));
+    process.once("SIGINT", leave);
+    // Reading is how Ctrl-D is noticed.
+    if (process.stdin.isTTY) process.stdin.once("end", leave).resume();
+    try {
+      for await (const frame of frames) if (flags.json) process.stdout.write(`${JSON.stringify(frame)}\n`);
+    } finally {
+      unsubscribe();
+      printer.endLine();
+      process.stdin.destroy();
+    }
+  });
+}

@@ -1,0 +1,130 @@
+import { expect, onTestFinished, test } from "vitest";
+import { agent } from "../../examples/support/agent.ts";
+import { held } from "../client/support.ts";
+import { connect } from "../support/client.ts";
+import { CLI, startGateway } from "../support/pods.ts";
+import { freePort, launch, which } from "../support/programs.ts";
+import { tokenFor, withAuth } from "../support/tokens.ts";
+
+function started(program) {
+  onTestFinished(() => program.kill());
+  return Object.assign(program, { type: (keys) => program.child.stdin.write(keys) });
+}
+
+const threadwire = (url, ...args) =>
+  started(launch(process.execPath, [CLI, ...args], { env: { THREADWIRE_URL: url } }));
+
+async function piped(url, lines, ...args) {
+  const chat = threadwire(url, "chat", ...args);
+  chat.child.stdin.end(lines.join("\n"));
+  return { code: await chat.exited, ...chat.printed };
+}
+
+test("piped lines are a conversation, with edits and branches, and text stays text", async () => {
+  const { url } = await startGateway({ chat: held().graph });
+  const { code, stdout } = await piped(url, ["one\u001b]0;title\u0007", "/edit two", "/switch 1"]);
+  expect(stdout.split("\n").filter(Boolean)).toEqual([
+    "> one]0;title",
+    "re: one]0;title",
+    "The thread goes on from an earlier point.",
+    "Branch 2 / 2",
+    "> two",
+    "re: two",
+    "The thread goes on from an earlier point.",
+    "Branch 1 / 2",
+    "> one]0;title",
+    "re: one]0;title",
+  ]);
+  expect(code).toBe(0);
+  expect(await piped(url, ["fail"])).toMatchObject({ code: 1, stdout: expect.stringContaining("Failed: ") });
+});
+
+test("an approval is answered with yes or no", async () => {
+  const { url } = await startGateway({ agent });
+  const { stdout } = await piped(url, ["Refund it", "no, too much", "Refund it", "yes"]);
+  expect(stdout).toMatch(/Run refund {"order_id".*"too much".*was not approved.*\[refund\] ok.*I have refunded/s);
+});
+
+// The flags are those of util-linux's script, which gives the program a terminal.
+test.skipIf(process.platform !== "linux" || !which("script"))(
+  "in a terminal, Ctrl-C stops and Ctrl-D leaves",
+  async () => {
+    const { graph, finish } = held();
+    const { url } = await startGateway({ graph });
+    const thread = await (await connect(url)).create("graph");
+    const command = 'exec "$NODE" "$CLI" chat --thread "$THREAD"';
+    const env = {
+      NODE: process.execPath,
+      CLI,
+      THREAD: thread.id,
+      THREADWIRE_URL: url,
+      SHELL: "/bin/sh",
+      TERM: "xterm",
+    };
+    const chat = started(launch("script", ["-qec", command, "/dev/null"], { env }));
+    await chat.prints(/> /);
+    chat.type("wait\r");
+    await chat.prints(/so far/);
+    chat.type("\u0003");
+    await chat.prints(/Stopped\./);
+
+    chat.type("wait\r");
+    await chat.prints(/Stopped\..*so far/s);
+    chat.type("last\r\u0004");
+    expect(await chat.exited).toBe(0);
+    expect(chat.printed.stdout).toContain(`The run goes on. To come back: threadwire chat --thread ${thread.id}`);
+    finish();
+    await thread.until(({ status, messages }) => status === "idle" && messages.length === 6);
+    expect(thread.lines.filter((line) => line.startsWith("answer"))).toEqual([
+      "answer (partial): so far ",
+      "answer: so far and the rest",
+      "answer: re: last",
+    ]);
+  },
+);
+
+test("tail prints a thread and follows it, and leaving stops nothing", async () => {
+  const { graph, finish } = held();
+  const { url } = await startGateway({ graph });
+  const thread = await (await connect(url)).create("graph");
+  await thread.turn("one");
+  const [tail, json] = [threadwire(url, "tail", thread.id), threadwire(url, "tail", thread.id, "--json")];
+  await Promise.all([tail.prints(/re: one/), json.prints(/snapshot/)]);
+  const run = await thread.say("wait");
+  await tail.prints(/so far/);
+  tail.signal("SIGINT");
+  expect(await tail.exited).toBe(0);
+  expect(tail.printed.stdout).toBe("\n> one\nre: one\n\n> wait\nso far \n");
+  finish();
+  expect((await thread.ended(run)).type).toBe("run.completed");
+
+  await json.prints(/run\.completed/);
+  await thread.send("delete");
+  expect(await json.exited).toBe(1);
+  expect(json.printed.stderr).toContain("no longer exists");
+  const [snapshot, ...events] = json.printed.stdout
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  expect(events.filter(({ run_id }) => run_id)).toEqual(
+    thread.events.filter(({ run_id, seq }) => run_id && seq > snapshot.view.seq),
+  );
+});
+
+test("what goes wrong is named", async () => {
+  const { url } = await startGateway({ chat: held().graph }, withAuth);
+  const token = ["--token", await tokenFor("ann")];
+  const nobody = `http://127.0.0.1:${await freePort()}`;
+  const failures = await Promise.all([
+    piped(nobody, []),
+    piped(url, []),
+    piped(url, [], "nope", ...token),
+    piped(url, [], "--thread", "nope", ...token),
+  ]);
+  expect(failures).toMatchObject(
+    [/No gateway answers at .*ECONNREFUSED/, /--token/, /graph.*nope/, /thread.*nope/i].map((words) => ({
+      code: 1,
+      stderr: expect.stringMatching(words),
+    })),
+  );
+});

@@ -1,0 +1,133 @@
+import { build } from "esbuild";
+import { createElement } from "react";
+import { renderToString } from "react-dom/server";
+import { describe, expect, test } from "vitest";
+import { ThreadwireProvider, useConnection, useMessages, useThread, useThreads } from "../../src/client/react/index.ts";
+import { browserPages, hasChromium } from "../support/browser.ts";
+import { connect } from "../support/client.ts";
+import { asking, chain, ScriptedModel } from "../support/graphs.ts";
+import { startGateway } from "../support/pods.ts";
+import { ROOT } from "../support/programs.ts";
+import { chatExample, clientOf, held } from "./support.ts";
+
+test("a server renders the loading state, and connects to nothing", () => {
+  const client = clientOf(undefined);
+  const Page = () =>
+    [useConnection().status, useThreads().status, useThread("t").status, useMessages("t").length].join();
+  expect(renderToString(createElement(ThreadwireProvider, { client }, createElement(Page)))).toBe(
+    "idle,loading,loading,0",
+  );
+  expect(client.connection.state.status).toBe("idle");
+  expect(() => renderToString(createElement(Page))).toThrow(/need a <ThreadwireProvider/);
+});
+
+describe.skipIf(!hasChromium)("in a browser", () => {
+  const open = browserPages();
+
+  /** Hydrates the source's `App` in strict mode, with React's development checks, on the gateway's origin. */
+  async function mount(graph, source) {
+    const { url } = await startGateway({ graph }, { console: false });
+    const thread = await (await connect(url)).create("graph");
+    const contents = `${source.replace("http://127.0.0.1:8787", url)}
+      import { StrictMode } from "react";
+      import { hydrateRoot } from "react-dom/client";
+      import { renderToString } from "react-dom/server";
+      const app = <StrictMode><App id=${JSON.stringify(thread.id)} /></StrictMode>;
+      const holder = document.body.appendChild(document.createElement("main"));
+      holder.innerHTML = renderToString(app);
+      window.root = hydrateRoot(holder, app);`;
+    const stdin = { contents, loader: "tsx", resolveDir: ROOT };
+    const { outputFiles } = await build({ stdin, bundle: true, jsx: "automatic", write: false });
+    const page = await open(`${url}/healthz`);
+    const sent = [];
+    page.on(
+      "console",
+      (message) =>
+        message.type() === "error" && !/favicon/.test(message.location().url) && page.errors.push(message.text()),
+    );
+    page.on("websocket", (socket) => socket.on("framesent", ({ payload }) => sent.push(JSON.parse(payload).type)));
+    await page.addScriptTag({ content: outputFiles[0].text });
+    await expect.poll(() => sent).toContain("subscribe");
+    return { page, thread, sent };
+  }
+
+  test("the example chat stops, queues and edits, and unmounting leaves its run alone", async () => {
+    const { graph, finish } = held();
+    const { page, thread, sent } = await mount(graph, chatExample("docs/client.md"));
+    const say = async (text) => {
+      await page.getByRole("textbox").fill(text);
+      await page.keyboard.press("Enter");
+      await expect.poll(() => page.getByRole("textbox").inputValue()).toBe("");
+    };
+    await say("wait");
+    await page.getByText("so far").waitFor();
+    await say("next");
+    await page.getByText("Queued: next").waitFor();
+    await page.getByRole("button", { name: "Stop" }).click();
+    await page.getByText("re: next").waitFor();
+
+    page.once("dialog", (dialog) => dialog.accept("wait"));
+    await page.getByRole("button", { name: "Edit" }).last().click();
+    await expect.poll(() => page.getByText("so far").count()).toBe(2);
+    await page.evaluate(() => window.root.unmount());
+    await expect
+      .poll(() => sent)
+      .toEqual(["hello", "subscribe", "enqueue", "enqueue", "cancel", "fork", "unsubscribe"]);
+    finish();
+    await thread.until(({ status }) => status === "idle");
+    expect(thread.lines).toEqual([
+      "user: wait",
+      "answer (partial): so far ",
+      "user: wait",
+      "answer: so far and the rest",
+    ]);
+    expect(page.errors).toEqual([]);
+  });
+
+  test("a token redraws only its own message, and no more than once a frame", async () => {
+    let speak;
+    const model = new ScriptedModel(async function* (messages) {
+      yield "start ";
+      while (messages.at(-1).text === "long") yield await new Promise((resolve) => (speak = resolve));
+    });
+    const { page, thread } = await mount(
+      chain({ chat: asking(model) }),
+      `import { useLayoutEffect } from "react";
+      import { createClient } from "threadwire/client";
+      import * as hooks from "threadwire/react";
+      const client = (window.client = createClient());
+      const useCount = (name) => useLayoutEffect(() => void window.draws?.push(name));
+      const App = ({ id }) => <hooks.ThreadwireProvider client={client}><Chat id={id} /></hooks.ThreadwireProvider>;
+      function Chat({ id }) {
+        for (const name of ["useThread", "useQueue", "useApprovals", "useValues", "useSubmissions"]) hooks[name](id);
+        useCount("chat");
+        return hooks.useMessageIds(id).map((each, at) => <Row key={each} id={id} each={each} at={at} />);
+      }
+      function Row({ id, each, at }) {
+        useCount(at);
+        return <p>{hooks.useMessage(id, each)?.text}</p>;
+      }`,
+    );
+    await thread.turn("short");
+    await thread.say("long");
+    await expect.poll(() => page.getByText("start").count()).toBe(2);
+
+    // From here on, the test says when there is a frame.
+    await page.evaluate(() => {
+      Object.assign(window, { draws: [], due: [], setTimeout: () => 0 });
+      window.requestAnimationFrame = (callback) => window.due.push(callback);
+    });
+    const held = () => page.evaluate((id) => window.client.thread(id).state.view.messages[3].text, thread.id);
+    for (const word of ["a", "b", "c"]) {
+      speak(word);
+      await expect.poll(held).toMatch(new RegExp(`${word}$`));
+    }
+    expect(await page.evaluate(() => [window.draws, window.due.length])).toEqual([[], 1]);
+    await page.evaluate(() => window.due.pop()());
+    expect(await page.evaluate(() => [window.draws, document.querySelector("p:last-child").textContent])).toEqual([
+      [3],
+      "start abc",
+    ]);
+    expect(page.errors).toEqual([]);
+  });
+});

@@ -1,0 +1,232 @@
+import { Annotation, interrupt } from "@langchain/langgraph";
+import { createAgent, humanInTheLoopMiddleware, tool } from "langchain";
+import { describe, expect, test } from "vitest";
+import * as z from "zod";
+import research from "../../examples/research/threadwire.config.ts";
+import { graph as researchGraph } from "../../examples/research/graph.ts";
+import { held } from "../client/support.ts";
+import { hasChromium } from "../support/browser.ts";
+import { chain, ScriptedModel, toolCalls } from "../support/graphs.ts";
+import { redisFlags, startGateway, startPod } from "../support/pods.ts";
+import { startProxy } from "../support/proxy.ts";
+import { hasRedis } from "../support/redis.ts";
+import { redisOptions } from "../support/stores.ts";
+import { consoleOn, consoles } from "./support.ts";
+
+/** An agent that asks to pay each amount in the message, and then says what its tools answered. */
+function payer(interruptMode) {
+  const pay = tool(({ amount }) => `paid ${amount}`, { name: "pay", schema: z.object({ amount: z.number() }) });
+  const model = new ScriptedModel((messages) => {
+    const at = messages.findLastIndex(({ type }) => type === "human");
+    const results = messages.slice(at).filter(({ type }) => type === "tool");
+    if (results.length > 0)
+      return [
+        results
+          .map(({ text }) => /paid \d+|too much/.exec(text)?.[0])
+          .toSorted()
+          .join(", "),
+      ];
+    return [
+      toolCalls(...messages[at].text.split(" ").map((amount) => ({ name: "pay", args: { amount: Number(amount) } }))),
+    ];
+  });
+  const middleware = [humanInTheLoopMiddleware({ interruptMode, interruptOn: { pay: true } })];
+  return { graph: createAgent({ model, tools: [pay], middleware }), tools: { pay: { sideEffect: true } }, debug: true };
+}
+
+describe.skipIf(!hasChromium)("the console", () => {
+  const open = consoles();
+
+  async function inMidAnswer() {
+    const { graph, finish } = held();
+    const ui = await open((await startGateway({ graph })).url);
+    await ui.say("wait");
+    await ui.shows("wait", "so far");
+    await ui.status("Live · Running");
+    return { ui, finish };
+  }
+
+  test("a reload in mid-answer loses nothing, and a second tab sees and stops the same run", async () => {
+    const { ui, finish } = await inMidAnswer();
+    await ui.page.reload();
+    await ui.shows("wait", "so far");
+    finish();
+    await ui.shows("wait", "so far and the rest");
+    await ui.status("Live · Finished");
+
+    const other = consoleOn(await ui.page.context().newPage());
+    await other.page.goto(ui.page.url());
+    await ui.say("wait");
+    await other.shows("wait", "so far and the rest", "wait", "so far");
+    await other.button("Stop").click();
+    await ui.status("Live · Stopped");
+    await ui.sees("Cut short");
+  });
+
+  test("going offline is not stop, and what is sent meanwhile goes afterwards", async () => {
+    const { ui, finish } = await inMidAnswer();
+    await ui.button("Go offline").click();
+    await ui.status("Offline · Still running without you");
+    finish();
+    const view = async () => (await fetch(ui.page.url().replace("#thread=", "v1/threads/"))).json();
+    await expect.poll(view).toMatchObject({ run: { status: "completed" } });
+    await ui.shows("wait", "so far");
+    await ui.button("Go online").click();
+    await ui.status("Live · Finished while you were away");
+
+    await ui.button("Go offline").click();
+    await ui.say("later");
+    await ui.sees("Will be sent when you are back");
+    await ui.button("Go online").click();
+    await ui.shows("wait", "so far and the rest", "later", "re: later");
+    await ui.status("Live · Finished");
+  });
+
+  test("it reconnects as soon as the network is back, without waiting for its timer", async () => {
+    const { graph, finish } = held();
+    const proxy = await startProxy(Number(new URL((await startGateway({ graph })).url).port));
+    const ui = await open(`http://127.0.0.1:${proxy.port}`);
+    await ui.say("wait");
+    await ui.shows("wait", "so far");
+    await ui.page.evaluate(() => void (window.setTimeout = () => 0));
+    await ui.page.context().setOffline(true);
+    proxy.down();
+    await ui.status("Reconnecting · Still running without you");
+    finish();
+    proxy.restore();
+    await ui.page.context().setOffline(false);
+    await ui.shows("wait", "so far and the rest");
+  });
+
+  test("the queue says what each entry follows, and can be edited, shortened and cleared", async () => {
+    const { ui, finish } = await inMidAnswer();
+    const queue = (...entries) => expect.poll(() => ui.texts(".queue .entry")).toEqual(entries);
+    const inQueue = (name) => ui.page.locator(".queue").getByRole("button", { name });
+    await ui.say("dropped");
+    await inQueue("Clear").click();
+    await queue();
+    for (const text of ["a", "b", "c"]) await ui.say(text);
+    await queue("a\nafter “wait”", "b\nafter “a”", "c\nafter “b”");
+    await inQueue("Remove").nth(1).click();
+    await inQueue("Edit").first().click();
+    await ui.rewrite("A");
+    await queue("A\nafter “wait”", "c\nafter “A”");
+    finish();
+    await ui.shows("wait", "so far and the rest", "A", "re: A", "c", "re: c");
+  });
+
+  test("an edit and a regenerate make branches, which the switcher and the tree move between", async () => {
+    const ui = await open((await startGateway({ graph: held().graph })).url);
+    await ui.say("one");
+    await ui.status("Live · Finished");
+    await ui.button("Edit").click();
+    await ui.rewrite("two");
+    await ui.shows("two", "re: two");
+    await ui.button("Regenerate").click();
+    await expect.poll(() => ui.texts(".switcher")).toEqual(["2 / 2", "2 / 2"]);
+    await ui.status("Live · Finished");
+    await ui.button("Previous branch").first().click();
+    await ui.shows("one", "re: one");
+
+    await ui.button("Branches").click();
+    await expect.poll(() => ui.texts(".tree button > span")).toEqual(["You: one", "You: two", "re: two", "re: two"]);
+    await ui.page.locator(".tree button").nth(2).click();
+    await expect.poll(() => ui.texts(".switcher")).toEqual(["2 / 2", "1 / 2"]);
+    await expect.poll(() => ui.texts(".tree [aria-current=true] > span")).toEqual(["You: two", "re: two"]);
+  });
+
+  test("calls are approved, edited and rejected after a reload, and leaving their effects behind is confirmed", async () => {
+    const ui = await open((await startGateway({ graph: payer("batched") })).url);
+    const inPanel = (name) => ui.page.getByRole("group", { name: "Approval" }).getByRole("button", { name });
+    await ui.say("1 2 3");
+    await ui.status("Live · Waiting for your answer");
+    await ui.page.reload();
+    await inPanel("Approve").click();
+    await inPanel("Edit").click();
+    await ui.rewrite("{amount: 20}");
+    await ui.sees("That is not JSON");
+    await ui.rewrite('{"amount": 20}');
+    await ui.sees("3 of 3");
+    await inPanel("Approve").click();
+    await ui.shows("1 2 3", "paid 1, paid 20, paid 3");
+
+    await ui.button("Debug").click();
+    await expect.poll(() => ui.texts(".span summary")).toContainEqual(expect.stringMatching(/^pay\s+[\d.]+ m?s$/));
+    await ui.button("Events").click();
+    await ui.sees("approval.resolved");
+
+    await ui.button("Edit").click();
+    await ui.rewrite("4");
+    await ui.sees("This branch has called pay.");
+    await ui.button("Branch anyway").click();
+    await inPanel("Reject").click();
+    await ui.rewrite("too much");
+    await ui.shows("4", "too much");
+  });
+
+  test("a call that asks for its own approval can be edited too", async () => {
+    const ui = await open((await startGateway({ graph: payer("per_call") })).url);
+    await ui.say("1");
+    await ui.page.getByRole("group", { name: "Approval" }).getByRole("button", { name: "Edit" }).click();
+    await ui.rewrite('{"amount": 7}');
+    await ui.shows("1", "paid 7");
+  });
+
+  test("steps, thinking, custom events and sources show, and an approval takes a free answer", async () => {
+    const ui = await open(
+      (await startGateway({ research: { graph: researchGraph, ...research.graphs.research } })).url,
+    );
+    await ui.say("Why?");
+    await ui.status("Live · Waiting for your answer");
+    expect(await ui.texts(".steps li")).toEqual([
+      "Finding sources",
+      "Thinking",
+      "Writing the answer",
+      "Waiting for review",
+    ]);
+    expect(await ui.texts(".custom")).toEqual([expect.stringContaining("done: 3")]);
+    expect(await ui.texts(".thinking details:not([open]) b")).toEqual(["Thought"]);
+    await ui.page.locator(".value summary").click();
+    await ui.page.getByRole("link", { name: "Redis streams" }).waitFor();
+    await ui.page.getByRole("textbox", { name: "Answer" }).fill("too short");
+    await ui.button("Answer").click();
+    await ui.sees("Not published. Your note: too short");
+  });
+
+  test("a graph without messages takes JSON, stops at a breakpoint and shows its values", async () => {
+    const state = Annotation.Root({ n: Annotation(), result: Annotation() });
+    const graph = chain({ scale: ({ n }) => ({ result: n * interrupt("By what?") }) }, state, {
+      interruptBefore: ["scale"],
+    });
+    const ui = await open((await startGateway({ graph: { graph, input: ["n"], values: ["result"] } })).url);
+    await ui.say("hello");
+    await ui.sees("takes no messages");
+    await ui.say('{"n": 21}');
+    await ui.button("Discard").click();
+    await ui.button("Continue").click();
+    await ui.button("Write the answer as JSON").click();
+    await ui.page.getByRole("textbox", { name: "Answer" }).fill("2");
+    await ui.button("Answer").click();
+    await expect.poll(() => ui.texts(".value")).toEqual([expect.stringMatching(/result\s+42/)]);
+  });
+
+  test.skipIf(!hasRedis)("a pod that is killed under an open page costs it nothing", { timeout: 120_000 }, async () => {
+    const flags = ["--config", "examples/langgraph.json", "--lease-ms", "2000", ...redisFlags(redisOptions())];
+    const first = await startPod(flags);
+    const ui = await open(first.url);
+    await ui.say("What is your returns policy?");
+    await ui.sees("Thirty days.");
+    await first.kill();
+    await ui.status("Reconnecting · Still running without you");
+    await ui.say("Hello");
+    await startPod([...flags, "--port", new URL(first.url).port]);
+    await ui.sees("I can help with orders");
+    await ui.shows(
+      "What is your returns policy?",
+      expect.stringMatching(/^Here is.*unless they are faulty\.$/s),
+      "Hello",
+      expect.any(String),
+    );
+    expect(await ui.texts(".answer li")).toHaveLength(8);
+  });
+});
