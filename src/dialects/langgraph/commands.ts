@@ -32,7 +32,10 @@ async function execute(host: DialectHost, channel: DialectChannel, thread: strin
   }
   if (method !== "input.respond") throw new NotOffered(`the command "${method.slice(0, 200)}"`);
   refuseFields(params, ["update", "goto"]);
-  const { responses = [parse(responseSchema, params)] } = parse(z.object({ responses: maybe(z.array(responseSchema)) }), params);
+  const { responses = [parse(responseSchema, params)] } = parse(
+    z.object({ responses: maybe(z.array(responseSchema)) }),
+    params,
+  );
   const answers = Object.fromEntries(responses.map(({ interrupt_id, response }) => [interrupt_id, response ?? null]));
   const { run_id } = await answer(channel, await channel.view(thread), answers);
   return { run_id };
@@ -49,7 +52,11 @@ export function commandRoutes(host: DialectHost): Hono<DialectEnv> {
     .post("/threads/:thread/commands", async (c) => {
       const { id = null, ...command } = await host.body(c);
       try {
-        return c.json({ type: "success", id, result: await execute(host, c.var.channel, c.req.param("thread"), command) });
+        return c.json({
+          type: "success",
+          id,
+          result: await execute(host, c.var.channel, c.req.param("thread"), command),
+        });
       } catch (error) {
         // The client sends a request again after a 429 or a 503.
         if (error instanceof ProtocolError && ["rate_limited", "unavailable"].includes(error.code)) throw error;

@@ -47,7 +47,9 @@ export function locate({ messages }: ThreadView, messageId: string): { part: Par
   if (!part || !isPart(part)) return undefined;
   const id = replyIdOf(part);
   const first = messages.findLastIndex((message) => message.id === id);
-  const parts = messages.slice(Math.max(0, first)).filter((each): each is Part => isPart(each) && replyIdOf(each) === id);
+  const parts = messages
+    .slice(Math.max(0, first))
+    .filter((each): each is Part => isPart(each) && replyIdOf(each) === id);
   return { part, reply: { kind: "reply", id, run_id: part.run_id, parts } };
 }
 
@@ -65,7 +67,8 @@ export function argsOf({ args, args_text }: MessageOf<"tool">): unknown {
 }
 
 export function blockOf(part: Part, text = part.kind === "text" ? part.text : ""): Fields {
-  if (part.kind === "tool") return { type: "tool_call", id: part.tool_call_id, name: part.name, args: argsOf(part) ?? {} };
+  if (part.kind === "tool")
+    return { type: "tool_call", id: part.tool_call_id, name: part.name, args: argsOf(part) ?? {} };
   return part.channel === "answer" ? { type: "text", text } : { type: "reasoning", reasoning: text };
 }
 

@@ -22,7 +22,10 @@ export function langgraphDialect(host: DialectHost): Dialect {
     .onError((thrown, c) => {
       if (thrown instanceof NotOffered) return c.json({ code: "not_offered", detail: thrown.message }, 501);
       const { error, status } = host.refusal(thrown);
-      return c.json({ code: error.code, detail: error.message, details: error.details }, status as ContentfulStatusCode);
+      return c.json(
+        { code: error.code, detail: error.message, details: error.details },
+        status as ContentfulStatusCode,
+      );
     });
 
   return {

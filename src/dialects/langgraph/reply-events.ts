@@ -48,7 +48,9 @@ export class ReplyEvents {
       case "message.discarded":
         return [...this.#open.values()]
           .filter(({ id }) => event.payload.message_ids.includes(id) && this.#open.delete(id))
-          .map((reply) => of(reply, `${reply.id}:discarded`, { event: "error", code: "discarded", message: DISCARDED }));
+          .map((reply) =>
+            of(reply, `${reply.id}:discarded`, { event: "error", code: "discarded", message: DISCARDED }),
+          );
       // A call that was not streamed comes right after its reply's text has ended.
       case "text.end":
       case "custom":
@@ -99,7 +101,13 @@ function repliesOf(view: ThreadView): Reply[] {
 /** The client assembles one message at a time in each namespace, so replies that interleave each need their own. */
 function of(reply: Reply, id: string, data: Fields): StreamEvent {
   const [first] = reply.parts;
-  return { method: "messages", id, data, namespace: [`model:${reply.id}`], node: first?.kind === "text" ? first.node : undefined };
+  return {
+    method: "messages",
+    id,
+    data,
+    namespace: [`model:${reply.id}`],
+    node: first?.kind === "text" ? first.node : undefined,
+  };
 }
 
 function start(reply: Reply, again = ""): StreamEvent {

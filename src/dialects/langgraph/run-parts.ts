@@ -74,7 +74,11 @@ export class RunParts {
     if (__interrupt__.length === 0) return this.values(view);
     // The hook reads nothing else from values that hold interrupts, so the state goes first by itself.
     const state = this.values(view);
-    return [...state, ...this.#in("updates", { __interrupt__ }), ...this.#in("values", { ...valuesOf(view), __interrupt__ })];
+    return [
+      ...state,
+      ...this.#in("updates", { __interrupt__ }),
+      ...this.#in("values", { ...valuesOf(view), __interrupt__ }),
+    ];
   }
 
   #progress(event: ThreadEvent, view: ThreadView): StreamPart[] {
@@ -92,7 +96,8 @@ export class RunParts {
         return this.#in("tools", { event: "on_tool_start", ...call, input: argsOf(part) });
       case "tool.result": {
         const output = toolMessage(part);
-        const end = part.status === "ok" ? { event: "on_tool_end", output } : { event: "on_tool_error", error: output?.content };
+        const end =
+          part.status === "ok" ? { event: "on_tool_end", output } : { event: "on_tool_error", error: output?.content };
         return [...this.#in("tools", { ...end, ...call }), ...this.#result(view, part)];
       }
       default:
@@ -104,7 +109,8 @@ export class RunParts {
     const index = reply.parts.indexOf(part);
     const chunk: Fields = { type: "ai", id: reply.id, content: "" };
     if (part.kind === "text") chunk.content = hasThinking(reply) ? [{ ...blockOf(part, text), index }] : text;
-    else chunk.tool_call_chunks = [{ type: "tool_call_chunk", index, id: part.tool_call_id, name: part.name, args: text }];
+    else
+      chunk.tool_call_chunks = [{ type: "tool_call_chunk", index, id: part.tool_call_id, name: part.name, args: text }];
     const node = reply.parts.find((each) => each.kind === "text")?.node;
     const parts = this.#tuple(view, chunk, node);
     if (this.#modes.has("messages")) parts.push(["messages/partial", [aiMessage(reply)]]);

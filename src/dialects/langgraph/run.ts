@@ -114,7 +114,8 @@ export function streamRun(
         else if (event.seq === first.seq) {
           if (runIn(view, run.run_id)?.status !== "queued") write(parts.values(view), event.seq);
           endIfOver(view, run);
-        } else if (event.type === "run.paused" && event.seq === view.seq && event.run_id === run.run_id) endIfOver(view);
+        } else if (event.type === "run.paused" && event.seq === view.seq && event.run_id === run.run_id)
+          endIfOver(view);
       },
       restart,
       lost: (error) => end([], -1, host.refusal(error).error),

@@ -170,7 +170,11 @@ function runIdsOf({ queue, run, messages }: ThreadView, status: string | undefin
 
 function wireRun({ thread_id, graph, queue }: ThreadView, { run_id, status }: Run): Fields {
   const queued = queue.find((entry) => entry.run_id === run_id);
-  const messages = sentMessages(queued?.input ?? null).map(({ client_id: id, content }) => ({ type: "human", id, content }));
+  const messages = sentMessages(queued?.input ?? null).map(({ client_id: id, content }) => ({
+    type: "human",
+    id,
+    content,
+  }));
   return {
     run_id,
     thread_id,

@@ -81,7 +81,8 @@ export async function submit(
       input,
       ...(Object.keys(context).length > 0 && { context }),
       // To LangGraph a run is over once it is interrupted or cancelled, and new input simply goes on from there.
-      on_busy: view.status === "paused" || (view.status === "stopping" && strategy === "reject") ? "interrupt" : strategy,
+      on_busy:
+        view.status === "paused" || (view.status === "stopping" && strategy === "reject") ? "interrupt" : strategy,
       confirm,
     });
     return { run_id, before: view };

@@ -33,7 +33,9 @@ export class Updates {
     }
     if (!AFTER_A_STEP.has(event.type)) return [];
     return this.#completed.splice(0).map(({ node, changed_fields }) => {
-      const values = Object.fromEntries(Object.entries(view.values).filter(([field]) => changed_fields.includes(field)));
+      const values = Object.fromEntries(
+        Object.entries(view.values).filter(([field]) => changed_fields.includes(field)),
+      );
       if (changed_fields.includes("messages")) values.messages = this.#messagesOf(node, view);
       return { node, values };
     });
