@@ -37,8 +37,8 @@ async function execute(host: DialectHost, channel: DialectChannel, thread: strin
     params,
   );
   const answers = Object.fromEntries(responses.map(({ interrupt_id, response }) => [interrupt_id, response ?? null]));
-  const { run_id } = await answer(channel, await channel.view(thread), answers);
-  return { run_id };
+  await answer(channel, await channel.view(thread), answers);
+  return {};
 }
 
 function failure(host: DialectHost, id: unknown, thrown: unknown): Fields {

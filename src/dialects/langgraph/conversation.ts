@@ -66,6 +66,11 @@ export function argsOf({ args, args_text }: MessageOf<"tool">): unknown {
   }
 }
 
+/** Whether the model may still be writing it. */
+export function isWriting(part: Part): boolean {
+  return part.kind === "text" ? part.status === "streaming" : part.status === "pending" && argsOf(part) === undefined;
+}
+
 export function blockOf(part: Part, text = part.kind === "text" ? part.text : ""): Fields {
   if (part.kind === "tool")
     return { type: "tool_call", id: part.tool_call_id, name: part.name, args: argsOf(part) ?? {} };

@@ -1,15 +1,10 @@
 import type { ThreadEvent } from "../../protocol/events.ts";
-import { isOpen, type Fields, type ThreadView } from "../../protocol/view.ts";
-import { argsOf, blockOf, entriesOf, locate, type Part, type Reply } from "./conversation.ts";
+import type { Fields, ThreadView } from "../../protocol/view.ts";
+import { blockOf, entriesOf, isWriting, locate, type Part, type Reply } from "./conversation.ts";
 import type { StreamEvent } from "./thread-events.ts";
 
 const RECENT_REPLIES = 20;
 const DISCARDED = "The step that wrote this message has started again.";
-
-/** Whether the model may still be writing it. */
-function isWriting(part: Part): boolean {
-  return part.kind === "text" ? isOpen(part) : part.status === "pending" && argsOf(part) === undefined;
-}
 
 /** The `messages` channel: each reply as a message of content blocks, one block for each part. */
 export class ReplyEvents {
@@ -27,14 +22,17 @@ export class ReplyEvents {
 
   /**
    * The latest run's replies. A hook has them from the state, and would show them empty if they started again, so it
-   * only gets their ends: with their ids in the latest run, where its state may be older than this view, and without
-   * in earlier runs, which completes a reply that a lost connection left open and touches no other.
+   * only gets their ends: with their ids in the last two runs, where its state may be older than this view, and
+   * without before those, which completes a reply that a lost connection left open and touches no other.
    */
   replay(view: ThreadView, hook: boolean): StreamEvent[] {
-    return repliesOf(view).flatMap((reply, index, all) => {
+    const replies = repliesOf(view);
+    const previous = replies.findLast(({ run_id }) => run_id !== view.run?.run_id)?.run_id;
+    return replies.flatMap((reply, index) => {
       if (this.#open.has(reply.id)) return [start(reply), ...blocks(reply, `@${view.seq}`)];
       const latest = reply.run_id === view.run?.run_id;
-      if (hook) return latest || index >= all.length - RECENT_REPLIES ? finish(reply, latest) : [];
+      const named = latest || reply.run_id === previous;
+      if (hook) return named || index >= replies.length - RECENT_REPLIES ? finish(reply, named) : [];
       return latest ? [start(reply), ...blocks(reply), ...finish(reply)] : [];
     });
   }

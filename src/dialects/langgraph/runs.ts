@@ -10,6 +10,7 @@ import { maybe, NotOffered, paging, parse } from "./request.ts";
 import { RunParts } from "./run-parts.ts";
 import { findRun, runOver, streamRun, type Run, type StreamStart } from "./run.ts";
 import { submit } from "./submission.ts";
+import { runNamed } from "./thread-events.ts";
 
 type Request = Context<DialectEnv>;
 
@@ -127,7 +128,8 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     })
     .post("/threads/:thread/runs/:run/cancel", async (c) => {
       const { channel } = c.var;
-      const { thread: thread_id, run: run_id } = c.req.param();
+      const thread_id = c.req.param("thread");
+      const run_id = runNamed(c.req.param("run"));
       if (c.req.query("action") === "rollback")
         throw new NotOffered('the cancel action "rollback"', 'Send the next run with multitask_strategy "rollback".');
       const { status } = await channel.command("cancel", { thread_id, run_id });

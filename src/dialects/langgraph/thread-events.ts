@@ -93,10 +93,10 @@ export class ThreadEvents {
       case "run.completed":
         return resting(view, true);
       case "run.failed":
+        return view.status === "idle" ? [ending(view, event.run_id!, "failed", event.payload.message)] : [];
       case "run.cancelled":
         // Whoever cut a run short is waiting for the next one, and would take this ending for that one's.
-        if (view.status !== "idle" || (event.type === "run.cancelled" && view.queue.length > 0)) return [];
-        return [ending(event.run_id!, event.type === "run.failed" ? "failed" : "cancelled", event.payload)];
+        return view.status === "idle" && view.queue.length === 0 ? [ending(view, event.run_id!, "cancelled")] : [];
       case "approval.resolved": {
         const { approval_id } = event.payload;
         const data = { interrupt_ids: [approval_id] };
@@ -131,29 +131,36 @@ function values(view: ThreadView): StreamEvent {
   };
 }
 
-/** The SDK reads the run's id from an event id of this form. A run starts once more after each pause. */
-function lifecycle(runId: string, occasion: string, data: Fields): StreamEvent {
-  return { method: "lifecycle", id: `synth:${runId}:${occasion}`, data };
+/**
+ * The SDK reads the run's id from an event id of this form, and ignores a run that starts again after it was
+ * interrupted. So each stretch after an answer goes by a name of its own, which `runNamed` turns back.
+ */
+function lifecycle({ messages }: ThreadView, runId: string, occasion: string, data: Fields): StreamEvent {
+  const answers = messages.filter(
+    (each) => each.run_id === runId && each.kind === "approval" && each.status === "answered",
+  );
+  const name = answers.length > 0 ? `${runId}~${answers.length}` : runId;
+  return { method: "lifecycle", id: `synth:${name}:${occasion}`, data };
 }
 
-function approvalsSoFar({ run, messages }: ThreadView): number {
-  return messages.filter(({ kind, run_id }) => kind === "approval" && run_id === run?.run_id).length;
+export function runNamed(name: string): string {
+  return name.replace(/~\d+$/, "");
 }
 
 function running(view: ThreadView): StreamEvent {
-  return lifecycle(view.run!.run_id, `running:${approvalsSoFar(view)}`, { event: "running", graph_name: view.graph });
+  return lifecycle(view, view.run!.run_id, "running", { event: "running", graph_name: view.graph });
 }
 
-function ending(runId: string, status: string, fault: object | undefined): StreamEvent {
-  const error = status === "failed" && isFields(fault) ? fault.message : undefined;
-  return lifecycle(runId, "end", { event: status === "cancelled" ? "interrupted" : status, error });
+function ending(view: ThreadView, runId: string, status: string, error?: string): StreamEvent {
+  return lifecycle(view, runId, "end", { event: status === "cancelled" ? "interrupted" : status, error });
 }
 
 /** How the latest run paused or ended. An old ending is not repeated while a client may be waiting for a queued run. */
 function resting(view: ThreadView, justNow = false): StreamEvent[] {
   const { run, status, queue } = view;
   if (!run) return [];
-  if (status === "idle") return justNow || queue.length === 0 ? [ending(run.run_id, run.status, run.error)] : [];
+  if (status === "idle")
+    return justNow || queue.length === 0 ? [ending(view, run.run_id, run.status, run.error?.message)] : [];
   if (status !== "paused") return [];
   const requests = interruptsOf(view).map(({ id, value }) => ({
     method: "input.requested",
@@ -161,7 +168,7 @@ function resting(view: ThreadView, justNow = false): StreamEvent[] {
     id: `${id}:requested`,
     data: { interrupt_id: id, payload: value },
   }));
-  return [...requests, lifecycle(run.run_id, `paused:${approvalsSoFar(view)}`, { event: "interrupted" })];
+  return [...requests, lifecycle(view, run.run_id, "paused", { event: "interrupted" })];
 }
 
 function checkpointsSince(before: ThreadView, view: ThreadView): StreamEvent[] {

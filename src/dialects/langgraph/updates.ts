@@ -1,43 +1,60 @@
-import type { Payload, ThreadEvent } from "../../protocol/events.ts";
+import type { ThreadEvent } from "../../protocol/events.ts";
 import type { Fields, ThreadView } from "../../protocol/view.ts";
 import { aiMessage, locate, toolMessage, type WireMessage } from "./conversation.ts";
-
-/** A step's values are stored after its nodes complete, so it is over at the first of these that follows. */
-const AFTER_A_STEP = new Set([
-  "values.changed",
-  "node.started",
-  "run.paused",
-  "run.completed",
-  "run.failed",
-  "run.cancelled",
-]);
 
 export interface Update {
   node: string;
   values: Fields;
 }
 
-/** What each node changed: the messages that it added, and its other fields as they stand after the step. */
+/**
+ * What each node changed: the messages that it added, and its other fields as they stand after the step. Those arrive
+ * later, possibly after the next node has started, and not at all if they are hidden or equal to what they were.
+ */
 export class Updates {
-  #completed: Payload<"node.completed">[] = [];
+  #held: (Update & { fields: string[] })[] = [];
+  #stepOver = false;
   #fresh: { id: string; result: boolean }[] = [];
 
-  /** The updates of the step that this event shows to be over. */
+  /** The updates that are whole with this event. */
   take(event: ThreadEvent, view: ThreadView): Update[] {
-    if (event.type === "run.started") this.#fresh = [];
-    else if (event.type === "node.completed") this.#completed.push(event.payload);
-    else if (event.type === "text.start" || event.type === "tool.call" || event.type === "tool.result") {
-      const { message_id: id } = event.payload;
-      if (this.#fresh.at(-1)?.id !== id || event.type === "tool.result")
-        this.#fresh.push({ id, result: event.type === "tool.result" });
+    switch (event.type) {
+      case "text.start":
+      case "tool.call":
+      case "tool.result": {
+        const fresh = { id: event.payload.message_id, result: event.type === "tool.result" };
+        if (fresh.result || this.#fresh.at(-1)?.id !== fresh.id) this.#fresh.push(fresh);
+        return [];
+      }
+      case "node.started":
+        this.#stepOver = this.#held.length > 0;
+        return [];
+      case "node.completed": {
+        const earlier = this.#stepOver ? this.#release(view) : [];
+        const { node, changed_fields } = event.payload;
+        const fields = changed_fields.filter((field) => field !== "messages");
+        const values = fields.length < changed_fields.length ? { messages: this.#messagesOf(node, view) } : {};
+        this.#held.push({ node, values, fields });
+        return this.#held.some((held) => held.fields.length > 0) ? earlier : [...earlier, ...this.#release(view)];
+      }
+      case "values.changed":
+        return this.#release(view);
+      case "run.paused":
+      case "run.completed":
+      case "run.failed":
+      case "run.cancelled":
+        this.#fresh = [];
+        return this.#release(view);
+      default:
+        return [];
     }
-    if (!AFTER_A_STEP.has(event.type)) return [];
-    return this.#completed.splice(0).map(({ node, changed_fields }) => {
-      const values = Object.fromEntries(
-        Object.entries(view.values).filter(([field]) => changed_fields.includes(field)),
-      );
-      if (changed_fields.includes("messages")) values.messages = this.#messagesOf(node, view);
-      return { node, values };
+  }
+
+  #release(view: ThreadView): Update[] {
+    this.#stepOver = false;
+    return this.#held.splice(0).map(({ node, values, fields }) => {
+      const shown = Object.entries(view.values).filter(([field]) => fields.includes(field));
+      return { node, values: { ...Object.fromEntries(shown), ...values } };
     });
   }
 

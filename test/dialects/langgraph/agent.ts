@@ -54,4 +54,3 @@ export function supportAgent(held) {
     .compile();
   return { graph, prompts };
 }
-

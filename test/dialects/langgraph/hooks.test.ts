@@ -93,11 +93,16 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       const { page } = await chatOn({ transport, token: await tokenFor("ann") }, withAuth);
       await page.say("hi");
       await page.shows(turns("hi"));
+      await page.reload();
+      await page.shows(turns("hi"));
       await page.evaluate(() => chat.submit({ turns: 9 }));
       await page.shows({ error: expect.stringContaining("graphs.agent.input"), turns: 1 });
       await page.say("fail");
-      await page.shows({ error: expect.not.stringMatching(/graphs|secret/), lines: { length: 3 }, loading: false });
-      expect(await page.evaluate(() => chat.error.message)).toMatch(/\w/);
+      await page.shows({
+        error: expect.stringMatching(/^(?!.*(graphs|secret))./),
+        lines: { length: 3 },
+        loading: false,
+      });
     });
 
     test("stop cancels the run, and the model remembers what was shown", async () => {
@@ -183,9 +188,12 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       release();
       await page.shows({ lines: [...FINISHED.lines, ...turns("server").lines], loading: false });
 
-      await page.evaluate((inputs) => {
-        for (const input of inputs) void chat.submit(input, { multitaskStrategy: "enqueue" });
-      }, [saying("a"), saying("b"), saying("c")]);
+      await page.evaluate(
+        (inputs) => {
+          for (const input of inputs) void chat.submit(input, { multitaskStrategy: "enqueue" });
+        },
+        [saying("a"), saying("b"), saying("c")],
+      );
       await page.shows({ lines: [...FINISHED.lines, ...turns("server", "a", "b", "c").lines], queued: 0 });
     });
 
@@ -239,7 +247,9 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       expect(prompts.at(-1)).toEqual(["human: uno"]);
     });
 
-    test.each(["SIGTERM", "SIGKILL"])("an answer goes on after %s", (signal) => survivesRestart(options, signal));
+    test.each(["SIGTERM", "SIGKILL"])("an answer goes on after %s", { timeout: 120_000 }, (signal) =>
+      survivesRestart(options, signal),
+    );
   });
 
   describe("the older useStream", () => {

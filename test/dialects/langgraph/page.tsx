@@ -8,9 +8,13 @@ import { line } from "./line.ts";
 const address = new URL(location.href);
 const { hook, token, ...given } = JSON.parse(address.searchParams.get("options"));
 const options = { assistantId: "agent", reconnectDelayMs: () => 100, maxReconnectAttempts: 600, ...given };
-if (token && options.transport === "websocket")
+const authorization = { Authorization: `Bearer ${token}` };
+if (token && options.transport === "websocket") {
   options.webSocketFactory = (url) => new WebSocket(url, ["threadwire.v1", `bearer.${token}`]);
-else if (token) options.defaultHeaders = { Authorization: `Bearer ${token}` };
+  options.callerOptions = {
+    fetch: (url, init) => fetch(url, { ...init, headers: { ...init.headers, ...authorization } }),
+  };
+} else if (token) options.defaultHeaders = authorization;
 
 const parents = {};
 const heard = [];

@@ -160,7 +160,11 @@ describe("runs", () => {
       ["chat", [lines[4]], 1],
     ]);
     expect(dataOf(parts, "custom")).toEqual([{ checking: "Oslo" }, { checking: "Rome" }]);
-    expect(dataOf(parts, "tools").map(({ event }) => event).sort()).toEqual(["on_tool_end", "on_tool_end", "on_tool_start", "on_tool_start"]);
+    expect(
+      dataOf(parts, "tools")
+        .map(({ event }) => event)
+        .sort(),
+    ).toEqual(["on_tool_end", "on_tool_end", "on_tool_start", "on_tool_start"]);
   });
 
   test('without show: "all", arguments, results and state stay private', async () => {
@@ -231,7 +235,9 @@ describe("runs", () => {
 
     await client.runs.wait("t", "agent", { input: saying("hi") });
     expect((await client.runs.list("t")).map(({ status }) => status)).toEqual(["success", "error", "error"]);
-    expect(await client.runs.list("t", { status: "error", offset: 1 })).toMatchObject([parts[0].data].map(({ run_id }) => ({ run_id })));
+    expect(await client.runs.list("t", { status: "error", offset: 1 })).toMatchObject(
+      [parts[0].data].map(({ run_id }) => ({ run_id })),
+    );
     expect((await all(client.runs.joinStream("t", parts[0].data.run_id))).at(-1).event).toBe("error");
   });
 
@@ -349,7 +355,10 @@ describe("interrupts", () => {
     expect(await client.threads.getState("t")).toMatchObject({ next: ["tools"], tasks: [{ interrupts }] });
 
     const resumed = await all(client.runs.stream("t", "agent", { command: { resume: false } }));
-    expect(dataOf(resumed, "values").at(-1).messages.map(line).slice(2)).toEqual(["tool: refund: false", "ai: re: refund"]);
+    expect(dataOf(resumed, "values").at(-1).messages.map(line).slice(2)).toEqual([
+      "tool: refund: false",
+      "ai: re: refund",
+    ]);
     const again = client.runs.wait("t", "agent", { command: { resume: true } });
     await expect(again).rejects.toMatchObject(refusal(409, "waits for no answer"));
   });
@@ -357,7 +366,9 @@ describe("interrupts", () => {
   test("several interrupts are answered by id, together or one by one", async () => {
     const node = (name) => () => ({ messages: [["ai", `${name} ${interrupt(name)}`]] });
     const graph = new StateGraph(MessagesAnnotation).addNode({ a: node("a"), b: node("b") });
-    const client = clientOf((await startGateway({ agent: graph.addEdge(START, "a").addEdge(START, "b").compile() })).url);
+    const client = clientOf(
+      (await startGateway({ agent: graph.addEdge(START, "a").addEdge(START, "b").compile() })).url,
+    );
     const [first, second] = (await client.runs.wait("t", "agent", { input: saying("go") })).__interrupt__;
     const resume = (answer) => all(client.runs.stream("t", "agent", { command: { resume: answer } }));
 
@@ -365,11 +376,15 @@ describe("interrupts", () => {
     expect((await resume({ [first.id]: "yes" })).at(-1).data.__interrupt__).toEqual([second]);
     await expect(resume({ [first.id]: "again" })).rejects.toMatchObject({ status: 409 });
     await resume({ [second.id]: "no" });
-    expect((await linesOf(client, "t")).slice(1).sort()).toEqual([`ai: ${first.value} yes`, `ai: ${second.value} no`].sort());
+    expect((await linesOf(client, "t")).slice(1).sort()).toEqual(
+      [`ai: ${first.value} yes`, `ai: ${second.value} no`].sort(),
+    );
   });
 
   test("no input passes a breakpoint", async () => {
-    const graph = chain({ act: () => ({ messages: [["ai", "done"]] }) }, MessagesAnnotation, { interruptBefore: ["act"] });
+    const graph = chain({ act: () => ({ messages: [["ai", "done"]] }) }, MessagesAnnotation, {
+      interruptBefore: ["act"],
+    });
     const client = clientOf((await startGateway({ agent: graph })).url);
     await client.runs.wait("t", "agent", { input: saying("go") });
     expect((await client.threads.getState("t")).next).toEqual(["act"]);
