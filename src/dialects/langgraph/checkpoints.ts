@@ -89,14 +89,16 @@ export function stateAt(view: ThreadView, checkpoint: Checkpoint, head = headOf(
   const { thread_id } = view;
   const address = (at: number) => ({ thread_id, checkpoint_ns: "", checkpoint_id: idOf({ branch, length: at }) });
   const atHead = idOf(checkpoint) === idOf(head);
+  const active = atHead && view.status !== "idle";
   return {
     values: withMessages(atHead ? view.values : {}, branch.slice(0, length)),
     next: atHead ? nextNodes(view) : [],
     tasks: atHead ? tasksOf(view) : [],
     checkpoint: address(length),
     parent_checkpoint: length > 0 ? address(length - 1) : null,
-    // With a `step` here, SDK 1.11 would ignore the shorter state that follows a fork.
-    metadata: { thread_id, graph_id: view.graph, run_id: branch[length - 1]?.run_id },
+    // SDK 1.17 takes these messages as final until it hears of a later step, which a replay tells it of. A real step
+    // would make SDK 1.11 ignore the shorter state that follows a fork.
+    metadata: { thread_id, graph_id: view.graph, run_id: branch[length - 1]?.run_id, ...(active && { step: 0 }) },
     created_at: atHead ? view.occurred_at : null,
   };
 }

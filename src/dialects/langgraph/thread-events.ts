@@ -57,7 +57,7 @@ export class ThreadEvents {
     return [
       ...(active ? [running(view)] : []),
       ...(hook ? branch.flatMap((_, index) => checkpoint({ branch, length: index + 1 })) : []),
-      values(view),
+      ...(hook ? laterStep(view) : [values(view)]),
       ...this.#replies.replay(view, hook),
       ...(hook ? view.messages : latest).flatMap((message) => (message.kind === "tool" ? tool(message) : [])),
       ...latest.flatMap((message) => (message.kind === "custom" ? custom(message) : [])),
@@ -129,6 +129,15 @@ function values(view: ThreadView): StreamEvent {
       return valuesOf(view);
     },
   };
+}
+
+/** The state, as a step after the one that `getState` gave. */
+function laterStep(view: ThreadView): StreamEvent[] {
+  const data = { id: idOf(headOf(view)), step: 1, source: "loop" };
+  return [
+    { method: "checkpoints", id: `head:${view.seq}`, data },
+    { ...values(view), id: `head:${view.seq}:values` },
+  ];
 }
 
 /**

@@ -7,7 +7,7 @@ import { fieldsSchema, type Fields, type ThreadStatus, type ThreadView } from ".
 import type { DialectChannel, DialectEnv, DialectHost } from "../dialect.ts";
 import { assistantNamed } from "./assistants.ts";
 import { checkpointHistory, findCheckpoint, headOf, stateAt } from "./checkpoints.ts";
-import { interruptsOf, isWriting, valuesOf, withMessages, type Entry } from "./conversation.ts";
+import { interruptsOf, valuesOf } from "./conversation.ts";
 import { wholeView } from "./follow.ts";
 import { maybe, NotOffered, paging, parse, refuseFields } from "./request.ts";
 
@@ -97,12 +97,7 @@ export function threadRoutes(host: DialectHost): Hono<DialectEnv> {
       return c.body(null, 204);
     })
     .get("/threads/:thread/state", async (c) => {
-      const view = await viewOf(c);
-      const head = headOf(view);
-      // SDK 1.17's stream controller, which asks with `select`, takes each message here as final.
-      const whole = (entry: Entry) => entry.kind === "user" || !entry.parts.some(isWriting);
-      const branch = c.req.query("select") && view.status !== "paused" ? head.branch.filter(whole) : head.branch;
-      const { next, ...rest } = { ...stateAt(view, head, head), values: withMessages(view.values, branch) };
+      const { next, ...rest } = await state(c, undefined);
       // `@langchain/react` does not listen to a thread whose `next` is empty, so it would miss what other tabs do, and
       // the older hook takes any other `next` for a breakpoint. Both allow it to be absent; scripts expect it.
       const inPage = c.req.header("user-agent")?.startsWith("Mozilla/");
