@@ -57,6 +57,7 @@ export interface Active {
     | { is: "paused"; approvals: string[] }
     | { is: "waiting"; occasion: Occasion };
   stop?: { reason: StopReason; at: number };
+  /** How often its lease has run out. */
   crashes: number;
   /** How long its earlier attempts ran. */
   ranMs: number;
@@ -101,6 +102,7 @@ export const documentNames = {
   key: (hash: string) => `key:${hash}`,
   /** The id of the run whose graph was started and has not come to rest between two steps. */
   midStep: "mid-step",
+  crashes: (run: string) => `crashes:${run}`,
   branches: "branches",
 };
 

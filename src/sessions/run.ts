@@ -10,7 +10,7 @@ import { finish, type EndingEvent } from "./finish.ts";
 import { Lease, LeaseLost } from "./lease.ts";
 import type { Pod } from "./pod.ts";
 import { documentNames, type Active, type Occasion, type RunRequest, type ThreadRecord } from "./record.ts";
-import { handOver, MAX_CRASHES, mindsRepeats, whyNotRecover } from "./recovery.ts";
+import { countCrashes, handOver, MAX_CRASHES_TO_SETTLE, mindsRepeats, whyNotRecover } from "./recovery.ts";
 import type { Threads } from "./threads.ts";
 import { inRunSpan, markFailed } from "./tracing.ts";
 import { Fold, messagesOfRun } from "./view.ts";
@@ -41,6 +41,7 @@ export class Run {
   #attempt: Attempt | undefined;
   #draining = false;
   #graphStarted = false;
+  #crashes = 0;
 
   constructor(pod: Pod, threads: Threads, chores: Chores, thread: string, record: ThreadRecord) {
     const active = record.active!;
@@ -107,6 +108,7 @@ export class Run {
     const timer = setTimeout(() => this.abort("timeout"), this.#pod.settings.limits.run_ms - this.#active.ranMs);
     this.#log.debug({ graph: this.#graph, occasion: this.#occasion }, "run claimed");
     try {
+      this.#crashes = await countCrashes(this.#writer, this.#active);
       const journal = await this.#prepare();
       const outcome = await this.#execute(journal);
       const timedOut = outcome.status === "aborted" && this.#abortCause === "timeout";
@@ -152,7 +154,7 @@ export class Run {
     if (!graph || !this.#attempt) return failed("graph_missing", "This agent is no longer available.");
     if (this.#occasion === "crash" || this.#occasion === "handover") {
       const [midStep] = mindsRepeats(graph) ? await this.#writer.documents([documentNames.midStep]) : [];
-      const why = whyNotRecover(graph, this.#active, journal, midStep === this.id);
+      const why = whyNotRecover(graph, this.#crashes, journal, midStep === this.id);
       if (why) return failed("crashed", why);
       this.#log.info({ reason: this.#occasion }, "run recovered");
       this.#pod.metrics.recoveries.inc({ reason: this.#occasion });
@@ -199,9 +201,9 @@ export class Run {
 
   async #settle(view: ThreadView): Promise<string | undefined> {
     const before = this.#active.base.start[0]?.checkpoint;
-    // Settling runs the graph's reducers, so it too may be what kills pods.
-    if (!this.#attempt || this.#active.crashes > MAX_CRASHES) return before;
+    if (!this.#attempt) return before;
     try {
+      if (this.#crashes > MAX_CRASHES_TO_SETTLE) throw new Error("Every pod that tried has died.");
       return await this.#attempt.settle(messagesOfRun(view, this.id));
     } catch (err) {
       this.#lease.lost.throwIfAborted();
