@@ -5,6 +5,9 @@ import { FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "./store.ts"
 
 type Value = string | number | null;
 
+/** Emptying the log waits for the disk, so deletions that are this close together share it. */
+const SCRUB_MS = 1000;
+
 const SCHEMA = `
   CREATE TABLE IF NOT EXISTS threads (
     id TEXT PRIMARY KEY, revision INTEGER NOT NULL, record TEXT NOT NULL, expires INTEGER,
@@ -37,6 +40,7 @@ export class Database {
   readonly #db: Libsql.Database;
   readonly #statements = new Map<string, Libsql.Statement>();
   #writes: Write[] = [];
+  #scrubbing: NodeJS.Timeout | undefined;
   #open = true;
 
   static async open(file: string): Promise<Database> {
@@ -121,9 +125,23 @@ export class Database {
     }
   }
 
+  /** `secure_delete` blanks the file's pages, but their old versions stay in the write-ahead log until it is emptied. */
+  scrubSoon(): void {
+    this.#scrubbing ??= setTimeout(() => {
+      this.#scrubbing = undefined;
+      try {
+        this.#db.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+      } catch {
+        // The disk is full or failing, which every write reports.
+        this.scrubSoon();
+      }
+    }, SCRUB_MS);
+  }
+
   close(): void {
     if (!this.#open) return;
     this.#flush();
+    clearTimeout(this.#scrubbing);
     this.#open = false;
     // The driver keeps the file until its statements are collected, so give up the lock by hand.
     this.#db.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master;");

@@ -50,7 +50,10 @@ export class SqliteStore implements Store {
       if (lease !== "drop" && lease?.ifExpired && leaseUntil > now) return "conflict";
 
       const head = this.#head(thread, "user");
-      if (commit.eraseFor !== undefined) this.#erase(thread);
+      if (commit.eraseFor !== undefined) {
+        this.#erase(thread);
+        db.scrubSoon();
+      }
       db.run("INSERT INTO commits VALUES (?, ?)", commit.id, now);
       db.run(
         `INSERT INTO threads (id, revision, record, expires) VALUES (?1, ?2, ?3, ?4)

@@ -131,3 +131,16 @@ test("a data file is for one process at a time, and holds its threads for the ne
     thread.view,
   );
 });
+
+test("a deleted thread's text leaves the write-ahead log while the gateway runs", async () => {
+  const folder = scratchFolder();
+  onTestFinished(folder.remove);
+  const thread = await threadOf(echo().graph, { data: join(folder.path, "threads.db") });
+  const holders = () =>
+    readdirSync(folder.path).filter((file) => readFileSync(join(folder.path, file)).includes("my secret"));
+  await thread.turn("my secret");
+  expect(holders()).not.toEqual([]);
+
+  await thread.send("delete");
+  await expect.poll(holders).toEqual([]);
+});
