@@ -73,8 +73,8 @@ const FLAGS: Flag[] = [
 ];
 
 /** Kubernetes gives every pod a THREADWIRE_PORT like "tcp://10.0.0.1:80" once there is a service of that name. */
-function isSet(value: string | undefined): boolean {
-  return value !== undefined && value !== "" && !value.startsWith("tcp://");
+function isSet(variable: string, value = ""): boolean {
+  return value !== "" && !(variable === "THREADWIRE_PORT" && value.startsWith("tcp://"));
 }
 
 function variableOf(option: Option): string {
@@ -98,7 +98,7 @@ export function withFlags(
     const option = new Option(flag);
     const value = given[option.attributeName()];
     const passed = parse ? value : value === !option.negate ? "true" : undefined;
-    const variable = [variableOf(option), fallback].find((each) => each && isSet(env[each]));
+    const variable = [variableOf(option), fallback].find((each) => each && isSet(each, env[each]));
     const [source, raw] = typeof passed === "string" ? [option.long, passed] : [variable, variable && env[variable]];
     if (raw === undefined) return [];
     try {

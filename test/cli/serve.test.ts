@@ -178,3 +178,9 @@ test("a flag beats its variable, which beats PORT and the config", () => {
 test("a variable that Kubernetes makes for a service named threadwire is not a port", () => {
   expect(withFlags({}, { auth: true }, { THREADWIRE_PORT: "tcp://10.0.0.1:80", PORT: "2" })).toEqual({ port: 2 });
 });
+
+test("only the port ignores the address that Kubernetes sets for a service", () => {
+  const env = { THREADWIRE_PORT: "tcp://10.0.0.1:80", PORT: "80", REDIS_URL: "tcp://redis:6379" };
+
+  expect(withFlags({}, {}, env)).toEqual({ port: 80, redis: "tcp://redis:6379" });
+});
