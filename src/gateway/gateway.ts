@@ -11,7 +11,7 @@ import type { Store } from "../store/store.ts";
 import { Allowances } from "./allowance.ts";
 import { isLoopback } from "./guard.ts";
 import { Identity } from "./identity.ts";
-import { createLogger } from "./log.ts";
+import { adoptLogger, createLogger } from "./log.ts";
 import { mount, pathOf } from "./mount.ts";
 import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
 import { Routes } from "./routes.ts";
@@ -34,7 +34,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   if (!options.server && !isLoopback(host) && !options.secured && !options.noAuth) {
     throw new Error(`Anyone who can reach ${host} could use every thread. Set up auth, or pass --no-auth.`);
   }
-  const log = options.logger ?? (await createLogger(options.logLevel));
+  const log = options.logger ? adoptLogger(options.logger) : await createLogger(options.logLevel);
   const setting = { local: !options.secured && !options.noAuth, store: options.store, log };
   const graphs = await Promise.all(
     options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),

@@ -1,11 +1,17 @@
 import { pino, stdSerializers, type Logger } from "pino";
 
+const serializers = { err: describe };
+
 /** JSON lines, or short coloured ones on a terminal. */
 export async function createLogger(level: string): Promise<Logger> {
-  const options = { level, serializers: { err: describe } };
+  const options = { level, serializers };
   if (!process.stdout.isTTY) return pino(options);
   const { build } = await import("pino-pretty");
   return pino(options, build({ ignore: "pid,hostname", singleLine: true, sync: true }));
+}
+
+export function adoptLogger(logger: Logger): Logger {
+  return logger.child({}, { serializers });
 }
 
 /** Clients of model providers hang whole requests on their errors, so only these fields are logged. */

@@ -66,6 +66,10 @@ const isOrigin = (value: string) => /^[a-z][a-z\d+.-]*:\/\/[^/*\s]+$/.test(value
 const instance = <Type>() =>
   z.optional(z.custom<Type>((value) => typeof value === "object" && value !== null, "expected an object"));
 
+const limitsShape = Object.fromEntries(
+  Object.entries(DEFAULT_LIMITS).map(([name, value]) => [name, z._default(positive, value)]),
+);
+
 const optionsSchema = z.strictObject({
   graphs: z.record(z.string(), z.unknown()),
   server: instance<Server>(),
@@ -99,9 +103,7 @@ const optionsSchema = z.strictObject({
   console: z.optional(z.boolean()),
   basePath: z._default(z.string().check(z.regex(/^(\/[\w.-]+)*$/, "expected a path such as /agent")), ""),
   noAuth: z._default(z.boolean(), false),
-  limits: z.optional(
-    z.partial(z.strictObject(Object.fromEntries(Object.keys(DEFAULT_LIMITS).map((name) => [name, positive])))),
-  ),
+  limits: z.prefault(z.strictObject(limitsShape), {}),
   store: instance<BaseStore>(),
   logger: instance<Logger>(),
   logLevel: z._default(z.enum(["silent", "error", "warn", "info", "debug"]), "info"),
@@ -126,7 +128,7 @@ export function parseOptions(given: unknown): Options {
     const schema = z.object({ graphs: z.record(z.string(), rulesSchema) });
     return { name, source, rules: parseWith(schema, { graphs: { [name]: rest } }, refuse).graphs[name]! };
   });
-  return { ...options, secured: isSecured(options), graphs, limits: { ...DEFAULT_LIMITS, ...options.limits } };
+  return { ...options, secured: isSecured(options), graphs, limits: options.limits as Limits };
 }
 
 function isSecured({ auth, authenticate, langgraphAuth, authorize }: z.infer<typeof optionsSchema>): boolean {

@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
+import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { connect } from "../support/client.ts";
-import { echo } from "../support/graphs.ts";
+import { chain, echo } from "../support/graphs.ts";
 import { post } from "../support/http.ts";
 import { redisFlags, startGateway, startPod, threadOf } from "../support/pods.ts";
 import { hasRedis } from "../support/redis.ts";
@@ -126,4 +127,14 @@ test("logs are JSON lines with their ids, and hold no token and no text", async 
   expect(lines).toContainEqual(expect.objectContaining({ msg: "run completed", thread_id: thread.id, run_id }));
   for (const secret of ["PRIVATE", token.split(".")[2], SECRET])
     expect(pod.printed.stdout + pod.printed.stderr).not.toContain(secret);
+});
+
+test("an application's own logger is not given what hangs on an error", async () => {
+  let logged = "";
+  const logger = pino({}, { write: (line) => void (logged += line) });
+  const failure = Object.assign(new Error("the provider refused"), { headers: { authorization: "sk-private" } });
+  await (await threadOf(chain({ fail: () => Promise.reject(failure) }), { logger })).turn("hi");
+
+  expect(logged).toContain("the provider refused");
+  expect(logged).not.toContain("sk-private");
 });
