@@ -28,10 +28,16 @@ export class Allowance {
   takeCommand(): ProtocolError | undefined {
     this.#refill();
     if (this.#commands < 1) {
-      return this.tooFast("commands_per_second", ((1 - this.#commands) / this.#limits.commands_per_second) * 1000);
+      return this.#tooFast("commands_per_second", ((1 - this.#commands) / this.#limits.commands_per_second) * 1000);
     }
     this.#commands--;
     return undefined;
+  }
+
+  /** Throws the refusal if there is no command left. */
+  spendCommand(): void {
+    const tooFast = this.takeCommand();
+    if (tooFast) throw tooFast;
   }
 
   /** Returns how many milliseconds to wait before reading more. */
@@ -41,7 +47,13 @@ export class Allowance {
     return Math.max(0, (-this.#bytes / this.#limits.bytes_per_second) * 1000);
   }
 
-  tooFast(limit: "commands_per_second" | "bytes_per_second", ms: number): ProtocolError {
+  /** Throws the refusal if the count leaves a debt of more than `credit` bytes. */
+  spendBytes(count: number, credit: number): void {
+    const wait = this.takeBytes(count);
+    if (this.#bytes < -credit) throw this.#tooFast("bytes_per_second", wait);
+  }
+
+  #tooFast(limit: "commands_per_second" | "bytes_per_second", ms: number): ProtocolError {
     return new ProtocolError("rate_limited", `Too much at once: ${limit} is ${this.#limits[limit]}.`, {
       limit,
       retry_after_ms: Math.ceil(ms),

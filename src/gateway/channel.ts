@@ -77,13 +77,17 @@ export class Channel {
 
   /** Takes the first credentials of a socket, or newer ones of the same principal. */
   signIn(principal: Principal): void {
-    if (this.#closed) return;
-    if (!this.#principal) this.#services.allowances.of(principal.id).connect();
-    else if (this.#principal.id !== principal.id) {
+    if (!this.#principal) {
+      const allowance = this.#services.allowances.of(principal.id);
+      allowance.spendCommand();
+      if (!this.#closed) allowance.connect();
+    } else if (this.#principal.id !== principal.id) {
       throw new ProtocolError("forbidden", "This token is of another principal. Open a new connection for it.");
     }
     this.#principal = principal;
     this.#ownAllowance = undefined;
+    // Commands that were sent before the close still need their principal.
+    if (this.#closed) return;
     this.#watchExpiry();
     this.reauthorize();
   }

@@ -51,11 +51,20 @@ export class Connection implements Speaker {
 
   #schedule(id: Reply["id"], command: Command): void {
     const greeting = this.#greeting;
-    const { outlet } = this.#link;
+    const { channel, outlet } = this.#link;
+    const anonymous = !channel.authenticated;
     const work = async () => {
       if (greeting) await greeting;
       if (outlet.full) await outlet.drained();
-      await this.#execute(id, command).catch((error: unknown) => this.#refuse(id, error));
+      // Its reply could not be sent.
+      if (this.#link.closing) return;
+      try {
+        // When it was read, nobody knew whose allowance it counts against.
+        if (anonymous && channel.authenticated) channel.allowance.spendCommand();
+        await this.#execute(id, command);
+      } catch (error) {
+        this.#refuse(id, error);
+      }
     };
     const thread = "thread_id" in command ? command.thread_id : undefined;
     const done = thread === undefined ? work() : (this.#turns ??= new Turns()).take(thread, work);
@@ -99,7 +108,7 @@ export class Connection implements Speaker {
     } catch (error) {
       const { code, message } = this.#refuse(id, error);
       if (code === "unauthenticated") this.#link.close(closeCodes.unauthenticated, message);
-      if (code === "limit") this.#link.close(closeCodes.flooding, message);
+      if (code === "limit" || code === "rate_limited") this.#link.close(closeCodes.flooding, message);
     }
   }
 

@@ -7,7 +7,7 @@ import { parseCommand } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Channel } from "./channel.ts";
-import { EventStream } from "./event-stream.ts";
+import { EventStream, type EventStreams } from "./event-stream.ts";
 import { readBody } from "./http.ts";
 import type { Outlet } from "./outlet.ts";
 import { HTTP_STATUS, refusalFor } from "./replies.ts";
@@ -47,7 +47,7 @@ function subscribing(params: Fields): Command<"subscribe"> {
   return parseCommand({ ...params, type: "subscribe" }) as Command<"subscribe">;
 }
 
-export function createDialects(services: Services, streams: Set<EventStream>): Dialect[] {
+export function createDialects(services: Services, streams: EventStreams): Dialect[] {
   const host: DialectHost = {
     graphs: services.options.graphs.map(({ name }) => name),
     async body(c) {
@@ -57,7 +57,7 @@ export function createDialects(services: Services, streams: Set<EventStream>): D
     },
     stream(c, headers) {
       const stream = new EventStream((c.var.channel as LentChannel).channel, c.env.outgoing);
-      stream.begin(streams, headers);
+      streams.begin(stream, headers);
       const wire = wireOn(stream.outlet, {
         write: (text) => stream.write(text),
         end: () => stream.end(),

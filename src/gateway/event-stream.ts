@@ -21,6 +21,25 @@ export function subscribeCommand(
   return parseCommand({ ...rest, ...cursor, type: "subscribe", thread_id }) as Command<"subscribe">;
 }
 
+/** All of a gateway's event streams. */
+export class EventStreams {
+  readonly #open = new Set<EventStream>();
+  #closed = false;
+
+  /** One that comes too late is ended, not refused: an `EventSource` gives up for good on an error status. */
+  begin(stream: EventStream, headers?: Record<string, string>): void {
+    stream.begin(headers);
+    this.#open.add(stream);
+    stream.onClose(() => this.#open.delete(stream));
+    if (this.#closed) stream.end();
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const stream of this.#open) stream.end();
+  }
+}
+
 /** A response of server-sent events, which counts as a connection. */
 export class EventStream implements Holder {
   readonly transport = "sse";
@@ -35,8 +54,7 @@ export class EventStream implements Holder {
     this.outlet = new Outlet(response, eventStreamBytes);
   }
 
-  /** `open` holds it for as long as it lasts. */
-  begin(open: Set<EventStream>, headers?: Record<string, string>): void {
+  begin(headers?: Record<string, string>): void {
     if (this.#response.destroyed) return;
     this.#channel.hold(this);
     this.#response.writeHead(200, {
@@ -50,11 +68,8 @@ export class EventStream implements Holder {
       if (!this.outlet.full) this.write(": alive\n\n");
       this.#channel.reauthorize();
     }, COMMENT_MS);
-    open.add(this);
-    this.onClose(() => {
-      clearInterval(timer);
-      open.delete(this);
-    });
+    this.onClose(() => clearInterval(timer));
+    if (this.#response.req.method === "HEAD") this.end();
   }
 
   write(text: string): void {

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import type { HttpBindings } from "@hono/node-server";
 import { propagation, ROOT_CONTEXT } from "@opentelemetry/api";
@@ -41,8 +42,7 @@ export async function admit(services: Services, { incoming, outgoing }: HttpBind
   );
   if (outgoing.destroyed) channel.close();
   else outgoing.once("close", () => channel.close());
-  const tooFast = channel.allowance.takeCommand();
-  if (tooFast) throw tooFast;
+  channel.allowance.spendCommand();
   return channel;
 }
 
@@ -54,25 +54,26 @@ export async function readBody(
 ): Promise<Incoming | undefined> {
   const tooLarge = () => pastLimit("The body is too large", "frame_bytes", limits.frame_bytes);
   if (Number(request.headers["content-length"]) > limits.frame_bytes) throw tooLarge();
-  const wait = allowance.takeBytes(0);
-  if (wait > 0) throw allowance.tooFast("bytes_per_second", wait);
+  allowance.spendBytes(0, 0);
   const chunks: Buffer[] = [];
   let size = 0;
   try {
     for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-      allowance.takeBytes(chunk.length);
-      if ((size += chunk.length) > limits.frame_bytes) break;
+      if ((size += chunk.length) > limits.frame_bytes) throw tooLarge();
+      // One body that has begun can always finish; many that began together cannot.
+      allowance.spendBytes(chunk.length, limits.frame_bytes);
       chunks.push(chunk);
     }
-  } catch {
-    throw new ProtocolError("bad_request", "The body was cut off.");
+  } catch (error) {
+    throw error instanceof ProtocolError ? error : new ProtocolError("bad_request", "The body was cut off.");
   }
-  if (size > limits.frame_bytes) throw tooLarge();
   if (size === 0) return undefined;
   if (!/^application\/json\s*(;|$)/i.test(request.headers["content-type"] ?? "")) {
     throw new ProtocolError("bad_request", "The Content-Type must be application/json.");
   }
-  return readFrame(Buffer.concat(chunks), limits);
+  const bytes = Buffer.concat(chunks);
+  if (!isUtf8(bytes)) throw new ProtocolError("bad_request", "The body must be UTF-8.");
+  return readFrame(bytes, limits);
 }
 
 export function refuse(c: Context<Env>, error: ProtocolError): Response {

@@ -43,7 +43,6 @@ export class Link implements Holder {
     this.outlet = new Outlet(socket, webSocketBytes);
     socket.on("data", (chunk: Buffer) => this.#meter(chunk.length));
     ws.on("message", (data: Buffer, binary) => this.#receive(data, binary));
-    ws.on("pong", () => (this.#unansweredPings = 0));
     // ws has already sent the close frame that names the fault.
     ws.on("error", () => this.outlet.close());
     ws.on("close", () => {
@@ -55,6 +54,11 @@ export class Link implements Holder {
 
   get transport(): "websocket" {
     return "websocket";
+  }
+
+  /** Whether the gateway, and not the peer, has closed it. */
+  get closing(): boolean {
+    return this.#closing;
   }
 
   send(text: string): void {
@@ -91,6 +95,8 @@ export class Link implements Holder {
   }
 
   #meter(bytes: number): void {
+    // Any bytes count as an answer: a pong cannot overtake a photo on a slow link.
+    this.#unansweredPings = 0;
     if (this.#closing || !this.channel.authenticated) {
       this.#unwelcomeBytes += bytes;
       if (this.#unwelcomeBytes > this.#services.options.limits.hello_bytes) this.holdUntil(this.#refuseBulk());
@@ -124,11 +130,10 @@ export class Link implements Holder {
       allowance.penalize();
       return this.close(closeCodes.flooding, `Flooding: commands_per_second is ${limits.commands_per_second}.`);
     }
-    if (binary)
-      this.speaker?.receive({
-        id: null,
-        refusal: new ProtocolError("bad_request", "Frames must be text, not binary."),
-      });
-    else this.speaker?.receive(readFrame(data, limits, tooFast));
+    this.speaker?.receive(
+      binary
+        ? { id: null, refusal: new ProtocolError("bad_request", "Frames must be text, not binary.") }
+        : readFrame(data, limits, tooFast),
+    );
   }
 }

@@ -17,8 +17,10 @@ export function mount(server: Server, handlers: Handlers): () => void {
   const emit = server.emit.bind(server) as (event: string, ...args: unknown[]) => boolean;
   let mounted = true;
   // Node only upgrades a connection when there is a listener for it.
-  const unclaimed = (_: IncomingMessage, socket: Duplex) => {
-    if (server.listenerCount("upgrade") === 1) endUpgrade(socket, 404, "");
+  const unclaimed = (request: IncomingMessage, socket: Duplex, head: Buffer) => {
+    if (server.listenerCount("upgrade") > 1) return;
+    if (request.headers.upgrade === "h2c" && !("encrypted" in socket)) declineUpgrade(server, request, socket, head);
+    else endUpgrade(socket, 404, "");
   };
   server.on("upgrade", unclaimed);
   server.emit = (event: string, ...args: unknown[]) => {
@@ -39,6 +41,18 @@ export function pathOf({ url = "" }: IncomingMessage, basePath: string): string 
 
 export function refuseUpgrade(socket: Duplex, error: ProtocolError): void {
   endUpgrade(socket, HTTP_STATUS[error.code], JSON.stringify(failure(null, error)));
+}
+
+/**
+ * Java's HTTP client and `curl --http2` offer HTTP/2 with ordinary requests. Node has let go of the connection by now,
+ * so it gets it back, with the request in front and the offer left out.
+ */
+function declineUpgrade(server: Server, request: IncomingMessage, socket: Duplex, head: Buffer): void {
+  const { upgrade: _, ...headers } = request.headersDistinct;
+  const lines = Object.entries(headers).flatMap(([name, values]) => values!.map((value) => `${name}: ${value}\r\n`));
+  const start = `${request.method} ${request.url} HTTP/${request.httpVersion}\r\n${lines.join("")}\r\n`;
+  socket.unshift(Buffer.concat([Buffer.from(start, "latin1"), head]));
+  server.emit("connection", socket);
 }
 
 function endUpgrade(socket: Duplex, status: number, body: string): void {

@@ -6,7 +6,7 @@ import { badField, parseCommand } from "../protocol/parse.ts";
 import { Connection } from "./connection.ts";
 import { CONSOLE_PATH, serveConsole } from "./console.ts";
 import { createDialects, dialectEndpoint, LentChannel } from "./dialects.ts";
-import { EventStream, subscribeCommand } from "./event-stream.ts";
+import { EventStream, EventStreams, subscribeCommand } from "./event-stream.ts";
 import { admit, readBody, refuse, type Env } from "./http.ts";
 import { pathOf } from "./mount.ts";
 import { refusalFor, success } from "./replies.ts";
@@ -28,7 +28,7 @@ export class Routes {
   readonly #services: Services;
   readonly #console: boolean;
   readonly #serves: boolean;
-  readonly #streams = new Set<EventStream>();
+  readonly #streams = new EventStreams();
   readonly #dialects: Dialect[];
 
   constructor(services: Services, health: Health, withConsole: boolean) {
@@ -71,13 +71,16 @@ export class Routes {
   }
 
   close(): void {
-    for (const stream of this.#streams) stream.end();
+    this.#streams.close();
   }
 
-  /** Every route added here, now or later, is behind `admit`. */
+  /** Every route added after `admit`, now or later, is behind it. */
   #serveClients(): void {
     const { app } = this;
     const services = this.#services;
+    app.get("/v1/socket", () => {
+      throw new ProtocolError("bad_request", "This is a WebSocket. A proxy must pass on Upgrade and Connection.");
+    });
     app.use(async (c, next) => {
       if (!this.owns(c.req.path)) return c.notFound();
       const channel = await admit(services, c.env);
@@ -95,7 +98,7 @@ export class Routes {
       const command = subscribeCommand(c.req.param("id"), c.req.query(), c.req.header("last-event-id"));
       const stream = new EventStream(c.var.channel, c.env.outgoing);
       const subscription = await c.var.channel.subscribe(command, stream.outlet, () => stream.end());
-      stream.begin(this.#streams);
+      this.#streams.begin(stream);
       stream.write(`: open ${subscription.head}\n\n`);
       subscription.start();
       return RESPONSE_ALREADY_SENT;

@@ -12,6 +12,7 @@ import { refuseUpgrade } from "./mount.ts";
 import { refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
 
+const GOING_AWAY = "The pod is going away.";
 const SUBPROTOCOL = "threadwire.v1";
 const PING_MS = 20_000;
 const CLOSE_TIMEOUT_MS = 2000;
@@ -32,6 +33,8 @@ export class Sockets {
   readonly #services: Services;
   readonly #server: WebSocketServer;
   readonly #links = new Set<Link>();
+  /** Upgrades whose credentials are being checked, which can take any time. */
+  readonly #arriving = new Set<Duplex>();
   readonly #pinger: NodeJS.Timeout;
   readonly #forget = (link: Link) => void this.#links.delete(link);
   #open = true;
@@ -53,23 +56,28 @@ export class Sockets {
   /** Never rejects. */
   async accept(endpoint: Endpoint, request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
     socket.on("error", destroy);
+    this.#arriving.add(socket);
     try {
+      if (!this.#open) throw new ProtocolError("unavailable", GOING_AWAY);
       guard(request, this.#services.options);
       const channel = new Channel(this.#services, await this.#identify(endpoint, request));
-      if (!this.#open) throw new ProtocolError("unavailable", "The pod is going away.");
-      const tooFast = channel.allowance.takeCommand();
-      if (tooFast) throw tooFast;
+      if (!this.#open) return;
+      channel.allowance.spendCommand();
       socket.off("error", destroy);
       this.#server.handleUpgrade(request, socket, head, (ws) => {
         this.#adopt(new Link(this.#services, channel, ws, socket, this.#forget), endpoint, request);
       });
     } catch (error) {
-      refuseUpgrade(socket, refusalFor(error, this.#services, {}));
+      if (this.#arriving.has(socket)) this.#refuse(socket, error);
+    } finally {
+      this.#arriving.delete(socket);
     }
   }
 
   refuseNew(): void {
     this.#open = false;
+    for (const socket of this.#arriving) this.#refuse(socket, new ProtocolError("unavailable", GOING_AWAY));
+    this.#arriving.clear();
   }
 
   async close(): Promise<void> {
@@ -78,9 +86,13 @@ export class Sockets {
     const waiting = [...this.#links];
     const wave = Math.max(SMALLEST_WAVE, Math.ceil(waiting.length / WAVES));
     while (this.#links.size > 0) {
-      for (const link of waiting.splice(0, wave)) link.close(closeCodes.goingAway, "The pod is going away.");
+      for (const link of waiting.splice(0, wave)) link.close(closeCodes.goingAway, GOING_AWAY);
       await sleep(waiting.length > 0 ? WAVE_MS : 5);
     }
+  }
+
+  #refuse(socket: Duplex, error: unknown): void {
+    refuseUpgrade(socket, refusalFor(error, this.#services, {}));
   }
 
   async #identify({ hello }: Endpoint, request: IncomingMessage): Promise<Principal | undefined> {

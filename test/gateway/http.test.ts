@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { createServer, get } from "node:http";
+import { createServer, get, request } from "node:http";
+import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
 import { createGateway } from "../../src/index.ts";
@@ -36,8 +37,26 @@ test("commands work over HTTP, with a status that fits", async () => {
     expect(await post(url, command)).toMatchObject({ status, ok: false, error: { code } });
   expect(await post(url, { type: "ping" }, { "content-type": "text/plain" })).toMatchObject({
     status: 400,
-    error: { message: /application\/json/ },
+    error: { message: expect.stringContaining("application/json") },
   });
+});
+
+test("a body that is not UTF-8 is refused, not stored with its letters lost", async () => {
+  const { url } = await startGateway(graphs);
+  const body = Buffer.from('{"type": "create", "graph": "chat", "title": "café"}', "latin1");
+  const response = await fetch(`${url}/v1/commands`, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body,
+  });
+
+  expect([response.status, (await response.json()).error.message]).toEqual([400, expect.stringContaining("UTF-8")]);
+});
+
+test("the socket's path says what a proxy has left out", async () => {
+  const response = await fetch(`${(await startGateway(graphs, withAuth)).url}/v1/socket`);
+
+  expect([response.status, (await response.json()).error.message]).toEqual([400, expect.stringContaining("Upgrade")]);
 });
 
 test("server-sent events carry the socket's frames, and resume from Last-Event-ID", async () => {
@@ -151,11 +170,11 @@ test("attached to an application's server, it takes only its own routes and leav
   const gateway = await startGateway(graphs, { server, basePath: "/agent" });
   new WebSocketServer({ server }).on("connection", (socket) => socket.close(1000, "app"));
   const root = gateway.url.replace("/agent", "");
-  const text = async (path) => (await fetch(root + path)).text();
+  const bodyAt = async (path) => (await fetch(root + path)).text();
 
   const thread = await (await connect(gateway.url)).create("chat");
   await thread.turn("hi");
-  expect(await Promise.all(["/healthz", "/agent/", "/agent/other", "/agent/healthz"].map(text))).toEqual([
+  expect(await Promise.all(["/healthz", "/agent/", "/agent/other", "/agent/healthz"].map(bodyAt))).toEqual([
     "app",
     "app",
     "app",
@@ -165,9 +184,39 @@ test("attached to an application's server, it takes only its own routes and leav
 
   const stream = await listen(`${gateway.url}/v1/threads/${thread.id}/events`);
   await gateway.close();
-  expect([await thread.client.closed, await stream.ended, await text("/agent/healthz")]).toEqual([
+  expect([await thread.client.closed, await stream.ended, await bodyAt("/agent/healthz")]).toEqual([
     1012,
     undefined,
     "app",
   ]);
+});
+
+test("a request that offers to upgrade to HTTP/2 is served as it is, whoever's route it is", async () => {
+  const server = createServer((_, response) => response.end("app")).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  const [attached, alone] = await Promise.all([startGateway(graphs, { server }), startGateway(graphs)]);
+  const headers = { connection: "Upgrade, HTTP2-Settings", upgrade: "h2c", "content-type": "application/json" };
+  const answer = async (url) =>
+    text(
+      (await once(request(url, { method: "POST", headers }).end('{"type": "ping"}'.padStart(200_000)), "response"))[0],
+    );
+
+  expect(await answer(`${attached.url}/other`)).toBe("app");
+  for (const { url } of [attached, alone, alone]) expect(await answer(`${url}/v1/commands`)).toContain('"ok":true');
+});
+
+test("without auth, an application's server serves the gateway on loopback only, whatever Host says", async () => {
+  const server = createServer().listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  server.on("connection", (socket) => Object.defineProperty(socket, "localAddress", { value: "192.0.2.1" }));
+  await once(server, "listening");
+  const [closed, open] = await Promise.all([
+    startGateway(graphs, { server, basePath: "/closed" }),
+    startGateway(graphs, { server, basePath: "/open", noAuth: true }),
+  ]);
+
+  expect((await post(closed.url, { type: "ping" })).status).toBe(403);
+  await expect(connect(closed.url)).rejects.toThrow(/403/);
+  expect((await post(open.url, { type: "ping" })).status).toBe(200);
 });

@@ -1,6 +1,8 @@
+import { once } from "node:events";
+import { request } from "node:http";
 import { expect, test } from "vitest";
 import { connect } from "../support/client.ts";
-import { chain, echo } from "../support/graphs.ts";
+import { chain, echo, gate } from "../support/graphs.ts";
 import { listen, post } from "../support/http.ts";
 import { startGateway, threadOf } from "../support/pods.ts";
 import { onBothStores } from "../support/stores.ts";
@@ -162,4 +164,53 @@ onBothStores("active_runs", ({ options }) => {
     await accepted[1].turn("next", { on_busy: "interrupt" });
     expect((await refused.turn("now there is room")).type).toBe("run.completed");
   });
+});
+
+test("commands that are sent along with hello count against the principal", async () => {
+  const { open, opened } = gate();
+  const authenticate = ({ headers }) => headers.has("authorization") && opened.then(() => "ann");
+  const { url } = await startGateway(graphs, { authenticate, limits: { commands_per_second: 1, command_burst: 50 } });
+  const clients = await Promise.all([1, 2, 3, 4].map(() => connect(url)));
+  const replies = clients.flatMap((client) => {
+    client.socket._socket.cork();
+    client.socket.send('{"type": "hello", "token": "t"}');
+    const sent = Array.from({ length: 40 }, () => Promise.race([client.reply({ type: "list" }), client.closed]));
+    // It is refused at once, which shows that all before it has been read.
+    client.socket.send('{"id": "last"}');
+    client.socket._socket.uncork();
+    return sent;
+  });
+  await Promise.all(clients.map((client) => client.frame(({ id }) => id === "last")));
+  open();
+
+  expect((await Promise.all(replies)).filter(({ ok }) => ok).length).toBeLessThan(100);
+});
+
+test("hello is no way round the wait after a flood", async () => {
+  const { url } = await startGateway(graphs, { ...withAuth, limits: { commands_per_second: 1, command_burst: 5 } });
+  const [flooding, next] = await Promise.all([connectAs(url, "ann"), connect(url)]);
+  const token = await tokenFor("ann");
+  for (let sent = 0; sent < 100; sent++) flooding.socket.send("{}");
+  await flooding.closed;
+
+  expect(await next.refused({ type: "hello", token })).toMatchObject(past("commands_per_second", "rate_limited"));
+  expect(await next.closed).toBe(4429);
+});
+
+test("bytes_per_second holds for bodies that begin together", async () => {
+  const { url } = await startGateway(graphs, { ...withAuth, limits: { frame_bytes: 1000, bytes_per_second: 1 } });
+  const headers = { ...(await bearer("ann")), "content-type": "application/json" };
+  const requests = Array.from({ length: 8 }, () => request(`${url}/v1/commands`, { method: "POST", headers }));
+  const statuses = requests.map(async (each) => (await once(each, "response"))[0].resume().statusCode);
+  await Promise.all(requests.map((each) => new Promise((sent) => each.write(" ", sent))));
+  await post(url, { type: "ping" }, headers);
+  for (const each of requests) each.end(`${" ".repeat(900)}{"type": "ping"}`);
+
+  expect((await Promise.all(statuses)).sort((a, b) => a - b)).toEqual([200, 200, 200, 429, 429, 429, 429, 429]);
+});
+
+test("a limit that is given as undefined keeps its default", async () => {
+  const client = await connect((await startGateway(graphs, { limits: { connections: undefined } })).url);
+
+  expect((await client.send({ type: "hello" })).limits.connections).toBe(100);
 });

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { connect } from "../support/client.ts";
 import { echo } from "../support/graphs.ts";
 import { startGateway, threadOf } from "../support/pods.ts";
@@ -142,4 +142,19 @@ test.skipIf(!hasRedis)("a key sent to two pods at once makes one run", async () 
 
   expect(new Set(results.map(({ run_id }) => run_id)).size).toBe(1);
   expect(thread.lines).toEqual(["user: hi", "answer: re: hi"]);
+});
+
+test("a peer that misses two pings is dropped, unless it is busy sending", async () => {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { url } = await startGateway({ chat: echo().graph });
+  const [silent, sending] = await Promise.all([1, 2].map(() => connect(url, { autoPong: false })));
+
+  for (let pings = 0; pings < 3; pings++) {
+    await Promise.race([sending.send({ type: "ping" }), sending.closed]);
+    vi.advanceTimersByTime(20_000);
+  }
+
+  expect(await silent.closed).toBe(1006);
+  expect(await Promise.race([sending.send({ type: "ping" }), sending.closed])).toEqual({});
 });
