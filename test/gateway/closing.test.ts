@@ -1,5 +1,7 @@
 import { once } from "node:events";
-import { Agent, createServer, request } from "node:http";
+import { createServer } from "node:http";
+import { createConnection } from "node:net";
+import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { echo, gate, never } from "../support/graphs.ts";
@@ -91,10 +93,10 @@ test("an event stream that opens while the gateway closes is ended too", async (
 
 test("HEAD of an event stream leaves its connection free for the next request", async () => {
   const { url, id } = await threadOf(echo().graph);
-  const agent = new Agent({ keepAlive: true, maxSockets: 1 });
-  onTestFinished(() => agent.destroy());
-  const head = async (path) =>
-    (await once(request(url + path, { method: "HEAD", agent }).end(), "response"))[0].resume().statusCode;
+  const socket = createConnection(new URL(url).port, "127.0.0.1");
+  socket.write(`HEAD /v1/threads/${id}/events HTTP/1.1\r\nHost: localhost\r\n\r\n`);
+  await once(socket, "readable");
+  socket.write("GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
 
-  expect([await head(`/v1/threads/${id}/events`), await head("/healthz")]).toEqual([200, 200]);
+  expect(await text(socket)).toMatch(/event-stream.*\r\n\r\nok$/s);
 });
