@@ -105,7 +105,7 @@ const optionsSchema = z.strictObject({
   noAuth: z._default(z.boolean(), false),
   limits: z.prefault(z.strictObject(limitsShape), {}),
   store: instance<BaseStore>(),
-  logger: instance<Logger>(),
+  logger: z.optional(z.custom<Logger>((value) => isFields(value) && "child" in value, "expected a pino logger")),
   logLevel: z._default(z.enum(["silent", "error", "warn", "info", "debug"]), "info"),
 });
 

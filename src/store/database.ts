@@ -53,11 +53,7 @@ export class Database {
       return database;
     } catch (error) {
       if (database) database.#db.close();
-      const { message } = error as Error;
-      const cause = /locked/.test(message)
-        ? "another process is using it. Pods that share threads need Redis."
-        : message;
-      throw new Error(`Cannot open the data file ${file}: ${cause}`, { cause: error });
+      throw new Error(`Cannot open the data file ${file}: ${explain(error as Error)}`, { cause: error });
     }
   }
 
@@ -147,4 +143,9 @@ export class Database {
     this.#db.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master;");
     this.#db.close();
   }
+}
+
+function explain({ message }: Error): string {
+  if (message.includes("locked")) return "another process is using it. Pods that share threads need Redis.";
+  return message.includes("Unable to open") ? "it is a folder, or this user may not write there." : message;
 }

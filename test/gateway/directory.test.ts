@@ -144,3 +144,10 @@ test("a deleted thread's text leaves the write-ahead log while the gateway runs"
   await thread.send("delete");
   await expect.poll(holders).toEqual([]);
 });
+
+test("a folder is not a data file", async () => {
+  const folder = scratchFolder();
+  onTestFinished(folder.remove);
+
+  await expect(threadOf(echo().graph, { data: folder.path })).rejects.toThrow(/it is a folder/);
+});

@@ -138,3 +138,7 @@ test("an application's own logger is not given what hangs on an error", async ()
   expect(logged).toContain("the provider refused");
   expect(logged).not.toContain("sk-private");
 });
+
+test("a logger that is not pino's is refused by name", async () => {
+  await expect(threadOf(echo().graph, { logger: console })).rejects.toThrow(/"logger" is wrong/);
+});
