@@ -58,7 +58,7 @@ test.skipIf(!hasRedis)("a run that changes pods is counted as a recovery", async
   const second = await startGateway(graphs, options);
   await first.close();
 
-  await expect.poll(() => metricsOf(second.url)).toMatchObject({ 'recoveries_total{reason="crash"}': 1 });
+  await expect.poll(() => metricsOf(second.url)).toMatchObject({ 'recoveries_total{reason="handover"}': 1 });
 });
 
 test.skipIf(!hasRedis)("a command, its run on another pod and the graph's own spans are one trace", async () => {
