@@ -1,6 +1,7 @@
 import { HumanMessage } from "@langchain/core/messages";
 import { Annotation, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
+import { agent as support } from "../../../examples/support/agent.ts";
 import { connect } from "../../support/client.ts";
 import { chain, echo } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
@@ -316,6 +317,15 @@ describe("runs", () => {
     await expect(all(bad)).rejects.toMatchObject(refusal(400, "Last-Event-ID"));
   });
 
+  test("a Last-Event-ID that the log no longer reaches gets the whole run again", async () => {
+    const { client } = await agentGateway({ retainEvents: 2 });
+    const [{ id: lastEventId, data }] = await all(client.runs.stream("t", "agent", { input: saying("hi") }));
+    await client.runs.wait("t", "agent", { input: saying("later") });
+    const rejoin = () => all(client.runs.joinStream("t", data.run_id, { lastEventId }));
+    await expect.poll(async () => (await rejoin())[0].event).toBe("metadata");
+    expect(textOf(await rejoin())).toBe("re: hi");
+  });
+
   test("the SDK reconnects by itself when the network drops", async () => {
     const { url, release } = await agentGateway();
     const proxy = await startProxy(new URL(url).port);
@@ -379,6 +389,19 @@ describe("interrupts", () => {
     expect((await linesOf(client, "t")).slice(1).sort()).toEqual(
       [`ai: ${first.value} yes`, `ai: ${second.value} no`].sort(),
     );
+  });
+
+  test("a call of createAgent's is reviewed and edited", async () => {
+    const client = clientOf((await startGateway({ agent: { graph: support, show: "all" } })).url);
+    const { __interrupt__ } = await client.runs.wait("t", "agent", { input: saying("Refund order 2026-001") });
+    const [{ name, args }] = __interrupt__[0].value.actionRequests;
+    const resume = { decisions: [{ type: "edit", editedAction: { name, args: { ...args, amount: 20 } } }] };
+    const { messages } = await client.runs.wait("t", "agent", { command: { resume } });
+    expect(messages.map(line).slice(1)).toEqual([
+      "ai: [refund 2026-001,20]",
+      'tool: {"order_id":"2026-001","refunded":20}',
+      expect.stringContaining("£20"),
+    ]);
   });
 
   test("no input passes a breakpoint", async () => {
