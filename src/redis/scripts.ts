@@ -11,16 +11,29 @@ local function now()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end`;
 
+// Lua turns numbers into text slowly, so a log's head and times stay text wherever they can.
 const WRITING = `${NOW}
+local time = now()
+local timeText = string.format('%d', time)
 local function add(log, lines, seq, previous)
   if lines == '' then return seq, previous end
-  local at = math.max(now(), previous)
-  local first = seq + 1
+  local at = tonumber(previous) > time and previous or timeText
+  local first
   for event in string.gmatch(lines, '[^\\n]+') do
-    seq = seq + 1
-    redis.call('XADD', log, string.format('%d-%d', seq, at), 'e', event)
+    seq = string.format('%d', seq + 1)
+    first = first or seq
+    redis.call('XADD', log, seq .. '-' .. at, 'e', event)
   end
-  redis.call('SPUBLISH', log, string.format('%d %d %d\\n', first, at, previous) .. lines)
+  redis.call('SPUBLISH', log, first .. ' ' .. at .. ' ' .. previous .. '\\n' .. lines)
+  return seq, at
+end
+local function append(key, log, token, number, lines)
+  local thread = redis.call('HMGET', key, 'lease', 'number', 'user', 'user_at')
+  if thread[1] ~= token then return 'refused' end
+  local ahead = number - thread[2]
+  if ahead < 1 then return 'repeated' elseif ahead > 1 then return 'refused' end
+  local seq, at = add(log, lines, thread[3], thread[4])
+  redis.call('HSET', key, 'number', number, 'user', seq, 'user_at', at)
   return seq, at
 end
 local function put(documents, from)
@@ -40,15 +53,15 @@ if redis.call('EXISTS', KEYS[6]) == 1 then return 'repeated' end
 local thread = redis.call('HMGET', KEYS[1], 'revision', 'until', 'user', 'user_at')
 if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
 local lease, erase = ARGV[4], ARGV[8]
-if lease == 'expired' and (tonumber(thread[2]) or 0) > now() then return 'conflict' end
+if lease == 'expired' and (tonumber(thread[2]) or 0) > time then return 'conflict' end
 
 redis.call('SET', KEYS[6], 1, 'PX', ${COMMIT_ID_MS})
 if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
 if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
 if lease == 'drop' then redis.call('HDEL', KEYS[1], 'lease', 'until', 'number')
-elseif lease ~= '' then redis.call('HSET', KEYS[1], 'lease', ARGV[5], 'until', now() + ARGV[6], 'number', 0) end
+elseif lease ~= '' then redis.call('HSET', KEYS[1], 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
 put(KEYS[4], 9)
-local seq, at = add(KEYS[2], ARGV[3], tonumber(thread[3]) or 0, tonumber(thread[4]) or 0)
+local seq, at = add(KEYS[2], ARGV[3], thread[3] or '0', thread[4] or '0')
 redis.call('HSET', KEYS[1], 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at)
 if erase ~= '' then
   for i = 1, 5 do redis.call('PEXPIRE', KEYS[i], erase) end
@@ -67,28 +80,32 @@ return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, no
   erase: `#!lua flags=allow-oom${COMMIT}`,
 
   /**
-   * KEYS thread, user log; with more than events, also debug log, documents, notes.
-   * ARGV token, number, events; with more, also debug events, notes, then name and body pairs.
-   * Returns seq and time, 'repeated' or 'refused'.
+   * KEYS thread, user log, debug log, documents, notes. ARGV token, number, events, debug events, notes, then name and
+   * body pairs. Returns seq and time, 'repeated' or 'refused'.
    */
   append: `#!lua${WRITING}
-local thread = redis.call('HMGET', KEYS[1], 'lease', 'number', 'user', 'user_at')
-if thread[1] ~= ARGV[1] then return 'refused' end
-local ahead = ARGV[2] - thread[2]
-if ahead < 1 then return 'repeated' elseif ahead > 1 then return 'refused' end
-
-if KEYS[3] then
-  put(KEYS[4], 6)
-  for note in string.gmatch(ARGV[5], '[^\\n]+') do redis.call('RPUSH', KEYS[5], note) end
-  if ARGV[4] ~= '' then
-    local head = redis.call('HMGET', KEYS[1], 'debug', 'debug_at')
-    local seq, at = add(KEYS[3], ARGV[4], tonumber(head[1]) or 0, tonumber(head[2]) or 0)
-    redis.call('HSET', KEYS[1], 'debug', seq, 'debug_at', at)
-  end
+local seq, at = append(KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3])
+if not at then return seq end
+put(KEYS[4], 6)
+for note in string.gmatch(ARGV[5], '[^\\n]+') do redis.call('RPUSH', KEYS[5], note) end
+if ARGV[4] ~= '' then
+  local head = redis.call('HMGET', KEYS[1], 'debug', 'debug_at')
+  local last, lastAt = add(KEYS[3], ARGV[4], head[1] or '0', head[2] or '0')
+  redis.call('HSET', KEYS[1], 'debug', last, 'debug_at', lastAt)
 end
-local seq, at = add(KEYS[2], ARGV[3], tonumber(thread[3]), tonumber(thread[4]))
-redis.call('HSET', KEYS[1], 'number', ARGV[2], 'user', string.format('%d', seq), 'user_at', string.format('%d', at))
 return { seq, at }`,
+
+  /**
+   * For each of any number of threads: KEYS thread, user log. ARGV token, number, events.
+   * Returns two words for each: seq and time, or 'repeated' or 'refused' and a dash.
+   */
+  appendEvents: `#!lua${WRITING}
+local words = {}
+for i = 1, #KEYS / 2 do
+  local seq, at = append(KEYS[2 * i - 1], KEYS[2 * i], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i])
+  words[2 * i - 1], words[2 * i] = seq, at or '-'
+end
+return table.concat(words, ' ')`,
 
   /** KEYS thread. ARGV token, ms. Returns 1 if the token holds the lease. */
   renew: `#!lua flags=allow-oom${NOW}

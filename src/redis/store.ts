@@ -1,6 +1,7 @@
 import type { Append, Batch, Commit, Documents, DueIndex, Entry, Hint, Listing, LogName } from "../store/store.ts";
 import type { Page, Position, Retention, Store, Stored } from "../store/store.ts";
 import { entriesFrom, FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "../store/store.ts";
+import { Appends } from "./appends.ts";
 import { Connection } from "./connection.ts";
 import { cannotUse } from "./faults.ts";
 import { Keys } from "./keys.ts";
@@ -20,7 +21,7 @@ type Scripted = Record<
   `threadwire_${ScriptName}`,
   (count: number, keys: string[], args: Argument[]) => Promise<unknown>
 >;
-type Written<Refusal> = [seq: number, at: number] | "repeated" | Refusal;
+type Written<Refusal> = [seq: string, at: string] | "repeated" | Refusal;
 
 /** The store for many pods. */
 export class RedisStore implements Store {
@@ -28,6 +29,7 @@ export class RedisStore implements Store {
   readonly #redis: Connection;
   readonly #subscriber: Subscriber;
   readonly #keys: Keys;
+  readonly #appends: Appends;
   readonly #recent: RecentEntries | undefined;
   readonly #signalListeners: ((message: string) => void)[] = [];
 
@@ -55,6 +57,7 @@ export class RedisStore implements Store {
     });
     this.#subscriber = new Subscriber(topology, login, log);
     this.#keys = keys;
+    this.#appends = new Appends(keys, (...call) => this.#script("appendEvents", ...call), mode !== "cluster");
   }
 
   async #prepare(mode: Mode, log: RedisLog): Promise<void> {
@@ -106,11 +109,10 @@ export class RedisStore implements Store {
 
   append(thread: string, append: Append): Promise<Position | "repeated" | "refused"> {
     const { debug, notes, documents } = append;
-    const args = [append.lease, append.number, append.events.join("\n")];
-    const onlyEvents = debug.length + notes.length + documents.size === 0;
-    const keys = onlyEvents ? [this.#keys.thread(thread), this.#keys.log(thread, "user")] : this.#threadKeys(thread);
-    const all = onlyEvents ? args : [...args, debug.join("\n"), notes.join("\n"), ...pairs(documents)];
-    return this.#script<Written<"refused">>("append", keys, all).then(position);
+    if (debug.length + notes.length + documents.size === 0) return this.#appends.add(thread, append);
+    const lists = [append.events, debug, notes].map((lines) => lines.join("\n"));
+    const args = [append.lease, append.number, ...lists, ...pairs(documents)];
+    return this.#script<Written<"refused">>("append", this.#threadKeys(thread), args).then(position);
   }
 
   async renew(thread: string, lease: string, ms: number): Promise<boolean> {
@@ -253,5 +255,5 @@ function pairs(documents: Documents): string[] {
 }
 
 function position<Refusal extends string>(reply: Written<Refusal>): Position | "repeated" | Refusal {
-  return typeof reply === "string" ? reply : { seq: reply[0], at: reply[1] };
+  return typeof reply === "string" ? reply : { seq: Number(reply[0]), at: Number(reply[1]) };
 }
