@@ -27,16 +27,16 @@ const Blocks = memo(function Blocks({ text }: { text: string }) {
   );
 });
 
-/** Where the last block begins that nothing before it can take in: not in a fence, a list or an indent. */
-function lastBlockAt(text: string): number {
-  let start = 0;
+/** Cuts the text wherever a block begins that nothing before it can take in: not in a fence, a list or an indent. */
+function piecesOf(text: string): string[] {
+  const starts = [0];
   let fence: string | undefined;
   for (const { index, 1: mark } of text.matchAll(/^ *(`{3,}|~{3,})|(?<=\n\n)(?=[^\s\d*+-]|\*\*)/gm)) {
-    if (mark === undefined) start = fence ? start : index;
+    if (!fence && mark === undefined) starts.push(index);
     else if (!fence) fence = mark;
-    else if (mark.startsWith(fence)) fence = undefined;
+    else if (mark?.startsWith(fence)) fence = undefined;
   }
-  return start;
+  return starts.map((start, at) => text.slice(start, starts[at + 1]));
 }
 
 /** Text that is nested too deeply for the parser is shown as it is. */
@@ -51,11 +51,12 @@ export class Markdown extends Component<{ text: string; streaming: boolean }, { 
     const { text, streaming } = this.props;
     if (this.state.plain) return <p className="plain">{text}</p>;
     // While it streams, a token costs the parsing of one block, not of the whole answer.
-    const cut = streaming ? lastBlockAt(text) : text.length;
+    const pieces = streaming ? piecesOf(text) : [text];
     return (
       <div className="markdown" aria-busy={streaming}>
-        <Blocks text={text.slice(0, cut)} />
-        {cut < text.length && <Blocks text={text.slice(cut)} />}
+        {pieces.map((piece, at) => (
+          <Blocks key={at} text={piece} />
+        ))}
       </div>
     );
   }

@@ -28,10 +28,11 @@ export function useScrolling(firstId: string | undefined) {
   }, []);
 
   useLayoutEffect(() => {
+    const offsetOf = (row: Element) => row.getBoundingClientRect().top - content.current!.getBoundingClientRect().top;
     const before = first.current;
-    if (before?.row.isConnected) scrollTo(scroller.current!.scrollTop + before.row.offsetTop - before.offset);
+    if (before?.row.isConnected) scrollTo(scroller.current!.scrollTop + offsetOf(before.row) - before.offset);
     const row = content.current!.querySelector<HTMLElement>(".message");
-    first.current = row ? { row, offset: row.offsetTop } : undefined;
+    first.current = row ? { row, offset: offsetOf(row) } : undefined;
   }, [firstId]);
 
   function onScroll() {

@@ -1,10 +1,10 @@
-import { useEffect, useMemo, useRef } from "react";
+import { useEffect, useRef } from "react";
 import { useMessageIds, useSubmissions, useThread } from "threadwire/react";
 import { IconButton } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
-import { MessageRow } from "./message.tsx";
 import { Outgoing } from "./outgoing.tsx";
 import { Progress } from "./progress.tsx";
+import { Rows } from "./rows.tsx";
 import { useScrolling } from "./scrolling.ts";
 import { Values } from "./values.tsx";
 
@@ -15,7 +15,6 @@ export function Transcript({ id }: { id: string }) {
   const { report } = usePrompts();
   const { scroller, content, following, onScroll, toEnd } = useScrolling(ids[0]);
   const top = useRef<HTMLDivElement>(null);
-  const rows = useMemo(() => ids.map((message) => <MessageRow key={message} thread={id} id={message} />), [id, ids]);
 
   useEffect(() => {
     if (sent) toEnd();
@@ -54,7 +53,7 @@ export function Transcript({ id }: { id: string }) {
               </button>
             )}
           </div>
-          {rows}
+          <Rows thread={id} ids={ids} />
           <Values id={id} />
           <Progress id={id} />
           <Outgoing id={id} />
