@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { BaseCheckpointSaver } from "@langchain/langgraph";
+import { imprintOf, ordinaryMessage, sameImprint, type Imprint } from "./ordinary-messages.ts";
 import type { RunPort } from "./port.ts";
 
 const FAN_OUT = 16;
@@ -29,6 +30,8 @@ export class Values {
   readonly #serde: BaseCheckpointSaver["serde"];
   readonly #refs = new Map<string, Ref>();
   readonly #texts = new Map<Ref, string>();
+  /** Each message as it was last stored or loaded. Graphs change messages in place, so identity alone proves nothing. */
+  readonly #messages = new WeakMap<object, { imprint: Imprint; ref: Ref }>();
 
   constructor(port: Pick<RunPort, "documents" | "put">, serde: BaseCheckpointSaver["serde"]) {
     this.#port = port;
@@ -90,14 +93,23 @@ export class Values {
   }
 
   async #dump(value: unknown): Promise<Ref> {
+    const imprint = imprintOf(value);
+    const known = imprint && this.#messages.get(value as object);
+    if (known && sameImprint(known.imprint, imprint)) return known.ref;
     const [type, data] = await this.#serde.dumpsTyped(value);
     const bytes = Buffer.from(data.buffer, data.byteOffset, data.byteLength);
-    return this.#store(type === "bytes" ? `%${bytes.toString("base64")}` : bytes.toString());
+    const ref = this.#store(type === "bytes" ? `%${bytes.toString("base64")}` : bytes.toString());
+    if (imprint) this.#messages.set(value as object, { imprint, ref });
+    return ref;
   }
 
-  #load(text: string): Promise<unknown> {
-    if (!text.startsWith("%")) return this.#serde.loadsTyped("json", text);
-    return Promise.resolve(Uint8Array.from(Buffer.from(text.slice(1), "base64")));
+  async #load(text: string): Promise<unknown> {
+    if (text.startsWith("%")) return Uint8Array.from(Buffer.from(text.slice(1), "base64"));
+    const message = ordinaryMessage(text);
+    if (!message) return this.#serde.loadsTyped("json", text);
+    const imprint = imprintOf(message);
+    if (imprint) this.#messages.set(message, { imprint, ref: this.#store(text) });
+    return message;
   }
 
   #store(text: string): Ref {
