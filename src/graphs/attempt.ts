@@ -1,15 +1,15 @@
 import { Command, isGraphDrained, RunControl, type LangGraphRunnableConfig } from "@langchain/langgraph";
 import { isFields } from "../protocol/parse.ts";
 import type { Fields, Message } from "../protocol/view.ts";
+import { inputOf, settleEntrypoint } from "./entrypoint.ts";
 import type { Graph } from "./graph.ts";
-import { graphInput } from "./input.ts";
 import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
 import { Journal } from "./journal.ts";
 import { toJson } from "./json.ts";
 import type { DocumentReader, Failure, Job, Log, Outcome, RunPort } from "./port.ts";
 import { Saver } from "./saver.ts";
 import { scheduled, type Scheduled } from "./schedule.ts";
-import { lending, settle, settleEntrypoint } from "./settle.ts";
+import { lending, settle } from "./settle.ts";
 import type { Compiled } from "./shape.ts";
 import { Shown } from "./shown.ts";
 import { Translator } from "./translator.ts";
@@ -25,13 +25,16 @@ export class Attempt {
   readonly #translator: Translator;
   readonly #control = new RunControl();
   readonly #config: LangGraphRunnableConfig;
+  readonly #log: Log;
   #values: Fields;
+  #settledHead: string | undefined;
   #opened: Promise<Compiled> | undefined;
 
   constructor(graph: Graph, job: Job, port: RunPort, log: Log) {
     this.#graph = graph;
     this.#job = job;
     this.#port = port;
+    this.#log = log;
     this.#values = job.values;
     const journal = (this.journal = new Journal(job.notes, (note) => port.note(note)));
     this.#saver = new Saver(port, journal);
@@ -56,7 +59,7 @@ export class Attempt {
 
   /** The root checkpoint that the run has reached. */
   get head(): string | undefined {
-    return this.#saver.head("");
+    return this.#settledHead ?? this.#saver.head("");
   }
 
   /** Never rejects. On abort it resolves at once, whatever the graph's own code goes on doing. */
@@ -76,6 +79,7 @@ export class Attempt {
     signal.removeEventListener("abort", onAbort);
     this.#translator.close();
     await this.#saver.close();
+    if (outcome.status === "completed") await this.#closeOpenCalls();
     return outcome;
   }
 
@@ -93,6 +97,17 @@ export class Attempt {
     return head;
   }
 
+  /** A graph can end on a call that nothing answers. Clients see it as cancelled, and so must the model. */
+  async #closeOpenCalls(): Promise<void> {
+    const calls = [...this.journal.calls.values()];
+    if (!calls.some((call) => !call.result && !call.nested && this.#shown.has(call.message))) return;
+    try {
+      this.#settledHead = await this.settle([]);
+    } catch (err) {
+      this.#log.warn({ err }, "the graph left a tool call without a result, and it could not be closed");
+    }
+  }
+
   #open(): Promise<Compiled> {
     this.#opened ??= this.#saver.startAt(this.#job.start).then(() => this.#graph.compiled(this.#config));
     return this.#opened;
@@ -100,8 +115,9 @@ export class Attempt {
 
   async #execute(signal: AbortSignal): Promise<Outcome> {
     const graph = await this.#open();
-    const { input, runId } = this.#job;
-    if (input !== null && !this.journal.heads.has("")) return this.#stream(graph, graphInput(runId, input), [], signal);
+    if (this.#job.input !== null && !this.journal.heads.has("")) {
+      return this.#stream(graph, await inputOf(this.#job, this.#saver.checkpoints), [], signal);
+    }
 
     const due = await scheduled(this.journal, this.#saver);
     const gone = due.find(({ ns }) => ns === "")?.nodes.find((node) => !(node in graph.nodes));

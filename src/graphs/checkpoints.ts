@@ -21,6 +21,8 @@ export interface StoredCheckpoint {
   deltas: Record<string, { seed?: Packed | undefined; writes: List }>;
   /** The heads of subgraphs that keep their state between calls (`checkpointer: true`). */
   lasting: Record<string, string>;
+  /** The messages of turns that an entrypoint was stopped in, and had no saved history to add to. */
+  unread?: Packed;
 }
 
 export type PendingWrite = NonNullable<CheckpointTuple["pendingWrites"]>[number];

@@ -1,7 +1,6 @@
 import type { BaseMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { emptyCheckpoint, END, Overwrite } from "@langchain/langgraph";
-import { isFields } from "../protocol/parse.ts";
+import { END, Overwrite } from "@langchain/langgraph";
 import type { Fields, Message } from "../protocol/view.ts";
 import { SCHEDULING } from "./checkpoints.ts";
 import { graphInput } from "./input.ts";
@@ -14,7 +13,7 @@ import type { Compiled } from "./shape.ts";
 /** Writes under this task id are applied like a command's update: through the reducers, and past every router. */
 const NO_TASK = "00000000-0000-0000-0000-000000000000";
 
-interface Unsettled {
+export interface Unsettled {
   graph: Compiled;
   job: Job;
   port: SaverPort;
@@ -25,13 +24,13 @@ interface Unsettled {
   messages: Message[];
 }
 
-interface Settled {
+export interface Settled {
   head: string | undefined;
   values: Fields;
 }
 
 /**
- * Makes a checkpoint for a run that was cut short: nothing is left scheduled, and the history holds what the user saw
+ * Makes a checkpoint for a run that left work open: nothing is left scheduled, and the history holds what the user saw
  * and a result for every tool call. It moves no head, so doing it twice is harmless.
  */
 export async function settle(run: Unsettled): Promise<Settled> {
@@ -89,30 +88,6 @@ async function settleFrom(
   const state = Object.entries(settled.values).filter(([channel]) => !SCHEDULING.test(channel));
   checkpoints.put({ ...settled, values: Object.fromEntries(state), lasting: { ...settled.lasting, ...lasting } });
   return { head: settled.checkpoint.id, values };
-}
-
-/**
- * An entrypoint saves nothing until it returns, and only its author knows what it would have saved. Where that has so
- * far been a history, or an object with one in `messages`, the run is added to it.
- */
-export async function settleEntrypoint({ job, journal, saver, messages }: Unsettled): Promise<Settled> {
-  const { checkpoints } = saver;
-  const reached = await checkpoints.get(journal.heads.get(""));
-  if (reached?.metadata.source === "loop") return { head: reached.checkpoint.id, values: {} };
-  const start = await checkpoints.get(job.start[0]?.checkpoint);
-  const read = async (channel: string) => start?.values[channel] && checkpoints.values.unpack(start.values[channel]);
-  const previous = await read("__previous__");
-  const history = asHistory(isFields(previous) ? previous.messages : previous);
-  if (!start || !history?.length) return { head: start?.checkpoint.id, values: {} };
-
-  const input = job.input ? graphInput(job.runId, job.input) : ((await read("__start__")) as Fields);
-  const said = [...(asHistory(input.messages) ?? []), ...shownReplies(messages, journal, () => false)];
-  const whole = withResults([...history, ...said], journal);
-  const __previous__ = await checkpoints.values.pack(isFields(previous) ? { ...previous, messages: whole } : whole);
-  const { id, ts } = emptyCheckpoint();
-  const checkpoint = { ...start.checkpoint, id, ts };
-  checkpoints.put({ ...start, parent: start.checkpoint.id, checkpoint, values: { __previous__ } });
-  return { head: id, values: {} };
 }
 
 /** The config that makes a graph use this saver in place of its own. */

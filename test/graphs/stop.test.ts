@@ -13,7 +13,18 @@ import {
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { createAgent, humanInTheLoopMiddleware } from "langchain";
 import { describe, expect, test } from "vitest";
-import { agents, CANCELLED, cast, fan, obey, saying, strictModel, toolLoop, toolNamed } from "../support/agents.ts";
+import {
+  agents,
+  CANCELLED,
+  cast,
+  DeltaState,
+  fan,
+  obey,
+  saying,
+  strictModel,
+  toolLoop,
+  toolNamed,
+} from "../support/agents.ts";
 import { completes, fork, hanging, showing, stop } from "../support/controls.ts";
 import { asking, chain, gate, never, toolCalls } from "../support/graphs.ts";
 import { threadOf } from "../support/pods.ts";
@@ -332,6 +343,8 @@ test("where a reducer refuses the input, clients are told that the run is forgot
 });
 
 describe("with the functional API", () => {
+  const plain = ({ type, role = type, content }) => ({ role, content });
+
   function chatOver(load, save) {
     const { model, prompts } = strictModel(obey);
     const reply = task("reply", (messages) => model.invoke(messages));
@@ -361,18 +374,72 @@ describe("with the functional API", () => {
     expect(await remembered(thread, prompts)).toEqual(history);
   });
 
-  test("any other saved state is left as it was, and the transcript keeps the partial answer", async () => {
-    const { graph, prompts } = chatOver(
-      (previous) => previous?.log,
-      (log) => ({ log }),
+  test.each([
+    ["a list of messages", (previous) => previous, (messages) => messages],
+    ["an object with messages", (previous) => previous?.messages, (messages) => ({ messages })],
+    ["of its own making", (previous) => previous && JSON.parse(previous), (all) => JSON.stringify(all.map(plain))],
+  ])("where saved state is %s, every stopped turn is remembered once, from the first", async (_, load, save) => {
+    const { graph, prompts } = chatOver(load, save);
+    const thread = await threadOf(graph);
+    const stopped = ["human: hang", "ai: so far "];
+    const hangAndStop = async (run) => (await hanging(thread, run), stop(thread, run));
+    await hangAndStop(await thread.say("hang"));
+    await hangAndStop(await thread.say("hang"));
+    await hangAndStop(await fork(thread, thread.view.messages.at(-1)));
+    expect(await remembered(thread, prompts)).toEqual([...stopped, ...stopped]);
+    await completes(thread, fork(thread, thread.view.messages.at(-2)));
+    await hangAndStop(await thread.say("hang"));
+    const history = [...stopped, ...stopped, "human: go on", "ai: re: go on", ...stopped];
+    expect(await remembered(thread, prompts)).toEqual(history);
+    expect(await remembered(thread, prompts)).toEqual([...history, "human: go on", "ai: re: go on"]);
+  });
+
+  test("an entrypoint that returns its history does not show a stopped turn again", async () => {
+    const { model } = cast();
+    const graph = entrypoint("chat", async ({ messages }) => ({
+      messages: [...messages, await model.invoke(messages)],
+    }));
+    const thread = await threadOf(graph);
+    const run = await thread.say("hang");
+    await hanging(thread, run);
+    await stop(thread, run);
+    await completes(thread, thread.say("hi"));
+    expect(thread.view.messages.map(({ text }) => text)).toEqual(["hang", "so far ", "hi", "re: hi"]);
+  });
+
+  test("messages that were saved as plain objects stay so", async () => {
+    let loaded;
+    const { graph } = chatOver(
+      (previous) => (loaded = previous),
+      (all) => all.map(plain),
     );
     const thread = await threadOf(graph);
-    for (const history of [[], ["human: go on", "ai: re: go on"]]) {
-      const run = await thread.say("hang");
-      await hanging(thread, run);
-      await stop(thread, run);
-      expect(thread.lines.at(-1)).toBe("answer (partial): so far ");
-      expect(await remembered(thread, prompts)).toEqual(history);
-    }
+    await completes(thread, thread.say("hi"));
+    await thread.turn("fail");
+    await completes(thread, thread.say("hi"));
+    expect(loaded[0]).toStrictEqual({ role: "human", content: "hi" });
   });
+});
+
+const remembering = (model) =>
+  entrypoint("chat", async ({ messages }) => {
+    const history = [...(getPreviousState() ?? []), ...messages];
+    return [...history, await model.invoke(history)];
+  });
+
+test.each([
+  ["a graph", (model) => chain({ chat: asking(model) })],
+  ["a delta channel", (model) => chain({ chat: asking(model) }, DeltaState)],
+  [
+    "a subgraph",
+    (model) => chain({ inner: chain({ chat: asking(model) }, MessagesAnnotation, { checkpointer: true }) }),
+  ],
+  ["an entrypoint", remembering],
+])("where %s completes on a call that nothing answers, the model too sees it as cancelled", async (_, build) => {
+  const { model, prompts } = cast();
+  const thread = await threadOf(build(model));
+  await completes(thread, thread.say("call:pay"));
+  await completes(thread, fork(thread, thread.view.messages.at(-1)));
+  expect(thread.lines.slice(1)).toEqual(["tool pay cancelled"]);
+  expect(await remembered(thread, prompts)).toEqual(["human: call:pay", "ai: [pay]", CANCELLED]);
 });
