@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
@@ -49,7 +49,7 @@ test("the examples compile against the package's types, and values are typed fro
   const cwd = project({
     "tsconfig.json": JSON.stringify({ compilerOptions }),
     "chat.tsx": chatExample("docs/client.md"),
-    ...(existsSync(join(ROOT, "README.md")) && { "readme.tsx": chatExample("README.md") }),
+    "readme.tsx": chatExample("README.md"),
     "script.ts": firstExample,
     "typed.ts": typed,
   });
