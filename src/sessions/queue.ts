@@ -34,6 +34,9 @@ export async function enqueue(
       refuseUnconfirmed(new Journal(await draft.pod.store.notes(draft.thread)).effects);
     }
     entry.rollback = active.id;
+  } else if (jumps && queue[0]?.rollback) {
+    // It goes before a rollback that has not started, and must not build on the run which that one undoes.
+    entry.rollback = queue[0].rollback;
   }
   const run_id = addToQueue(draft, request, entry, jumps ? 0 : queue.length, command.key);
   if (jumps) stopActive(draft, on_busy === "rollback" ? "rolled_back" : "interrupted");

@@ -141,6 +141,22 @@ onBothStores("the queue", ({ options }) => {
     await thread.say("b", { after_run_id: active });
   });
 
+  test("a message that interrupts a run which is being rolled back also goes on from before it", async () => {
+    const parts = cast();
+    const [held, entered] = [gate(), gate()];
+    let hold = false;
+    const graph = async () => (hold && (entered.open(), await held.opened), agents.createAgent(parts));
+    const thread = await threadOf(graph, options());
+    hold = true;
+    await thread.say("wrong");
+    await entered.opened;
+    const second = await thread.say("second", { on_busy: "rollback" });
+    await thread.say("first", { on_busy: "interrupt" });
+    held.open();
+    await completes(thread, second);
+    expect(parts.prompts.at(-1)).toEqual(["human: first", "ai: re: first", "human: second"]);
+  });
+
   test('"reject" is busy until the thread is idle', async () => {
     const { thread, active } = await busy();
     expect(await thread.refused("enqueue", { text: "a", on_busy: "reject" })).toMatchObject({
