@@ -159,9 +159,9 @@ export function userMessages(runId: string, input: Fields): MessageOf<"user">[] 
   });
 }
 
-/** A run's input up to its message at `index`, with that message replaced if there is an edit. */
+/** A run's input up to its message at `index`, with that message replaced if the edit has messages. */
 export function forkedInput(input: Fields, index: number, edit: Fields | undefined): Fields {
-  const earlier = messagesOf(input).slice(0, edit ? index : index + 1);
+  const earlier = messagesOf(input).slice(0, edit?.messages ? index : index + 1);
   const messages = [...earlier, ...messagesOf(edit ?? {})];
   return { ...input, ...edit, ...(messages.length > 0 && { messages }) };
 }

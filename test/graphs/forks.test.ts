@@ -1,5 +1,13 @@
 import { AIMessage, ToolMessage } from "@langchain/core/messages";
-import { Command, entrypoint, getPreviousState, interrupt, MessagesAnnotation, task } from "@langchain/langgraph";
+import {
+  Annotation,
+  Command,
+  entrypoint,
+  getPreviousState,
+  interrupt,
+  MessagesAnnotation,
+  task,
+} from "@langchain/langgraph";
 import { expect, test } from "vitest";
 import { agents, cast, fan, obey, saying, toolLoop, toolNamed } from "../support/agents.ts";
 import { answer, caughtUp, completes, fork } from "../support/controls.ts";
@@ -153,4 +161,15 @@ test("a regenerate at a node that a deploy has renamed fails, and does not pass 
     expect(await thread.ended(run)).toMatchObject({ type: "run.failed", payload: { code: "graph_changed" } });
     await completes(thread, thread.say("next"));
   }
+});
+
+test("an edit that sets only a state field keeps the message that it names", async () => {
+  const { model, prompts } = cast();
+  const state = Annotation.Root({ ...MessagesAnnotation.spec, topic: Annotation() });
+  const thread = await threadOf({ graph: chain({ chat: asking(model) }, state), input: ["topic"], values: ["topic"] });
+  const messages = ["a", "b", "c"].map((content) => ({ role: "user", content }));
+  await completes(thread, (await thread.send("enqueue", { input: { messages, topic: "old" } })).run_id);
+  await completes(thread, fork(thread, thread.view.messages[1], { input: { topic: "new" } }));
+  expect(prompts.at(-1)).toEqual(["human: a", "human: b"]);
+  expect(thread.view.values).toEqual({ topic: "new" });
 });
