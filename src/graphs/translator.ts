@@ -5,6 +5,7 @@ import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
 import { Command, getConfig, isCommand, isGraphBubbleUp, isParentCommand } from "@langchain/langgraph";
 import { isFields } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
+import { SCHEDULING } from "./checkpoints.ts";
 import type { ToolCall } from "./journal.ts";
 import { parsedIfJson } from "./json.ts";
 import { Presenter } from "./presenter.ts";
@@ -100,7 +101,7 @@ export class Translator extends BaseCallbackHandler {
   readonly written = (ns: string, id: string, path: string, writes: [string, unknown][]): void => {
     if (this.#closed || this.#started.has(id)) return;
     const name = /^~__pregel_pull, (?!__start__$)(.+)$/.exec(path)?.[1];
-    const updates = writes.filter(([channel]) => !/^(__|branch:|join:)/.test(channel));
+    const updates = writes.filter(([channel]) => !SCHEDULING.test(channel));
     const outer = this.#tasks.get(ns.replace(/\|\d+$/, ""));
     if (name === undefined || updates.length === 0 || (ns !== "" && !outer)) return;
     const metadata = { langgraph_node: name, langgraph_checkpoint_ns: `${ns && `${ns}|`}${name}:${id}` };

@@ -394,6 +394,24 @@ describe("with the functional API", () => {
     expect(await remembered(thread, prompts)).toEqual([...history, "human: go on", "ai: re: go on"]);
   });
 
+  test.each([
+    ["while a tool runs", "call:quick+stuck", "tool stuck running", "ai: [quick] [stuck]"],
+    ["while paused", "call:quick+ask", "approval pending", "ai: [quick] [ask]"],
+  ])("an entrypoint's first turn, stopped in an agent %s, is remembered", async (_, text, line, calls) => {
+    const parts = cast();
+    const agent = agents.createAgent(parts);
+    const graph = entrypoint("chat", ({ messages }) =>
+      agent.invoke({ messages: [...(getPreviousState()?.messages ?? []), ...messages] }),
+    );
+    const thread = await threadOf(graph);
+    const run = await thread.say(text);
+    await showing(thread, "tool quick ok", line);
+    await stop(thread, run);
+    const shown = thread.lines;
+    expect(await remembered(thread, parts.prompts)).toEqual([`human: ${text}`, calls, "tool: quick result", CANCELLED]);
+    expect(thread.lines).toHaveLength(shown.length + 2);
+  });
+
   test("an entrypoint that returns its history does not show a stopped turn again", async () => {
     const { model } = cast();
     const graph = entrypoint("chat", async ({ messages }) => ({
