@@ -40,7 +40,7 @@ export class Graph {
     this.shape = shape;
     this.store = setting.store;
     this.#source = source;
-    this.#checkRules(setting.log);
+    this.#checkRules();
     this.filter = new InputFilter(name, rules, shape, setting);
     const all = shape.state.filter((field) => field !== "messages" && !field.startsWith("_"));
     this.shown = rules.show === "all" ? all : (rules.values ?? []);
@@ -64,7 +64,7 @@ export class Graph {
     return changed.length > 0 ? Object.fromEntries(changed) : undefined;
   }
 
-  #checkRules(log: Log): void {
+  #checkRules(): void {
     const { rules, shape } = this;
     const check = (option: string, what: string, named: string[], known: string[], hint = "") => {
       const unknown = named.find((name) => !known.includes(name));
@@ -82,10 +82,7 @@ export class Graph {
     check("values", "field", rules.values ?? [], shape.state);
     check("input", "field", rules.input ?? [], shape.input);
     check("nodes", "node", findable(rules.nodes), shape.nodes, hint);
-    const tools = findable(rules.tools);
-    if (shape.agent || shape.tools.length > 0) check("tools", "tool", tools, shape.tools, hint);
-    else if (tools.length > 0)
-      log.warn({ graph: this.name, tools }, "the graph has no ToolNode, so these tool rules are unchecked");
+    check("tools", "tool", findable(rules.tools), shape.tools, hint);
   }
 }
 

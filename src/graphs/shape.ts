@@ -23,8 +23,6 @@ interface Builder extends Schemas {
 export interface Shape {
   /** Written with the functional API: it has no state fields, and its tasks are not known in advance. */
   functional: boolean;
-  /** Made by `createAgent`. */
-  agent: boolean;
   state: string[];
   /** The fields that the graph reads from its input. */
   input: string[];
@@ -46,7 +44,6 @@ export async function shapeOf(graph: Compiled): Promise<Shape> {
   const agent = all.includes("jumpTo") && AGENT_MODEL in graph.nodes;
   return {
     functional: !builder,
-    agent,
     state: all.filter((field) => !field.startsWith("__") && !(agent && field === "jumpTo")),
     input: Object.keys(builder?._inputDefinition ?? {}),
     declaresInput:

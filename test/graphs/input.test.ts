@@ -210,13 +210,12 @@ describe("at start", () => {
     await expect(startGateway({ shop: { graph, ...rules } })).rejects.toThrow(message);
   });
 
-  test("a tool rule is an error for an agent with no tools, and a warning for a graph that may run its own", async () => {
-    const warned = [];
-    const setting = { local: true, log: { warn: ({ tools }) => warned.push(...tools) } };
-    const prepare = (source) => Graph.prepare("shop", source, { tools: { find: {} } }, setting);
-    await expect(prepare(createAgent({ model: saying("Done.") }))).rejects.toThrow('names the tool "find"');
-    await prepare(chain({ look: () => find.invoke({}) }));
-    expect(warned).toEqual(["find"]);
+  test("a tool rule is an error where no tool can be found, and the error says how to allow it", async () => {
+    const prepare = (source, rule) => Graph.prepare("shop", source, { tools: { find: rule } }, { local: true });
+    const own = chain({ look: () => find.invoke({}) });
+    await expect(prepare(createAgent({ model: saying("Done.") }), {})).rejects.toThrow('names the tool "find"');
+    await expect(prepare(own, {})).rejects.toThrow("add dynamic: true");
+    await expect(prepare(own, { dynamic: true })).resolves.toBeDefined();
   });
 
   test("rules find what is in subgraphs, wrappers and middleware, and may say that a name is dynamic", async () => {
