@@ -7,6 +7,7 @@ const RAISED_LIMITS = {
   connections: 100_000,
   active_runs: 100_000,
   commands_per_second: 1_000_000,
+  sent_bytes_per_second: 2 ** 30,
   command_burst: 1_000_000,
 };
 

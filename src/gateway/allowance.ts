@@ -1,27 +1,38 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { pastLimit, ProtocolError } from "../protocol/errors.ts";
 import type { Limits } from "./limits.ts";
 
 const FORGET_MS = 30_000;
 const FLOOD_PENALTY_MS = 5000;
+/** A frame that is read only to be refused counts this many times. */
+const WASTE_FACTOR = 4;
+/** Time for one waiting subscription to read a page, before the next is let go. */
+const TURN_MS = 3;
 
-/** What one principal may still use of this pod: two token buckets, which can go into debt, and its connections. */
+/** What one principal may still use of this pod: three token buckets, which can go into debt, and its connections. */
 export class Allowance {
   #connections = 0;
   readonly #limits: Limits;
   #commands: number;
   #bytes: number;
+  #sendable: number;
+  #line: Promise<void> | undefined;
   #at = performance.now();
 
   constructor(limits: Limits) {
     this.#limits = limits;
     this.#commands = limits.command_burst;
     this.#bytes = this.#byteBurst;
+    this.#sendable = limits.sent_bytes_per_second;
   }
 
   /** Whether a new one would be the same. */
   get unused(): boolean {
     this.#refill();
-    return this.#connections === 0 && this.#commands === this.#limits.command_burst && this.#bytes === this.#byteBurst;
+    const { command_burst, sent_bytes_per_second } = this.#limits;
+    const full =
+      this.#commands === command_burst && this.#bytes === this.#byteBurst && this.#sendable === sent_bytes_per_second;
+    return full && this.#connections === 0;
   }
 
   /** Returns the refusal if there is no command left. */
@@ -51,6 +62,31 @@ export class Allowance {
   spendBytes(count: number, credit: number): void {
     const wait = this.takeBytes(count);
     if (this.#bytes < -credit) throw this.#tooFast("bytes_per_second", wait);
+  }
+
+  /** For bytes that were already taken once. */
+  wasteBytes(count: number): void {
+    this.takeBytes((WASTE_FACTOR - 1) * count);
+  }
+
+  /** This is asked for every event, so the clock is only read once the bucket is empty. */
+  get mayBeSent(): boolean {
+    if (this.#sendable <= 0) this.#refill();
+    return this.#sendable > 0;
+  }
+
+  countSent(bytes: number): void {
+    this.#sendable -= bytes;
+  }
+
+  /** Those that wait are let go one at a time, or they would all read a page that only the first may send. */
+  turnToBeSent(): Promise<void> {
+    const wait = (ms: number) => sleep(ms, undefined, { ref: false });
+    const turn = (this.#line ?? Promise.resolve()).then(async () => {
+      while (!this.mayBeSent) await wait(1 - (this.#sendable / this.#limits.sent_bytes_per_second) * 1000);
+    });
+    this.#line = turn.then(() => wait(TURN_MS));
+    return turn;
   }
 
   #tooFast(limit: "commands_per_second" | "bytes_per_second", ms: number): ProtocolError {
@@ -85,6 +121,8 @@ export class Allowance {
     this.#at = now;
     this.#commands = Math.min(this.#limits.command_burst, this.#commands + seconds * this.#limits.commands_per_second);
     this.#bytes = Math.min(this.#byteBurst, this.#bytes + seconds * this.#limits.bytes_per_second);
+    const { sent_bytes_per_second } = this.#limits;
+    this.#sendable = Math.min(sent_bytes_per_second, this.#sendable + seconds * sent_bytes_per_second);
   }
 }
 

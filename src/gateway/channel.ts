@@ -10,6 +10,7 @@ import type { Subscription } from "../sessions/subscription.ts";
 import { inSpan, markFailed, tracer } from "../sessions/tracing.ts";
 import { Allowance } from "./allowance.ts";
 import { unauthenticated } from "./identity.ts";
+import { PacedSink } from "./paced-sink.ts";
 import { refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
 
@@ -122,7 +123,12 @@ export class Channel {
         subscriptions.delete(key);
         ended?.();
       };
-      const subscription = await this.#services.sessions.subscribe(() => this.principal, params, sink, forget);
+      const subscription = await this.#services.sessions.subscribe(
+        () => this.principal,
+        params,
+        new PacedSink(sink, this.allowance),
+        forget,
+      );
       this.unsubscribe(params);
       const limit = this.#services.options.limits.subscriptions;
       const full = subscriptions.size >= limit;

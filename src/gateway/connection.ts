@@ -27,13 +27,15 @@ export class Connection implements Speaker {
     if (!link.channel.authenticated) this.#expectHello();
   }
 
-  receive(frame: Incoming): void {
+  receive(frame: Incoming): boolean {
     try {
       if ("refusal" in frame) throw frame.refusal;
       const { id: _, ...fields } = frame.fields;
       this.#schedule(frame.id, parseCommand(fields));
+      return true;
     } catch (error) {
       this.#refuse(frame.id, error);
+      return false;
     }
   }
 

@@ -88,8 +88,10 @@ export function dialectEndpoint(services: Services, dialects: Dialect[], path: s
       });
       const handle = serve(wire, new LentChannel(link.channel));
       return {
-        receive: (frame) =>
-          void handle(frame).catch((error: unknown) => refusalFor(error, services, { connection_id: link.channel.id })),
+        receive(frame) {
+          handle(frame).catch((error: unknown) => refusalFor(error, services, { connection_id: link.channel.id }));
+          return "fields" in frame;
+        },
         closed: (byPeer) => listeners.forEach((listener) => listener(byPeer)),
       };
     },

@@ -13,7 +13,8 @@ const BACKLOG_FRAMES = 4;
 
 /** What speaks a protocol on a link. */
 export interface Speaker {
-  receive(frame: Incoming): void;
+  /** Returns `false` for a frame that it refused on sight. */
+  receive(frame: Incoming): boolean;
   closed?(byPeer: boolean): void;
 }
 
@@ -130,10 +131,11 @@ export class Link implements Holder {
       allowance.penalize();
       return this.close(closeCodes.flooding, `Flooding: commands_per_second is ${limits.commands_per_second}.`);
     }
-    this.speaker?.receive(
+    const taken = this.speaker?.receive(
       binary
         ? { id: null, refusal: new ProtocolError("bad_request", "Frames must be text, not binary.") }
         : readFrame(data, limits, tooFast),
     );
+    if (!taken) allowance.wasteBytes(data.length);
   }
 }

@@ -14,6 +14,7 @@ import type { Services } from "./services.ts";
 
 const GOING_AWAY = "The pod is going away.";
 const SUBPROTOCOL = "threadwire.v1";
+const HASTY_MS = 250;
 const PING_MS = 20_000;
 const CLOSE_TIMEOUT_MS = 2000;
 /** At shutdown, sockets close in at most this many waves, so that their clients do not all come back at once. */
@@ -68,6 +69,8 @@ export class Sockets {
         this.#adopt(new Link(this.#services, channel, ws, socket, this.#forget), endpoint, request);
       });
     } catch (error) {
+      // A client that comes straight back would otherwise have its token checked thousands of times a second.
+      if (error instanceof ProtocolError && error.code === "rate_limited") await sleep(HASTY_MS);
       if (this.#arriving.has(socket)) this.#refuse(socket, error);
     } finally {
       this.#arriving.delete(socket);

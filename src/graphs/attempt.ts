@@ -6,7 +6,7 @@ import type { Graph } from "./graph.ts";
 import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
 import { Journal } from "./journal.ts";
 import { toJson } from "./json.ts";
-import type { DocumentReader, Failure, Job, Log, Outcome, RunPort } from "./port.ts";
+import type { Failure, Job, Log, Outcome, RunPort } from "./port.ts";
 import { Saver } from "./saver.ts";
 import { scheduled, type Scheduled } from "./schedule.ts";
 import { lending, settle } from "./settle.ts";
@@ -219,20 +219,6 @@ export class Attempt {
     this.#values = { ...this.#values, ...values };
     this.#port.emit({ type: "values.changed", payload: { values } });
   }
-}
-
-/** A graph's whole state at a checkpoint. */
-export async function stateAt(
-  graph: Graph,
-  threadId: string,
-  checkpoint: string | null,
-  reader: DocumentReader,
-): Promise<Fields> {
-  const port = { ...reader, put() {}, async stored() {} };
-  const saver = await new Saver(port, new Journal([])).startAt(checkpoint ? [{ ns: "", checkpoint }] : []);
-  const compiled = await graph.compiled({ configurable: { thread_id: threadId, graph_id: graph.name } });
-  const values: unknown = (await compiled.getState(lending(threadId, saver))).values;
-  return isFields(values) ? values : {};
 }
 
 function nodeGone(node: string): Failure {

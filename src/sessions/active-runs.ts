@@ -22,19 +22,17 @@ export async function admitRun({ pod, thread, now }: Draft, principal: string): 
   if (size <= limit) return;
 
   const others = (await store.listings(directory, undefined, size)).filter((listing) => listing.thread !== thread);
-  const counted = await Promise.all(others.map((other) => counts(store, directory, other, { thread, at: now })));
+  const counted = await Promise.all(others.map((other) => counts(store, directory, other)));
   if (counted.filter(Boolean).length < limit) return;
   await store.unlist(directory, thread, now + 1);
   throw pastLimit("Too many of your threads are busy", "active_runs", limit);
 }
 
-/** Of threads that are getting busy at the same time, the earlier ones win. */
-async function counts(store: Store, directory: string, { thread, at }: Listing, own: Listing): Promise<boolean> {
+/** Whether the thread is busy or about to be. If not, it is taken off the list. */
+async function counts(store: Store, directory: string, { thread, at }: Listing): Promise<boolean> {
   const stored = await store.read(thread);
   const record = liveRecord(stored.record);
-  if (isBusy(record)) return true;
-  if (record && record.writtenAt <= at && stored.now - at < COMMIT_MS)
-    return at < own.at || (at === own.at && thread < own.thread);
+  if (isBusy(record) || (record && record.writtenAt <= at && stored.now - at < COMMIT_MS)) return true;
   await store.unlist(directory, thread, at + 1);
   return false;
 }

@@ -1,11 +1,11 @@
 import { userMessages } from "../graphs/input.ts";
+import { baseOf } from "./base.ts";
 import type { Draft } from "./draft.ts";
 import { claimableAt, expiresAt } from "./due.ts";
-import { branchBefore } from "./fork.ts";
 import { cancelQueued, dropQueued } from "./queue.ts";
-import { documentNames, type Active, type Base, type Queued, type RunRequest } from "./record.ts";
+import { documentNames, type Active, type Queued, type RunRequest } from "./record.ts";
 import { remove } from "./thread.ts";
-import { endOf, Transcript } from "./transcript.ts";
+import { Transcript } from "./transcript.ts";
 import { needsVerdict, questionOf, type Verdict } from "./verdict.ts";
 
 /** Ends what has run out of time. It comes before every rule, so no command acts on what should be gone. */
@@ -52,7 +52,7 @@ function claim(draft: Draft, active: Active): void {
 async function start(draft: Draft, entry: Queued): Promise<void> {
   const { record } = draft;
   const { id } = entry;
-  const base = entry.base ?? (await baseAtTip(draft, entry));
+  const base = await baseOf(draft, entry);
   const { input } = (await draft.read<RunRequest>(documentNames.request(id)))!;
   const messages = input ? userMessages(id, input) : [];
   if (base.fork) await (await Transcript.open(draft)).show(base.parent, base.previous);
@@ -70,15 +70,4 @@ async function start(draft: Draft, entry: Queued): Promise<void> {
     trace: entry.trace,
   };
   draft.emit(id, "run.started", { messages, alternatives: messages[0]?.alternatives, trace_id: entry.trace?.traceId });
-}
-
-async function baseAtTip(draft: Draft, { rollback }: Queued): Promise<Base> {
-  const { tip } = draft.record;
-  if (tip && tip.run === rollback) {
-    const transcript = await Transcript.open(draft);
-    const segment = (await transcript.segment(tip.run))!;
-    return branchBefore(transcript, { segment, index: 0 }, segment.base.start.slice(0, 1));
-  }
-  const start = tip?.checkpoint ? [{ ns: "", checkpoint: tip.checkpoint }] : [];
-  return { parent: endOf(tip), previous: tip?.run ?? null, offset: tip?.length ?? 0, start };
 }

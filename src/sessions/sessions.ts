@@ -18,6 +18,7 @@ import type { Sink } from "./sink.ts";
 import { Subscription } from "./subscription.ts";
 import { create, remove, update } from "./thread.ts";
 import { currentTrace } from "./tracing.ts";
+import { Turns } from "./turns.ts";
 import { Fold, snapshotOf } from "./view.ts";
 
 type ChangeType =
@@ -52,6 +53,7 @@ export class Sessions {
   readonly #chores: Chores;
   readonly #runner: Runner;
   readonly #feeds: Feeds;
+  readonly #admissions = new Turns();
 
   constructor(pod: Pod, hooks: Hooks) {
     this.#access = new Access(hooks);
@@ -87,7 +89,10 @@ export class Sessions {
         const wasBusy = isBusy(draft.live);
         const queued = new Set(draft.live?.queue);
         const result = await (rules[command.type] as Rule<ChangeType>)(draft, { ...command, metadata }, principal);
-        if (principal.user && !wasBusy && isBusy(draft.live)) await admitRun(draft, principal.id);
+        if (principal.user && !wasBusy && isBusy(draft.live)) {
+          // Threads that got busy at the same moment would count each other, and could all be refused.
+          await this.#admissions.take(principal.id, () => admitRun(draft, principal.id));
+        }
         for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) entry.trace = currentTrace();
         if (draft.live && draft.events.length > events) draft.touch();
         return result;

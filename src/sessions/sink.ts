@@ -5,11 +5,14 @@ type Encoder = (frames: readonly Frame[]) => Buffer;
 /** Frames on their way to clients. Subscribers that get the same delivery share its bytes. */
 export class Delivery {
   readonly frames: readonly Frame[];
+  /** In characters, which is near enough to bytes for pacing. */
+  readonly size: number;
   #encoder: Encoder | undefined;
   #bytes: Buffer | undefined;
 
   constructor(frames: readonly Frame[]) {
     this.frames = frames;
+    this.size = frames.reduce((sum, { text }) => sum + text.length, 0);
   }
 
   static of(frame: { type: string }): Delivery {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { stateAt } from "../graphs/attempt.ts";
+import { stateAt } from "../graphs/state.ts";
 import { StoreUnavailable } from "../store/store.ts";
+import { baseOf } from "./base.ts";
 import type { Draft } from "./draft.ts";
 import { digest } from "./keys.ts";
 import { documentNames, type RunRequest } from "./record.ts";
@@ -40,7 +41,7 @@ async function ask(draft: Draft): Promise<Verdict["is"]> {
   if (!request?.input) return "stale";
   const timeout = new AbortController();
   try {
-    const values = await stateAt(graph, thread, record.tip?.checkpoint ?? null, {
+    const values = await stateAt(graph, thread, (await baseOf(draft, record.queue[0]!)).start, {
       documents: (names) => store.documents(thread, names),
       documentNames: (prefix) => store.documentNames(thread, prefix),
     });

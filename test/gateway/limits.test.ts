@@ -96,6 +96,23 @@ test("bytes_per_second", async () => {
   expect((await send()).error).toMatchObject(past("bytes_per_second", "rate_limited"));
 });
 
+test("sent_bytes_per_second holds back one principal's events, and loses none", async () => {
+  const { url } = await startGateway(graphs, { ...withAuth, limits: { sent_bytes_per_second: 100_000 } });
+  const [ann, bob] = await Promise.all([connectAs(url, "ann"), connectAs(url, "bob")]);
+  const [greedy, modest] = await Promise.all([ann.create("chat"), bob.create("chat")]);
+  const tabs = await Promise.all([1, 2].map(async () => (await connectAs(url, "ann")).follow(greedy.id)));
+
+  const run = await greedy.say("x".repeat(20_000));
+  for (const tab of [greedy, ...tabs]) await tab.ended(run);
+  for (const tab of tabs) expect(tab.view).toEqual(greedy.view);
+
+  // Its first events alone are minutes' worth.
+  const large = await greedy.say("x".repeat(5_000_000));
+  await expect.poll(async () => (await ann.send({ type: "list" })).threads[0].status).toBe("idle");
+  expect((await modest.turn("hi")).type).toBe("run.completed");
+  expect(greedy.events.filter(({ run_id }) => run_id === large).map(({ type }) => type)).not.toContain("run.completed");
+});
+
 test("connections counts a principal's sockets and event streams", async () => {
   const { url } = await startGateway(graphs, { ...withAuth, limits: { connections: 2 } });
   const thread = await (await connectAs(url, "ann")).create("chat");

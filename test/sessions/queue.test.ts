@@ -114,6 +114,13 @@ onBothStores("the queue", ({ options }) => {
     expect(Object.fromEntries(seen)).toEqual({ hang: undefined, old: "so far ", broken: "so far ", good: "so far " });
   });
 
+  test("after a rollback, stillValid does not see the run that was rolled back", async () => {
+    const seen = [];
+    const { thread } = await busy({ stillValid: (_, { messages = [] }) => seen.push(messages.length) > 0 });
+    await completes(thread, thread.say("instead", { on_busy: "rollback" }));
+    expect(seen).toEqual([0, 0]);
+  });
+
   test("a run that is edited while stillValid is asked is checked again", async () => {
     const [entered, held] = [gate(), gate()];
     const stillValid = async ({ input }) => (entered.open(), await held.opened, input.messages[0].content === "fine");
