@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
+import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
-import type { ThreadEvent } from "../../protocol/events.ts";
 import type { Fields, MessageOf, ThreadView } from "../../protocol/view.ts";
-import type { Delivery } from "../../sessions/sink.ts";
 import type { DialectChannel } from "../dialect.ts";
+import { reachBack } from "../history.ts";
+import { ignoring } from "../refusals.ts";
+import { stopped } from "../stop.ts";
 import type { Continue, Say } from "./request.ts";
 import { answerTo } from "./reviews.ts";
-import { assistantId, reachBack, runOfTurn, turnsIn, userId, type Turn } from "./turns.ts";
+import { assistantId, runOfTurn, turnsIn, userId, type Turn } from "./turns.ts";
 
 /** One of the caller's threads, as a chat of one graph. It turns what `useChat` asks for into commands. */
 export class Chat {
@@ -21,13 +23,8 @@ export class Chat {
   }
 
   /** Undefined before its first message. Someone else's chat looks the same. */
-  async find(): Promise<ThreadView | undefined> {
-    try {
-      return await this.view();
-    } catch (error) {
-      if ((error as ProtocolError).code === "not_found") return undefined;
-      throw error;
-    }
+  find(): Promise<ThreadView | undefined> {
+    return this.view().catch(ignoring("not_found"));
   }
 
   async view(): Promise<ThreadView> {
@@ -45,10 +42,8 @@ export class Chat {
     // `regenerate` is also how a client retries a message that never arrived.
     const turn = wants === "send" ? undefined : await this.#turn(view, (each) => userId(each) === id);
     if (turn) {
-      if (view.status !== "idle" || view.queue.length > 0) await this.#stopAndWait(view);
       const edit = wants === "edit" ? { input } : keepingId(turn.user);
-      return (await this.#channel.command("fork", { ...this.#thread, message_id: turn.user.id, confirm, ...edit }))
-        .run_id;
+      return (await this.#fork({ message_id: turn.user.id, confirm, ...edit })).run_id;
     }
     const { run_id } = await this.#channel.command("enqueue", { ...this.#thread, key: `ai-sdk:${id}`, input, context });
     // Writing on declines what waits for an answer, or the queue would wait for ever. A resent message declines nothing.
@@ -98,24 +93,14 @@ export class Chat {
     return look(await reachBack(this.#channel, view, look));
   }
 
-  async #stopAndWait(view: ThreadView): Promise<void> {
-    if ((await this.stop(view)).status !== "stopping") return;
-    await new Promise<void>((resolve, reject) => {
-      const sink = {
-        full: false,
-        drained: () => Promise.resolve(),
-        send: ({ frames }: Delivery) => {
-          const over = ({ type, text }: Delivery["frames"][number]) =>
-            type === "snapshot" ||
-            (type === "run.cancelled" && (JSON.parse(text) as ThreadEvent).run_id === currentRun(view));
-          if (frames.some(over)) resolve();
-        },
-      };
-      this.#channel
-        .subscribe({ ...this.#thread, after_seq: view.seq }, sink, resolve)
-        .then((subscription) => subscription.start(), reject);
-    });
-    this.#channel.unsubscribe(this.#thread);
+  /** It asks first, so that a fork that is refused for another reason than `busy` stops nothing. */
+  async #fork(params: Omit<Params<"fork">, "thread_id">): Promise<Result<"fork">> {
+    const fork = () => this.#channel.command("fork", { ...this.#thread, ...params });
+    const forked = await fork().catch(ignoring("busy"));
+    if (forked) return forked;
+    await this.stop(await this.view());
+    await stopped(this.#channel, this.#thread.thread_id);
+    return fork();
   }
 }
 

@@ -2,11 +2,12 @@ import { Hono, type Context } from "hono";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { ThreadView } from "../../protocol/view.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
+import { reachBack } from "../history.ts";
 import { Chat, currentRun } from "./chat.ts";
 import type { Parts } from "./parts.ts";
 import { parseRequest } from "./request.ts";
 import { MessageStream } from "./stream.ts";
-import { reachBack, turnOfRun, uiMessages } from "./turns.ts";
+import { turnOfRun, uiMessages } from "./turns.ts";
 
 /** The UI message stream of Vercel's AI SDK, which `useChat` reads. A chat's id is its thread's. */
 export function aiSdkDialect(host: DialectHost): Dialect {
@@ -46,7 +47,7 @@ export function aiSdkDialect(host: DialectHost): Dialect {
     })
     .get("/:graph/:id/messages", async (c) => {
       const view = await chatOf(c).find();
-      return c.json(view ? uiMessages((await reachBack(c.var.channel, view, () => false)).messages) : []);
+      return c.json(view ? uiMessages((await reachBack(c.var.channel, view)).messages) : []);
     })
     .post("/:graph/:id/stop", async (c) => {
       const chat = chatOf(c);

@@ -1,6 +1,7 @@
 import { isFields } from "../../protocol/parse.ts";
 import type { Message, MessageOf } from "../../protocol/view.ts";
-import { reviewsIn, shownArgs, type Review } from "./reviews.ts";
+import { argsOf, NO_RESULT } from "../calls.ts";
+import { reviewsIn, type Review } from "./reviews.ts";
 
 export interface TextPart {
   type: "text" | "reasoning";
@@ -86,9 +87,8 @@ function toolPart(tool: MessageOf<"tool">, review: Review | undefined, asking: b
     case "ok":
       return { ...known, state: "output-available", output: tool.summary ?? null };
     case "error":
-      return failed("The tool failed.");
     case "cancelled":
-      return failed("The call was cancelled.");
+      return failed(NO_RESULT[tool.status]);
     case "pending":
     case "running":
       // The client sends its approvals only once every other call has an outcome, and this one cannot go on without them.
@@ -97,5 +97,5 @@ function toolPart(tool: MessageOf<"tool">, review: Review | undefined, asking: b
 }
 
 function inputOf(tool: MessageOf<"tool">, review: Review | undefined): unknown {
-  return review ? { ...review.args, ...(isFields(tool.args) && tool.args) } : (shownArgs(tool) ?? {});
+  return review ? { ...review.args, ...(isFields(tool.args) && tool.args) } : (argsOf(tool) ?? {});
 }

@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import { fieldsSchema, type Fields } from "../../protocol/view.ts";
+import { parse } from "../refusals.ts";
 import { blockOf } from "./files.ts";
 import type { Part, Parts } from "./parts.ts";
 import type { Verdict } from "./reviews.ts";
@@ -86,7 +87,7 @@ export interface Continue {
 
 /** What a POST from `useChat` asks for. Only one message counts: the thread, not the client, holds the history. */
 export function parseRequest(fields: Fields): Say | Continue {
-  const body = parseWith(bodySchema, fields, (problem, field) => badField(field, `The field ${problem}.`));
+  const body = parse(bodySchema, fields);
   const { id: thread_id, messages, messageId, context, confirm, answers = {} } = body;
   const index = messages.findLastIndex(({ id }) => id === messageId);
   const message = parseWith(messageSchema, messages.at(index), (problem, field) =>

@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 import { badField } from "../../protocol/parse.ts";
 import { fieldsSchema, type Fields, type Message, type MessageOf } from "../../protocol/view.ts";
+import { argsOf } from "../calls.ts";
 
 // `humanInTheLoopMiddleware` asks about one call in each interrupt, or about all of a step's in one.
 const action = { name: z.string(), args: fieldsSchema };
@@ -70,17 +71,8 @@ function callsFor(actions: Action[], free: Tool[]): Tool[] {
 }
 
 function agrees(tool: Tool, args: Fields): boolean {
-  const shown = Object.entries(shownArgs(tool) ?? {});
+  const shown = Object.entries(argsOf(tool) ?? {});
   return shown.every(([key, value]) => JSON.stringify(value) === JSON.stringify(args[key]));
-}
-
-/** Undefined where the graph's rules hide them, or the model did not finish them. */
-export function shownArgs({ args, args_text }: Tool): unknown {
-  try {
-    return args ?? (args_text ? JSON.parse(args_text) : undefined);
-  } catch {
-    return undefined;
-  }
 }
 
 function reviewId(approval: Approval, index: number): string {

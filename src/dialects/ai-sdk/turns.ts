@@ -1,9 +1,6 @@
 import type { Fields, Message, MessageOf, ThreadView } from "../../protocol/view.ts";
-import type { DialectChannel } from "../dialect.ts";
 import { fileOf } from "./files.ts";
 import { partsOf } from "./parts.ts";
-
-const PAGE_MESSAGES = 1000;
 
 /** A user message and what follows it, which to the client is one assistant message. */
 export interface Turn {
@@ -38,20 +35,6 @@ export function turnOfRun({ messages, run, queue }: ThreadView, runId: string): 
   if (queue.some(({ run_id }) => run_id === runId)) return undefined;
   const turns = turnsIn(messages);
   return run?.run_id === runId ? turns.at(-1) : turns.findLast((turn) => runOfTurn(turn) === runId);
-}
-
-/** The view with earlier messages added, until it has enough or all of them. */
-export async function reachBack(
-  channel: DialectChannel,
-  view: ThreadView,
-  enough: (view: ThreadView) => unknown,
-): Promise<ThreadView> {
-  while (view.has_earlier && !enough(view)) {
-    const before = view.messages[0]?.id;
-    const page = await channel.command("history", { thread_id: view.thread_id, before, limit: PAGE_MESSAGES });
-    view = { ...view, messages: [...page.messages, ...view.messages], has_earlier: page.has_earlier };
-  }
-  return view;
 }
 
 /** As `UIMessage[]`. */

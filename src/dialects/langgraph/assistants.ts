@@ -3,7 +3,8 @@ import * as z from "zod/mini";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { fieldsSchema } from "../../protocol/view.ts";
 import type { DialectEnv, DialectHost } from "../dialect.ts";
-import { maybe, paging, parse } from "./request.ts";
+import { parse } from "../refusals.ts";
+import { maybe, paging } from "./request.ts";
 
 const searchSchema = z.object({
   ...paging,

@@ -1,5 +1,6 @@
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, Message, MessageOf, ThreadView } from "../../protocol/view.ts";
+import { argsOf, NO_RESULT } from "../calls.ts";
 
 export type Part = MessageOf<"text" | "tool">;
 
@@ -16,9 +17,6 @@ export type Entry = MessageOf<"user"> | Reply;
 
 /** A message as LangGraph's server sends it. */
 export type WireMessage = Fields & { type: string; id: string; content: unknown };
-
-const FAILED = "The tool failed.";
-const CANCELLED = "The call was cancelled.";
 
 export function isPart(message: Message): message is Part {
   return message.kind === "text" || message.kind === "tool";
@@ -57,15 +55,6 @@ export function callsOf({ parts }: Reply): MessageOf<"tool">[] {
   return parts.filter((part) => part.kind === "tool");
 }
 
-/** Undefined while the model is still writing them. */
-export function argsOf({ args, args_text }: MessageOf<"tool">): unknown {
-  try {
-    return args ?? JSON.parse(args_text ?? "{}");
-  } catch {
-    return undefined;
-  }
-}
-
 /** Whether the model may still be writing it. */
 export function isWriting(part: Part): boolean {
   return part.kind === "text" ? part.status === "streaming" : part.status === "pending" && argsOf(part) === undefined;
@@ -98,7 +87,7 @@ export function toolMessage(call: MessageOf<"tool">): WireMessage | undefined {
 
 function resultOf({ status, summary }: MessageOf<"tool">): string {
   if (summary !== undefined) return typeof summary === "string" ? summary : JSON.stringify(summary);
-  return status === "ok" ? "" : status === "error" ? FAILED : CANCELLED;
+  return status === "error" || status === "cancelled" ? NO_RESULT[status] : "";
 }
 
 export function wireMessagesOf(entry: Entry): WireMessage[] {

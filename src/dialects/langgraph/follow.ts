@@ -4,8 +4,7 @@ import type { Snapshot, Unsubscribed } from "../../protocol/frames.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import type { Message, ThreadView } from "../../protocol/view.ts";
 import type { DialectChannel, Wire } from "../dialect.ts";
-
-const PAGE_MESSAGES = 1000;
+import { PAGE_MESSAGES, reachBack } from "../history.ts";
 
 export interface Follower {
   /** `view` includes the event. For an event from before the view that was given, it is still that view. */
@@ -18,24 +17,12 @@ export interface Follower {
 
 /** The view with every message of its branch, as these clients have no paging. */
 export async function wholeView(channel: DialectChannel, threadId: string): Promise<ThreadView> {
-  return completed(channel, await channel.view(threadId));
+  return reachBack(channel, await channel.view(threadId));
 }
 
 export async function branchThrough(channel: DialectChannel, thread_id: string, through: string): Promise<Message[]> {
   const page = await channel.command("history", { thread_id, through, limit: PAGE_MESSAGES });
-  return (await completed(channel, { thread_id, ...page })).messages;
-}
-
-async function completed<Page extends Pick<ThreadView, "thread_id" | "messages" | "has_earlier">>(
-  channel: DialectChannel,
-  page: Page,
-): Promise<Page> {
-  while (page.has_earlier) {
-    const { thread_id, messages } = page;
-    const earlier = await channel.command("history", { thread_id, before: messages[0]?.id, limit: PAGE_MESSAGES });
-    page = { ...page, messages: [...earlier.messages, ...messages], has_earlier: earlier.has_earlier };
-  }
-  return page;
+  return (await reachBack(channel, { thread_id, ...page })).messages;
 }
 
 /** Keeps a whole view up to date until the channel closes, no faster than `pace` takes what the follower writes. */
@@ -47,7 +34,7 @@ export async function follow(
 ): Promise<void> {
   const { thread_id } = view;
   let reading = Promise.resolve();
-  let loading = false;
+  let waiting = false;
   let over = false;
 
   const lose = (error: unknown) => {
@@ -57,6 +44,12 @@ export async function follow(
     follower.lost(error);
   };
 
+  /** The subscription sends nothing more meanwhile. */
+  function holding<Value>(work: Promise<Value>): Promise<Value> {
+    waiting = true;
+    return work.finally(() => (waiting = false));
+  }
+
   async function read(frames: readonly { text: string }[]): Promise<void> {
     for (const { text } of frames) {
       if (over) return;
@@ -64,10 +57,9 @@ export async function follow(
       if (frame.type === "unsubscribed") throw new ProtocolError(frame.code, `Thread ${thread_id} is no longer there.`);
       if (frame.type === "snapshot") view = frame.view;
       else if (frame.seq > view.seq) view = reduce(view, frame);
-      if (view.has_earlier) {
-        loading = true;
-        view = await completed(channel, view).finally(() => (loading = false));
-      }
+      if (view.has_earlier) view = await holding(reachBack(channel, view));
+      // One small event can become the whole state, so a batch is paced event by event.
+      if (pace?.full) await holding(pace.drained());
       if (frame.type === "snapshot") follower.restart(view);
       else follower.event(frame, view);
     }
@@ -80,7 +72,7 @@ export async function follow(
       {
         send: ({ frames }) => void (reading = reading.then(() => read(frames)).catch(lose)),
         get full() {
-          return loading || pace?.full === true;
+          return waiting || pace?.full === true;
         },
         drained: () => (pace?.full ? pace.drained() : reading),
       },

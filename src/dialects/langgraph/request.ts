@@ -1,5 +1,4 @@
 import * as z from "zod/mini";
-import { badField, parseWith } from "../../protocol/parse.ts";
 
 /** A part of LangGraph's server that the gateway does not have. */
 export class NotOffered extends Error {
@@ -22,10 +21,6 @@ export const paging = {
   limit: z._default(z.coerce.number().check(z.multipleOf(1), z.gte(1), z.lte(1000)), 10),
   offset: z._default(z.coerce.number().check(z.multipleOf(1), z.gte(0), z.lte(10_000)), 0),
 };
-
-export function parse<Output>(schema: z.ZodMiniType<Output>, value: unknown): Output {
-  return parseWith(schema, value, (problem, field) => badField(field, `The field ${problem}.`));
-}
 
 /** Refuses the fields whose silent loss would change what a request does. */
 export function refuseFields(given: object, names: string[], prefix = ""): void {

@@ -1,6 +1,7 @@
 import type { ThreadEvent } from "../../protocol/events.ts";
 import type { Fields, MessageOf, ThreadView } from "../../protocol/view.ts";
-import { aiMessage, argsOf, blockOf, callsOf, entriesOf, hasThinking, interruptsOf } from "./conversation.ts";
+import { argsOf } from "../calls.ts";
+import { aiMessage, blockOf, callsOf, entriesOf, hasThinking, interruptsOf } from "./conversation.ts";
 import { locate, toolMessage, valuesOf, type Part, type Reply } from "./conversation.ts";
 import { NotOffered } from "./request.ts";
 import { Updates } from "./updates.ts";

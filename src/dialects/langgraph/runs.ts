@@ -4,9 +4,10 @@ import * as z from "zod/mini";
 import { badField } from "../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../protocol/view.ts";
 import type { DialectEnv, DialectHost } from "../dialect.ts";
+import { parse } from "../refusals.ts";
 import { interruptsOf, sentMessages, valuesOf } from "./conversation.ts";
 import { wholeView } from "./follow.ts";
-import { maybe, NotOffered, paging, parse } from "./request.ts";
+import { maybe, NotOffered, paging } from "./request.ts";
 import { RunParts } from "./run-parts.ts";
 import { findRun, runOver, streamRun, type Run, type StreamStart } from "./run.ts";
 import { submit } from "./submission.ts";
@@ -59,13 +60,15 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     if (attached) RunParts.checkModes(modes);
     const named = c.req.param("thread");
     const thread_id = named ?? randomUUID();
-    if (!named && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
-    const { run_id, before } = await submit(channel, host.graphs, thread_id, body);
+    // Only once it exists: a caller who leaves sooner would leave it behind.
+    const { run_id, before } = await submit(channel, host.graphs, thread_id, body).finally(() => {
+      if (!named && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
+    });
     if (attached && on_disconnect === "cancel") cancelOnDisconnect(c, thread_id, run_id);
     return { thread_id, run_id, before, modes: modes.length > 0 ? modes : ["values"] };
   }
 
-  async function find(c: Request, thread_id = c.req.param("thread")!, run_id = c.req.param("run")!) {
+  async function find(c: Request, thread_id = c.req.param("thread")!, run_id = runNamed(c.req.param("run")!)) {
     const view = await wholeView(c.var.channel, thread_id);
     const run = await findRun(c.var.channel, view, run_id);
     if (["1", "true"].includes(c.req.query("cancel_on_disconnect") ?? "")) cancelOnDisconnect(c, thread_id, run_id);
@@ -144,9 +147,9 @@ function pathOf({ thread_id }: ThreadView, { run_id }: Run): string {
   return `/threads/${thread_id}/runs/${run_id}`;
 }
 
-/** The SDK learns a run's id from one header, and where to reconnect from the other. */
+/** The SDK learns a run's id from this header. */
 function headersOf(view: ThreadView, run: Run): Record<string, string> {
-  return { "Content-Location": pathOf(view, run), "Access-Control-Expose-Headers": "Content-Location, Location" };
+  return { "Content-Location": pathOf(view, run) };
 }
 
 /** SDK 1.17 repeats the parameter, where earlier versions send one JSON list. */

@@ -1,18 +1,16 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod/mini";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { badField, isFields } from "../../protocol/parse.ts";
 import { fieldsSchema, type Fields, type ThreadView } from "../../protocol/view.ts";
 import type { DialectChannel } from "../dialect.ts";
+import { ignoring, parse } from "../refusals.ts";
+import { stopped } from "../stop.ts";
 import { assistantNamed } from "./assistants.ts";
 import { findCheckpoint, headOf, idOf, staticStop, type Checkpoint } from "./checkpoints.ts";
 import { interruptsOf, type Entry } from "./conversation.ts";
 import { gatewayInput } from "./input.ts";
-import { maybe, parse, refuseFields } from "./request.ts";
+import { maybe, refuseFields } from "./request.ts";
 import { openThread } from "./threads.ts";
-
-const STOP_POLL_MS = 50;
-const STOP_POLLS = 100;
 
 const address = {
   checkpoint_id: maybe(z.string()),
@@ -68,13 +66,15 @@ export async function submit(
   const replaced = input ? from.branch.slice(from.length).find((entry) => entry.kind === "user")?.id : redone(from);
   const tip = from.branch.at(-1)?.id;
   const elsewhere = tip !== head.branch.at(-1)?.id;
-  if (replaced || elsewhere) await makeWay(channel, view, strategy);
+  const switchTo = (message_id: string) => channel.command("switch", { thread_id, message_id });
+  let switched = false;
   try {
     if (replaced) {
-      const { run_id } = await channel.command("fork", { thread_id, message_id: replaced, input, confirm });
-      return { run_id, before: view };
+      const fork = () => channel.command("fork", { thread_id, message_id: replaced, input, confirm });
+      return { run_id: (await makingWay(channel, view, strategy, fork)).run_id, before: view };
     }
-    if (elsewhere) await channel.command("switch", { thread_id, message_id: tip! });
+    if (elsewhere) await makingWay(channel, view, strategy, () => switchTo(tip!));
+    switched = elsewhere;
     const context = { ...configurable, ...request.context };
     const { run_id } = await channel.command("enqueue", {
       thread_id,
@@ -87,6 +87,7 @@ export async function submit(
     });
     return { run_id, before: view };
   } catch (error) {
+    if (switched) await switchTo(idOf(head)).catch(ignoring("busy"));
     if (!(error instanceof ProtocolError) || error.code !== "confirmation_required") throw error;
     throw new ProtocolError(error.code, `${error.message} It goes in config.configurable.`, error.details);
   }
@@ -131,15 +132,21 @@ function redone({ branch, length }: Checkpoint): string {
   throw badField("input", 'There is nothing to run: send "input", "command.resume" or an earlier checkpoint.');
 }
 
-/** A thread must be idle to change its branch. A run that may not be stopped is left to make the command `busy`. */
-async function makeWay(channel: DialectChannel, view: ThreadView, strategy: string): Promise<void> {
-  const { thread_id, run, status } = view;
+/**
+ * A thread must be idle to change its branch. The change is tried first, so that one that is refused for another reason
+ * stops nothing. A run that may not be stopped leaves it `busy`.
+ */
+async function makingWay<Changed extends object>(
+  channel: DialectChannel,
+  { thread_id, run, status, queue }: ThreadView,
+  strategy: string,
+  change: () => Promise<Changed>,
+): Promise<Changed> {
   const mayStop = status !== "running" || strategy === "interrupt" || strategy === "rollback";
-  if (!run || status === "idle" || !mayStop || view.queue.length > 0) return;
+  if (!run || !mayStop || queue.length > 0) return change();
+  const changed = await change().catch(ignoring("busy"));
+  if (changed) return changed;
   await channel.command("cancel", { thread_id, run_id: run.run_id });
-  // A subscription would replace the one that the caller's socket has to this thread.
-  for (let polls = 0; polls < STOP_POLLS; polls++) {
-    if ((await channel.view(thread_id)).status !== "stopping") return;
-    await sleep(STOP_POLL_MS);
-  }
+  await stopped(channel, thread_id);
+  return change();
 }

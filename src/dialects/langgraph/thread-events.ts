@@ -2,8 +2,9 @@ import type { ThreadEvent } from "../../protocol/events.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../protocol/view.ts";
 import { digest } from "../../sessions/keys.ts";
+import { argsOf } from "../calls.ts";
 import { headOf, idOf, type Checkpoint } from "./checkpoints.ts";
-import { argsOf, interruptsOf, locate, toolMessage, valuesOf, wireMessagesOf } from "./conversation.ts";
+import { interruptsOf, locate, toolMessage, valuesOf, wireMessagesOf } from "./conversation.ts";
 import { ReplyEvents } from "./reply-events.ts";
 import { Updates } from "./updates.ts";
 

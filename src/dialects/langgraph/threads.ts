@@ -2,14 +2,15 @@ import { randomUUID } from "node:crypto";
 import { Hono, type Context } from "hono";
 import * as z from "zod/mini";
 import type { ThreadSummary } from "../../protocol/commands.ts";
-import { ProtocolError, type ErrorCode } from "../../protocol/errors.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
 import { fieldsSchema, type Fields, type ThreadStatus, type ThreadView } from "../../protocol/view.ts";
 import type { DialectChannel, DialectEnv, DialectHost } from "../dialect.ts";
+import { ignoring, parse } from "../refusals.ts";
 import { assistantNamed } from "./assistants.ts";
 import { checkpointHistory, findCheckpoint, headOf, stateAt } from "./checkpoints.ts";
 import { interruptsOf, valuesOf } from "./conversation.ts";
 import { wholeView } from "./follow.ts";
-import { maybe, NotOffered, paging, parse, refuseFields } from "./request.ts";
+import { maybe, NotOffered, paging, refuseFields } from "./request.ts";
 
 const LIST_PAGE = 200;
 const SORTED_THREADS = 10_000;
@@ -52,12 +53,6 @@ export async function openThread(channel: DialectChannel, thread_id: string, gra
   }
   if (!graph || view.graph === graph) return view;
   throw new ProtocolError("conflict", `Thread ${thread_id} belongs to the graph "${view.graph}", not "${graph}".`);
-}
-
-function ignoring(code: ErrorCode) {
-  return (error: ProtocolError): undefined => {
-    if (error.code !== code) throw error;
-  };
 }
 
 export function threadRoutes(host: DialectHost): Hono<DialectEnv> {

@@ -1,12 +1,12 @@
 import { AIMessage } from "@langchain/core/messages";
 import { Annotation, MessagesAnnotation } from "@langchain/langgraph";
-import { SignJWT } from "jose";
 import { describe, expect, test } from "vitest";
 import { connect } from "../../support/client.ts";
 import { asking, chain, echo, gate, recordingModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { hasRedis } from "../../support/redis.ts";
 import { redisOptions } from "../../support/stores.ts";
+import { bearer, withAuth } from "../../support/tokens.ts";
 import { chatOn, chatWith, expectHistoryToAgree, linesOf, shop } from "./chat.ts";
 
 /** Says "one ", and "two" once the gate is open. */
@@ -288,12 +288,8 @@ describe("leaving and coming back", () => {
 
 describe("refusals", () => {
   test("a chat belongs to whoever began it", async () => {
-    const jwtSecret = "a secret of at least thirty-two bytes";
-    const { url } = await startGateway({ agent: echo().graph }, { auth: { jwtSecret } });
-    const as = async (sub) => {
-      const token = new SignJWT({ sub }).setProtectedHeader({ alg: "HS256" }).setExpirationTime("1h");
-      return chatOn(url, { headers: { authorization: `Bearer ${await token.sign(Buffer.from(jwtSecret))}` } });
-    };
+    const { url } = await startGateway({ agent: echo().graph }, withAuth);
+    const as = async (sub) => chatOn(url, { headers: await bearer(sub) });
     const [ada, bob, nobody] = [await as("ada"), await as("bob"), chatOn(url)];
     void ada.sendMessage({ text: "hang" });
     await ada.shows("text: so far ");

@@ -1,5 +1,4 @@
 import { Client } from "@langchain/langgraph-sdk";
-import { SignJWT } from "jose";
 import { gate } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { supportAgent } from "./agent.ts";
@@ -18,12 +17,4 @@ export async function agentGateway(options, rules) {
 
 export function saying(content, id) {
   return { messages: [{ type: "human", content, id }] };
-}
-
-const SECRET = "a secret of more than thirty-two characters";
-export const withAuth = { auth: { jwtSecret: SECRET } };
-
-export function tokenFor(sub) {
-  const jwt = new SignJWT({ sub }).setProtectedHeader({ alg: "HS256" }).setExpirationTime("1h");
-  return jwt.sign(new TextEncoder().encode(SECRET));
 }

@@ -5,7 +5,8 @@ import { hasChromium } from "../../support/browser.ts";
 import { CLI, listening } from "../../support/pods.ts";
 import { freePort, launch, scratchFolder } from "../../support/programs.ts";
 import { startProxy } from "../../support/proxy.ts";
-import { agentGateway, clientOf, saying, tokenFor, withAuth } from "./gateway.ts";
+import { tokenFor, withAuth } from "../../support/tokens.ts";
+import { agentGateway, clientOf, saying } from "./gateway.ts";
 import { hookPages } from "./pages.ts";
 
 const MIDWAY = { lines: ["human: slow", "ai: so far "], loading: true };

@@ -6,31 +6,10 @@ import { connect } from "../../support/client.ts";
 import { chain, echo } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { startProxy } from "../../support/proxy.ts";
-import { agentGateway, clientOf, saying, tokenFor, withAuth } from "./gateway.ts";
+import { tokenFor, withAuth } from "../../support/tokens.ts";
+import { agentGateway, clientOf, saying } from "./gateway.ts";
 import { line } from "./line.ts";
-
-const TOKENS = { streamMode: ["messages-tuple", "values"] };
-
-async function all(stream) {
-  const parts = [];
-  for await (const part of stream) parts.push(part);
-  return parts;
-}
-
-/** Reads a stream up to the given text, and leaves it open. */
-async function upTo(stream, text) {
-  const parts = [];
-  while (textOf(parts) !== text) parts.push((await stream.next()).value);
-  return parts;
-}
-
-const dataOf = (parts, name) => parts.filter(({ event }) => event === name).map(({ data }) => data);
-const textOf = (parts) =>
-  dataOf(parts, "messages")
-    .map(([message]) => (message.type === "ai" ? message.content : ""))
-    .join("");
-const linesOf = async (client, thread) => (await client.threads.getState(thread)).values.messages?.map(line);
-const refusal = (status, text) => ({ status, message: expect.stringContaining(text) });
+import { all, dataOf, linesOf, refusal, textOf, TOKENS, upTo } from "./sdk.ts";
 
 /** A gateway with a run on thread "t" that is in the middle of its answer. */
 async function busyGateway(text = "slow") {
