@@ -3,6 +3,7 @@ import type { Context, Hono } from "hono";
 import type { Command, Params, Result } from "../protocol/commands.ts";
 import type { ProtocolError } from "../protocol/errors.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
+import type { Ending } from "../sessions/queue.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Sink } from "../sessions/sink.ts";
 
@@ -11,13 +12,14 @@ import type { Sink } from "../sessions/sink.ts";
  * own socket, and everything here rejects only with a `ProtocolError`. It closes with its request or socket.
  */
 export interface DialectChannel {
-  readonly principal: { id: string };
   /** `create` takes `graph: ""` for a thread whose graph is not known yet, and `update` can then set it, once. */
   command<Type extends ThreadCommand["type"]>(
     type: Type,
     params: Omit<Command<Type>, "type"> & (Type extends "update" ? { graph?: string } : unknown),
   ): Promise<Result<Type>>;
   view(threadId: string): Promise<ThreadView>;
+  /** How a run that is neither active nor queued ended. It takes only the right to read. */
+  ending(threadId: string, runId: string): Promise<{ status: Ending }>;
   /** Replaces an earlier subscription to that thread. Nothing reaches the sink before `start`. */
   subscribe(params: Params<"subscribe">, sink: Sink, ended?: () => void): Promise<{ head: number; start(): void }>;
   unsubscribe(target: Params<"unsubscribe">): void;
@@ -28,8 +30,6 @@ export interface Wire extends Omit<Sink, "send"> {
   /** Raw text on a response; one text frame on a socket. */
   write(text: string): void;
   end(): void;
-  /** `byPeer` is false when the gateway or the dialect ended it. */
-  onClose(listener: (byPeer: boolean) => void): void;
 }
 
 export interface DialectEnv {
@@ -44,6 +44,12 @@ export interface DialectHost {
   body(c: Context<DialectEnv>): Promise<Fields>;
   /** Begins a response of server-sent events. The route must return `response`. */
   stream(c: Context<DialectEnv>, headers?: Record<string, string>): { wire: Wire; response: Response };
+  /** Begins a JSON response that may take long. It is a connection like a stream; if the gateway ends it, its body is `unanswered`. */
+  answer(
+    c: Context<DialectEnv>,
+    headers: Record<string, string>,
+    unanswered: object,
+  ): { send: (body: object) => void; response: Response };
   /** The refusal that stands for anything thrown, and its HTTP status. A fault is logged. */
   refusal(error: unknown): { error: ProtocolError; status: number };
 }

@@ -4,6 +4,7 @@ import type { Params, Result } from "../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../protocol/errors.ts";
 import type { ThreadView } from "../protocol/view.ts";
 import type { Principal } from "../sessions/access.ts";
+import type { Ending } from "../sessions/queue.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Sink } from "../sessions/sink.ts";
 import type { Subscription } from "../sessions/subscription.ts";
@@ -112,6 +113,11 @@ export class Channel {
 
   view(thread_id: string): Promise<ThreadView> {
     return this.#observed({ type: "view", thread_id }, () => this.#services.sessions.view(this.principal, thread_id));
+  }
+
+  ending(thread_id: string, run_id: string): Promise<{ status: Ending }> {
+    const { sessions } = this.#services;
+    return this.#observed({ type: "view", thread_id }, () => sessions.ending(this.principal, thread_id, run_id));
   }
 
   /** Replaces any subscription to the same log. The caller replies, then starts it. */

@@ -22,10 +22,6 @@ export class LentChannel implements DialectChannel {
     this.channel = channel;
   }
 
-  get principal(): { id: string } {
-    return this.channel.principal;
-  }
-
   readonly command = (async (type: ThreadCommand["type"], params: Fields) => {
     const { graph, ...rest } = params;
     const named = typeof graph === "string" && (type === "update" || graph === "");
@@ -36,6 +32,9 @@ export class LentChannel implements DialectChannel {
   }) as DialectChannel["command"];
 
   readonly view: DialectChannel["view"] = async (thread_id) => this.channel.view(subscribing({ thread_id }).thread_id);
+
+  readonly ending: DialectChannel["ending"] = async (thread_id, run_id) =>
+    this.channel.ending(subscribing({ thread_id }).thread_id, run_id);
 
   readonly subscribe: DialectChannel["subscribe"] = async (params, sink, ended) =>
     this.channel.subscribe(subscribing(params), sink, ended);
@@ -61,9 +60,19 @@ export function createDialects(services: Services, streams: EventStreams): Diale
       const wire = wireOn(stream.outlet, {
         write: (text) => stream.write(text),
         end: () => stream.end(),
-        onClose: (listener) => stream.onClose(listener),
       });
       return { wire, response: RESPONSE_ALREADY_SENT };
+    },
+    answer(c, headers, unanswered) {
+      const stream = new EventStream((c.var.channel as LentChannel).channel, c.env.outgoing);
+      stream.filler = "\n";
+      stream.last = JSON.stringify(unanswered);
+      streams.begin(stream, { ...headers, "Content-Type": "application/json" });
+      const send = (body: object) => {
+        stream.last = JSON.stringify(body);
+        stream.end();
+      };
+      return { send, response: RESPONSE_ALREADY_SENT };
     },
     refusal(thrown) {
       const error = refusalFor(thrown, services, {});
@@ -80,11 +89,9 @@ export function dialectEndpoint(services: Services, dialects: Dialect[], path: s
   return {
     hello: false,
     speak(link) {
-      const listeners: ((byPeer: boolean) => void)[] = [];
       const wire = wireOn(link.outlet, {
         write: (text) => link.send(text),
         end: () => link.close(1000, ""),
-        onClose: (listener) => void listeners.push(listener),
       });
       const handle = serve(wire, new LentChannel(link.channel));
       return {
@@ -92,7 +99,6 @@ export function dialectEndpoint(services: Services, dialects: Dialect[], path: s
           handle(frame).catch((error: unknown) => refusalFor(error, services, { connection_id: link.channel.id }));
           return "fields" in frame;
         },
-        closed: (byPeer) => listeners.forEach((listener) => listener(byPeer)),
       };
     },
   };

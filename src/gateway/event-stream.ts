@@ -44,6 +44,9 @@ export class EventStreams {
 export class EventStream implements Holder {
   readonly transport = "sse";
   readonly outlet: Outlet;
+  /** What keeps it alive, and what it ends with. A dialect's slow JSON answer is a stream of whitespace and then its body. */
+  filler = ": alive\n\n";
+  last = "";
   readonly #channel: Channel;
   readonly #response: ServerResponse;
   #ended = false;
@@ -65,7 +68,7 @@ export class EventStream implements Holder {
     });
     this.#response.flushHeaders();
     const timer = setInterval(() => {
-      if (!this.outlet.full) this.write(": alive\n\n");
+      if (!this.outlet.full) this.write(this.filler);
       this.#channel.reauthorize();
     }, COMMENT_MS);
     this.onClose(() => clearInterval(timer));
@@ -76,9 +79,9 @@ export class EventStream implements Holder {
     if (!this.#ended) this.#response.write(text);
   }
 
-  onClose(listener: (byPeer: boolean) => void): void {
-    if (this.#response.destroyed) queueMicrotask(() => listener(!this.#ended));
-    else this.#response.once("close", () => listener(!this.#ended));
+  onClose(listener: () => void): void {
+    if (this.#response.destroyed) queueMicrotask(listener);
+    else this.#response.once("close", listener);
   }
 
   expire(): void {
@@ -90,6 +93,6 @@ export class EventStream implements Holder {
     this.#ended = true;
     this.#channel.close();
     // A client that does not read would otherwise keep the connection for ever.
-    this.#response.setTimeout(CUT_MS).end();
+    this.#response.setTimeout(CUT_MS).end(this.last);
   }
 }

@@ -11,17 +11,19 @@ import { documentNames, type Base, type RunRequest, type Tip } from "./record.ts
 import { endOf, Transcript, type Place } from "./transcript.ts";
 
 export async function fork(draft: Draft, command: Params<"fork">, principal: Principal): Promise<Result<"fork">> {
+  // Before `busy`, which a client answers by stopping the run.
+  const edited = command.text !== undefined || command.input !== undefined;
+  const edit = edited ? draft.graph.filter.input(command) : undefined;
   refuseIfBusy(draft);
   const transcript = await Transcript.open(draft);
   const { segment, index } = await transcript.find(command.message_id);
   const message = segment.messages[index]!;
   const original = (await draft.read<RunRequest>(documentNames.request(segment.id)))!;
-  const edited = command.text !== undefined || command.input !== undefined;
 
   let input = null;
   let base: Base;
   if (message.kind === "user") {
-    input = forkedInput(original.input!, index, edited ? draft.graph.filter.input(command) : undefined);
+    input = forkedInput(original.input!, index, edit);
     base = branchBefore(transcript, { segment, index: 0 }, segment.base.start);
   } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
     const field = command.text === undefined ? "input" : "text";

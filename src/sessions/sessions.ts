@@ -12,7 +12,7 @@ import { fork, switchBranch } from "./fork.ts";
 import { history } from "./history.ts";
 import { digest, once } from "./keys.ts";
 import type { Pod } from "./pod.ts";
-import { cancel, clear, dequeue, edit, enqueue } from "./queue.ts";
+import { cancel, clear, dequeue, edit, endingOf, enqueue, type Ending } from "./queue.ts";
 import { Runner } from "./runner.ts";
 import type { Sink } from "./sink.ts";
 import { Subscription } from "./subscription.ts";
@@ -127,6 +127,11 @@ export class Sessions {
     const view = await new Fold(this.#pod.store, thread).current();
     if (!view) throw noSuchThread(thread);
     return snapshotOf(view);
+  }
+
+  /** How a run that is neither active nor queued ended. */
+  async ending(principal: Principal, thread: string, run: string): Promise<{ status: Ending }> {
+    return { status: await endingOf(await this.#open(principal, { type: "subscribe", thread_id: thread }), run) };
   }
 
   /** `principal` is asked each time that access is checked, as a connection can renew its token. */

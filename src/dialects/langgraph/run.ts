@@ -21,8 +21,7 @@ function runIn({ run, queue }: ThreadView, run_id: string): Run | undefined {
 export async function findRun(channel: DialectChannel, view: ThreadView, run_id: string): Promise<Run> {
   const known = runIn(view, run_id);
   if (known) return known;
-  // Any other run has ended, and `cancel` then only reports how.
-  const { status } = await channel.command("cancel", { thread_id: view.thread_id, run_id });
+  const { status } = await channel.ending(view.thread_id, run_id);
   return { run_id, status, ...(status === "failed" && { error: FAILED }) };
 }
 

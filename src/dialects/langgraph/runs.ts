@@ -5,6 +5,7 @@ import { badField } from "../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../protocol/view.ts";
 import type { DialectEnv, DialectHost } from "../dialect.ts";
 import { parse } from "../refusals.ts";
+import { stopped } from "../stop.ts";
 import { interruptsOf, sentMessages, valuesOf } from "./conversation.ts";
 import { wholeView } from "./follow.ts";
 import { maybe, NotOffered, paging } from "./request.ts";
@@ -83,12 +84,21 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     return response;
   }
 
-  async function wait(c: Request, found: { view: ThreadView; run: Run }): Promise<Response> {
-    const { view, error } = await runOver(c.var.channel, found.view, found.run);
-    const headers = headersOf(view, found.run);
-    if (error) return c.json({ __error__: { error: error.code, message: error.message } }, 200, headers);
-    const __interrupt__ = view.run?.run_id === found.run.run_id ? interruptsOf(view) : [];
-    return c.json({ ...valuesOf(view), ...(__interrupt__.length > 0 && { __interrupt__ }) }, 200, headers);
+  function wait(c: Request, found: { view: ThreadView; run: Run }): Response {
+    const { run_id } = found.run;
+    const message = `The gateway ended the request before run ${run_id} was over. Join the run again.`;
+    const { send, response } = host.answer(
+      c,
+      headersOf(found.view, found.run),
+      failure({ code: "unavailable", message }),
+    );
+    runOver(c.var.channel, found.view, found.run)
+      .then(({ view, error }) => {
+        const __interrupt__ = view.run?.run_id === run_id ? interruptsOf(view) : [];
+        send(error ? failure(error) : { ...valuesOf(view), ...(__interrupt__.length > 0 && { __interrupt__ }) });
+      })
+      .catch((error: unknown) => send(failure(host.refusal(error).error)));
+    return response;
   }
 
   return new Hono<DialectEnv>()
@@ -136,11 +146,14 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
       if (c.req.query("action") === "rollback")
         throw new NotOffered('the cancel action "rollback"', 'Send the next run with multitask_strategy "rollback".');
       const { status } = await channel.command("cancel", { thread_id, run_id });
-      if (status === "stopping" && !["1", "true"].includes(c.req.query("wait") ?? "")) return c.body(null, 202);
-      const view = await wholeView(channel, thread_id);
-      await runOver(channel, view, await findRun(channel, view, run_id));
-      return c.body(null, 204);
+      const waits = ["1", "true"].includes(c.req.query("wait") ?? "");
+      const over = status !== "stopping" || (waits && (await stopped(channel, thread_id)));
+      return c.body(null, over ? 204 : 202);
     });
+}
+
+function failure({ code, message }: { code: string; message: string }): Fields {
+  return { __error__: { error: code, message } };
 }
 
 function pathOf({ thread_id }: ThreadView, { run_id }: Run): string {
