@@ -90,12 +90,19 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       expect(page.errors).toEqual([]);
     });
 
-    test("sends a token, and shows a refusal and a failure", async () => {
+    test("sends a token, also after a reload", async () => {
       const { page } = await chatOn({ transport, token: await tokenFor("ann") }, withAuth);
       await page.say("hi");
       await page.shows(turns("hi"));
       await page.reload();
       await page.shows(turns("hi"));
+    });
+
+    // Not after a reload, where the replay of the last run can clear the hook's error.
+    test("shows a refusal and a failure", async () => {
+      const { page } = await chatOn(options);
+      await page.say("hi");
+      await page.shows({ ...turns("hi"), loading: false });
       await page.evaluate(() => chat.submit({ turns: 9 }));
       await page.shows({ error: expect.stringContaining("graphs.agent.input"), turns: 1 });
       await page.say("fail");
