@@ -1,5 +1,6 @@
 // Clients that behave badly towards the benchmark's own pod, in a process apart from the client that is timed.
 import { once } from "node:events";
+import { constants, setPriority } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { times } from "../rounds.js";
 import { Client, openSocket } from "../systems/client.js";
@@ -59,6 +60,8 @@ const KINDS = {
   },
 };
 
+// Real ones have cores of their own. These get what the pod, Redis and the timed client leave.
+setPriority(constants.priority.PRIORITY_LOW);
 setTimeout(() => process.exit(1), LIFETIME_MS);
 answer("begin", async (kinds) => {
   const thread = kinds.includes("deaf") ? await KINDS.deaf() : undefined;

@@ -9,7 +9,7 @@ export const DEFAULT_LIMITS = {
   commands_per_second: 200,
   command_burst: 1000,
   bytes_per_second: 4 * MIB,
-  sent_bytes_per_second: 8 * MIB,
+  sent_bytes_per_second: 4 * MIB,
   connections: 100,
   active_runs: 100,
   subscriptions: 1000,

@@ -4,6 +4,8 @@ import { commandSchemas, type Command, type CommandType } from "./commands.ts";
 import { ProtocolError } from "./errors.ts";
 import type { Fields } from "./view.ts";
 
+const english = /* @__PURE__ */ en();
+
 export function isFields(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
@@ -14,7 +16,7 @@ export function parseWith<Output>(
   value: unknown,
   refuse: (problem: string, field: string) => Error,
 ): Output {
-  const parsed = schema.safeParse(value, { error: en().localeError, reportInput: true });
+  const parsed = schema.safeParse(value, { error: english.localeError, reportInput: true });
   if (parsed.success) return parsed.data;
   const issue = parsed.error.issues[0]!;
   const unknown = issue.code === "unrecognized_keys" ? issue.keys.slice(0, 1) : [];

@@ -9,7 +9,7 @@ import type { Pod } from "./pod.ts";
 import { Delivery, type Sink } from "./sink.ts";
 import { Fold, snapshotOf } from "./view.ts";
 
-const FIRST_PAGE_EVENTS = 32;
+const FIRST_PAGE_EVENTS = 8;
 const PAGE_EVENTS = 1000;
 const RETRY_MS = 500;
 
@@ -147,7 +147,8 @@ export class Subscription implements Follower {
     if (this.#snapshot) return false;
 
     const { entries, head } = await this.#pod.store.range(this.#thread, this.#log, this.#seq, this.#limit);
-    this.#limit = Math.min(4 * (entries.length + 1), PAGE_EVENTS);
+    const cutByBytes = entries.length < this.#limit && (entries.at(-1)?.seq ?? head) < head;
+    this.#limit = Math.min((cutByBytes ? 1 : 4) * (entries.length + 1), PAGE_EVENTS);
     if (!this.#maySend) return false;
     const known = entries[0]?.seq === this.#seq ? entries.shift() : undefined;
     if (head < this.#seq || (known && known.at !== (this.#at ?? known.at))) this.#snapshot = "diverged";
