@@ -42,11 +42,11 @@ const KINDS = {
     void keepSending("frames", [[deep], [wide], [long], [tooLong]]);
   },
 
-  /** A hundred sockets that read nothing, on a thread whose 10 MB are more than the kernel's buffers take. */
+  /** A hundred sockets that read nothing, on a run that writes 2.5 MB a second and outlasts the round. */
   async deaf() {
     const client = await Client.connect(url, principal("deaf"));
     const { thread_id } = await client.send("create", { graph: "chat" });
-    await client.send("enqueue", { thread_id, text: JSON.stringify({ tokens: 200, everyMs: 20, repeat: 10_000 }) });
+    await client.send("enqueue", { thread_id, text: JSON.stringify({ tokens: 500, everyMs: 20, repeat: 10_000 }) });
     client.close();
     await times(100, async () => {
       const socket = await openSocket(url, principal("deaf"));
