@@ -48,7 +48,6 @@ test("the examples compile against the package's types, and values are typed fro
   };
   const cwd = project({
     "tsconfig.json": JSON.stringify({ compilerOptions }),
-    "chat.tsx": chatExample("docs/client.md"),
     "readme.tsx": chatExample("README.md"),
     "script.ts": firstExample,
     "typed.ts": typed,

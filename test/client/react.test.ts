@@ -53,7 +53,7 @@ describe.skipIf(!hasChromium)("in a browser", () => {
 
   test("the example chat stops, queues and edits, and unmounting leaves its run alone", async () => {
     const { graph, finish } = held();
-    const { page, thread, sent } = await mount(graph, chatExample("docs/client.md"));
+    const { page, thread, sent } = await mount(graph, chatExample("README.md"));
     const say = async (text) => {
       await page.getByRole("textbox").fill(text);
       await page.keyboard.press("Enter");
