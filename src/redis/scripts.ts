@@ -44,8 +44,9 @@ local function put(documents, from)
 end`;
 
 /**
- * KEYS thread, user log, debug log, documents, notes, commit id.
- * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, then name and body pairs.
+ * KEYS thread, user log, debug log, documents, notes, commit id, then any indexes.
+ * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, then for each index LT or GT,
+ * time and member, then name and body pairs.
  * Returns seq and time, 'repeated' or 'conflict'.
  */
 const COMMIT = `${WRITING}
@@ -60,7 +61,12 @@ if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
 if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
 if lease == 'drop' then redis.call('HDEL', KEYS[1], 'lease', 'until', 'number')
 elseif lease ~= '' then redis.call('HSET', KEYS[1], 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
-put(KEYS[4], 9)
+local rest = 9
+for i = 7, #KEYS do
+  redis.call('ZADD', KEYS[i], unpack(ARGV, rest, rest + 2))
+  rest = rest + 3
+end
+put(KEYS[4], rest)
 local seq, at = add(KEYS[2], ARGV[3], thread[3] or '0', thread[4] or '0')
 redis.call('HSET', KEYS[1], 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at)
 if erase ~= '' then

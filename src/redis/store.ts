@@ -86,14 +86,15 @@ export class RedisStore implements Store {
       keep: "LT",
     }));
     if (listed) entries.push({ key: keys.directory(listed.directory), member: thread, at: listed.at, keep: "GT" });
-    // Merely sending these first would not do: they may go to other nodes, or be refused while the commit is not.
-    await Promise.all(entries.map((entry) => this.#index(entry)));
-    for (const entry of entries) this.#recent?.remember(entry);
+    // In a cluster the indexes are on other nodes, out of the script's reach, and must be written before it runs.
+    const apart = this.#recent ? entries.splice(0) : [];
+    await Promise.all(apart.map((entry) => this.#index(entry)));
+    for (const entry of apart) this.#recent?.remember(entry);
     const leaseArguments =
       typeof lease === "object" ? [lease.ifExpired ? "expired" : "take", lease.token, lease.ms] : [lease ?? "", "", ""];
     const written = await this.#script<Written<"conflict">>(
       commit.eraseFor === undefined ? "commit" : "erase",
-      [...this.#threadKeys(thread), keys.commit(thread, commit.id)],
+      [...this.#threadKeys(thread), keys.commit(thread, commit.id), ...entries.map(({ key }) => key)],
       [
         commit.revision,
         commit.record,
@@ -101,6 +102,7 @@ export class RedisStore implements Store {
         ...leaseArguments,
         commit.clearNotes ? "clear" : "",
         commit.eraseFor ?? "",
+        ...entries.flatMap(({ keep, at, member }) => [keep, at, member]),
         ...pairs(commit.documents),
       ],
     );

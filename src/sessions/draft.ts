@@ -66,10 +66,15 @@ export class Draft {
   }
 
   async read<Document>(name: string): Promise<Document | undefined> {
-    const source = this.documents.has(name) ? this.documents : this.#read;
-    if (!source.has(name)) source.set(name, (await this.pod.store.documents(this.thread, [name]))[0] ?? null);
-    const text = source.get(name);
+    if (this.known(name) === undefined)
+      this.#read.set(name, (await this.pod.store.documents(this.thread, [name]))[0] ?? null);
+    const text = this.known(name);
     return text ? (JSON.parse(text) as Document) : undefined;
+  }
+
+  /** The text of a document that the draft has written or read, or `null` if there is none. */
+  known(name: string): string | null | undefined {
+    return (this.documents.has(name) ? this.documents : this.#read).get(name);
   }
 
   write(name: string, document: object | string | null): void {

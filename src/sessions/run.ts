@@ -96,20 +96,20 @@ export class Run {
     this.#lease.lose(why);
   }
 
-  /** Resolves when this pod is done with the run, however that came about. */
-  work(): Promise<void> {
+  /** Resolves when this pod is done with the run, however that came about. A `request` that is at hand saves a read. */
+  work(request?: string | null): Promise<void> {
     const ids = { thread: this.thread, run: this.id, graph: this.#graph, occasion: this.#occasion };
-    return inRunSpan(this.#active.trace, ids, () => this.#work());
+    return inRunSpan(this.#active.trace, ids, () => this.#work(request));
   }
 
-  async #work(): Promise<void> {
+  async #work(request?: string | null): Promise<void> {
     const { metrics } = this.#pod;
     metrics.runs.inc({ graph: this.#graph });
     const timer = setTimeout(() => this.abort("timeout"), this.#pod.settings.limits.run_ms - this.#active.ranMs);
     this.#log.debug({ graph: this.#graph, occasion: this.#occasion }, "run claimed");
     try {
       this.#crashes = await countCrashes(this.#writer, this.#active);
-      const journal = await this.#prepare();
+      const journal = await this.#prepare(request);
       const outcome = await this.#execute(journal);
       const timedOut = outcome.status === "aborted" && this.#abortCause === "timeout";
       await this.#conclude(timedOut ? failed("timeout", "The run took too long.") : outcome, journal);
@@ -128,12 +128,12 @@ export class Run {
     if (!this.#lease.lost.aborted) await this.#fold.save(this.#pod.settings.retention);
   }
 
-  async #prepare(): Promise<Journal> {
+  async #prepare(known?: string | null): Promise<Journal> {
     const { store, graphs } = this.#pod;
     const graph = graphs.get(this.#graph);
     const first = this.#occasion === "start";
     const [[request], notes, view] = await Promise.all([
-      this.#writer.documents([documentNames.request(this.id)]),
+      known ? [known] : this.#writer.documents([documentNames.request(this.id)]),
       first ? [] : this.#lease.persist(() => store.notes(this.thread)),
       first && !graph?.shown.length ? null : this.#view(),
     ]);

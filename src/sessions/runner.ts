@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Chores } from "./chores.ts";
+import type { Draft } from "./draft.ts";
 import type { Pod } from "./pod.ts";
-import type { ThreadRecord } from "./record.ts";
+import { documentNames } from "./record.ts";
 import { Room } from "./room.ts";
 import { Run } from "./run.ts";
 import { Sweeper } from "./sweeper.ts";
@@ -25,7 +26,7 @@ export class Runner {
     this.#chores = chores;
     this.#room = new Room(pod.settings.maxRuns);
     this.threads = new Threads(pod, this.#room, chores, {
-      claimed: (thread, record) => this.#begin(thread, record),
+      claimed: (draft) => this.#begin(draft),
       signalled: (signal) => this.#hear(signal),
     });
     this.#sweeper = new Sweeper(pod, this.threads, this.#room, chores);
@@ -58,12 +59,13 @@ export class Runner {
       this.#chores.add("move a hint", thread, this.#sweeper.postpone(thread));
   }
 
-  #begin(thread: string, record: ThreadRecord): void {
+  #begin(draft: Draft): void {
+    const { thread, record } = draft;
     const run = new Run(this.#pod, this.threads, this.#chores, thread, record);
     this.#runs.get(run.id)?.abandon("this pod has claimed the run again");
     if (!this.#room.open) run.drain();
     this.#runs.set(run.id, run);
-    void run.work().then(() => {
+    void run.work(draft.known(documentNames.request(run.id))).then(() => {
       if (this.#runs.get(run.id) === run) this.#runs.delete(run.id);
       this.#room.release();
       if (this.#room.crowded) this.#sweeper.wake();

@@ -20,7 +20,7 @@ const COMMITS_PER_VIEW = 100;
 
 export interface Committed {
   /** The draft took the lease for this run, and a place in the room with it. */
-  claimed(thread: string, record: ThreadRecord): void;
+  claimed(draft: Draft): void;
   signalled(signal: string): void;
 }
 
@@ -97,7 +97,7 @@ export class Threads {
 
     if (live && typeof lease === "object") {
       draft.reserved = false;
-      this.#on.claimed(thread, live);
+      this.#on.claimed(draft);
     }
     if (draft.erase) draft.signals.push(`erased ${thread}`);
     if (hints.some(({ at }) => at <= now)) draft.signals.push("due");

@@ -43,7 +43,7 @@ export interface Commit {
   clearNotes?: boolean;
   /** First removes all that the thread holds; what this commit writes then expires after so many milliseconds. */
   eraseFor?: number;
-  /** Written before the commit, so they may outlive a conflict. A hint keeps the earlier of two times. */
+  /** Written with the commit or before it, so they may outlive a conflict. A hint keeps the earlier of two times. */
   hints: readonly (Hint & { at: number })[];
   /** Like hints. A thread keeps the later of two times. */
   listed?: { directory: string; at: number };
