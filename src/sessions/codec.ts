@@ -18,6 +18,14 @@ export function encodeEvent(runId: string | null, type: string, payload: object)
   return `+${message_id} ${JSON.stringify(text)}`;
 }
 
+/** Adds a delta's text to the one before it, if both are of one message and the first is shorter than `limit`. */
+export function joinDelta(before: EventBody | undefined, event: EventBody, limit = Infinity): boolean {
+  if (before?.type !== "text.delta" || event.type !== "text.delta") return false;
+  if (before.payload.message_id !== event.payload.message_id || before.payload.text.length >= limit) return false;
+  before.payload.text += event.payload.text;
+  return true;
+}
+
 function split(event: string): { type: string; runId: string | null; payload: string } {
   const space = event.indexOf(" ");
   if (event.startsWith("+")) {
@@ -29,13 +37,20 @@ function split(event: string): { type: string; runId: string | null; payload: st
   return { type: event.slice(0, space), runId: runId === "-" ? null : runId, payload: event.slice(second + 1) };
 }
 
+let lastSecond = { at: -1, prefix: "" };
+
+/** `toISOString` costs as much as the rest of a frame, so it is asked once for each second. */
+function isoTime(at: number): string {
+  const ms = at % 1000;
+  if (lastSecond.at !== at - ms) lastSecond = { at: at - ms, prefix: new Date(at).toISOString().slice(0, -4) };
+  return `${lastSecond.prefix}${String(ms).padStart(3, "0")}Z`;
+}
+
 /** Thread ids, run ids and types hold nothing that JSON would escape. */
 export function framesOf(thread: string, log: LogName, entries: readonly Entry[]): Frame[] {
   const end = log === "debug" ? ',"log":"debug"}' : "}";
-  let formatted = -1;
-  let occurredAt = "";
   return entries.map(({ seq, at, event }) => {
-    if (at !== formatted) occurredAt = new Date((formatted = at)).toISOString();
+    const occurredAt = isoTime(at);
     const { type, runId, payload } = split(event);
     const id = `${runId ?? thread}:${seq}`;
     const run = runId === null ? "null" : `"${runId}"`;

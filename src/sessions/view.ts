@@ -2,13 +2,15 @@ import type { EventBody } from "../protocol/events.ts";
 import { reduce } from "../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../protocol/view.ts";
 import type { Position, Retention, Store } from "../store/store.ts";
-import { enveloped, eventsOf } from "./codec.ts";
+import { enveloped, eventsOf, joinDelta } from "./codec.ts";
 
 export const PAGE_MESSAGES = 100;
 const PAGE_EVENTS = 1000;
 
+/** The events from `first` to `seq`. One delta stands for all of them where they were joined. */
 interface OwnBatch extends Position {
   runId: string;
+  first: number;
   events: EventBody[];
 }
 
@@ -25,9 +27,16 @@ export class Fold {
     this.#thread = thread;
   }
 
-  /** Takes events that this pod has just stored, so that they need not be read back. */
-  add(runId: string, events: EventBody[], end: Position): void {
-    this.#own.push({ runId, events, seq: end.seq - events.length + 1, at: end.at });
+  /**
+   * Takes events that this pod has just stored, so that they need not be read back. Deltas are joined, as keeping an
+   * object for each token would make every garbage collection a pause that readers notice.
+   */
+  add(runId: string, events: EventBody[], { seq, at }: Position): void {
+    const last = this.#own.at(-1);
+    const first = seq - events.length + 1;
+    const follows = last?.events.length === 1 && first === seq && last.seq === seq - 1;
+    if (follows && joinDelta(last.events[0], events[0]!)) Object.assign(last, { seq, at });
+    else this.#own.push({ runId, events, first, seq, at });
   }
 
   /** The view at the head of the log, or `null` if the thread is gone. */
@@ -52,7 +61,7 @@ export class Fold {
     for (;;) {
       this.#foldOwn();
       const next = (this.#view?.seq ?? 0) + 1;
-      const limit = Math.min((this.#own[0]?.seq ?? Infinity) - next, PAGE_EVENTS);
+      const limit = Math.min((this.#own[0]?.first ?? Infinity) - next, PAGE_EVENTS);
       const { entries, head } = await this.#store.range(this.#thread, "user", next, limit);
       if (head < next) return head === next - 1 ? this.#view : null;
       if (entries[0]?.seq === next) {
@@ -68,13 +77,14 @@ export class Fold {
 
   #foldOwn(): void {
     let used = 0;
-    for (const { runId, events, seq, at } of this.#own) {
-      if (!this.#view || seq > this.#view.seq + 1) break;
-      const occurredAt = new Date(at).toISOString();
-      for (let index = this.#view.seq + 1 - seq; index < events.length; index++) {
-        this.#view = reduce(this.#view, enveloped(this.#thread, runId, seq + index, occurredAt, events[index]!));
-      }
+    for (const { runId, events, first, seq, at } of this.#own) {
+      if (!this.#view || first > this.#view.seq + 1) break;
       used++;
+      // The view has read some of it from the log, and reads the rest there too.
+      if (first <= this.#view.seq) continue;
+      const occurredAt = new Date(at).toISOString();
+      for (const event of events)
+        this.#view = reduce(this.#view, enveloped(this.#thread, runId, seq, occurredAt, event));
     }
     this.#own = this.#own.slice(used);
   }

@@ -2,7 +2,7 @@ import type { RunPort } from "../graphs/port.ts";
 import type { EventBody } from "../protocol/events.ts";
 import type { Fields } from "../protocol/view.ts";
 import type { Position, Store } from "../store/store.ts";
-import { encodeEvent } from "./codec.ts";
+import { encodeEvent, joinDelta } from "./codec.ts";
 import { withinLimit } from "./event-size.ts";
 import type { Lease } from "./lease.ts";
 
@@ -56,16 +56,8 @@ export class Writer implements RunPort {
 
   emit(event: EventBody): void {
     const { events } = this.#open();
-    const last = events.at(-1);
-    if (
-      event.type === "text.delta" &&
-      last?.type === "text.delta" &&
-      last.payload.message_id === event.payload.message_id &&
-      last.payload.text.length < MERGED_LENGTH
-    ) {
-      last.payload.text += event.payload.text;
-    } else if (event.type === "text.delta") events.push(event);
-    else events.push(...withinLimit(event, this.#eventBytes));
+    if (event.type !== "text.delta") events.push(...withinLimit(event, this.#eventBytes));
+    else if (!joinDelta(events.at(-1), event, MERGED_LENGTH)) events.push(event);
   }
 
   debug(type: string, payload: Fields): void {
