@@ -6,9 +6,11 @@ export function token(index) {
   return ` ${index.toString(36).padStart(TOKEN_CHARS - 1, "0")}`;
 }
 
+const ORIGIN = Number(process.hrtime.bigint()) / 1e6 - performance.now();
+
 /** Milliseconds on a clock that all processes share. */
 export function now() {
-  return Number(process.hrtime.bigint()) / 1e6;
+  return ORIGIN + performance.now();
 }
 
 /** When a token is due. The streams of a plan are spread evenly over each interval. */

@@ -8,11 +8,13 @@ export function speakThrough(voiceOf) {
   answer("say", (stream, index) => void voiceOf(stream)(token(index)));
   answer("speak", async (plan) => {
     const voices = plan.streams.map(voiceOf);
+    let time = now();
     for (let index = 0; index < plan.tokens; index++) {
       const text = token(index);
-      for (const [stream, voice] of voices.entries()) {
-        while (now() < dueAt(plan, stream, index)) await sleep(dueAt(plan, stream, index) - now());
-        voice(text);
+      for (let stream = 0; stream < voices.length; stream++) {
+        const due = dueAt(plan, stream, index);
+        while (time < due && (time = now()) < due) await sleep(due - time);
+        voices[stream](text);
       }
     }
   });
