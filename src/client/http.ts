@@ -51,7 +51,10 @@ export class HttpLink implements Link {
     if (command.type === "hello") {
       this.#token = command.token;
       const response = await this.#request("info", request);
-      return response.ok ? this.#succeed(id, await response.json()) : this.#relay(id, response);
+      if (!response.ok) return this.#relay(id, response);
+      const info = (await response.json().catch(() => null)) as { limits?: unknown } | null;
+      if (!info?.limits) throw new Error(strange(response));
+      return this.#succeed(id, info);
     }
     if (command.type !== "subscribe" && command.type !== "unsubscribe") {
       return this.#relay(id, await this.#request("commands", request, JSON.stringify(command)));
@@ -88,7 +91,7 @@ export class HttpLink implements Link {
   /** Passes on the gateway's reply. Anything else is from a proxy, and only its 413 is final. */
   async #relay(id: number, response: Response): Promise<void> {
     const reply = (await response.json().catch(() => null)) as { type?: unknown } | null;
-    const message = `The server answered ${response.status}, and not as a gateway does.`;
+    const message = strange(response);
     if (reply?.type === "reply") this.#reply(id, reply);
     else if (response.status === 413) this.#reply(id, { ok: false, error: { code: "limit", message } });
     else throw new Error(message);
@@ -101,6 +104,10 @@ export class HttpLink implements Link {
   #reply(id: number, reply: object): void {
     this.#events.frame(JSON.stringify({ ...reply, type: "reply", id }));
   }
+}
+
+function strange({ status }: Response): string {
+  return `The server answered ${status}, and not as a gateway does.`;
 }
 
 async function* linesOf(response: Response): AsyncIterable<string> {

@@ -63,9 +63,8 @@ export class Outbox {
   }
 
   replied(reply: Reply): void {
-    const thread = this.#sent.get(reply.id);
-    if (thread === undefined) return;
-    this.#sent.delete(reply.id);
+    const thread = this.#sent.get(reply.id)!;
+    if (!this.#sent.delete(reply.id)) return;
     if (reply.ok) return this.#next(thread).done(reply.result);
     const { code, message, details } = reply.error;
     const error = new ProtocolError(code, message, details);

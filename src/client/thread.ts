@@ -43,6 +43,8 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   /** Submissions that were stored before the subscription began, so that catching up must show them or their end. */
   #covered: Submission[] = [];
   #lastSent: Promise<Submission> | undefined;
+  /** The run of a fork that the view does not show yet. */
+  #forked: Promise<string | undefined> | undefined;
   #earlier: Promise<void> | undefined;
 
   constructor(wire: Wire, id: string) {
@@ -86,6 +88,7 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     const sending = submissions.some(({ status }) => status === "sending");
     const run_id =
       (view?.status === "idle" ? view.queue[0] : view?.run)?.run_id ??
+      (this.#forked && (await this.#forked)) ??
       submissions.find(({ status }) => status === "accepted")?.run_id ??
       (sending ? (await this.#lastSent)?.run_id : undefined);
     return run_id === undefined ? undefined : this.#request("cancel", { ...options, run_id });
@@ -112,7 +115,13 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
 
   /** Starts a new branch: with `text` or `input` it edits a user message, and without it regenerates. */
   fork(message_id: string, options?: Omit<Own<"fork">, "message_id">): Promise<Result<"fork">> {
-    return this.#request("fork", { ...options, message_id });
+    const forking = this.#request("fork", { ...options, message_id });
+    const before = this.#forked;
+    this.#forked = forking.then(
+      ({ run_id }) => run_id,
+      () => before,
+    );
+    return forking;
   }
 
   switch(message_id: string): Promise<Result<"switch">> {
@@ -198,6 +207,7 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   }
 
   #show(view: ThreadView, cause?: ThreadEvent | Snapshot): void {
+    if (cause?.type === "run.queued" || cause?.type === "snapshot") this.#forked = undefined;
     if (cause) for (const inbox of this.#inboxes) inbox.put(cause);
     this.set({ view: view as View<Values>, submissions: placed(this.state.submissions, view) });
   }

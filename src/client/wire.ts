@@ -1,6 +1,6 @@
 import type { Command, CommandType, Params, Result } from "../protocol/commands.ts";
 import { Connection } from "./connection.ts";
-import type { ProtocolError } from "../protocol/errors.ts";
+import { ProtocolError } from "../protocol/errors.ts";
 import type { LogFrame } from "./frames.ts";
 import type { ClientOptions } from "./options.ts";
 import { closedError, Outbox } from "./outbox.ts";
@@ -55,6 +55,8 @@ export class Wire {
   /** A change gets a key, so that it happens once however often it has to be sent. */
   request<Type extends CommandType>(type: Type, params: Params<Type>): Promise<Result<Type>> {
     return new Promise((resolve, reject) => {
+      // The gateway names any other unknown field, but would take this one for the command's own id.
+      if ("id" in params) throw new ProtocolError("bad_request", `The command ${type} has no field "id".`);
       const changes = !READS.includes(type);
       const { thread_id = "", key = changes ? newKey() : undefined } = params as { thread_id?: string; key?: string };
       // A copy, as a resend must have the same content.

@@ -85,6 +85,33 @@ describe.each(["websocket", "http"])("over %s", (transport) => {
     expect(await thread.stop()).toBeUndefined();
   });
 
+  test("stop, straight after fork, stops the new branch's run", async () => {
+    const { thread } = await proxiedThread({ transport });
+    await thread.send("one");
+    await endsWith(thread, "answer: re: one");
+    const { id } = thread.state.view.messages[0];
+    const [{ run_id }, stopped] = await Promise.all([thread.fork(id, { text: "wait" }), thread.stop()]);
+    expect(stopped).toEqual({ status: expect.stringMatching(/stopping|cancelled/) });
+    const { run } = await thread.until((view) => view.status === "idle" && view.queue.length === 0);
+    expect(run.run_id !== run_id || run.status === "cancelled").toBe(true);
+
+    await thread.fork(thread.state.view.messages[0].id, { text: "two" });
+    await endsWith(thread, "answer: re: two");
+    expect(await thread.stop()).toBeUndefined();
+    await expect(thread.fork("nope")).rejects.toMatchObject({ code: "not_found" });
+    expect(await thread.stop()).toBeUndefined();
+  });
+
+  test("a field named id, or a thread with no id, is refused and blocks nothing", async () => {
+    const { client } = await proxiedThread({ transport });
+    await expect(client.create({ graph: "chat", id: "mine" })).rejects.toMatchObject({
+      code: "bad_request",
+      message: 'The command create has no field "id".',
+    });
+    await expect(client.thread(undefined).until()).rejects.toThrow(/thread/);
+    expect((await client.list()).threads).toHaveLength(1);
+  });
+
   test("a deleted thread is gone and keeps its view, and other threads go on", async () => {
     const { client, thread } = await proxiedThread({ transport });
     await thread.send("one");

@@ -86,3 +86,17 @@ test("after unavailable, a command goes again under its key before the next one"
   expect(sent("enqueue").map(({ text }) => text)).toEqual(["a", "a", "a", "b"]);
   expect(new Set(sent("enqueue").map(({ key }) => key)).size).toBe(2);
 });
+
+test.each(["<!doctype html>", "{}"])("a server that answers everything with %s is no gateway", async (body) => {
+  const server = createServer((_, response) => response.end(body));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  const client = clientOf(`http://127.0.0.1:${server.address().port}`);
+  client.connect();
+  await expect
+    .poll(() => client.connection.state)
+    .toMatchObject({
+      status: "reconnecting",
+      error: { message: "The server answered 200, and not as a gateway does." },
+    });
+});
