@@ -1,9 +1,12 @@
+import { AIMessage } from "@langchain/core/messages";
 import { expect, onTestFinished, test } from "vitest";
 import { agent } from "../../examples/support/agent.ts";
 import { held } from "../client/support.ts";
 import { connect } from "../support/client.ts";
+import { chain } from "../support/graphs.ts";
 import { CLI, startGateway } from "../support/pods.ts";
 import { freePort, launch, which } from "../support/programs.ts";
+import { startProxy } from "../support/proxy.ts";
 import { tokenFor, withAuth } from "../support/tokens.ts";
 
 function started(program) {
@@ -45,43 +48,82 @@ test("an approval is answered with yes or no", async () => {
   expect(stdout).toMatch(/Run refund {"order_id".*"too much".*was not approved.*\[refund\] ok.*I have refunded/s);
 });
 
-// The flags are those of util-linux's script, which gives the program a terminal.
-test.skipIf(process.platform !== "linux" || !which("script"))(
-  "in a terminal, Ctrl-C stops and Ctrl-D leaves",
-  async () => {
-    const { graph, finish } = held();
-    const { url } = await startGateway({ graph });
-    const thread = await (await connect(url)).create("graph");
-    const command = 'exec "$NODE" "$CLI" chat --thread "$THREAD"';
-    const env = {
-      NODE: process.execPath,
-      CLI,
-      THREAD: thread.id,
-      THREADWIRE_URL: url,
-      SHELL: "/bin/sh",
-      TERM: "xterm",
-    };
-    const chat = started(launch("script", ["-qec", command, "/dev/null"], { env }));
-    await chat.prints(/> /);
-    chat.type("wait\r");
-    await chat.prints(/so far/);
-    chat.type("\u0003");
-    await chat.prints(/Stopped\./);
+test("a piped line that queues behind an approval lets the next line answer it", async () => {
+  const { url } = await startGateway({ agent });
+  const input = JSON.stringify({ messages: [{ role: "user", content: "Hello" }] });
+  const { code, stdout } = await piped(url, ["Refund it", `/input ${input}`, "yes"]);
+  expect(stdout).toMatch(/Queued: Hello.*I have refunded.*I can help with orders/s);
+  expect(code).toBe(0);
+});
 
-    chat.type("wait\r");
-    await chat.prints(/Stopped\..*so far/s);
-    chat.type("last\r\u0004");
-    expect(await chat.exited).toBe(0);
-    expect(chat.printed.stdout).toContain(`The run goes on. To come back: threadwire chat --thread ${thread.id}`);
-    finish();
-    await thread.until(({ status, messages }) => status === "idle" && messages.length === 6);
-    expect(thread.lines.filter((line) => line.startsWith("answer"))).toEqual([
-      "answer (partial): so far ",
-      "answer: so far and the rest",
-      "answer: re: last",
-    ]);
-  },
-);
+test("a piped line whose run is taken out of the queue is not waited for", async () => {
+  const { graph, finish } = held();
+  const { url } = await startGateway({ graph });
+  const thread = await (await connect(url)).create("graph");
+  await thread.say("wait");
+  const chat = piped(url, ["dropped"], "--thread", thread.id);
+  await thread.until(({ status, queue }) => status === "running" && queue.length === 1);
+  await thread.send("clear");
+  finish();
+  expect(await chat).toMatchObject({ code: 0, stdout: expect.stringContaining("and the rest") });
+});
+
+test("an edit in a long thread prints the new branch, and nothing from long before", async () => {
+  const notes = Array.from({ length: 120 }, (_, at) => new AIMessage(`note ${at}`));
+  const graph = chain({
+    write: ({ messages }) => ({ messages: messages.length === 1 ? notes : [new AIMessage("ok")] }),
+  });
+  const { url } = await startGateway({ graph });
+  const thread = await (await connect(url)).create("graph");
+  await thread.turn("start");
+  await thread.turn("one");
+  const { stdout } = await piped(url, ["/edit two"], "--thread", thread.id);
+  expect(stdout.split("> one\nok\n")[1]).toBe("The thread goes on from an earlier point.\nBranch 2 / 2\n\n> two\nok\n");
+});
+
+// The flags are those of util-linux's script, which gives the program a terminal.
+function inTerminal(url, thread) {
+  const env = { NODE: process.execPath, CLI, THREAD: thread.id, THREADWIRE_URL: url, SHELL: "/bin/sh", TERM: "xterm" };
+  return started(launch("script", ["-qec", 'exec "$NODE" "$CLI" chat --thread "$THREAD"', "/dev/null"], { env }));
+}
+const noTerminal = process.platform !== "linux" || !which("script");
+
+test.skipIf(noTerminal)("leaving during an outage says which lines may not have arrived", async () => {
+  const { url } = await startGateway({ graph: held().graph });
+  const proxy = await startProxy(Number(new URL(url).port));
+  const chat = inTerminal(`http://127.0.0.1:${proxy.port}`, await (await connect(url)).create("graph"));
+  await chat.prints(/> /);
+  proxy.down();
+  await chat.prints(/connection is lost/);
+  chat.type("precious\r\u0004");
+  expect(await chat.exited).toBe(1);
+  expect(chat.printed.stdout).toContain("The gateway has not confirmed: precious");
+});
+
+test.skipIf(noTerminal)("in a terminal, Ctrl-C stops and Ctrl-D leaves", async () => {
+  const { graph, finish } = held();
+  const { url } = await startGateway({ graph });
+  const thread = await (await connect(url)).create("graph");
+  const chat = inTerminal(url, thread);
+  await chat.prints(/> /);
+  chat.type("wait\r");
+  await chat.prints(/so far/);
+  chat.type("\u0003");
+  await chat.prints(/Stopped\./);
+
+  chat.type("wait\r");
+  await chat.prints(/Stopped\..*so far/s);
+  chat.type("last\r\u0004");
+  expect(await chat.exited).toBe(0);
+  expect(chat.printed.stdout).toContain(`The run goes on. To come back: threadwire chat --thread ${thread.id}`);
+  finish();
+  await thread.until(({ status, messages }) => status === "idle" && messages.length === 6);
+  expect(thread.lines.filter((line) => line.startsWith("answer"))).toEqual([
+    "answer (partial): so far ",
+    "answer: so far and the rest",
+    "answer: re: last",
+  ]);
+});
 
 test("tail prints a thread and follows it, and leaving stops nothing", async () => {
   const { graph, finish } = held();
@@ -127,4 +169,24 @@ test("what goes wrong is named", async () => {
       stderr: expect.stringMatching(words),
     })),
   );
+});
+
+test("a command that lacks its argument says what it takes", async () => {
+  const { url } = await startGateway({ chat: held().graph });
+  const failures = await Promise.all([piped(url, ["/input {topic}"]), piped(url, ["one", "/edit"])]);
+  expect(failures).toMatchObject([
+    { code: 1, stderr: expect.stringContaining('/input takes a JSON object, such as {"topic": "bees"}.') },
+    { code: 1, stderr: expect.stringContaining("/edit takes the new text.") },
+  ]);
+});
+
+test("tail --json escapes every control character, and loses none", async () => {
+  const { url } = await startGateway({ graph: held().graph });
+  const thread = await (await connect(url)).create("graph");
+  const text = "a\u009b2J\u007f\u001b[2J";
+  await thread.turn(text);
+  const json = threadwire(url, "tail", thread.id, "--json");
+  await json.prints(/\n/);
+  expect(json.printed.stdout.trim()).not.toMatch(/\p{Cc}/u);
+  expect(JSON.parse(json.printed.stdout).view.messages[0].text).toBe(text);
 });

@@ -1,6 +1,7 @@
-import { pendingApprovals, type Client, type Thread, type View } from "../../client/index.ts";
+import type { Client, ConnectionState, Thread, ThreadState } from "../../client/index.ts";
 import { withClient, type ClientFlags } from "./connect.ts";
 import { HELP, obey } from "./lines.ts";
+import { piped } from "./piped.ts";
 import { Printer } from "./printer.ts";
 import { Screen } from "./screen.ts";
 
@@ -17,13 +18,21 @@ export async function chat(graph: string | undefined, flags: ChatFlags): Promise
     const view = await client.thread(id).until();
     process.stderr.write(`Thread ${id} of ${view.graph}. Ctrl-C stops a run, Ctrl-D leaves, and /help says more.\n`);
     await converse(client, client.thread(id));
-    const going = isBusy(client.thread(id).state.view!) ? "The run goes on. " : "";
+    const going = hasWork(client.thread(id).state) ? "The run goes on. " : "";
     process.stderr.write(`${going}To come back: threadwire chat --thread ${id}\n`);
   });
 }
 
-function isBusy({ status, queue }: View): boolean {
-  return status !== "idle" || queue.length > 0;
+function hasWork({ view, submissions }: ThreadState): boolean {
+  return view!.status !== "idle" || view!.queue.length > 0 || submissions.some(({ status }) => status === "accepted");
+}
+
+function outage({ connection }: Client): Promise<void> {
+  return new Promise((resolve) => {
+    const look = ({ status }: ConnectionState) => status === "open" || resolve();
+    connection.subscribe(look);
+    look(connection.state);
+  });
 }
 
 async function converse(client: Client, thread: Thread): Promise<void> {
@@ -35,11 +44,12 @@ async function converse(client: Client, thread: Thread): Promise<void> {
   const unsubscribe = thread.subscribe((state) => (state.error ? leave(state.error) : printer.show(state)));
   printer.show(thread.state);
 
+  /** Typed lines that have no reply yet. */
+  const unconfirmed = new Map<Promise<unknown>, string>();
   let stopping = false;
   const interrupt = () => {
-    const { view, submissions } = thread.state;
     // With nothing to stop, or no way to, Ctrl-C does what it does elsewhere.
-    if (stopping || !(isBusy(view!) || submissions.length > 0)) return leave();
+    if (stopping || !(hasWork(thread.state) || unconfirmed.size > 0)) return leave();
     stopping = true;
     void thread
       .stop()
@@ -56,29 +66,24 @@ async function converse(client: Client, thread: Thread): Promise<void> {
   };
   /** A person's lines go at once, and wait in the thread's queue. */
   const typed = async () => {
-    for await (const line of screen.lines) take(line.trim()).catch(complain);
-    // What was typed last must be stored before the client closes.
-    if (client.connection.state.status === "open") await client.history({ thread_id: thread.id, limit: 1 });
-  };
-  /** A script's lines each wait for the run before, as the next may be an approval's answer. */
-  const piped = async () => {
     for await (const line of screen.lines) {
-      const asked = pendingApprovals(await thread.until())[0]?.id;
-      const run_id = await take(line.trim());
-      if (!run_id) continue;
-      const { run } = await thread.until((view) => {
-        if (view.status === "paused") return pendingApprovals(view).some(({ id }) => id !== asked);
-        return !isBusy(view) && (view.run?.run_id === run_id || view.messages.some((each) => each.run_id === run_id));
-      });
-      if (run?.error) process.exitCode = 1;
+      const taking: Promise<unknown> = take(line.trim())
+        .catch((error: Error) => unconfirmed.has(taking) && complain(error))
+        .finally(() => unconfirmed.delete(taking));
+      unconfirmed.set(taking, line);
     }
+    // What was typed last must be stored before the client closes.
+    await Promise.race([Promise.all(unconfirmed.keys()), outage(client)]);
   };
 
   try {
-    await Promise.race([left, screen.interactive ? typed() : piped()]);
+    await Promise.race([left, screen.interactive ? typed() : piped(thread, screen.lines, take)]);
   } finally {
     unsubscribe();
     process.off("SIGINT", interrupt);
+    for (const line of unconfirmed.values()) printer.note(`The gateway has not confirmed: ${line}`, "red");
+    if (unconfirmed.size > 0) process.exitCode = 1;
+    unconfirmed.clear();
     printer.endLine();
     screen.reader.close();
     process.stdin.destroy();

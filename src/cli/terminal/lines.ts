@@ -43,8 +43,9 @@ export async function obey(thread: Thread, line: string): Promise<string | undef
       return approval.run_id;
     }
     case "input":
-      return send(thread, { input: JSON.parse(rest) as Fields });
+      return send(thread, { input: inputIn(rest) });
     case "edit":
+      if (!rest) throw new Error("/edit takes the new text.");
       return fork(
         last("message", ({ kind }) => kind === "user"),
         rest,
@@ -64,6 +65,14 @@ export async function obey(thread: Thread, line: string): Promise<string | undef
       return undefined;
     default:
       throw new Error(`There is no command /${command}.\n${HELP}`);
+  }
+}
+
+function inputIn(text: string): Fields {
+  try {
+    return JSON.parse(text) as Fields;
+  } catch (error) {
+    throw new Error(`/input takes a JSON object, such as {"topic": "bees"}. ${(error as Error).message}`);
   }
 }
 

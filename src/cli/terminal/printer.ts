@@ -61,7 +61,9 @@ export class Printer {
     this.#shown = new Map(messages.map((message) => [message.id, message]));
     const latest = [...before.keys()].at(-1);
     if (latest !== undefined && !this.#shown.has(latest)) this.note("The thread goes on from an earlier point.");
-    for (const message of messages)
+    // A new branch's page can reach further back than what was printed.
+    const known = messages.findIndex(({ id }) => before.has(id));
+    for (const message of messages.slice(Math.max(known, 0)))
       if (message !== before.get(message.id)) this.#message(message, before.get(message.id));
   }
 

@@ -17,11 +17,16 @@ export function tail(id: string, flags: TailFlags): Promise<void> {
     // Reading is how Ctrl-D is noticed.
     if (process.stdin.isTTY) process.stdin.once("end", leave).resume();
     try {
-      for await (const frame of frames) if (flags.json) process.stdout.write(`${JSON.stringify(frame)}\n`);
+      for await (const frame of frames) if (flags.json) process.stdout.write(`${jsonOf(frame)}\n`);
     } finally {
       unsubscribe();
       printer.endLine();
       process.stdin.destroy();
     }
   });
+}
+
+/** `JSON.stringify` leaves the controls from U+007F on as they are, and some terminals obey them. */
+function jsonOf(frame: object): string {
+  return JSON.stringify(frame).replace(/\p{Cc}/gu, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
 }

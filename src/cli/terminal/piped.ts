@@ -1,0 +1,33 @@
+import { pendingApprovals, type Thread } from "../../client/index.ts";
+
+/** Does what a line asks for, and resolves with the run that it starts or answers, if any. */
+type Take = (line: string) => Promise<string | undefined>;
+
+/** A script's lines each wait for the run before, as the next may be an approval's answer. */
+export async function piped(thread: Thread, lines: AsyncIterable<string>, take: Take): Promise<void> {
+  const own = new Set<string>();
+  /** A run can come and go before its reply, and leave no trace in the view. */
+  const seen = new Map<string, "failed" | "other">();
+  const unsubscribe = thread.subscribe(({ view }) => {
+    for (const { run_id } of view!.queue) seen.set(run_id, "other");
+    if (view!.run) seen.set(view!.run.run_id, view!.run.error ? "failed" : "other");
+  });
+  try {
+    for await (const line of lines) {
+      const [asked] = pendingApprovals(await thread.until());
+      const run_id = await take(line.trim());
+      if (!run_id) continue;
+      own.add(run_id);
+      const answered = asked?.run_id === run_id ? asked.id : undefined;
+      await thread.until((view) => {
+        if (!seen.has(run_id) && !view.messages.some((message) => message.run_id === run_id)) return false;
+        if (view.status !== "paused") return view.status === "idle" && view.queue.length === 0;
+        const pending = pendingApprovals(view);
+        return pending.length > 0 && pending.every(({ id }) => id !== answered);
+      });
+    }
+  } finally {
+    unsubscribe();
+    if ([...own].some((run_id) => seen.get(run_id) === "failed")) process.exitCode = 1;
+  }
+}
