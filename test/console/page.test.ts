@@ -53,6 +53,8 @@ describe.skipIf(!hasChromium)("the console", () => {
     await ui.shows("one", "re: one");
     await ui.page.getByRole("link", { name: "Start a new thread" }).click();
     await ui.sees("Start a thread");
+    await ui.page.goto(`${thread.url}/#thread=no such id`);
+    await ui.sees("This link does not name a thread.");
   });
 
   test("where auth is on it asks for a token, and keeps a good one over a reload", async () => {

@@ -6,7 +6,7 @@ import research from "../../examples/research/threadwire.config.ts";
 import { graph as researchGraph } from "../../examples/research/graph.ts";
 import { held } from "../client/support.ts";
 import { hasChromium } from "../support/browser.ts";
-import { chain, ScriptedModel, toolCalls } from "../support/graphs.ts";
+import { asking, chain, ScriptedModel, toolCalls } from "../support/graphs.ts";
 import { redisFlags, startGateway, startPod } from "../support/pods.ts";
 import { startProxy } from "../support/proxy.ts";
 import { hasRedis } from "../support/redis.ts";
@@ -108,6 +108,10 @@ describe.skipIf(!hasChromium)("the console", () => {
     for (const text of ["a", "b", "c"]) await ui.say(text);
     await queue("a\nafter “wait”", "b\nafter “a”", "c\nafter “b”");
     await inQueue("Remove").nth(1).click();
+    await queue("a\nafter “wait”", "c\nafter “a”");
+    // The second half of a double click, on the entry that has moved under the pointer.
+    await ui.page.mouse.down({ clickCount: 2 });
+    await ui.page.mouse.up({ clickCount: 2 });
     await inQueue("Edit").first().click();
     await ui.rewrite("A");
     await queue("A\nafter “wait”", "c\nafter “A”");
@@ -162,6 +166,79 @@ describe.skipIf(!hasChromium)("the console", () => {
     await inPanel("Reject").click();
     await ui.rewrite("too much");
     await ui.shows("4", "too much");
+  });
+
+  test("a double click decides one call, and not the next one unseen", async () => {
+    const ui = await open((await startGateway({ graph: payer("batched") })).url);
+    await ui.say("1 2 3");
+    await ui.button("Approve").dblclick();
+    expect(await ui.texts(".approval-panel h2 small")).toEqual(["2 of 3"]);
+  });
+
+  test("a regenerate that fails says so, although the old answer comes back", async () => {
+    let calls = 0;
+    const model = new ScriptedModel(() => {
+      if (calls++ > 0) throw new Error("down");
+      return ["first"];
+    });
+    const ui = await open((await startGateway({ graph: chain({ chat: asking(model) }) })).url);
+    await ui.say("one");
+    await ui.status("Live · Finished");
+    await ui.button("Regenerate").click();
+    await expect.poll(() => ui.texts(".notice")).toEqual([expect.stringMatching(/^No new answer was made\. \w/)]);
+    await ui.shows("one", "first");
+  });
+
+  test("closing the tab asks first while a message waits, whichever thread is open", async () => {
+    const ui = await open((await startGateway({ graph: held().graph })).url);
+    const asks = () => ui.page.evaluate(() => !dispatchEvent(new Event("beforeunload", { cancelable: true })));
+    await ui.button("Go offline").click();
+    await ui.say("later");
+    await ui.sees("Will be sent when you are back");
+    await ui.page.getByRole("link", { name: "New thread" }).click();
+    await ui.sees("Start a thread");
+    expect(await asks()).toBe(true);
+    await ui.button("Go online").click();
+    await expect.poll(asks).toBe(false);
+  });
+
+  test("the keyboard keeps its place when the control that it is on goes away", async () => {
+    const ui = await open((await startGateway({ graph: payer("batched") })).url);
+    const { keyboard } = ui.page;
+    const on = (label) => expect.poll(() => ui.page.evaluate(() => document.activeElement.ariaLabel)).toBe(label);
+    await ui.say("1");
+    await ui.button("Approve").press("Enter");
+    await ui.shows("1", "paid 1");
+    await on("Message");
+    await ui.status("Live · Finished");
+
+    await ui.button("Edit").press("Enter");
+    await on("Edit the message");
+    await keyboard.press("Escape");
+    await on("Edit");
+
+    await ui.button("Regenerate").press("Enter");
+    await ui.sees("2 / 2");
+    await ui.status("Live · Finished");
+    await on("Message");
+    await ui.button("Previous branch").press("Enter");
+    await on("Next branch");
+    await keyboard.press("Enter");
+    await on("Previous branch");
+    await ui.button("Regenerate").press("Enter");
+    await ui.sees("3 / 3");
+    await ui.status("Live · Finished");
+    await ui.button("Previous branch").press("Enter");
+    await ui.sees("2 / 3");
+    await keyboard.press("Enter");
+    await ui.sees("1 / 3");
+    await keyboard.press("Enter");
+    await ui.sees("2 / 3");
+    await on("Next branch");
+
+    await ui.button("Rename").press("Enter");
+    await ui.rewrite("renamed");
+    await ui.page.locator(".thread-row a:focus").waitFor();
   });
 
   test("a call that asks for its own approval can be edited too", async () => {

@@ -4,6 +4,7 @@ import { ThreadwireProvider, useConnection } from "threadwire/react";
 import { IconButton } from "../parts/icon.tsx";
 import { PromptsProvider } from "../parts/prompts.tsx";
 import { ThreadPage } from "../thread/page.tsx";
+import { useFocusKeeper } from "./focus.ts";
 import { useRoute } from "./route.ts";
 import { Sidebar } from "./sidebar.tsx";
 import { SignIn } from "./sign-in.tsx";
@@ -34,6 +35,7 @@ export function App() {
 function Shell({ token, signIn }: { token: string; signIn: (token: string) => void }) {
   const { status, error, info } = useConnection();
   const thread = useRoute();
+  useFocusKeeper();
   const [drawer, setDrawer] = useState(false);
   useEffect(() => {
     if (drawer) document.querySelector<HTMLElement>(".sidebar a")?.focus();

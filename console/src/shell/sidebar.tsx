@@ -82,13 +82,13 @@ function Row({ summary, current, chosen }: { summary: ThreadSummary; current: bo
     const done = () => setRenaming(false);
     const save = (text: string) => client.update({ thread_id, title: text.trim() }).then(done);
     return (
-      <li>
+      <li data-place={thread_id}>
         <Editor label="Title" action="Save" initial={title ?? ""} save={save} cancel={done} />
       </li>
     );
   }
   return (
-    <li className="thread-row" data-status={status}>
+    <li className="thread-row" data-status={status} data-place={thread_id}>
       <a href={linkTo(thread_id)} aria-current={current ? "page" : undefined} onClick={chosen}>
         <span className="title">{title || UNTITLED}</span>
         <small>

@@ -8,6 +8,7 @@ import { Composer, type Content } from "../thread/composer.tsx";
 import { StatusBar } from "../thread/status-bar.tsx";
 import { goTo } from "./route.ts";
 import { recall, remember } from "./storage.ts";
+import { holdingTab } from "./tab.ts";
 
 const TIPS = [
   ["Leave in mid-answer", "Reload, or go offline. The run goes on, and you miss nothing."],
@@ -29,7 +30,7 @@ export function Welcome({ graphs, menu }: { graphs: string[]; menu: ReactNode })
     const title = words.slice(0, 80).join("") + (words.length > 80 ? "…" : "");
     // Commands for one thread take effect in order, so nothing need wait here.
     report(client.create({ thread_id, graph, title }));
-    void client.thread(thread_id).send(content);
+    void holdingTab(client.thread(thread_id).send(content));
     goTo(thread_id);
   };
   const choose = (name: string) => {

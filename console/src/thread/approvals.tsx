@@ -1,6 +1,7 @@
 import { useState } from "react";
 import { reviewOf, type Decision, type MessageOf, type Review } from "threadwire/client";
 import { useApprovals, useClient } from "threadwire/react";
+import { ignoreSecondClick } from "../parts/clicks.ts";
 import { Data, FieldList, isFields, parseFields, parseJson, pretty } from "../parts/data.tsx";
 import { Editor, TextArea } from "../parts/editor.tsx";
 import { Fold } from "../parts/fold.tsx";
@@ -31,7 +32,13 @@ function Panel({ thread, approval }: { thread: string; approval: Approval }) {
   };
   const review = reviewOf(approval);
   return (
-    <fieldset className="approval-panel" aria-label="Approval" disabled={sending}>
+    <fieldset
+      className="approval-panel"
+      aria-label="Approval"
+      data-place={`approval ${approval.id}`}
+      disabled={sending}
+      onClickCapture={ignoreSecondClick}
+    >
       {review ? <Calls review={review} answer={answer} /> : <Question approval={approval} answer={answer} />}
     </fieldset>
   );

@@ -20,7 +20,7 @@ export const MessageRow = memo(function MessageRow({ thread, id }: { thread: str
   if (!message) return null;
   const kind = message.kind === "text" ? message.channel : message.kind;
   return (
-    <article className={`message ${kind}`}>
+    <article className={`message ${kind}`} data-place={id}>
       {message.kind === "user" ? (
         <UserMessage thread={thread} message={message} />
       ) : message.kind === "text" && message.channel === "answer" ? (
@@ -126,7 +126,7 @@ function Switcher({ thread, message: { alternatives } }: Props) {
     onClick: () => report(client.switch({ thread_id: thread, message_id: to! })),
   });
   return (
-    <span className="switcher">
+    <span className="switcher" data-place={`fork ${ids[0]}`}>
       <IconButton icon="left" label="Previous branch" {...step(ids[index - 1])} />
       {index + 1} / {ids.length}
       <IconButton icon="right" label="Next branch" {...step(ids[index + 1])} />

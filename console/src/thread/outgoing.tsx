@@ -1,6 +1,7 @@
 import { useClient, useConnection, useSubmissions } from "threadwire/react";
 import { Data } from "../parts/data.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
+import { holdingTab } from "../shell/tab.ts";
 
 /** Messages of this tab that the thread does not show yet. */
 export function Outgoing({ id }: { id: string }) {
@@ -19,7 +20,7 @@ export function Outgoing({ id }: { id: string }) {
             <span className="problem" role="alert">
               Not sent. {error.message}
             </span>
-            <button onClick={() => report(thread.retry(key))}>Retry</button>
+            <button onClick={() => report(holdingTab(thread.retry(key)))}>Retry</button>
             <button onClick={() => thread.dismiss(key)}>Discard</button>
           </div>
         ) : (

@@ -1,4 +1,5 @@
 import { useEffect, useState, type ReactNode } from "react";
+import type { ProtocolError } from "threadwire/client";
 import { useSubmissions, useThread, useThreadState } from "threadwire/react";
 import { Inspector, type Tab } from "../inspector/inspector.tsx";
 import { useRecording } from "../inspector/events.tsx";
@@ -6,14 +7,16 @@ import { Icon } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
 import { linkTo } from "../shell/route.ts";
 import { UNTITLED } from "../shell/sidebar.tsx";
+import { holdingTab } from "../shell/tab.ts";
 import { Approvals } from "./approvals.tsx";
 import { Composer } from "./composer.tsx";
 import { Queue } from "./queue.tsx";
 import { ThreadStatusBar } from "./status-bar.tsx";
 import { Transcript } from "./transcript.tsx";
 
-const ENDED = {
-  gone: "This thread is gone. It was deleted, has expired or is someone else's.",
+const ENDED: Partial<Record<ProtocolError["code"], string>> = {
+  bad_request: "This link does not name a thread.",
+  not_found: "This thread is gone. It was deleted, has expired or is someone else's.",
   forbidden: "You may no longer see this thread.",
 };
 
@@ -24,7 +27,7 @@ export function ThreadPage({ id, menu }: { id: string; menu: ReactNode }) {
 }
 
 function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Tab; setTab: (tab?: Tab) => void }) {
-  const { thread, status, error, busy, title } = useThread(id);
+  const { thread, error, busy, title } = useThread(id);
   const { graph, archived } = useThreadState(id, ({ view }) => ({
     graph: view?.graph ?? "",
     archived: view?.archived,
@@ -36,12 +39,6 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
   const debugging = tab === "Timeline" || tab === "Events";
 
   useEffect(() => void (document.title = name ? `${name} · Threadwire` : "Threadwire"), [name]);
-  const unsent = submissions.some((each) => each.status === "sending");
-  useEffect(() => {
-    const warn = (event: Event) => event.preventDefault();
-    if (unsent) addEventListener("beforeunload", warn);
-    return () => removeEventListener("beforeunload", warn);
-  }, [unsent]);
 
   return (
     <>
@@ -67,7 +64,7 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
         <div className="dock column">
           {error ? (
             <div className="ended" role="alert">
-              {status === "gone" || status === "forbidden" ? ENDED[status] : error.message}
+              {ENDED[error.code] ?? error.message}
               <a className="button primary" href={linkTo()}>
                 Start a new thread
               </a>
@@ -82,7 +79,7 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
                 draft={id}
                 graph={graph}
                 textless={submissions.some((each) => each.error?.details?.field === "text")}
-                send={(content) => void thread.send(content)}
+                send={(content) => void holdingTab(thread.send(content))}
                 stop={busy ? () => report(thread.stop()) : undefined}
               />
             </>

@@ -1,4 +1,5 @@
-import { useThread, useThreadState } from "threadwire/react";
+import { useEffect } from "react";
+import { useClient, useThread, useThreadState } from "threadwire/react";
 import { Fold } from "../parts/fold.tsx";
 import { Mark } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
@@ -13,6 +14,7 @@ export function Progress({ id }: { id: string }) {
   const asked = useThreadState(id, ({ view }) => view?.messages.findLast(({ kind }) => kind === "user")?.id);
   const fork = useFork(id, asked ?? "");
   const { report } = usePrompts();
+  useDroppedFailures(id);
   if (!run) return null;
   const { nodes, error, status } = run;
   const steps = (shown: typeof nodes) => (
@@ -47,4 +49,20 @@ export function Progress({ id }: { id: string }) {
       )}
     </>
   );
+}
+
+/** A regenerate that fails before its first message leaves the view within a frame, and takes its error along. */
+function useDroppedFailures(id: string): void {
+  const thread = useClient().thread(id);
+  const { report } = usePrompts();
+  useEffect(() => {
+    let last = thread.state.view?.run;
+    return thread.subscribe(({ view }) => {
+      const run = view?.run;
+      const failed = run?.error && isActive(last ?? null) && last?.run_id === run.run_id;
+      last = run;
+      if (!failed || view!.messages.some(({ run_id }) => run_id === run.run_id)) return;
+      report(Promise.reject(new Error(`No new answer was made. ${run.error!.message}`)));
+    });
+  }, [thread, report]);
 }

@@ -1,10 +1,12 @@
 import { useState } from "react";
 import { textOf, type View } from "threadwire/client";
 import { useClient, useQueue, useThreadState } from "threadwire/react";
+import { ignoreSecondClick } from "../parts/clicks.ts";
 import { brief, parseFields, pretty, type Fields } from "../parts/data.tsx";
 import { Editor } from "../parts/editor.tsx";
 import { IconButton } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
+import { holdingTab } from "../shell/tab.ts";
 import { contentOf } from "./composer.tsx";
 
 type Entry = View["queue"][number];
@@ -40,7 +42,7 @@ export function Queue({ id }: { id: string }) {
       const done = () => setEditing(undefined);
       const save = (text: string) =>
         (started
-          ? thread.send(contentOf(text, json))
+          ? holdingTab(thread.send(contentOf(text, json)))
           : thread.edit(run_id, json ? { input: parseFields(text) } : text.trim())
         ).then(done);
       return (
@@ -75,9 +77,11 @@ export function Queue({ id }: { id: string }) {
           Clear
         </button>
       </header>
-      <ol>
+      <ol onClickCapture={ignoreSecondClick}>
         {[...left, ...queue].map((entry) => (
-          <li key={entry.run_id}>{row(entry)}</li>
+          <li key={entry.run_id} data-place={entry.run_id}>
+            {row(entry)}
+          </li>
         ))}
       </ol>
     </section>
