@@ -18,6 +18,8 @@ const CAUSES: [pattern: RegExp, cause: string][] = [
   [/ECONNRESET|EPIPE|Connection is closed|max retries/, CLOSED],
   [/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/, "it does not speak TLS"],
   [/CERTIFICATE_REQUIRED/, "it asks for a client certificate; add cert=<file> and key=<file> to the URL"],
+  [/ALERT_CERTIFICATE_EXPIRED/, "it says that the client certificate has expired"],
+  [/ALERT_(UNKNOWN_CA|BAD_CERTIFICATE|CERTIFICATE_UNKNOWN)/, "it does not trust the client certificate"],
   [/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/, "its certificate is not trusted; add ca=<file> to the URL"],
   [/ALTNAME_INVALID/, "its certificate is for another name; add servername=<name> to the URL"],
   [/Protocol error|Unknown RESP type/, "it does not speak the Redis protocol"],

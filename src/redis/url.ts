@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
-import type { ConnectionOptions } from "node:tls";
+import { isIP } from "node:net";
+import { createSecureContext, type ConnectionOptions } from "node:tls";
 
 export type Mode = "standalone" | "sentinel" | "cluster";
 
@@ -53,6 +54,8 @@ export function parseUrl(url: string): Deployment {
   if (username && password.length === 0) refuse("write user:password@ or :password@ before the host");
   const login = { username: decode(username), password: decode(password.join(":")), db: Number(db ?? 0), tls };
   if (!master) return { mode, addresses, login };
+  if (parameters.sentinel_username && parameters.sentinel_password === undefined)
+    refuse("sentinel_username needs sentinel_password");
   const sentinelLogin = { username: parameters.sentinel_username, password: parameters.sentinel_password, tls };
   return { mode, addresses, login, sentinel: { master: decode(master), login: sentinelLogin } };
 }
@@ -72,7 +75,14 @@ function addressOf(text: string, defaultPort: number): string {
 function tlsOf({ ca, cert, key, servername, verify = "true" }: Record<string, string>): ConnectionOptions {
   if (verify !== "true" && verify !== "false") refuse("verify must be true or false");
   if (!cert !== !key) refuse("cert and key go together");
+  if (servername && isIP(servername)) refuse("servername must be a name, not an address");
   const files = { ca: pem("ca", ca), cert: pem("cert", cert), key: pem("key", key) };
+  try {
+    createSecureContext(files);
+  } catch (error) {
+    const mismatch = (error as NodeJS.ErrnoException).code?.endsWith("MISMATCH");
+    refuse(mismatch ? "its key is not the key of its cert" : "its cert or key file is damaged, or has a passphrase");
+  }
   return { ...files, servername, rejectUnauthorized: verify === "true" };
 }
 
@@ -84,7 +94,9 @@ function pem(parameter: string, path: string | undefined): string | undefined {
   } catch (error) {
     refuse(`its ${parameter} file cannot be read (${(error as NodeJS.ErrnoException).code})`);
   }
-  return text.includes("-----BEGIN ") ? text : refuse(`its ${parameter} file is not in PEM format`);
+  if (!text.includes("-----BEGIN ")) refuse(`its ${parameter} file is not in PEM format`);
+  const kind = parameter === "key" ? "PRIVATE KEY" : "CERTIFICATE";
+  return text.includes(`${kind}-----`) ? text : refuse(`its ${parameter} file holds no ${kind.toLowerCase()}`);
 }
 
 function decode(text: string): string {

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { inspect } from "node:util";
@@ -106,6 +107,23 @@ describe.skipIf(!hasRedis)("starting", () => {
     await Promise.all(sentinels.slice(0, 2).map((sentinel) => sentinel.kill()));
 
     expect(await warnings(url)).toEqual([]);
+  });
+
+  test.skipIf(!hasOpenssl)("each mistake with the files of a certificate is named", async () => {
+    const [ours, other] = [fleetForTest({ secured: true }), fleetForTest({ secured: true })];
+    const { url } = await ours.standalone();
+    const locked = `${ours.key}.locked`;
+    execFileSync("openssl", ["pkey", "-in", ours.key, "-aes128", "-passout", "pass:hunter2", "-out", locked]);
+    const given = ({ ca = ours.cert, cert = ours.cert, key = ours.key }) =>
+      refusal(url.replace(/\?.*/, `?ca=${ca}&cert=${cert}&key=${key}`));
+
+    expect(await given({ ca: ours.key })).toContain("its ca file holds no certificate");
+    expect(await given({ cert: ours.key })).toContain("its cert file holds no certificate");
+    expect(await given({ key: ours.cert })).toContain("its key file holds no private key");
+    expect(await given({ key: other.key })).toContain("its key is not the key of its cert");
+    expect(await given({ key: locked })).toContain("has a passphrase");
+    // The server's reset can overtake its alert.
+    expect(await given(other)).toMatch(/does not trust the client certificate|perhaps a client certificate/);
   });
 
   test.skipIf(!hasOpenssl)("each mistake with TLS or a password is named", async () => {

@@ -37,6 +37,8 @@ test.each([
   ["redis://cache?hunter2", "unknown parameter"],
   ["redis://cache?ca=/ca.pem", "ca needs TLS"],
   ["rediss://cache?verify=no", "true or false"],
+  ["rediss://cache?servername=10.0.0.1", "a name, not an address"],
+  ["redis+sentinel://a/main?sentinel_username=hunter2", "needs sentinel_password"],
   ["rediss://cache?cert=/cert.pem", "go together"],
   ["rediss://cache?ca=/no/such/file", "ca file cannot be read (ENOENT)"],
   ["rediss://cache?ca=LICENSE", "not in PEM format"],
