@@ -7,6 +7,8 @@ import { splitAddress, type Deployment } from "./url.ts";
 const SLOTS = 16_384;
 const SURVEY_MS = 1000;
 const DOUBT_MS = 250;
+/** A sentinel or node often dies with the master, and waiting out its silence would delay the news of a failover. */
+const ANSWER_MS = 1000;
 
 interface Layout {
   masters: string[];
@@ -27,6 +29,8 @@ export class Topology {
   #timer: NodeJS.Timeout | undefined;
   #state: "starting" | "idle" | "surveying" | "closed" = "starting";
   #doubtedAt = 0;
+  /** Nobody answered the last survey. */
+  #blind = false;
 
   static async discover(deployment: Deployment, log: RedisLog): Promise<Topology> {
     const topology = new Topology(deployment, log);
@@ -79,8 +83,12 @@ export class Topology {
     if (this.#state !== "idle") return;
     this.#state = "surveying";
     void this.#survey()
-      // The masters that are known may well be fine; if not, their connections say so.
-      .catch(() => {})
+      .catch(({ message: cause }: Error) => {
+        // The masters that are known may well be fine, so no other connection would show this.
+        if (!this.#blind && this.#state !== "closed")
+          this.#log.warn({ cause }, "cannot ask who the Redis masters are; a failover would be missed");
+        this.#blind = true;
+      })
       .finally(() => {
         if (this.#state === "surveying") this.#state = "idle";
       });
@@ -95,6 +103,14 @@ export class Topology {
         candidates[this.#turn % candidates.length]!,
         sentinel?.login ?? login,
       ));
+      // When nobody was quick enough, slow answers are better than none.
+      const hurried = this.#state === "surveying" && !this.#blind && candidates.length > 1;
+      let late: Error | undefined;
+      const giveUp = () => {
+        late = new Error(`it took over ${ANSWER_MS} ms to answer`);
+        link.close();
+      };
+      const timer = hurried ? setTimeout(giveUp, ANSWER_MS) : undefined;
       try {
         await link.opened;
         if (this.#state === "starting") await refuseOtherMode(link.client, mode);
@@ -102,8 +118,10 @@ export class Topology {
       } catch (error) {
         const locked = sentinel && (error as Error).message.startsWith("NOAUTH");
         const cause = locked ? new Error("it needs a password; add sentinel_password=<password> to the URL") : error;
-        first ??= cannotUse(`${sentinel ? "Sentinel" : "Redis"} at ${link.address}`, cause);
+        first ??= cannotUse(`${sentinel ? "Sentinel" : "Redis"} at ${link.address}`, late ?? cause);
         this.#dismiss();
+      } finally {
+        clearTimeout(timer);
       }
     }
     if (first) throw first;
@@ -113,6 +131,8 @@ export class Topology {
     const { masters } = layout;
     if (this.#state === "surveying" && masters.some((master) => !this.masters.includes(master)))
       this.#log.info({ masters }, "Redis has a new master");
+    if (this.#blind) this.#log.info({ masters }, "can ask who the Redis masters are again");
+    this.#blind = false;
     this.#layout = layout;
     for (const listener of this.#listeners) listener();
   }
