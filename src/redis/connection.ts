@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Redis } from "ioredis";
-import { cannotUse, isPassing, isRefusal, unavailable } from "./faults.ts";
+import { cannotUse, causeOf, isPassing, isRefusal, unavailable } from "./faults.ts";
 import { Link, type RedisLog, type Request } from "./link.ts";
 import { announced, type Topology } from "./topology.ts";
 import type { Login } from "./url.ts";
 
 /** How long a command is tried again. Once its server has been gone for this long, it fails without waiting. */
 const PATIENCE_MS = 2000;
+const WARN_EVERY_MS = 60_000;
 
 /**
  * A link to each master, and the way of a command to the one that holds its key. ioredis's own Cluster and Sentinel
@@ -18,6 +19,8 @@ export class Connection {
   readonly #log: RedisLog;
   readonly #prepare: (link: Link) => void;
   readonly #links = new Map<string, Link>();
+  /** When each kind of refusal, such as OOM, was last logged. */
+  readonly #warnedAt = new Map<string, number>();
   #state: "opening" | "open" | "closed" = "opening";
 
   constructor(topology: Topology, login: Login, log: RedisLog, prepare: (link: Link) => void) {
@@ -76,14 +79,14 @@ export class Connection {
         this.#topology.doubt();
         failure = { cause: link.fault, importer };
       }
-      if (link.downMs > PATIENCE_MS || performance.now() > deadline) throw unavailable(failure.cause);
+      if (link.downMs > PATIENCE_MS || performance.now() > deadline) throw this.#giveUp(failure.cause, link);
       await sleep(pause);
     }
   }
 
   /** Acts on what an error says of the topology. Throws if trying again would not help. */
   #heed(cause: Error, link: Link): Failure {
-    if (isRefusal(cause) && !isPassing(cause)) throw unavailable(cause);
+    if (isRefusal(cause) && !isPassing(cause)) throw this.#giveUp(cause, link);
     const [kind, slot, address = ""] = cause.message.split(" ");
     if (kind === "ASK") return { cause, importer: announced(address, link.address) };
     if (kind === "MOVED") this.#topology.moved(Number(slot), announced(address, link.address));
@@ -91,6 +94,17 @@ export class Connection {
     // The master became a replica. A managed service has by now pointed its name at the new one.
     if (kind === "READONLY") link.reconnect();
     return { cause };
+  }
+
+  /** Runs wait out a refusal without a word, and the link only reports its own outages. */
+  #giveUp(cause: Error, link: Link): Error {
+    const kind = cause.message.split(" ", 1)[0]!;
+    const now = performance.now();
+    if (isRefusal(cause) && link.ready && now - (this.#warnedAt.get(kind) ?? -Infinity) > WARN_EVERY_MS) {
+      this.#warnedAt.set(kind, now);
+      this.#log.warn({ address: link.address, cause: causeOf(cause) }, "Redis refuses commands");
+    }
+    return unavailable(cause);
   }
 
   #link(address: string): Link {

@@ -183,6 +183,22 @@ describe.skipIf(!hasRedis)("a standalone Redis", () => {
     expect((await store.read("t")).revision).toBe(0);
   });
 
+  test.each([
+    ["maxmemory", "OOM"],
+    ["min-replicas-to-write", "NOREPLICAS"],
+  ])("refuses a run's events because of %s, which is logged once", async (setting, refusal) => {
+    const { url, master } = await fleetForTest().standalone();
+    const { store, logged } = await openStore(url);
+    await store.commit("t", commitOf(0, { lease: LEASE }));
+    await master.admin.config("SET", setting, 1);
+
+    const append = { lease: LEASE.token, number: 1, events: ["e"], debug: [], notes: [], documents: new Map() };
+    await expect(store.append("t", append)).rejects.toThrow("Redis is out of");
+    await expect(store.append("t", append)).rejects.toThrow("Redis is out of");
+
+    expect(logged).toEqual([expect.stringMatching(`^${refusal} `)]);
+  });
+
   test("is full: writes are refused whole, and reading and deleting make room for the run", async () => {
     const { url, master } = await fleetForTest().standalone();
     const counting = await countingRun(url);
