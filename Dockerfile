@@ -19,11 +19,12 @@ COPY --from=package /threadwire/threadwire.tgz ../
 COPY --from=project / ./
 # This stage is not shipped, so what is removed here is in no layer of the image.
 RUN find . \( -name node_modules -o -name .git -o -name .threadwire -o -name .env -o -name '.env.*' \) -prune -exec rm -rf {} +
-RUN npm install --omit=dev --save-prod --no-audit --no-fund ../threadwire.tgz && rm -f .npmrc
+RUN npm install --omit=dev --save-prod --no-audit --no-fund ../threadwire.tgz && find . -name .npmrc -delete
 
 FROM node:24-slim
+# COPY gives the user only the folders that it makes, and the SQLite file needs this one.
+COPY --from=install --chown=1000:1000 /app /app
 WORKDIR /app
-COPY --from=install --chown=1000:1000 /app ./
 ENV NODE_ENV=production THREADWIRE_HOST=0.0.0.0
 # The user "node", by number, so that Kubernetes can tell that it is not root.
 USER 1000:1000

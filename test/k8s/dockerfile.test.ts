@@ -42,6 +42,11 @@ describe.skipIf(process.platform === "win32")("the Dockerfile's steps", () => {
     expect(await thread.turn("Hello")).toMatchObject({ type: "run.completed" });
   });
 
+  test("make an image whose user can create the SQLite file", () => {
+    const { owners, cwd, user } = stages.image;
+    expect(owners[cwd]).toBe(user);
+  });
+
   test("make an image that does not start without auth", async () => {
     const pod = run(stages.image);
     expect(await pod.exited).toBe(1);
@@ -68,6 +73,7 @@ describe.skipIf(process.platform === "win32")("the Dockerfile's steps", () => {
             .addEdge("__start__", "reply");`,
         ".env": "KEY=secret",
         ".npmrc": "fund=false",
+        "src/.npmrc": "fund=false",
         "src/.env.local": "KEY=secret",
         ".threadwire/threads.db": "",
       };

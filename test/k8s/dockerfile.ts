@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { basename, join, relative, resolve } from "node:path";
 import { launch, ROOT } from "../support/programs.ts";
 
@@ -25,10 +25,12 @@ const INSTRUCTIONS = {
     const from = /--from=(\S+)/.exec(text)?.[1];
     const sources = text.split(" ").filter((word) => !word.startsWith("--"));
     const target = sources.pop();
+    const destination = join(target.startsWith("/") ? stage.root : stage.cwd, target);
+    if (!existsSync(destination)) stage.owners[resolve(destination)] = /--chown=(\S+)/.exec(text)?.[1];
     for (const source of sources.map((path) => join(from ? stages[from].root : ROOT, path))) {
       const name = target.endsWith("/") && statSync(source).isFile() ? basename(source) : "";
       const filter = (path) => from !== undefined || !isIgnored(path);
-      cpSync(source, resolve(stage.cwd, target, name), { recursive: true, verbatimSymlinks: true, filter });
+      cpSync(source, resolve(destination, name), { recursive: true, verbatimSymlinks: true, filter });
     }
   },
   async RUN({ cwd }, command) {
@@ -46,7 +48,8 @@ const INSTRUCTIONS = {
 
 /**
  * Follows the Dockerfile with a folder for each stage, and this machine's Node for the base image. Stages in `given`
- * are taken as they are, like a named build context. The last stage is `image`.
+ * are taken as they are, like a named build context. The last stage is `image`. As in Docker, a folder is root's
+ * unless a COPY with --chown made it: see `owners`.
  */
 export async function build(folder, given = {}) {
   const stages = { ...given };
@@ -56,7 +59,7 @@ export async function build(folder, given = {}) {
     if (instruction === "FROM") {
       const name = / AS (\S+)/.exec(text)?.[1] ?? "image";
       const root = join(folder, name);
-      stage = given[name] ? undefined : (stages[name] = { root, cwd: root, env: {} });
+      stage = given[name] ? undefined : (stages[name] = { root, cwd: root, env: {}, owners: {} });
     } else if (stage) await INSTRUCTIONS[instruction](stage, text, stages);
   }
   return stages;
