@@ -2,7 +2,10 @@ import * as z from "zod/mini";
 import { fieldsSchema, messageSchema, runViewSchema, threadStatusSchema } from "./view.ts";
 
 const name = z.string().check(z.minLength(1), z.maxLength(256));
-const threadId = z.string().check(z.regex(/^[A-Za-z0-9._:-]{1,128}$/, "must be 1 to 128 letters, digits or . _ : -"));
+const threadId = z.string().check(
+  z.regex(/^[A-Za-z0-9._:-]{1,128}$/, "must be 1 to 128 letters, digits or . _ : -"),
+  z.refine((id) => id !== "." && id !== "..", "must not be . or .., which a URL cannot hold"),
+);
 const pageSize = z.optional(z.int().check(z.gte(1), z.lte(1000)));
 const title = z.optional(z.nullable(z.string().check(z.maxLength(1000))));
 const view = z.optional(z.enum(["user", "debug"]));

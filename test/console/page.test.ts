@@ -70,7 +70,11 @@ describe.skipIf(!hasChromium)("the console", () => {
     await ui.shows("mine", "re: mine");
     await ui.page.reload();
     await ui.shows("mine", "re: mine");
+    await ui.page.getByRole("textbox").fill("a private draft");
+    const stored = () => ui.page.evaluate(() => Object.values(localStorage));
+    expect(await stored()).toContain("a private draft");
     await ui.button("Sign out").click();
+    expect(await stored()).not.toContain("a private draft");
     await signIn(await tokenFor("bob"));
     await ui.sees("This thread is gone.");
     await ui.shows();

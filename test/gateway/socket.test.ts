@@ -59,6 +59,8 @@ test.each([
   ['{"id": 0, "type": "ping", "colour": "red"}', 0, /"colour" is unknown/],
   ['{"id": 0, "type": "cancel", "thread_id": "t"}', 0, /"run_id" is missing/],
   ['{"id": 0, "type": "subscribe", "thread_id": "a b"}', 0, /"thread_id" is wrong/],
+  ['{"id": 0, "type": "create", "graph": "chat", "thread_id": "."}', 0, /"thread_id" is wrong.*a URL cannot hold/],
+  ['{"id": 0, "type": "create", "graph": "chat", "thread_id": ".."}', 0, /"thread_id" is wrong.*a URL cannot hold/],
   [Buffer.from("{}"), null, /text/],
 ])("the frame %s is a bad request, and the socket goes on", async (frame, id, message) => {
   const client = await connect((await startGateway({ chat: echo().graph })).url);

@@ -3,6 +3,7 @@ import { createClient } from "threadwire/client";
 import { ThreadwireProvider, useConnection } from "threadwire/react";
 import { IconButton } from "../parts/icon.tsx";
 import { PromptsProvider } from "../parts/prompts.tsx";
+import { forgetDrafts } from "../thread/composer.tsx";
 import { ThreadPage } from "../thread/page.tsx";
 import { useFocusKeeper } from "./focus.ts";
 import { useRoute } from "./route.ts";
@@ -49,12 +50,16 @@ function Shell({ token, signIn }: { token: string; signIn: (token: string) => vo
       </main>
     );
   }
+  const signOut = () => {
+    forgetDrafts();
+    signIn("");
+  };
   const menu = (
     <IconButton className="menu" icon="menu" label="Threads" aria-expanded={drawer} onClick={() => setDrawer(true)} />
   );
   return (
     <div className="shell" data-drawer={drawer} onKeyDown={(event) => event.key === "Escape" && setDrawer(false)}>
-      <Sidebar current={thread} chosen={() => setDrawer(false)} signOut={token ? () => signIn("") : undefined} />
+      <Sidebar current={thread} chosen={() => setDrawer(false)} signOut={token ? signOut : undefined} />
       <div className="scrim" onClick={() => setDrawer(false)} />
       {thread ? <ThreadPage id={thread} menu={menu} /> : <Welcome graphs={info.graphs} menu={menu} />}
     </div>

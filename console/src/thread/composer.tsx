@@ -2,12 +2,16 @@ import { useState } from "react";
 import { parseFields, type Fields } from "../parts/data.tsx";
 import { TextArea } from "../parts/editor.tsx";
 import { IconButton } from "../parts/icon.tsx";
-import { recall, remember } from "../shell/storage.ts";
+import { forgetAll, recall, remember } from "../shell/storage.ts";
 
 export type Content = { text: string } | { input: Fields };
 
 export function contentOf(text: string, json: boolean): Content {
   return json ? { input: parseFields(text) } : { text: text.trim() };
+}
+
+export function forgetDrafts(): void {
+  forgetAll("localStorage", "draft ");
 }
 
 export function forgetDraft(thread: string): void {
