@@ -73,6 +73,8 @@ export class Identity {
     if (typeof identity !== "string" || identity === "" || fields.is_authenticated === false) {
       throw unauthenticated("The credentials were not accepted.");
     }
+    // Stored as UTF-8, two such identities would become one.
+    if (/\p{Surrogate}/u.test(identity)) throw unauthenticated("The identity is not valid Unicode.");
     const expiresAt = typeof exp === "number" ? exp * 1000 : undefined;
     if ((expiresAt ?? Infinity) <= Date.now()) throw unauthenticated("The token has expired.");
     const core: User = {

@@ -6,12 +6,23 @@ const APPENDS_PER_CALL = 128;
 
 type Outcome = Position | "repeated" | "refused";
 type Argument = string | number;
-type Call = (keys: string[], args: Argument[]) => Promise<string>;
+
+interface Calls {
+  together(keys: string[], args: Argument[]): Promise<string>;
+  alone(thread: string, append: Append): Promise<Outcome>;
+}
+
+interface Waiter {
+  thread: string;
+  append: Append;
+  resolve(outcome: Outcome | Promise<Outcome>): void;
+  reject(error: unknown): void;
+}
 
 class Gathering {
   readonly keys: string[] = [];
   readonly args: Argument[] = [];
-  readonly waiters: { resolve(outcome: Outcome): void; reject(error: unknown): void }[] = [];
+  readonly waiters: Waiter[] = [];
 }
 
 /**
@@ -20,23 +31,25 @@ class Gathering {
  */
 export class Appends {
   readonly #keys: Keys;
-  readonly #call: Call;
-  readonly #together: boolean;
+  readonly #calls: Calls;
+  readonly #perCall: number;
   #gathering: Gathering | undefined;
 
   /** In a cluster one script cannot reach two threads, so each goes alone. */
-  constructor(keys: Keys, call: Call, together: boolean) {
+  constructor(keys: Keys, calls: Calls, cluster: boolean) {
     this.#keys = keys;
-    this.#call = call;
-    this.#together = together;
+    this.#calls = calls;
+    this.#perCall = cluster ? 1 : APPENDS_PER_CALL;
   }
 
-  add(thread: string, { lease, number, events }: Append): Promise<Outcome> {
+  add(thread: string, append: Append): Promise<Outcome> {
+    const { lease, number, events, debug, notes, documents } = append;
+    if (debug.length + notes.length + documents.size > 0) return this.#calls.alone(thread, append);
     const gathering = this.#gathering ?? this.#gather();
     gathering.keys.push(this.#keys.thread(thread), this.#keys.log(thread, "user"));
     gathering.args.push(lease, number, events.join("\n"));
-    if (!this.#together || gathering.waiters.length + 1 === APPENDS_PER_CALL) this.#gathering = undefined;
-    return new Promise((resolve, reject) => gathering.waiters.push({ resolve, reject }));
+    if (gathering.waiters.length + 1 === this.#perCall) this.#gathering = undefined;
+    return new Promise((resolve, reject) => gathering.waiters.push({ thread, append, resolve, reject }));
   }
 
   #gather(): Gathering {
@@ -49,10 +62,12 @@ export class Appends {
     if (this.#gathering === gathering) this.#gathering = undefined;
     const { keys, args, waiters } = gathering;
     try {
-      const words = (await this.#call(keys, args)).split(" ");
+      const words = (await this.#calls.together(keys, args)).split(" ");
       for (const [index, waiter] of waiters.entries()) {
         const [seq, at] = [words[2 * index]!, words[2 * index + 1]];
-        waiter.resolve(seq === "repeated" || seq === "refused" ? seq : { seq: Number(seq), at: Number(at) });
+        // A damaged thread gets its own error, and the others go on.
+        if (seq === "failed") waiter.resolve(this.#calls.alone(waiter.thread, waiter.append));
+        else waiter.resolve(seq === "repeated" || seq === "refused" ? seq : { seq: Number(seq), at: Number(at) });
       }
     } catch (error) {
       for (const waiter of waiters) waiter.reject(error);

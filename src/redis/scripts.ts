@@ -56,16 +56,16 @@ if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
 local lease, erase = ARGV[4], ARGV[8]
 if lease == 'expired' and (tonumber(thread[2]) or 0) > time then return 'conflict' end
 
-redis.call('SET', KEYS[6], 1, 'PX', ${COMMIT_ID_MS})
-if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
-if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
-if lease == 'drop' then redis.call('HDEL', KEYS[1], 'lease', 'until', 'number')
-elseif lease ~= '' then redis.call('HSET', KEYS[1], 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
 local rest = 9
 for i = 7, #KEYS do
   redis.call('ZADD', KEYS[i], unpack(ARGV, rest, rest + 2))
   rest = rest + 3
 end
+redis.call('SET', KEYS[6], 1, 'PX', ${COMMIT_ID_MS})
+if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
+if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
+if lease == 'drop' then redis.call('HDEL', KEYS[1], 'lease', 'until', 'number')
+elseif lease ~= '' then redis.call('HSET', KEYS[1], 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
 put(KEYS[4], rest)
 local seq, at = add(KEYS[2], ARGV[3], thread[3] or '0', thread[4] or '0')
 redis.call('HSET', KEYS[1], 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at)
@@ -103,13 +103,13 @@ return { seq, at }`,
 
   /**
    * For each of any number of threads: KEYS thread, user log. ARGV token, number, events.
-   * Returns two words for each: seq and time, or 'repeated' or 'refused' and a dash.
+   * Returns two words for each: seq and time, or 'repeated', 'refused' or 'failed' and a dash.
    */
   appendEvents: `#!lua${WRITING}
 local words = {}
 for i = 1, #KEYS / 2 do
-  local seq, at = append(KEYS[2 * i - 1], KEYS[2 * i], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i])
-  words[2 * i - 1], words[2 * i] = seq, at or '-'
+  local ok, seq, at = pcall(append, KEYS[2 * i - 1], KEYS[2 * i], ARGV[3 * i - 2], ARGV[3 * i - 1], ARGV[3 * i])
+  words[2 * i - 1], words[2 * i] = ok and seq or 'failed', at or '-'
 end
 return table.concat(words, ' ')`,
 

@@ -32,6 +32,7 @@ export class RedisStore implements Store {
   readonly #appends: Appends;
   readonly #recent: RecentEntries | undefined;
   readonly #signalListeners: ((message: string) => void)[] = [];
+  #prepared = false;
 
   static async open(
     { url, prefix = "threadwire:" }: { url: string; prefix?: string },
@@ -53,19 +54,27 @@ export class RedisStore implements Store {
     this.#recent = mode === "cluster" ? new RecentEntries((entry) => this.#index(entry)) : undefined;
     this.#redis = new Connection(topology, login, log, ({ client }) => {
       for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(`threadwire_${name}`, { lua });
-      client.on("ready", () => this.#recent?.restore());
+      client.on("ready", () => {
+        this.#recent?.restore();
+        // It may have come back empty. A failure here is the link's to report.
+        if (this.#prepared) this.#markFormat().catch(() => {});
+      });
     });
     this.#subscriber = new Subscriber(topology, login, log);
     this.#keys = keys;
-    this.#appends = new Appends(keys, (...call) => this.#script("appendEvents", ...call), mode !== "cluster");
+    this.#appends = new Appends(
+      keys,
+      { together: (...call) => this.#script("appendEvents", ...call), alone: (...call) => this.#appendAlone(...call) },
+      mode === "cluster",
+    );
   }
 
   async #prepare(mode: Mode, log: RedisLog): Promise<void> {
-    const { format, signals } = this.#keys;
     await this.#redis.open((client) => checkMaster(client, mode, this.#keys, log));
-    refuseNewerFormat(Number(await this.#script("format", [format], [FORMAT_VERSION])), "Redis");
+    refuseNewerFormat(await this.#markFormat(), "Redis");
+    this.#prepared = true;
     await this.#subscriber.open();
-    await this.#subscriber.listen(signals, (message) => {
+    await this.#subscriber.listen(this.#keys.signals, (message) => {
       for (const listener of this.#signalListeners) listener(message);
     });
   }
@@ -110,11 +119,7 @@ export class RedisStore implements Store {
   }
 
   append(thread: string, append: Append): Promise<Position | "repeated" | "refused"> {
-    const { debug, notes, documents } = append;
-    if (debug.length + notes.length + documents.size === 0) return this.#appends.add(thread, append);
-    const lists = [append.events, debug, notes].map((lines) => lines.join("\n"));
-    const args = [append.lease, append.number, ...lists, ...pairs(documents)];
-    return this.#script<Written<"refused">>("append", this.#threadKeys(thread), args).then(position);
+    return this.#appends.add(thread, append);
   }
 
   async renew(thread: string, lease: string, ms: number): Promise<boolean> {
@@ -234,6 +239,17 @@ export class RedisStore implements Store {
       keys[0]!,
       (redis) => (redis as unknown as Scripted)[`threadwire_${name}`](keys.length, keys, args) as Promise<Reply>,
     );
+  }
+
+  #appendAlone(thread: string, { lease, number, events, debug, notes, documents }: Append) {
+    const lists = [events, debug, notes].map((lines) => lines.join("\n"));
+    const args = [lease, number, ...lists, ...pairs(documents)];
+    return this.#script<Written<"refused">>("append", this.#threadKeys(thread), args).then(position);
+  }
+
+  /** Returns the format that Redis holds, which is this one if it held none. */
+  #markFormat(): Promise<string> {
+    return this.#script("format", [this.#keys.format], [FORMAT_VERSION]);
   }
 
   #index({ key, member, at, keep }: IndexEntry): Promise<unknown> {

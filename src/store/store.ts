@@ -140,8 +140,8 @@ export class StoreUnavailable extends Error {
   override readonly name = "StoreUnavailable";
 }
 
-export function refuseNewerFormat(found: number, where: string): void {
-  if (found > FORMAT_VERSION) {
+export function refuseNewerFormat(found: number | string, where: string): void {
+  if (!(Number(found) <= FORMAT_VERSION)) {
     throw new Error(`${where} holds format ${found}, and this Threadwire reads up to ${FORMAT_VERSION}. Upgrade it.`);
   }
 }

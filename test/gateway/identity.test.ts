@@ -36,6 +36,7 @@ test.each([
   ["is not signed", () => new UnsecuredJWT({ sub: "ann", ...inSeconds(60) }).encode(), /not valid/],
   ["has expired", () => tokenFor("ann", { aud: "chat", ...inSeconds(-1) }), /expired/],
   ["has no exp", () => tokenFor("ann", { aud: "chat", exp: undefined }), /"exp"/],
+  ["has half a character in its sub", () => tokenFor("ann\ud83d", { aud: "chat" }), /not valid Unicode/],
   ["has no sub", () => tokenFor(undefined, { aud: "chat" }), /"sub"/],
   ["is for another audience", () => tokenFor("ann", { aud: "mail" }), /"aud"/],
 ])("a token that %s is refused everywhere", async (_, make, message) => {

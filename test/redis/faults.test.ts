@@ -144,7 +144,7 @@ describe.skipIf(!hasRedis)("Redis is down for a while", () => {
 
     await master.start();
     await expect.poll(() => store.ping()).toBeUndefined();
-    expect(await master.admin.keys("*")).toEqual([]);
+    await expect.poll(() => master.admin.keys("*")).toEqual(["threadwire:format"]);
     expect(logged.filter((line) => line === "the connection was refused").length).toBeLessThanOrEqual(2);
     expect(logged).toEqual(expect.arrayContaining(["the connection was refused", "the Redis connection is back"]));
   });
@@ -172,7 +172,7 @@ describe.skipIf(!hasRedis)("a standalone Redis", () => {
     expect(logged).toContain("its user lacks +select");
   });
 
-  test("refuses a commit's hint, and so the commit is not sent", async () => {
+  test("refuses a commit's hint, and so nothing of the commit is stored", async () => {
     const { url, master } = await fleetForTest().standalone();
     const { store } = await openStore(url);
     await master.admin.set("threadwire:due:runs", "not a sorted set");
@@ -180,7 +180,25 @@ describe.skipIf(!hasRedis)("a standalone Redis", () => {
     const commit = commitOf(0, { lease: LEASE, hints: [{ index: "runs", name: "h", at: 1 }] });
     await expect(store.commit("t", commit)).rejects.toThrow("Redis refused the command.");
 
-    expect((await store.read("t")).revision).toBe(0);
+    expect(await master.admin.keys("*{t}*")).toEqual([]);
+  });
+
+  test("holds one damaged thread, and the appends that travel with its own are stored", async () => {
+    const { url, master } = await fleetForTest().standalone();
+    const { store, logged } = await openStore(url);
+    const threads = ["before", "damaged", "after"];
+    for (const thread of threads) await store.commit(thread, commitOf(0, { lease: LEASE }));
+    await master.admin.set("threadwire:{damaged}:user", "not a stream");
+
+    const append = { lease: LEASE.token, number: 1, events: ["e"], debug: [], notes: [], documents: new Map() };
+    const outcomes = await Promise.allSettled(threads.map((thread) => store.append(thread, append)));
+
+    expect(outcomes).toMatchObject([
+      { value: { seq: 1 } },
+      { reason: { message: "Redis refused the command." } },
+      { value: { seq: 1 } },
+    ]);
+    expect(logged).toEqual([expect.stringMatching(/^WRONGTYPE /)]);
   });
 
   test.each([

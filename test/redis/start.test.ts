@@ -60,14 +60,17 @@ test("a server that is too old, or no Redis at all", async () => {
 });
 
 describe.skipIf(!hasRedis)("starting", () => {
-  test("a newer format is refused and left alone", async () => {
-    const { url, master } = await fleetForTest().standalone();
-    await master.admin.set("threadwire:format", FORMAT_VERSION + 1);
+  test.each([`${FORMAT_VERSION + 1}`, `${FORMAT_VERSION + 1}-beta`])(
+    "format %s is refused and left alone",
+    async (format) => {
+      const { url, master } = await fleetForTest().standalone();
+      await master.admin.set("threadwire:format", format);
 
-    expect(await refusal(url)).toContain(`Redis holds format ${FORMAT_VERSION + 1}`);
-    expect(await master.admin.get("threadwire:format")).toBe(String(FORMAT_VERSION + 1));
-    await expect.poll(() => master.admin.info("clients")).toContain("connected_clients:1\r");
-  });
+      expect(await refusal(url)).toContain(`Redis holds format ${format}`);
+      expect(await master.admin.get("threadwire:format")).toBe(format);
+      await expect.poll(() => master.admin.info("clients")).toContain("connected_clients:1\r");
+    },
+  );
 
   test("a policy that evicts is warned of", async () => {
     const { url, master } = await fleetForTest().standalone();
