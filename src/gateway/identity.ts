@@ -84,7 +84,9 @@ export class Identity {
       is_authenticated: true,
     };
     const named = Object.fromEntries(this.#userFields.map((name) => [name, fields[name]]));
-    return { id: identity, claims: { ...fields, ...core }, user: { ...named, ...core }, expiresAt };
+    // With spreads, V8 would give each connection's objects a shape of their own.
+    const withCore = (others: Fields) => Object.fromEntries([others, core].flatMap(Object.entries)) as User;
+    return { id: identity, claims: withCore(fields), user: withCore(named), expiresAt };
   }
 }
 

@@ -1,9 +1,13 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { PAGE_BYTES, type Batch, type Entry, type LogName } from "../store/store.ts";
 import { framesOf } from "./codec.ts";
 import { Delivery } from "./sink.ts";
 
 /** From this many followers on, writing to their sockets takes about a millisecond. */
 const CROWD = 100;
+const REST_FACTOR = 2;
+/** News comes on another connection than the log's head does, and gets this long to catch up with it. */
+const GRACE_MS = 100;
 
 export interface Follower {
   /** New events, which may not be the follower's next. */
@@ -15,8 +19,9 @@ export interface Follower {
 }
 
 /**
- * Hands one log's new events to its followers on this pod. After serving a crowd it rests for as long as that took,
- * and then sends what came meanwhile in one write each. So no thread takes more than half of a pod, or falls behind.
+ * Hands one log's new events to its followers on this pod. After serving a crowd it rests for twice as long as that
+ * took, and then sends what came meanwhile in one write each. So no thread takes more than a third of a pod, or falls
+ * behind.
  */
 export class Feed {
   readonly followers = new Set<Follower>();
@@ -25,6 +30,7 @@ export class Feed {
   readonly #onSent: (storedAt: number) => void;
   #rest: NodeJS.Timeout | undefined;
   #held: Batch[] = [];
+  #heard = 0;
 
   constructor(thread: string, log: LogName, onSent: (storedAt: number) => void) {
     this.#thread = thread;
@@ -33,9 +39,21 @@ export class Feed {
   }
 
   hear(batch: Batch): void {
+    this.#heard++;
     if (this.#rest) this.#held.push(batch);
     else if (this.followers.size >= CROWD) this.#serveCrowd([batch]);
     else this.#send([batch]);
+  }
+
+  /**
+   * Finds a last batch that was lost. While news flows the next batch shows any gap, and a check would only send every
+   * follower to the store for what is already on its way.
+   */
+  async checkIfSilent(readHead: () => Promise<number>): Promise<void> {
+    const heard = this.#heard;
+    const head = await readHead();
+    await sleep(GRACE_MS, undefined, { ref: false });
+    if (this.#heard === heard) for (const follower of this.followers) follower.check(head);
   }
 
   close(): void {
@@ -45,10 +63,13 @@ export class Feed {
   #serveCrowd(batches: Batch[]): void {
     const began = performance.now();
     this.#send(batches);
-    this.#rest = setTimeout(() => {
-      this.#rest = undefined;
-      if (this.#held.length > 0) this.#serveCrowd(this.#held.splice(0));
-    }, performance.now() - began);
+    this.#rest = setTimeout(
+      () => {
+        this.#rest = undefined;
+        if (this.#held.length > 0) this.#serveCrowd(this.#held.splice(0));
+      },
+      REST_FACTOR * (performance.now() - began),
+    );
   }
 
   #send(batches: Batch[]): void {

@@ -81,11 +81,9 @@ export class Feeds {
       this.#feeds.delete(key);
       this.#feeds.set(key, watched);
       const [log, thread] = key.split(" ") as [LogName, string];
-      this.#store.range(thread, log, 0, 0).then(
-        ({ head }) => watched.feed.followers.forEach((follower) => follower.check(head)),
-        // The store reports a gap when it is back.
-        () => {},
-      );
+      const readHead = async () => (await this.#store.range(thread, log, 0, 0)).head;
+      // The store reports a gap when it is back.
+      watched.feed.checkIfSilent(readHead).catch(() => {});
     }
   }
 }

@@ -95,10 +95,14 @@ export class Subscription implements Follower {
   }
 
   offer({ entries, previousAt }: Batch, delivery: Delivery): void {
+    if (this.#state !== "live" || this.#subscriber.sink.full) return this.check();
     const next = entries[0]!.seq === this.#seq + 1 && previousAt === (this.#at ?? previousAt);
     const whole = delivery.frames.every((frame, index) => index === entries.length - 1 || !mayEndAccess(frame));
-    if (this.#state === "live" && next && whole && !this.#subscriber.sink.full) this.#send(entries, delivery);
-    else this.check();
+    if (next && whole) return this.#send(entries, delivery);
+    // Its last page may have reached into this batch. Paging again would only do the same to the next one.
+    const known = entries.findIndex(({ seq, at }) => seq === this.#seq && at === this.#at) + 1;
+    if (known === 0) this.check();
+    else if (known < entries.length) this.#sendPage(entries.slice(known));
   }
 
   check(head?: number): void {

@@ -9,11 +9,18 @@ import type { Lease } from "./lease.ts";
 /** Deltas stop merging at this length, because a page of the log cannot be smaller than one event. */
 const MERGED_LENGTH = 16 * 1024;
 
-class Pile {
-  readonly events: EventBody[] = [];
+/** All that a run writes but its events. Most appends have none of it. */
+class Extras {
   readonly debug: string[] = [];
   readonly notes: string[] = [];
   readonly documents = new Map<string, string>();
+}
+
+const NO_EXTRAS = new Extras();
+
+interface Pile {
+  events: EventBody[];
+  extras: Extras | undefined;
 }
 
 interface Waiter {
@@ -61,15 +68,15 @@ export class Writer implements RunPort {
   }
 
   debug(type: string, payload: Fields): void {
-    this.#open().debug.push(encodeEvent(this.#runId, type, payload));
+    this.#extras().debug.push(encodeEvent(this.#runId, type, payload));
   }
 
   note(note: string): void {
-    this.#open().notes.push(note);
+    this.#extras().notes.push(note);
   }
 
   put(name: string, body: string): void {
-    this.#open().documents.set(name, body);
+    this.#extras().documents.set(name, body);
   }
 
   async stored(): Promise<void> {
@@ -91,7 +98,11 @@ export class Writer implements RunPort {
   #open(): Pile {
     if (!this.#busy) process.nextTick(() => void this.#pump());
     this.#busy = true;
-    return (this.#pile ??= new Pile());
+    return (this.#pile ??= { events: [], extras: undefined });
+  }
+
+  #extras(): Extras {
+    return (this.#open().extras ??= new Extras());
   }
 
   async #pump(): Promise<void> {
@@ -100,14 +111,8 @@ export class Writer implements RunPort {
         this.#pile = undefined;
         const number = ++this.#sent;
         const events = pile.events.map(({ type, payload }) => encodeEvent(this.#runId, type, payload));
-        const append = {
-          lease: this.#lease.token,
-          number,
-          events,
-          debug: pile.debug,
-          notes: pile.notes,
-          documents: pile.documents,
-        };
+        const { debug, notes, documents } = pile.extras ?? NO_EXTRAS;
+        const append = { lease: this.#lease.token, number, events, debug, notes, documents };
         const end = await this.#lease.persist(() => this.#store.append(this.#thread, append));
         if (end === "refused") throw new Error("the store refused an append");
         if (end !== "repeated" && events.length > 0) this.#onStored(pile.events, end);
