@@ -41,7 +41,7 @@ export async function compare(rig, systems, measure) {
   const results = {};
   for (const [name, start] of Object.entries(systems)) {
     console.log(`  ${name}`);
-    results[name] = await measure(() => start(rig));
+    results[name] = await measure(() => start(rig), name);
     await rig.clear();
   }
   return results;

@@ -2,6 +2,7 @@ import { NAMES } from "./tables.js";
 import { figure, targets } from "./targets.js";
 
 const [PANEL_WIDTH, PANEL_HEIGHT, LABEL_WIDTH, BAR_WIDTH, LINE, MARGIN] = [430, 112, 146, 190, 22, 20];
+const VARIANTS = new Set(["embedded", "half", "tenWorkers"]);
 
 // It has a background of its own, since a page's theme need not be the system's.
 const STYLE = `
@@ -15,7 +16,7 @@ const STYLE = `
 
 function panel({ row, work, name, unit }, index, results) {
   const bars = Object.entries(results[row].figures)
-    .filter(([system, figures]) => system !== "embedded" && Number.isFinite(figures[name]))
+    .filter(([system, figures]) => !VARIANTS.has(system) && Number.isFinite(figures[name]))
     .map(([system, figures]) => ({ system, value: figures[name] }));
   const longest = Math.max(...bars.map(({ value }) => value));
   const lines = bars.map(({ system, value }, line) => {

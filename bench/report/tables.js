@@ -3,9 +3,11 @@ import { figure, targets } from "./targets.js";
 export const NAMES = {
   threadwire: "Threadwire",
   embedded: "Threadwire, embedded store",
+  half: "Threadwire, half the streams",
   socketIo: "Socket.IO",
   ws: "bare ws",
   langgraphApi: "langgraph-api",
+  tenWorkers: "langgraph-api, default workers",
   inProcess: "the graph in process",
 };
 
@@ -41,23 +43,24 @@ function bySystem(columns, names = NAMES, first = "system") {
 }
 
 function growth(figures) {
-  const [usual, tenfold] = [figures.slice(0, figures.length / 2), figures.slice(figures.length / 2)];
-  const rows = (some, reads) =>
-    usual.flatMap((small, index) => {
-      const pair = (read) => `${figure(read(small))} → ${figure(read(tenfold[index]))}`;
-      const store = small.store === "embedded" ? "embedded" : "Redis";
-      return some(small) ? [[store, `${pair(({ size }) => size)} ${small.what}`, ...reads.map(pair)]] : [];
-    });
-  const operations = [(it) => it.operations.snapshotMs, (it) => it.operations.listMs, (it) => it.idle.idleMs];
-  const turn = ["turnMs", "graphMs", "shareMs"].map((name) => (it) => it.turn[name]);
+  const pair = ({ usual, tenfold }) => `${figure(usual)} → ${figure(tenfold)}`;
+  const row = ({ store, what, sizes: [usual, tenfold] }, cells) => [
+    store === "embedded" ? "embedded" : "Redis",
+    `${pair({ usual, tenfold })} ${what}`,
+    ...cells.map(pair),
+  ];
+  const share = ({ turnMs, graphMs }) => ({
+    usual: turnMs.usual - graphMs.usual,
+    tenfold: turnMs.tenfold - graphMs.tenfold,
+  });
   return [
     table(
       ["store", "what grows", "snapshot, CPU ms", "`list` page, CPU ms", "idle, CPU ms/s"],
-      rows(() => true, operations),
+      figures.map((it) => row(it, [it.snapshotMs, it.listMs, it.idleMs])),
     ),
     table(
       ["store", "what grows", "a turn, CPU ms", "the graph alone", "the gateway's share"],
-      rows((it) => it.turn, turn),
+      figures.filter((it) => it.turnMs).map((it) => row(it, [it.turnMs, it.graphMs, share(it)])),
     ),
   ].join("\n\n");
 }
@@ -73,7 +76,16 @@ function neighbours(figures) {
 
 /** A table for each row, from that row's figures. */
 export const ROW_TABLES = {
-  relay: bySystem({ cpuUs: "CPU per token, µs", p50Ms: "p50, ms", p99Ms: "p99, ms", bytes: "Redis bytes per token" }),
+  relay: bySystem({
+    cpuUs: "CPU per token, µs",
+    writerUs: "writing pod",
+    readerUs: "reading pod",
+    redisUs: "Redis",
+    loadUs: "load, not counted",
+    p50Ms: "p50, ms",
+    p99Ms: "p99, ms",
+    bytes: "Redis bytes per token",
+  }),
   "fan-out": bySystem({ perCpuSecond: "deliveries per CPU-second", p50Ms: "p50, ms", p99Ms: "p99, ms" }),
   replay: bySystem({ cpuMs: "CPU, ms", wallMs: "time, ms" }),
   idle: bySystem({ rssKb: "RSS, KB", heapKb: "heap, KB" }),

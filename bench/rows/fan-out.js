@@ -7,12 +7,12 @@ export function measure(rig) {
   return compare(rig, systems(["threadwire", "embedded", "socketIo", "ws"], { pods: 2 }), async (start) => {
     const system = await start();
     return medians(rig, async (warming) => {
-      const { cpu, ...delays } = await stream(rig, system, {
+      const { cpu, p50Ms, p99Ms } = await stream(rig, system, {
         streams: 1,
         readers,
         tokens: warming ? tokens / 2 : tokens,
       });
-      return { perCpuSecond: (readers * tokens) / (cpu / 1e6), ...delays };
+      return { perCpuSecond: (readers * tokens) / (cpu / 1e6), p50Ms, p99Ms };
     });
   });
 }

@@ -16,7 +16,7 @@ async function turn(client, thread) {
 
 const create = async (client) => (await client.send("create", { graph: "chat", title: "A thread" })).thread_id;
 
-/** What can grow: its usual size, and how to add more of it. The snapshot is of `thread`. */
+/** What can grow: its usual size, and how to add to it. The snapshot is of `thread`. */
 const GROWTH = {
   threads: { usual: 1000, add: ({ client }, count) => times(count, () => create(client)) },
   turns: { usual: 100, add: ({ client, thread }, count) => times(count, () => turn(client, thread), 1) },
@@ -39,90 +39,94 @@ const GROWTH = {
     usual: 100,
     async add(scene, count) {
       const { client } = scene;
-      scene.paused ??= await times(QUEUES, async (index) => {
+      const paused = await times(QUEUES, async (index) => {
         const thread = index === 0 ? scene.thread : await client.thread();
         await client.turn(thread, "pause", "run.paused");
         return thread;
       });
       const text = JSON.stringify(SCRIPT);
-      await times(count, (index) => client.send("enqueue", { thread_id: scene.paused[index % QUEUES], text }));
+      await times(count, (index) => client.send("enqueue", { thread_id: paused[index % QUEUES], text }));
     },
   },
 };
 
-/** A pod and a store for one thing to grow in, with a full page of threads and its code warm. */
-async function stage(rig, store, what) {
+/** A pod and a store in which one thing has grown to `size`, with a full page of threads and its code warm. */
+async function stage(rig, store, what, size) {
   const system = await threadwire(rig, { embedded: store === "embedded" });
   const client = await system.connect();
   await times(PAGE, () => create(client));
   const thread = await client.thread();
   await turn(client, thread);
+  const scene = { what, system, client, thread, size };
+  await GROWTH[what].add(scene, size);
   // Code that is still being compiled at the usual size would hide growth.
   await times(rig.quick ? 0 : 1000, () => Promise.all([client.snapshot(thread), client.send("list")]), 1);
-  return { store, what, system, client, thread, size: 0 };
+  return scene;
 }
 
 async function cpuEach(rig, processes, count, work, label) {
   return (await rig.cpu(processes, () => times(count, work, 1), label)) / count / 1000;
 }
 
-function operations(rig, { what, size, system, client, thread }) {
-  return medians(rig, async () => {
-    const count = rig.quick ? 10 : 50;
-    const each = (name, work) => cpuEach(rig, system.processes, count, work, `${what}-${size}-${name}`);
-    return {
-      snapshotMs: await each("snapshot", () => client.snapshot(thread)),
-      listMs: await each("list", () => client.send("list", { limit: PAGE })),
-    };
-  });
+/**
+ * The CPU of `work` at the usual size and at ten times it. The two take turns, as the machine's speed drifts by more
+ * than most of these figures grow.
+ */
+async function inTurns(pair, turns, work) {
+  const sums = [0, 0];
+  for (let done = 0; done < turns; done++)
+    for (const [index, scene] of pair.entries()) sums[index] += await work(scene);
+  return { usual: sums[0] / turns, tenfold: sums[1] / turns };
 }
 
-async function turns(rig, scene, alone) {
-  const { size, system, client, thread } = scene;
-  const count = rig.quick ? 2 : 5;
-  await alone.call("remember", size, SCRIPT);
-  await times(count * 10, () => alone.call("turn", SCRIPT), 1);
-  const round = async () => {
-    const turnMs = await cpuEach(rig, system.processes, count, () => turn(client, thread), `turn-${size}`);
-    const graphMs = await cpuEach(rig, [alone], count, () => alone.call("turn", SCRIPT));
-    scene.size += count;
-    return { turnMs, graphMs, shareMs: turnMs - graphMs };
-  };
-  return medians(rig, round, { warmUp: false });
+function operation(rig, pair, name, work) {
+  const each = (scene) =>
+    cpuEach(rig, scene.system.processes, 25, () => work(scene), `${scene.what}-${scene.size}-${name}`);
+  return medians(rig, () => inTurns(pair, rig.quick ? 1 : 4, each));
 }
 
-async function idle(rig, { what, size, system }) {
+async function turns(rig, pair) {
+  for (const scene of pair) {
+    scene.alone = rig.process("servers/in-process.js", { node: ["--import", "tsx"] });
+    await scene.alone.call("remember", scene.size, SCRIPT);
+    await times(rig.quick ? 5 : 100, () => scene.alone.call("turn", SCRIPT), 1);
+  }
+  const served = ({ system, client, thread, size }) =>
+    cpuEach(rig, system.processes, 2, () => turn(client, thread), `turn-${size}`);
+  const bare = ({ alone }) => cpuEach(rig, [alone], 2, () => alone.call("turn", SCRIPT));
+  const measured = (work) => medians(rig, () => inTurns(pair, 2, work), { warmUp: false });
+  return { turnMs: await measured(served), graphMs: await measured(bare) };
+}
+
+function idle(rig, pair) {
   const seconds = rig.quick ? 1 : 5;
+  const each = async ({ what, size, system }) =>
+    (await rig.cpu(system.processes, () => sleep(seconds * 1000), `${what}-${size}-idle`)) / 1000 / seconds;
   const round = async () => {
-    const cpu = await rig.cpu(system.processes, () => sleep(seconds * 1000), `${what}-${size}-idle`);
-    return { idleMs: cpu / 1000 / seconds };
+    const [usual, tenfold] = await Promise.all(pair.map(each));
+    return { usual, tenfold };
   };
   return medians(rig, round, { warmUp: false });
 }
 
 export async function measure(rig) {
-  const alone = rig.process("servers/in-process.js", { node: ["--import", "tsx"] });
-  const kinds = ["threadwire", "embedded"].flatMap((store) => Object.keys(GROWTH).map((what) => [store, what]));
-  const scenes = await times(kinds.length, (index) => stage(rig, ...kinds[index]), 2);
   const results = [];
-  for (const factor of [1, 10]) {
-    const grow = async (scene) => {
-      const size = (GROWTH[scene.what].usual * factor) / (rig.quick ? 10 : 1);
-      await GROWTH[scene.what].add(scene, size - scene.size);
-      scene.size = size;
-    };
-    await Promise.all(scenes.map(grow));
-    const measured = [];
-    for (const scene of scenes) {
-      const { store, what, size } = scene;
-      console.log(`  ${store}, ${size} ${what}`);
-      const ofTurn = what === "turns" ? await turns(rig, scene, alone) : undefined;
-      measured.push({ store, what, size, turn: ofTurn, operations: await operations(rig, scene) });
-      await scene.system.writer.call("memory");
+  for (const store of ["threadwire", "embedded"]) {
+    const pairs = [];
+    for (const [what, { usual }] of Object.entries(GROWTH)) {
+      console.log(`  ${store}, ${what}`);
+      const sizes = [usual, usual * 10].map((size) => size / (rig.quick ? 10 : 1));
+      const pair = await Promise.all(sizes.map((size) => stage(rig, store, what, size)));
+      const snapshotMs = await operation(rig, pair, "snapshot", ({ client, thread }) => client.snapshot(thread));
+      const listMs = await operation(rig, pair, "list", ({ client }) => client.send("list", { limit: PAGE }));
+      const figures = { store, what, sizes, snapshotMs, listMs, ...(what === "turns" && (await turns(rig, pair))) };
+      await Promise.all(pair.map(({ system }) => system.writer.call("memory")));
+      pairs.push({ pair, figures });
     }
     // Idle pods do not disturb each other, so they share the wait.
-    const idles = await Promise.all(scenes.map((scene) => idle(rig, scene)));
-    results.push(...measured.map((figures, index) => ({ ...figures, idle: idles[index] })));
+    const withIdle = async ({ pair, figures }) => ({ ...figures, idleMs: await idle(rig, pair) });
+    results.push(...(await Promise.all(pairs.map(withIdle))));
+    await rig.clear();
   }
   return results;
 }

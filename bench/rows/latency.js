@@ -20,20 +20,21 @@ async function startAndStop(system) {
 
 export function measure(rig) {
   const samples = rig.quick ? 5 : 15;
-  return compare(rig, systems(["threadwire", "embedded", "langgraphApi"]), async (start) => {
-    const system = await start();
+  return compare(rig, systems(["threadwire", "embedded", "langgraphApi", "tenWorkers", "inProcess"]), async (start) => {
+    const { alone, ...system } = await start();
+    const sample = alone ? () => alone.call("firstToken") : () => startAndStop(system);
     return medians(rig, async (warming) => {
       let taken;
       const work = async () => {
-        taken = await times(warming ? samples * 20 : samples, () => startAndStop(system), warming ? 50 : 1);
+        taken = await times(warming ? samples * 20 : samples, sample, warming ? 50 : 1);
       };
-      await rig.cpu(system.processes, work);
+      await rig.cpu(alone ? [alone] : system.processes, work);
       const median = (name) =>
         percentile(
-          taken.map((sample) => sample[name]),
+          taken.map((each) => each[name]),
           0.5,
         );
-      return { firstTokenMs: median("first"), cancelMs: median("cancel") };
+      return { firstTokenMs: median("first"), ...(!alone && { cancelMs: median("cancel") }) };
     });
   });
 }

@@ -3,15 +3,26 @@ import { systems } from "../systems/index.js";
 import { stream } from "./streaming.js";
 
 export function measure(rig) {
-  const [streams, tokens] = rig.quick ? [50, 50] : [500, 200];
-  return compare(rig, systems(["threadwire", "embedded", "socketIo", "ws"], { pods: 2 }), async (start) => {
+  const tokens = rig.quick ? 50 : 200;
+  const { threadwire, ...others } = systems(["threadwire", "embedded", "socketIo", "ws"], { pods: 2 });
+  return compare(rig, { threadwire, half: threadwire, ...others }, async (start, name) => {
+    const streams = (rig.quick ? 50 : 500) / (name === "half" ? 2 : 1);
+    const each = (total) => total / (streams * tokens);
     const system = await start();
     return medians(rig, async (warming) => {
       const before = await storedBytes(system.redis);
       const size = { streams: warming ? streams / 5 : streams, readers: 1, tokens };
-      const { cpu, ...delays } = await stream(rig, system, size);
-      const bytes = (await storedBytes(system.redis)) - before;
-      return { cpuUs: cpu / (streams * tokens), ...delays, ...(system.redis && { bytes: bytes / (streams * tokens) }) };
+      const { cpu, shares, ...delays } = await stream(rig, system, size);
+      const figures = { cpuUs: each(cpu), loadUs: each(shares.load), ...delays };
+      if (!system.redis) return figures;
+      const bytes = each((await storedBytes(system.redis)) - before);
+      return {
+        ...figures,
+        writerUs: each(shares.writer),
+        readerUs: each(shares.reader),
+        redisUs: each(shares.redis),
+        bytes,
+      };
     });
   });
 }

@@ -5,7 +5,6 @@ import { Tally } from "../tally.js";
 export function measure(rig) {
   const [runs, tokens] = rig.quick ? [20, 30] : [200, 150];
   const script = { tokens, everyMs: 20 };
-  const inProcess = () => ({ alone: rig.process("servers/in-process.js", { node: ["--import", "tsx"] }) });
 
   async function throughServer(system, count) {
     const tally = new Tally();
@@ -22,7 +21,7 @@ export function measure(rig) {
     return { cpuUs: cpu / (runs * tokens), perSecond: (runs * tokens) / ((performance.now() - began) / 1000) };
   }
 
-  return compare(rig, { ...systems(["threadwire", "embedded", "langgraphApi"]), inProcess }, async (start) => {
+  return compare(rig, systems(["threadwire", "embedded", "langgraphApi", "inProcess"]), async (start) => {
     const { alone, ...system } = await start();
     return medians(rig, (warming) => {
       const count = warming ? runs / 4 : runs;

@@ -52,7 +52,7 @@ const handlers = {
   saveProfile: async (file) => writeFileSync(file, JSON.stringify((await inspector("Profiler.stop")).profile)),
 };
 
-const answers = new EventEmitter();
+const answers = new EventEmitter().setMaxListeners(0);
 
 /** Answers one more kind of call, also if that came while the process was still loading. */
 export function answer(name, handler) {

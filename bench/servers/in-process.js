@@ -14,6 +14,14 @@ answer("runs", async (count, script) => {
   await tally.complete();
 });
 
+answer("firstToken", async () => {
+  const messages = [{ role: "user", content: JSON.stringify({ tokens: 2, everyMs: 5 }) }];
+  const began = performance.now();
+  const times = [];
+  for await (const _ of await graph.stream({ messages }, { streamMode: "messages" })) times.push(performance.now());
+  return { first: times[0] - began };
+});
+
 let history = [];
 answer("remember", async (turns, script) => {
   const messages = Array.from({ length: turns * 2 - 1 }, (_, index) => ({

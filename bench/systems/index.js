@@ -4,6 +4,7 @@
 //   listen(stream, onText)      a socket that follows one, and can `close` and `rejoin`
 //   connect(principal)          a socket that follows nothing
 //   chat(onText)                a thread of the real graph, to `run` and `cancel`
+//   alone                       in place of all these, a process that calls the graph itself
 import { langgraphApi } from "./langgraph-api.js";
 import { socketIo } from "./socket-io.js";
 import { threadwire } from "./threadwire.js";
@@ -15,6 +16,8 @@ const SYSTEMS = {
   socketIo,
   ws: bareWs,
   langgraphApi,
+  tenWorkers: (rig) => langgraphApi(rig, { workers: 10 }),
+  inProcess: (rig) => ({ alone: rig.process("servers/in-process.js", { node: ["--import", "tsx"] }) }),
 };
 
 export function systems(names, options) {

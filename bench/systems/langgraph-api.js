@@ -3,9 +3,10 @@ import { request } from "node:http";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
 
-export async function langgraphApi(rig) {
+/** Its default is ten runs at once. Idle workers poll, so more of them also start a run sooner. */
+export async function langgraphApi(rig, { workers = 250 } = {}) {
   const server = await rig.server("servers/langgraph-api.js", {
-    env: { LOG_LEVEL: "error", LANGSMITH_TRACING: "false", DATA_FOLDER: rig.folder() },
+    env: { LOG_LEVEL: "error", LANGSMITH_TRACING: "false", WORKERS: String(workers), DATA_FOLDER: rig.folder() },
     node: ["--import", "tsx"],
   });
 

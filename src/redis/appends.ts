@@ -19,12 +19,6 @@ interface Waiter {
   reject(error: unknown): void;
 }
 
-class Gathering {
-  readonly keys: string[] = [];
-  readonly args: Argument[] = [];
-  readonly waiters: Waiter[] = [];
-}
-
 /**
  * Sends the appends of one turn of the event loop that hold nothing but events, which is nearly all of them, as one
  * call. A command costs the client and Redis more than the append in it does.
@@ -33,9 +27,9 @@ export class Appends {
   readonly #keys: Keys;
   readonly #calls: Calls;
   readonly #perCall: number;
-  #gathering: Gathering | undefined;
+  readonly #waiters: Waiter[] = [];
 
-  /** In a cluster one script cannot reach two threads, so each goes alone. */
+  /** In a cluster one script cannot reach two threads, so each has its own call. */
   constructor(keys: Keys, calls: Calls, cluster: boolean) {
     this.#keys = keys;
     this.#calls = calls;
@@ -43,24 +37,25 @@ export class Appends {
   }
 
   add(thread: string, append: Append): Promise<Outcome> {
-    const { lease, number, events, debug, notes, documents } = append;
+    const { debug, notes, documents } = append;
     if (debug.length + notes.length + documents.size > 0) return this.#calls.alone(thread, append);
-    const gathering = this.#gathering ?? this.#gather();
-    gathering.keys.push(this.#keys.thread(thread), this.#keys.log(thread, "user"));
-    gathering.args.push(lease, number, events.join("\n"));
-    if (gathering.waiters.length + 1 === this.#perCall) this.#gathering = undefined;
-    return new Promise((resolve, reject) => gathering.waiters.push({ thread, append, resolve, reject }));
+    if (this.#waiters.length === 0) setImmediate(() => this.#flush());
+    return new Promise((resolve, reject) => this.#waiters.push({ thread, append, resolve, reject }));
   }
 
-  #gather(): Gathering {
-    const gathering = (this.#gathering = new Gathering());
-    setImmediate(() => void this.#send(gathering));
-    return gathering;
+  #flush(): void {
+    const waiters = this.#waiters.splice(0);
+    for (let from = 0; from < waiters.length; from += this.#perCall)
+      void this.#send(waiters.slice(from, from + this.#perCall));
   }
 
-  async #send(gathering: Gathering): Promise<void> {
-    if (this.#gathering === gathering) this.#gathering = undefined;
-    const { keys, args, waiters } = gathering;
+  async #send(waiters: Waiter[]): Promise<void> {
+    const keys: string[] = [];
+    const args: Argument[] = [];
+    for (const { thread, append } of waiters) {
+      keys.push(this.#keys.thread(thread), this.#keys.log(thread, "user"));
+      args.push(append.lease, append.number, append.events.join("\n"));
+    }
     try {
       const words = (await this.#calls.together(keys, args)).split(" ");
       for (const [index, waiter] of waiters.entries()) {
