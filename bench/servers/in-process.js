@@ -17,9 +17,11 @@ answer("runs", async (count, script) => {
 answer("firstToken", async () => {
   const messages = [{ role: "user", content: JSON.stringify({ tokens: 2, everyMs: 5 }) }];
   const began = performance.now();
-  const times = [];
-  for await (const _ of await graph.stream({ messages }, { streamMode: "messages" })) times.push(performance.now());
-  return { first: times[0] - began };
+  const chunks = await graph.stream({ messages }, { streamMode: "messages" });
+  await chunks.next();
+  const first = performance.now() - began;
+  while (!(await chunks.next()).done);
+  return { first };
 });
 
 let history = [];
