@@ -80,7 +80,7 @@ export class Sessions {
       );
     }
     if (command.type === "history") return history(await this.#open(principal, command), command);
-    const thread = command.thread_id ?? (command.key === undefined ? nanoid() : digest([principal.id, command.key]));
+    const thread = command.thread_id ?? newThreadId(principal, command.key);
     const permitted = await this.#permission(principal, command, thread);
     return threads.change(thread, (draft) =>
       once(draft, principal, command, async () => {
@@ -161,4 +161,9 @@ export class Sessions {
     await this.#access.permit(principal, asked, draft.record);
     return draft;
   }
+}
+
+/** The same for a repeated key. It starts with a letter, as a command line would take a leading `-` for a flag. */
+function newThreadId(principal: Principal, key: string | undefined): string {
+  return `t${key === undefined ? nanoid(20) : digest([principal.id, key])}`;
 }

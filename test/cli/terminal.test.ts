@@ -125,6 +125,13 @@ test.skipIf(noTerminal)("in a terminal, Ctrl-C stops and Ctrl-D leaves", async (
   ]);
 });
 
+test("no id that the gateway makes looks like a flag", async () => {
+  const { url } = await startGateway({ graph: held().graph });
+  const client = await connect(url);
+  for (const key of [undefined, ...Array.from({ length: 20 }, (_, index) => `key-${index}`)])
+    expect((await client.send({ type: "create", graph: "graph", key })).thread_id).toMatch(/^[a-z]/);
+});
+
 test("tail prints a thread and follows it, and leaving stops nothing", async () => {
   const { graph, finish } = held();
   const { url } = await startGateway({ graph });

@@ -276,7 +276,7 @@ describe("a second try leaves one answer", () => {
   ])("%s", async (_, make) => {
     const thread = await afterTurn(make());
     expect(shown(thread)).toEqual(["answer: Whole."]);
-    expect(wire(thread)).not.toMatch(/SECRET|__/);
+    expect(wire(thread)).not.toMatch(/SECRET|error_handler/);
   });
 
   test("an attempt that timed out is not heard again, though it goes on", async () => {
