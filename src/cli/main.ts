@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Command } from "commander";
-import { serveCommand } from "./serve-command.ts";
+import { serveCommand } from "./serve/command.ts";
 import { chatCommand, tailCommand } from "./terminal/commands.ts";
 
 const program = new Command("threadwire").description("A WebSocket gateway for LangGraph agents.");

@@ -1,12 +1,12 @@
 import type { CommandType, Params, Result } from "../protocol/commands.ts";
 import type { Fields } from "../protocol/view.ts";
-import type { ConnectionState } from "./connection.ts";
+import type { ConnectionState } from "./connection/connection.ts";
 import { Instances } from "./instances.ts";
 import type { ClientOptions } from "./options.ts";
 import type { Store } from "./store.ts";
-import { ThreadList, type ThreadFilter } from "./thread-list.ts";
-import { Thread } from "./thread.ts";
-import { Wire } from "./wire.ts";
+import { ThreadList, type ThreadFilter } from "./threads/thread-list.ts";
+import { Thread } from "./threads/thread.ts";
+import { Multiplexer } from "./connection/multiplexer.ts";
 
 const COMMANDS = [
   "ping",
@@ -48,20 +48,20 @@ export interface Client extends Commands {
 
 /** Nothing connects before the first command or subscription, so this is safe to call while a server renders. */
 export function createClient(options: ClientOptions = {}): Client {
-  const wire = new Wire(options);
+  const multiplexer = new Multiplexer(options);
   const threads = new Instances<Thread>();
   const lists = new Instances<ThreadList>();
-  const commands = COMMANDS.map((type) => [type, (params = {}) => wire.request(type, params)]);
+  const commands = COMMANDS.map((type) => [type, (params = {}) => multiplexer.request(type, params)]);
   return {
     ...(Object.fromEntries(commands) as Commands),
-    connection: wire.connection,
-    thread: <Values>(id: string) => threads.get(id, () => new Thread(wire, id)) as unknown as Thread<Values>,
+    connection: multiplexer.connection,
+    thread: <Values>(id: string) => threads.get(id, () => new Thread(multiplexer, id)) as unknown as Thread<Values>,
     threads: ({ archived = false, metadata, limit } = {}) => {
       const filter = { archived, metadata, limit };
-      return lists.get(JSON.stringify(filter), () => new ThreadList(wire, filter));
+      return lists.get(JSON.stringify(filter), () => new ThreadList(multiplexer, filter));
     },
-    connect: () => wire.connection.connect(),
-    disconnect: () => wire.connection.leave("disconnected"),
-    close: () => wire.close(),
+    connect: () => multiplexer.connection.connect(),
+    disconnect: () => multiplexer.connection.leave("disconnected"),
+    close: () => multiplexer.close(),
   };
 }

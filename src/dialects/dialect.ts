@@ -3,9 +3,9 @@ import type { Context, Hono } from "hono";
 import type { Command, Params, Result } from "../protocol/commands.ts";
 import type { ProtocolError } from "../protocol/errors.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
-import type { Ending } from "../sessions/queue.ts";
+import type { Ending } from "../sessions/commands/queue.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
-import type { Sink } from "../sessions/sink.ts";
+import type { Sink } from "../sessions/delivery/sink.ts";
 
 /**
  * One caller's way to threads, already authenticated. Commands are parsed, limited and permitted as on the gateway's

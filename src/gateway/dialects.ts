@@ -7,12 +7,12 @@ import { parseCommand } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Channel } from "./channel.ts";
-import { EventStream, type EventStreams } from "./event-stream.ts";
-import { readBody } from "./http.ts";
+import { EventStream, type EventStreams } from "./http/event-stream.ts";
+import { readBody } from "./http/requests.ts";
 import type { Outlet } from "./outlet.ts";
 import { HTTP_STATUS, refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
-import type { Endpoint } from "./sockets.ts";
+import type { Endpoint } from "./socket/sockets.ts";
 
 /** A channel as a dialect gets it. What a dialect builds from a client's request is parsed like a client's own frame. */
 export class LentChannel implements DialectChannel {
@@ -88,15 +88,15 @@ export function dialectEndpoint(services: Services, dialects: Dialect[], path: s
   if (!serve) return undefined;
   return {
     hello: false,
-    speak(link) {
-      const wire = wireOn(link.outlet, {
-        write: (text) => link.send(text),
-        end: () => link.close(1000, ""),
+    speak(socket) {
+      const wire = wireOn(socket.outlet, {
+        write: (text) => socket.send(text),
+        end: () => socket.close(1000, ""),
       });
-      const handle = serve(wire, new LentChannel(link.channel));
+      const handle = serve(wire, new LentChannel(socket.channel));
       return {
         receive(frame) {
-          handle(frame).catch((error: unknown) => refusalFor(error, services, { connection_id: link.channel.id }));
+          handle(frame).catch((error: unknown) => refusalFor(error, services, { connection_id: socket.channel.id }));
           return "fields" in frame;
         },
       };

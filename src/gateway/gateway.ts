@@ -3,19 +3,19 @@ import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
-import { Graph } from "../graphs/graph.ts";
-import { checkVersions } from "../graphs/versions.ts";
-import { createMetrics } from "../sessions/metrics.ts";
+import { Graph } from "../graphs/loading/graph.ts";
+import { checkVersions } from "../graphs/loading/versions.ts";
+import { createMetrics } from "../telemetry/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
 import type { Store } from "../store/store.ts";
-import { Allowances } from "./allowance.ts";
-import { isLoopback } from "./guard.ts";
-import { Identity } from "./identity.ts";
-import { adoptLogger, createLogger } from "./log.ts";
-import { mount, pathOf } from "./mount.ts";
+import { Allowances } from "./limits/allowance.ts";
+import { isLoopback } from "./auth/origin-guard.ts";
+import { Identity } from "./auth/identity.ts";
+import { adoptLogger, createLogger } from "../telemetry/log.ts";
+import { mount, pathOf } from "./http/mount.ts";
 import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
-import { Routes } from "./routes.ts";
-import { Sockets } from "./sockets.ts";
+import { Routes } from "./http/routes.ts";
+import { Sockets } from "./socket/sockets.ts";
 
 export interface Gateway {
   /** Such as `http://127.0.0.1:8787`. Undefined while the application's own server is not listening. */

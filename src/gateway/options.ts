@@ -2,13 +2,13 @@ import type { Server } from "node:http";
 import type { BaseStore } from "@langchain/langgraph";
 import type { Logger } from "pino";
 import * as z from "zod/mini";
-import type { GraphSource } from "../graphs/graph.ts";
-import { callback, rulesSchema, type GraphRules } from "../graphs/rules.ts";
+import type { GraphSource } from "../graphs/loading/graph.ts";
+import { callback, rulesSchema, type GraphRules } from "../graphs/loading/rules.ts";
 import { isFields, parseWith } from "../protocol/parse.ts";
-import type { Authorize } from "../sessions/access.ts";
-import type { LangGraphAuth } from "../sessions/handlers.ts";
-import type { Authenticate } from "./identity.ts";
-import { DEFAULT_LIMITS, type Limits } from "./limits.ts";
+import type { Authorize } from "../sessions/access/access.ts";
+import type { LangGraphAuth } from "../sessions/access/langgraph-auth.ts";
+import type { Authenticate } from "./auth/identity.ts";
+import { DEFAULT_LIMITS, type Limits } from "./limits/limits.ts";
 
 export interface GatewayOptions {
   /** By name: a graph, or an object that has the graph beside its rules. */

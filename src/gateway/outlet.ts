@@ -1,6 +1,6 @@
 import type { Writable } from "node:stream";
-import type { Frame } from "../sessions/codec.ts";
-import type { Delivery, Sink } from "../sessions/sink.ts";
+import type { Frame } from "../sessions/delivery/codec.ts";
+import type { Delivery, Sink } from "../sessions/delivery/sink.ts";
 
 /** A reader that is this far behind gets nothing more until it has caught up. */
 const BUFFER_BYTES = 128 * 1024;

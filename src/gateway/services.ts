@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
 import type { Sessions } from "../sessions/sessions.ts";
-import type { Metrics } from "../sessions/metrics.ts";
-import type { Allowances } from "./allowance.ts";
-import type { Identity } from "./identity.ts";
+import type { Metrics } from "../telemetry/metrics.ts";
+import type { Allowances } from "./limits/allowance.ts";
+import type { Identity } from "./auth/identity.ts";
 import type { Options } from "./options.ts";
 
 /** What every connection and route of one gateway works with. */

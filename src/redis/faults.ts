@@ -15,7 +15,7 @@ const CAUSES: [pattern: RegExp, cause: string][] = [
   [/ECONNREFUSED/, "the connection was refused"],
   [/ENOTFOUND|EAI_AGAIN/, "the host name was not found"],
   [/ETIMEDOUT|Socket timeout/, SILENT],
-  [/ECONNRESET|EPIPE|Connection is closed|max retries/, CLOSED],
+  [/ECONNRESET|EPIPE|Router is closed|max retries/, CLOSED],
   [/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/, "it does not speak TLS"],
   [/CERTIFICATE_REQUIRED/, "it asks for a client certificate; add cert=<file> and key=<file> to the URL"],
   [/ALERT_CERTIFICATE_EXPIRED/, "it says that the client certificate has expired"],

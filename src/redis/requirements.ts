@@ -1,6 +1,6 @@
 import type { Redis } from "ioredis";
 import type { Keys } from "./keys.ts";
-import type { RedisLog } from "./link.ts";
+import type { RedisLog } from "./server-link.ts";
 import type { Mode } from "./url.ts";
 
 const OLDEST_MAJOR = 7;

@@ -2,10 +2,10 @@ import type { Append, Batch, Commit, Documents, DueIndex, Entry, Hint, Listing, 
 import type { Page, Position, Retention, Store, Stored } from "../store/store.ts";
 import { entriesFrom, FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "../store/store.ts";
 import { Appends } from "./appends.ts";
-import { Connection } from "./connection.ts";
+import { Router } from "./router.ts";
 import { cannotUse } from "./faults.ts";
 import { Keys } from "./keys.ts";
-import type { RedisLog } from "./link.ts";
+import type { RedisLog } from "./server-link.ts";
 import { RecentEntries, type IndexEntry } from "./recent.ts";
 import { checkMaster } from "./requirements.ts";
 import { SCRIPTS, type ScriptName } from "./scripts.ts";
@@ -26,7 +26,7 @@ type Written<Refusal> = [seq: string, at: string] | "repeated" | Refusal;
 /** The store for many pods. */
 export class RedisStore implements Store {
   readonly #topology: Topology;
-  readonly #redis: Connection;
+  readonly #redis: Router;
   readonly #subscriber: Subscriber;
   readonly #keys: Keys;
   readonly #appends: Appends;
@@ -52,7 +52,7 @@ export class RedisStore implements Store {
   private constructor(topology: Topology, { mode, login }: Deployment, keys: Keys, log: RedisLog) {
     this.#topology = topology;
     this.#recent = mode === "cluster" ? new RecentEntries((entry) => this.#index(entry)) : undefined;
-    this.#redis = new Connection(topology, login, log, ({ client }) => {
+    this.#redis = new Router(topology, login, log, ({ client }) => {
       for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(`threadwire_${name}`, { lua });
       client.on("ready", () => {
         this.#recent?.restore();

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Redis } from "ioredis";
-import { Connection } from "./connection.ts";
-import type { Link, RedisLog } from "./link.ts";
+import { Router } from "./router.ts";
+import type { ServerLink, RedisLog } from "./server-link.ts";
 import type { Topology } from "./topology.ts";
 import type { Login } from "./url.ts";
 
@@ -20,7 +20,7 @@ interface Channel {
 /** The connections that listen to channels, shared by all of a pod's watches. */
 export class Subscriber {
   readonly #topology: Topology;
-  readonly #connection: Connection;
+  readonly #connection: Router;
   readonly #channels = new Map<string, Channel>();
   /** Channels whose subscription ended with its connection. */
   readonly #lost = new Set<Channel>();
@@ -29,7 +29,7 @@ export class Subscriber {
 
   constructor(topology: Topology, login: Login, log: RedisLog) {
     this.#topology = topology;
-    this.#connection = new Connection(topology, login, log, (link) => this.#hear(link));
+    this.#connection = new Router(topology, login, log, (link) => this.#hear(link));
   }
 
   open(): Promise<void> {
@@ -64,7 +64,7 @@ export class Subscriber {
     this.#connection.close();
   }
 
-  #hear(link: Link): void {
+  #hear(link: ServerLink): void {
     const { client } = link;
     client.on("smessage", (name: string, message: string) => {
       for (const listener of this.#channels.get(name)?.listeners ?? []) listener(message);

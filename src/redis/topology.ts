@@ -1,6 +1,6 @@
 import { Command, type Redis } from "ioredis";
 import { cannotUse } from "./faults.ts";
-import { Link, type RedisLog } from "./link.ts";
+import { ServerLink, type RedisLog } from "./server-link.ts";
 import { refuseOtherMode } from "./requirements.ts";
 import { splitAddress, type Deployment } from "./url.ts";
 
@@ -24,7 +24,7 @@ export class Topology {
   readonly #log: RedisLog;
   readonly #listeners: (() => void)[] = [];
   #layout: Layout;
-  #informant: Link | undefined;
+  #informant: ServerLink | undefined;
   #turn = 0;
   #timer: NodeJS.Timeout | undefined;
   #state: "starting" | "idle" | "surveying" | "closed" = "starting";
@@ -99,7 +99,7 @@ export class Topology {
     const candidates = [...new Set([...addresses, ...this.#layout.peers])];
     let first: Error | undefined;
     for (let left = candidates.length; left > 0 && this.#state !== "closed"; left--) {
-      const link = (this.#informant ??= new Link(
+      const link = (this.#informant ??= new ServerLink(
         candidates[this.#turn % candidates.length]!,
         sentinel?.login ?? login,
       ));
@@ -150,7 +150,7 @@ async function askSentinel(client: Redis, master: string): Promise<Layout> {
   return { masters: [found.join(":")], peers: [] };
 }
 
-async function askCluster({ client, address }: Link): Promise<Layout> {
+async function askCluster({ client, address }: ServerLink): Promise<Layout> {
   const ranges = await client.cluster("SLOTS");
   if (ranges.length === 0) throw new Error("its cluster has no slots assigned");
   const owners = Array.from<string>({ length: SLOTS });

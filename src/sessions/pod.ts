@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
-import type { Graph } from "../graphs/graph.ts";
+import type { Graph } from "../graphs/loading/graph.ts";
 import type { Retention, Store } from "../store/store.ts";
-import type { Metrics } from "./metrics.ts";
+import type { Metrics } from "../telemetry/metrics.ts";
 
 export interface Settings {
   leaseMs: number;

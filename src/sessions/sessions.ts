@@ -1,35 +1,35 @@
 import { nanoid } from "nanoid";
 import type { Command, Params, Result } from "../protocol/commands.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
-import { Access, type Asked, type Hooks, type Principal } from "./access.ts";
-import { admitRun, isBusy } from "./active-runs.ts";
-import { resume } from "./approvals.ts";
-import { Chores } from "./chores.ts";
-import { list } from "./directory.ts";
-import { noSuchThread, type Draft } from "./draft.ts";
-import { Feeds } from "./feeds.ts";
-import { fork, switchBranch } from "./fork.ts";
-import { history } from "./history.ts";
-import { digest, once } from "./keys.ts";
+import { Access, type Asked, type Hooks, type Principal } from "./access/access.ts";
+import { admitRun, isBusy } from "./access/active-runs.ts";
+import { resume } from "./commands/approvals.ts";
+import { Background } from "./background.ts";
+import { list } from "./commands/list.ts";
+import { noSuchThread, type Draft } from "./state/draft.ts";
+import { Watches } from "./delivery/watches.ts";
+import { fork, switchBranch } from "./commands/fork.ts";
+import { history } from "./commands/history.ts";
+import { digest, once } from "./commands/idempotency.ts";
 import type { Pod } from "./pod.ts";
-import { cancel, clear, dequeue, edit, endingOf, enqueue, type Ending } from "./queue.ts";
-import { Runner } from "./runner.ts";
-import type { Sink } from "./sink.ts";
-import { Subscription } from "./subscription.ts";
-import { create, remove, update } from "./thread.ts";
-import { currentTrace } from "./tracing.ts";
-import { Turns } from "./turns.ts";
-import { Fold, snapshotOf } from "./view.ts";
+import { cancel, clear, dequeue, edit, endingOf, enqueue, type Ending } from "./commands/queue.ts";
+import { Runner } from "./execution/runner.ts";
+import type { Sink } from "./delivery/sink.ts";
+import { Subscription } from "./delivery/subscription.ts";
+import { create, remove, update } from "./commands/thread.ts";
+import { currentTrace } from "../telemetry/tracing.ts";
+import { KeyedMutex } from "./state/keyed-mutex.ts";
+import { Fold, snapshotOf } from "./delivery/fold.ts";
 
 type ChangeType =
   "create" | "update" | "delete" | "enqueue" | "edit" | "dequeue" | "clear" | "cancel" | "resume" | "fork" | "switch";
-type Rule<Type extends ChangeType> = (
+type Handler<Type extends ChangeType> = (
   draft: Draft,
   params: Params<Type>,
   principal: Principal,
 ) => Result<Type> | Promise<Result<Type>>;
 
-const rules: { [Type in ChangeType]: Rule<Type> } = {
+const handlers: { [Type in ChangeType]: Handler<Type> } = {
   create,
   update,
   delete: remove,
@@ -50,17 +50,17 @@ export type ThreadCommand = Command<ChangeType | "list" | "history">;
 export class Sessions {
   readonly #pod: Pod;
   readonly #access: Access;
-  readonly #chores: Chores;
+  readonly #background: Background;
   readonly #runner: Runner;
-  readonly #feeds: Feeds;
-  readonly #admissions = new Turns();
+  readonly #watches: Watches;
+  readonly #admissions = new KeyedMutex();
 
   constructor(pod: Pod, hooks: Hooks) {
     this.#access = new Access(hooks);
     this.#pod = pod;
-    this.#chores = new Chores(pod.log);
-    this.#runner = new Runner(pod, this.#chores);
-    this.#feeds = new Feeds(pod);
+    this.#background = new Background(pod.log);
+    this.#runner = new Runner(pod, this.#background);
+    this.#watches = new Watches(pod);
   }
 
   /** Whether access to a thread can be lost without any change to the thread. */
@@ -69,11 +69,11 @@ export class Sessions {
   }
 
   async execute(principal: Principal, command: ThreadCommand): Promise<object> {
-    const { threads } = this.#runner;
+    const { committer } = this.#runner;
     if (command.type === "list") {
       return list(
         this.#pod.store,
-        threads,
+        committer,
         principal,
         command,
         await this.#access.permitList(principal, command.metadata),
@@ -82,13 +82,17 @@ export class Sessions {
     if (command.type === "history") return history(await this.#open(principal, command), command);
     const thread = command.thread_id ?? newThreadId(principal, command.key);
     const permitted = await this.#permission(principal, command, thread);
-    return threads.change(thread, (draft) =>
+    return committer.change(thread, (draft) =>
       once(draft, principal, command, async () => {
         const metadata = await permitted(draft);
         const events = draft.events.length;
         const wasBusy = isBusy(draft.live);
         const queued = new Set(draft.live?.queue);
-        const result = await (rules[command.type] as Rule<ChangeType>)(draft, { ...command, metadata }, principal);
+        const result = await (handlers[command.type] as Handler<ChangeType>)(
+          draft,
+          { ...command, metadata },
+          principal,
+        );
         if (principal.user && !wasBusy && isBusy(draft.live)) {
           // Threads that got busy at the same moment would count each other, and could all be refused.
           await this.#admissions.take(principal.id, () => admitRun(draft, principal.id));
@@ -115,7 +119,7 @@ export class Sessions {
       return () => Promise.resolve(metadata);
     }
     if (!access.hooked) return (draft) => access.permit(principal, command, draft.record);
-    const { live } = await this.#runner.threads.read(thread);
+    const { live } = await this.#runner.committer.read(thread);
     const decision = live && access.permit(principal, command, live);
     await decision?.catch(() => {});
     return (draft) =>
@@ -143,7 +147,7 @@ export class Sessions {
   ): Promise<Subscription> {
     const permit = () => this.#open(principal(), { ...params, type: "subscribe" });
     await permit();
-    return Subscription.open(this.#pod, this.#feeds, params, { sink, permit, ended });
+    return Subscription.open(this.#pod, this.#watches, params, { sink, permit, ended });
   }
 
   /** Hands this pod's runs over. Commands and subscriptions go on working. */
@@ -152,12 +156,12 @@ export class Sessions {
   }
 
   async close(): Promise<void> {
-    this.#feeds.close();
-    await this.#chores.done();
+    this.#watches.close();
+    await this.#background.done();
   }
 
   async #open(principal: Principal, asked: Asked): Promise<Draft> {
-    const draft = await this.#runner.threads.read(asked.thread_id);
+    const draft = await this.#runner.committer.read(asked.thread_id);
     await this.#access.permit(principal, asked, draft.record);
     return draft;
   }

@@ -2,7 +2,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import Database from "libsql";
 import { expect, onTestFinished, test } from "vitest";
-import { withFlags } from "../../src/cli/flags.ts";
+import { withFlags } from "../../src/cli/serve/flags.ts";
 import { connect } from "../support/client.ts";
 import { CLI, startPod } from "../support/pods.ts";
 import { freePort, launch, ROOT, scratchFolder } from "../support/programs.ts";

@@ -1,4 +1,4 @@
-import { withFlags } from "../../src/cli/flags.ts";
+import { withFlags } from "../../src/cli/serve/flags.ts";
 
 /** Those of the variables that are named like the product's, but that it never reads. */
 export function unreadVariables(names) {

@@ -1,9 +1,9 @@
 import type { Fields, Message, MessageOf, RunView } from "../../protocol/view.ts";
-import type { ConnectionState } from "../connection.ts";
-import type { DebugState } from "../debug-log.ts";
-import type { Submission } from "../submissions.ts";
-import type { ThreadFilter, ThreadListState } from "../thread-list.ts";
-import { pendingApprovals, type Thread, type ThreadState, type View } from "../thread.ts";
+import type { ConnectionState } from "../connection/connection.ts";
+import type { DebugState } from "../threads/debug-log.ts";
+import type { Submission } from "../threads/submissions.ts";
+import type { ThreadFilter, ThreadListState } from "../threads/thread-list.ts";
+import { pendingApprovals, type Thread, type ThreadState, type View } from "../threads/thread.ts";
 import { useStore } from "./frames.ts";
 import { useClient } from "./provider.ts";
 

@@ -4,7 +4,7 @@ import { fieldsSchema, type Fields } from "../../protocol/view.ts";
 import { parse } from "../refusals.ts";
 import { blockOf } from "./files.ts";
 import type { Part, Parts } from "./parts.ts";
-import type { Verdict } from "./reviews.ts";
+import type { CallDecision } from "./reviews.ts";
 
 /** Pages add fields of their own to the body, so unknown ones pass. */
 const bodySchema = z.object({
@@ -81,7 +81,7 @@ export interface Continue {
   /** The assistant message that the client goes on with, and the parts that it has of it. */
   id: string;
   held: Parts;
-  verdicts: Verdict[];
+  verdicts: CallDecision[];
   answers: Fields;
 }
 

@@ -23,7 +23,7 @@ export interface Review {
   decision: z.infer<typeof decisionSchema> | undefined;
 }
 
-export interface Verdict {
+export interface CallDecision {
   id: string;
   approved: boolean;
   reason?: string | undefined;
@@ -80,7 +80,7 @@ function reviewId(approval: Approval, index: number): string {
 }
 
 /** The answer that a client's verdicts make, if any is about this approval. */
-export function answerTo(approval: Approval, verdicts: Verdict[]): Fields | undefined {
+export function answerTo(approval: Approval, verdicts: CallDecision[]): Fields | undefined {
   const actions = batch.safeParse(approval.value).data?.actionRequests;
   const ids = Array.from({ length: actions?.length ?? 1 }, (_, index) => reviewId(approval, index));
   if (!verdicts.some(({ id }) => ids.includes(id))) return undefined;

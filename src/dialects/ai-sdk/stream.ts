@@ -1,7 +1,7 @@
 import type { ServerFrame } from "../../protocol/frames.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import type { ThreadView } from "../../protocol/view.ts";
-import type { Delivery, Sink } from "../../sessions/sink.ts";
+import type { Delivery, Sink } from "../../sessions/delivery/sink.ts";
 import type { Wire } from "../dialect.ts";
 import { chunksBetween, type Chunk } from "./chunks.ts";
 import { partsOf, type Parts } from "./parts.ts";

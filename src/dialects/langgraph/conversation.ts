@@ -5,7 +5,7 @@ import { argsOf, NO_RESULT } from "../calls.ts";
 export type Part = MessageOf<"text" | "tool">;
 
 /** All that one model call said: LangChain's AI message. Its id is that of its first part. */
-export interface Reply {
+export interface ModelTurn {
   kind: "reply";
   id: string;
   run_id: string;
@@ -13,7 +13,7 @@ export interface Reply {
 }
 
 /** The unit in which these clients see a conversation, and at which they can fork it. */
-export type Entry = MessageOf<"user"> | Reply;
+export type Entry = MessageOf<"user"> | ModelTurn;
 
 /** A message as LangGraph's server sends it. */
 export type WireMessage = Fields & { type: string; id: string; content: unknown };
@@ -40,7 +40,7 @@ export function entriesOf(messages: Message[]): Entry[] {
 }
 
 /** A part and its reply. It runs for every token, so it looks back only as far as the reply's start. */
-export function locate({ messages }: ThreadView, messageId: string): { part: Part; reply: Reply } | undefined {
+export function locate({ messages }: ThreadView, messageId: string): { part: Part; reply: ModelTurn } | undefined {
   const part = messages.findLast((message) => message.id === messageId);
   if (!part || !isPart(part)) return undefined;
   const id = replyIdOf(part);
@@ -51,7 +51,7 @@ export function locate({ messages }: ThreadView, messageId: string): { part: Par
   return { part, reply: { kind: "reply", id, run_id: part.run_id, parts } };
 }
 
-export function callsOf({ parts }: Reply): MessageOf<"tool">[] {
+export function callsOf({ parts }: ModelTurn): MessageOf<"tool">[] {
   return parts.filter((part) => part.kind === "tool");
 }
 
@@ -66,11 +66,11 @@ export function blockOf(part: Part, text = part.kind === "text" ? part.text : ""
   return part.channel === "answer" ? { type: "text", text } : { type: "reasoning", reasoning: text };
 }
 
-export function hasThinking({ parts }: Reply): boolean {
+export function hasThinking({ parts }: ModelTurn): boolean {
   return parts.some((part) => part.kind === "text" && part.channel === "thinking");
 }
 
-export function aiMessage(reply: Reply): WireMessage {
+export function aiMessage(reply: ModelTurn): WireMessage {
   const texts = reply.parts.filter((part) => part.kind === "text");
   const content = hasThinking(reply) ? texts.map((part) => blockOf(part)) : texts.map(({ text }) => text).join("");
   const tool_calls = callsOf(reply).map((call) => blockOf(call));

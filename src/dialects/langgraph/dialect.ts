@@ -2,10 +2,10 @@ import { Hono } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
 import { assistantRoutes } from "./assistants.ts";
-import { commandRoutes, threadSocket } from "./commands.ts";
+import { commandRoutes, threadSocket } from "./thread-stream/commands.ts";
 import { NotOffered } from "./request.ts";
-import { runRoutes } from "./runs.ts";
-import { threadRoutes } from "./threads.ts";
+import { runRoutes } from "./runs/routes.ts";
+import { threadRoutes } from "./threads/routes.ts";
 
 /** The API of LangGraph's own server, as far as its SDK and its two React hooks need it. */
 export function langgraphDialect(host: DialectHost): Dialect {

@@ -1,0 +1,53 @@
+import { dirname, resolve } from "node:path";
+import { createGateway, type Gateway } from "../../gateway/gateway.ts";
+import { createLogger } from "../../telemetry/log.ts";
+import { parseOptions, type GatewayOptions, type Options } from "../../gateway/options.ts";
+import { loadProject } from "../../graphs/loading/project.ts";
+import { withFlags } from "./flags.ts";
+import type { Flags } from "./command.ts";
+
+export async function serve(flags: Flags, defaults: object, warnings: string[]): Promise<string> {
+  const manifest = flags.config;
+  const project = await loadProject(manifest, (warning) => warnings.push(warning));
+  const data = resolve(dirname(manifest), ".threadwire/threads.db");
+  const given = withFlags({ data, ...defaults, ...project }, flags, process.env) as unknown as GatewayOptions;
+  const options = parseOptions(given);
+  const log = options.logger ?? (await createLogger(options.logLevel));
+  for (const warning of warnings) log.warn(warning);
+
+  // Signals are heard from now on, as a gateway can claim runs before it listens.
+  const starting = createGateway({ ...given, logger: log });
+  // A promise that one graph forgets to await must not end every other run on the pod.
+  process.on("unhandledRejection", (err) => log.error({ err }, "a promise was rejected and nothing handled it"));
+  let signalledAt: number | undefined;
+  const stop = (signal: string) => {
+    // A terminal and the npm around us both pass on one Ctrl-C.
+    if (Date.now() - (signalledAt ?? Infinity) > 500) process.exit(1);
+    if (signalledAt !== undefined) return;
+    signalledAt = Date.now();
+    log.info({ signal }, "draining; a second signal exits at once");
+    void starting.then((gateway) => gateway.close()).then(() => process.exit(0));
+  };
+  process.on("SIGTERM", stop).on("SIGINT", stop);
+
+  const gateway = await starting;
+  const graphs = options.graphs.map(({ name }) => name);
+  const store = options.redis ? "redis" : options.data;
+  log.info({ url: gateway.url, graphs, store, role: options.role }, "listening");
+  if (options.role !== "worker") process.stderr.write(welcome(gateway, options));
+  return gateway.url!;
+}
+
+function welcome({ url, consoleUrl }: Gateway, { secured, graphs }: Options): string {
+  const post = (command: object) =>
+    `curl ${url}/v1/commands -H 'content-type: application/json' -d '${JSON.stringify(command).replaceAll("'", "'\\''")}'`;
+  const examples = ` Try:
+
+  ${post({ type: "create", graph: graphs[0]!.name, thread_id: "demo" })}
+  ${post({ type: "enqueue", thread_id: "demo", text: "Hello" })}
+  curl -N '${url}/v1/threads/demo/events?after_seq=0'`;
+  return `${consoleUrl ? `\nOpen the console at ${consoleUrl}\n` : ""}
+Threadwire is at ${url}, and its socket at ${url!.replace("http", "ws")}/v1/socket.${secured ? "" : examples}
+
+`;
+}

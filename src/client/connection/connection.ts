@@ -1,0 +1,223 @@
+import type { Command, Result } from "../../protocol/commands.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
+import type { Reply } from "../../protocol/frames.ts";
+import { backoff } from "./backoff.ts";
+import { readFrame, type Incoming } from "./frames.ts";
+import { HttpTransport } from "./http.ts";
+import type { Transport, TransportEvents } from "./transport.ts";
+import { baseOf, type ClientOptions } from "../options.ts";
+import { socketClass, socketTransport } from "./socket.ts";
+import { Store } from "../store.ts";
+
+export interface ConnectionState {
+  status: "idle" | "connecting" | "open" | "reconnecting" | "disconnected" | "unauthorized" | "closed";
+  transport?: "websocket" | "http";
+  /** What the gateway last said of itself: the principal, the graphs and the limits. */
+  info?: Result<"hello">;
+  /** Why it is "reconnecting" or "unauthorized". */
+  error?: Error;
+}
+
+export interface ConnectionEvents {
+  opened(): void;
+  frame(frame: Incoming): void;
+  lost(): void;
+  /** Waiting will not help. */
+  refused(error: ProtocolError): void;
+}
+
+type Timer = ReturnType<typeof setTimeout>;
+
+/** Commands have positive ids. */
+const HELLO = -1;
+const PING = -2;
+/** A link that ends sooner counts as a failure, so that a gateway which accepts and drops is not hammered. */
+const STEADY_MS = 5000;
+const WAKING = ["online", "offline", "visibilitychange", "pageshow"];
+
+/** Keeps one link to the gateway alive and authenticated. It knows nothing of threads. */
+export class Connection extends Store<ConnectionState> {
+  readonly #options: ClientOptions;
+  readonly #events: ConnectionEvents;
+  #base = "";
+  #transport: Transport | undefined;
+  /** Rises whenever a link is given up, which silences all that it has left running. */
+  #generation = 0;
+  #failures = 0;
+  #tries = 0;
+  #refusals = 0;
+  #socketWorked = false;
+  #openedAt = 0;
+  #heardAt = 0;
+  /** The next try, or else the next look at a silent link. */
+  #timer: Timer | undefined;
+  #renewal: Timer | undefined;
+
+  constructor(options: ClientOptions, events: ConnectionEvents) {
+    super({ status: "idle" });
+    this.#options = options;
+    this.#events = events;
+  }
+
+  protected override watchChanged(): void {
+    if (this.watched) this.need();
+  }
+
+  /** Connects on first use, but never against `disconnect`. */
+  need(): void {
+    if (this.state.status === "idle") this.connect();
+  }
+
+  connect(): void {
+    const { status } = this.state;
+    if (status === "open" || status === "connecting" || status === "closed") return;
+    this.#base = baseOf(this.#options.url);
+    for (const type of WAKING) globalThis.addEventListener?.(type, this.#wake);
+    this.#refusals = 0;
+    this.#try(status === "reconnecting" ? {} : { status: "connecting", error: undefined });
+  }
+
+  leave(status: "disconnected" | "closed"): void {
+    if (this.state.status === "closed") return;
+    for (const type of WAKING) globalThis.removeEventListener?.(type, this.#wake);
+    this.#drop({ status, error: undefined });
+  }
+
+  send(id: number, command: Command): void {
+    this.#transport?.send(id, command);
+  }
+
+  /** Gives up the link, and makes another after a wait. */
+  lose(error: Error): void {
+    const { status, transport } = this.state;
+    if (status === "open" && Date.now() - this.#openedAt > STEADY_MS) this.#failures = 0;
+    // One failure of a socket that used to work is more likely a restart than a firewall.
+    const blocked = status !== "open" && transport === "websocket" && this.#tries++ >= (this.#socketWorked ? 2 : 0);
+    if (blocked && (this.#options.transport ?? "auto") === "auto") return this.#try({ transport: "http" });
+    this.#retry(error);
+  }
+
+  #retry(error: Error): void {
+    this.#drop({ status: "reconnecting", error }, backoff(this.#failures++));
+  }
+
+  #try(change: Partial<ConnectionState> = {}): void {
+    const { transport = this.#options.transport === "http" ? "http" : "websocket" } = change;
+    const generation = this.#release();
+    const current = () => generation === this.#generation;
+    const events: TransportEvents = {
+      frame: (text) => current() && this.#receive(text),
+      lost: (reason) => current() && this.lose(new Error(reason)),
+    };
+    this.#timer = setTimeout(() => events.lost("Connecting took too long."), this.#timeoutMs);
+    const open = async (token: string | undefined) => {
+      const Socket = transport === "websocket" && (this.#options.WebSocket ?? (await socketClass()));
+      if (!current()) return;
+      const { fetch = globalThis.fetch } = this.#options;
+      this.#transport = Socket
+        ? socketTransport(Socket, this.#base, events)
+        : new HttpTransport(fetch, this.#base, events);
+      this.send(HELLO, { type: "hello", token });
+    };
+    this.#token().then(
+      (token) => open(token).catch((error: Error) => events.lost(error.message)),
+      (error: Error) => current() && this.#retry(error),
+    );
+    this.set({ ...change, transport });
+  }
+
+  async #token(): Promise<string | undefined> {
+    const { token } = this.#options;
+    return (typeof token === "function" ? await token() : token) || undefined;
+  }
+
+  #receive(text: string): void {
+    this.#heardAt = Date.now();
+    const frame = readFrame(text);
+    if (frame?.is === "reply" && frame.reply.id === HELLO) this.#greeted(frame.reply);
+    else if (frame) this.#events.frame(frame);
+  }
+
+  #greeted(reply: Reply): void {
+    if (!reply.ok) return this.#turnedAway(new ProtocolError(reply.error.code, reply.error.message));
+    const info = reply.result as Result<"hello">;
+    const { expires_in_ms } = reply.result;
+    if (typeof expires_in_ms === "number") this.#renewIn(Math.max(expires_in_ms * 0.7, expires_in_ms - 60_000));
+    if (this.state.status === "open") return this.set({ info });
+    this.#tries = this.#refusals = 0;
+    this.#socketWorked = this.state.transport === "websocket";
+    this.#openedAt = Date.now();
+    this.#listen();
+    this.set({ status: "open", info, error: undefined });
+    // A listener may have disconnected.
+    if (this.#transport) this.#events.opened();
+  }
+
+  #turnedAway(error: ProtocolError): void {
+    const denied = error.code === "unauthenticated" || error.code === "forbidden";
+    // A callback gets a second chance, as its first token may have expired on the way.
+    if (!denied || (typeof this.#options.token === "function" && this.#refusals++ === 0)) return this.#retry(error);
+    this.#drop({ status: "unauthorized", error });
+    if (this.state.status === "unauthorized") this.#events.refused(error);
+  }
+
+  #renewIn(ms: number): void {
+    if (typeof this.#options.token !== "function") return;
+    const generation = this.#generation;
+    const renew = () =>
+      void this.#token().then(
+        (token) => generation === this.#generation && this.send(HELLO, { type: "hello", token }),
+        () => generation === this.#generation && this.#renewIn(2000),
+      );
+    clearTimeout(this.#renewal);
+    this.#renewal = setTimeout(renew, Math.min(Math.max(ms, 500), 2 ** 31 - 1));
+  }
+
+  #listen(): void {
+    const left = this.#heardAt + (this.#options.silenceMs ?? 25_000) - Date.now();
+    if (left <= 0) return this.#probe();
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#listen(), left);
+  }
+
+  #probe(): void {
+    this.#heardAt = 0;
+    this.send(PING, { type: "ping" } as Command);
+    const backlog = this.#transport!.backlog();
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => {
+      // The ping may be waiting behind a large upload that is still moving.
+      const uploading = this.#transport!.backlog() > 0 && this.#transport!.backlog() < backlog;
+      if (this.#heardAt > 0 || uploading) this.#listen();
+      else this.lose(new Error("The gateway has gone silent."));
+    }, this.#timeoutMs);
+  }
+
+  readonly #wake = ({ type }: Event): void => {
+    if (type === "visibilitychange" && document.hidden) return;
+    const { status } = this.state;
+    if (status === "open") this.#probe();
+    else if (status === "reconnecting" && type !== "offline") this.connect();
+  };
+
+  get #timeoutMs(): number {
+    return this.#options.timeoutMs ?? 10_000;
+  }
+
+  /** The state is set last, as its listeners may connect or disconnect. */
+  #drop(state: ConnectionState, retryMs?: number): void {
+    const generation = this.#release();
+    if (retryMs !== undefined) this.#timer = setTimeout(() => this.#try(), retryMs);
+    this.#events.lost();
+    if (generation === this.#generation) this.set(state);
+  }
+
+  #release(): number {
+    clearTimeout(this.#timer);
+    clearTimeout(this.#renewal);
+    this.#generation++;
+    this.#transport?.close();
+    this.#transport = undefined;
+    return this.#generation;
+  }
+}

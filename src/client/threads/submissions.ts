@@ -1,0 +1,34 @@
+import type { Params } from "../../protocol/commands.ts";
+import type { ProtocolError } from "../../protocol/errors.ts";
+import type { ThreadView } from "../../protocol/view.ts";
+
+export type SendParams = Omit<Params<"enqueue">, "thread_id">;
+
+/** A message that this client has sent, from then until its run ends. */
+export interface Submission {
+  key: string;
+  params: SendParams;
+  status: "sending" | "accepted" | "queued" | "started" | "failed";
+  run_id?: string;
+  error?: ProtocolError;
+}
+
+/** The submissions as the view shows them, less those whose run has ended. Unchanged, it is the same array. */
+export function placed(submissions: Submission[], view: ThreadView | null): Submission[] {
+  const after = view ? submissions.flatMap((submission) => place(submission, view) ?? []) : submissions;
+  return after.length === submissions.length && after.every((each, at) => each === submissions[at])
+    ? submissions
+    : after;
+}
+
+function place(submission: Submission, { queue, run, status, messages }: ThreadView): Submission | undefined {
+  const { key, params, run_id } = submission;
+  const as = (status: Submission["status"], run_id: string) =>
+    submission.status === status ? submission : { key, params, status, run_id };
+  // The event can come before the reply.
+  const entry = queue.find((entry) => entry.key === key);
+  if (entry) return as("queued", entry.run_id);
+  if (run && run.run_id === run_id) return status === "idle" ? undefined : as("started", run_id);
+  if (submission.status === "queued" || submission.status === "started") return undefined;
+  return run_id && messages.some((message) => message.run_id === run_id) ? undefined : submission;
+}

@@ -1,0 +1,207 @@
+import { randomUUID } from "node:crypto";
+import { Hono, type Context } from "hono";
+import * as z from "zod/mini";
+import { badField } from "../../../protocol/parse.ts";
+import type { Fields, ThreadView } from "../../../protocol/view.ts";
+import type { DialectEnv, DialectHost } from "../../dialect.ts";
+import { parse } from "../../refusals.ts";
+import { stopped } from "../../stop.ts";
+import { interruptsOf, sentMessages, valuesOf } from "../conversation.ts";
+import { wholeView } from "../follow.ts";
+import { maybe, NotOffered, paging } from "../request.ts";
+import { RunParts } from "./run-parts.ts";
+import { findRun, runOver, streamRun, type Run, type StreamStart } from "./run.ts";
+import { submit } from "./submission.ts";
+import { runNamed } from "../thread-stream/thread-events.ts";
+
+type Request = Context<DialectEnv>;
+
+const STATUS: Record<Run["status"], string> = {
+  queued: "pending",
+  running: "running",
+  stopping: "running",
+  paused: "interrupted",
+  cancelled: "interrupted",
+  completed: "success",
+  failed: "error",
+};
+
+/** The modes of the request that made a run are not stored, so a join that names none gets what the hook reads. */
+const JOIN_MODES = ["values", "messages-tuple", "updates", "custom"];
+
+const deliverySchema = z.object({
+  stream_mode: maybe(z.union([z.string(), z.array(z.string())])),
+  on_disconnect: maybe(z.enum(["cancel", "continue"])),
+  on_completion: maybe(z.enum(["delete", "keep"])),
+});
+const listSchema = z.object({
+  ...paging,
+  status: maybe(z.enum(["pending", "running", "error", "success", "timeout", "interrupted"])),
+});
+
+export function runRoutes(host: DialectHost): Hono<DialectEnv> {
+  /** Runs `act` when the response has closed. Its caller is gone by then, so a fault can only be logged. */
+  function afterwards(c: Request, act: (byPeer: boolean) => Promise<unknown> | false): void {
+    const { outgoing } = c.env;
+    const closed = () => void Promise.resolve(act(!outgoing.writableEnded)).catch((error) => host.refusal(error));
+    if (outgoing.closed) closed();
+    else outgoing.once("close", closed);
+  }
+
+  function cancelOnDisconnect(c: Request, thread_id: string, run_id: string): void {
+    afterwards(c, (byPeer) => byPeer && c.var.channel.command("cancel", { thread_id, run_id }));
+  }
+
+  /** A run with no thread gets one of its own, which goes with the response. */
+  async function start(c: Request, attached: boolean) {
+    const { channel } = c.var;
+    const body = await host.body(c);
+    const { stream_mode = [], on_disconnect, on_completion } = parse(deliverySchema, body);
+    const modes = [stream_mode].flat();
+    if (attached) RunParts.checkModes(modes);
+    const named = c.req.param("thread");
+    const thread_id = named ?? randomUUID();
+    // Only once it exists: a caller who leaves sooner would leave it behind.
+    const { run_id, before } = await submit(channel, host.graphs, thread_id, body).finally(() => {
+      if (!named && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
+    });
+    if (attached && on_disconnect === "cancel") cancelOnDisconnect(c, thread_id, run_id);
+    return { thread_id, run_id, before, modes: modes.length > 0 ? modes : ["values"] };
+  }
+
+  async function find(c: Request, thread_id = c.req.param("thread")!, run_id = runNamed(c.req.param("run")!)) {
+    const view = await wholeView(c.var.channel, thread_id);
+    const run = await findRun(c.var.channel, view, run_id);
+    if (["1", "true"].includes(c.req.query("cancel_on_disconnect") ?? "")) cancelOnDisconnect(c, thread_id, run_id);
+    return { view, run };
+  }
+
+  function stream(c: Request, view: ThreadView, run: Run, modes: string[], from: StreamStart): Response {
+    const query = new URLSearchParams(modes.map((mode) => ["stream_mode", mode]));
+    const location = `${pathOf(view, run)}/stream?${query}`;
+    const { wire, response } = host.stream(c, { ...headersOf(view, run), Location: location });
+    streamRun({ host, channel: c.var.channel, wire }, view, run, { modes, start: from });
+    return response;
+  }
+
+  function wait(c: Request, found: { view: ThreadView; run: Run }): Response {
+    const { run_id } = found.run;
+    const message = `The gateway ended the request before run ${run_id} was over. Join the run again.`;
+    const { send, response } = host.answer(
+      c,
+      headersOf(found.view, found.run),
+      failure({ code: "unavailable", message }),
+    );
+    runOver(c.var.channel, found.view, found.run)
+      .then(({ view, error }) => {
+        const __interrupt__ = view.run?.run_id === run_id ? interruptsOf(view) : [];
+        send(error ? failure(error) : { ...valuesOf(view), ...(__interrupt__.length > 0 && { __interrupt__ }) });
+      })
+      .catch((error: unknown) => send(failure(host.refusal(error).error)));
+    return response;
+  }
+
+  return new Hono<DialectEnv>()
+    .on("POST", ["/threads/:thread/runs/stream", "/runs/stream"], async (c) => {
+      const { thread_id, run_id, before, modes } = await start(c, true);
+      if (before) return stream(c, before, { run_id, status: "queued" }, modes, "new");
+      const { view, run } = await find(c, thread_id, run_id);
+      return stream(c, view, run, modes, "so far");
+    })
+    .on("POST", ["/threads/:thread/runs/wait", "/runs/wait"], async (c) => {
+      const { thread_id, run_id } = await start(c, true);
+      return wait(c, await find(c, thread_id, run_id));
+    })
+    .post("/threads/:thread/runs", async (c) => {
+      const { thread_id, run_id } = await start(c, false);
+      const { view, run } = await find(c, thread_id, run_id);
+      return c.json(wireRun(view, run), 200, headersOf(view, run));
+    })
+    .get("/threads/:thread/runs", async (c) => {
+      const { limit, offset, status } = parse(listSchema, c.req.query());
+      const view = await wholeView(c.var.channel, c.req.param("thread"));
+      const runs: Fields[] = [];
+      for (const id of runIdsOf(view, status)) {
+        if (runs.length === offset + limit) break;
+        const run = await findRun(c.var.channel, view, id);
+        if (STATUS[run.status] === (status ?? STATUS[run.status])) runs.push(wireRun(view, run));
+      }
+      return c.json(runs.slice(offset));
+    })
+    .get("/threads/:thread/runs/:run", async (c) => {
+      const { view, run } = await find(c);
+      return c.json(wireRun(view, run));
+    })
+    .get("/threads/:thread/runs/:run/join", async (c) => wait(c, await find(c)))
+    .get("/threads/:thread/runs/:run/stream", async (c) => {
+      const modes = joinModes(c.req.queries("stream_mode") ?? []);
+      const from = startAfter(c.req.header("last-event-id"));
+      const { view, run } = await find(c);
+      return stream(c, view, run, modes, from);
+    })
+    .post("/threads/:thread/runs/:run/cancel", async (c) => {
+      const { channel } = c.var;
+      const thread_id = c.req.param("thread");
+      const run_id = runNamed(c.req.param("run"));
+      if (c.req.query("action") === "rollback")
+        throw new NotOffered('the cancel action "rollback"', 'Send the next run with multitask_strategy "rollback".');
+      const { status } = await channel.command("cancel", { thread_id, run_id });
+      const waits = ["1", "true"].includes(c.req.query("wait") ?? "");
+      const over = status !== "stopping" || (waits && (await stopped(channel, thread_id)));
+      return c.body(null, over ? 204 : 202);
+    });
+}
+
+function failure({ code, message }: { code: string; message: string }): Fields {
+  return { __error__: { error: code, message } };
+}
+
+function pathOf({ thread_id }: ThreadView, { run_id }: Run): string {
+  return `/threads/${thread_id}/runs/${run_id}`;
+}
+
+/** The SDK learns a run's id from this header. */
+function headersOf(view: ThreadView, run: Run): Record<string, string> {
+  return { "Content-Location": pathOf(view, run) };
+}
+
+/** SDK 1.17 repeats the parameter, where earlier versions send one JSON list. */
+function joinModes(given: string[]): string[] {
+  const modes = given.flatMap((each) => each.match(/[\w-]+/g) ?? []);
+  RunParts.checkModes(modes);
+  return modes.length > 0 ? modes : JOIN_MODES;
+}
+
+function startAfter(lastEventId = "-1"): StreamStart {
+  if (lastEventId === "-1" || lastEventId === "") return "so far";
+  if (/^\d{1,15}$/.test(lastEventId)) return Number(lastEventId);
+  throw badField("Last-Event-ID", "Last-Event-ID must be the id of an event of this stream, or -1 for all of it.");
+}
+
+/** The current branch's runs, latest first. The queue alone is in its own order, which is how the SDK shows it. */
+function runIdsOf({ queue, run, messages }: ThreadView, status: string | undefined): string[] {
+  const queued = queue.map(({ run_id }) => run_id);
+  if (status === "pending") return queued;
+  const started = [...(status === "running" ? [] : messages), ...(run ? [run] : [])].map(({ run_id }) => run_id);
+  return [...new Set([...started, ...queued])].reverse();
+}
+
+function wireRun({ thread_id, graph, queue }: ThreadView, { run_id, status }: Run): Fields {
+  const queued = queue.find((entry) => entry.run_id === run_id);
+  const messages = sentMessages(queued?.input ?? null).map(({ client_id: id, content }) => ({
+    type: "human",
+    id,
+    content,
+  }));
+  return {
+    run_id,
+    thread_id,
+    assistant_id: graph,
+    status: STATUS[status],
+    metadata: {},
+    multitask_strategy: null,
+    created_at: queued?.created_at ?? null,
+    updated_at: queued?.created_at ?? null,
+    kwargs: queued ? { input: queued.input && { ...queued.input, ...(messages.length > 0 && { messages }) } } : {},
+  };
+}

@@ -1,0 +1,137 @@
+import type { ThreadEvent } from "../../../protocol/events.ts";
+import type { Fields, MessageOf, ThreadView } from "../../../protocol/view.ts";
+import { argsOf } from "../../calls.ts";
+import { aiMessage, blockOf, callsOf, entriesOf, hasThinking, interruptsOf } from "../conversation.ts";
+import { locate, toolMessage, valuesOf, type Part, type ModelTurn } from "../conversation.ts";
+import { NotOffered } from "../request.ts";
+import { Updates } from "../updates.ts";
+
+const MODES = ["values", "messages-tuple", "messages", "updates", "custom", "tools"];
+
+/** One server-sent event of a run's stream. */
+export type StreamPart = [event: string, data: unknown];
+
+/** A run's events as the parts that the SDK's `runs.stream` yields, in the modes that it asked for. */
+export class RunParts {
+  readonly #runId: string;
+  readonly #modes: Set<string>;
+  readonly #updates = new Updates();
+  #sent: ThreadView | undefined;
+
+  static checkModes(modes: string[]): void {
+    const unknown = modes.find((mode) => !MODES.includes(mode));
+    if (unknown === undefined) return;
+    throw new NotOffered(`the stream mode "${unknown.slice(0, 200)}"`, `It has: ${MODES.join(", ")}.`);
+  }
+
+  constructor(runId: string, modes: string[]) {
+    this.#runId = runId;
+    this.#modes = new Set(modes);
+  }
+
+  metadata({ thread_id }: ThreadView): StreamPart {
+    return ["metadata", { run_id: this.#runId, thread_id, attempt: 1 }];
+  }
+
+  /** What the run has shown so far, with each text in one piece. */
+  soFar(view: ThreadView): StreamPart[] {
+    const messages = view.messages.filter((message) => message.run_id === this.#runId);
+    const parts = entriesOf(messages).flatMap((entry) => {
+      if (entry.kind === "user") return [];
+      const chunks = entry.parts.flatMap((part) => {
+        const text = part.kind === "text" ? part.text : (part.args_text ?? JSON.stringify(part.args) ?? "");
+        return this.#chunk(view, entry, part, text);
+      });
+      return [...chunks, ...callsOf(entry).flatMap((call) => this.#result(view, call))];
+    });
+    const custom = messages.flatMap((message) => (message.kind === "custom" ? this.#in("custom", message.data) : []));
+    this.#sent = undefined;
+    return [...this.values(view), ...parts, ...custom];
+  }
+
+  /** While a client catches up, `view` is ahead of the event and no state is sent. */
+  of(event: ThreadEvent, view: ThreadView): StreamPart[] {
+    if (event.run_id !== this.#runId) return [];
+    const updates = this.#updates.take(event, view);
+    const changed = updates.length > 0 || ["run.started", "values.changed", "message.discarded"].includes(event.type);
+    return [
+      ...updates.flatMap(({ node, values }) => this.#in("updates", { [node]: values })),
+      ...(changed && event.seq === view.seq ? this.values(view) : []),
+      ...this.#progress(event, view),
+    ];
+  }
+
+  /** The state, unless the client has it. */
+  values(view: ThreadView): StreamPart[] {
+    const sent = this.#sent;
+    this.#sent = view;
+    if (!this.#modes.has("values") || (sent?.messages === view.messages && sent.values === view.values)) return [];
+    return [["values", valuesOf(view)]];
+  }
+
+  /** The last parts, for a run that has paused or ended. */
+  rest(view: ThreadView): StreamPart[] {
+    const __interrupt__ = view.run?.run_id === this.#runId ? interruptsOf(view) : [];
+    if (__interrupt__.length === 0) return this.values(view);
+    // The hook reads nothing else from values that hold interrupts, so the state goes first by itself.
+    const state = this.values(view);
+    return [
+      ...state,
+      ...this.#in("updates", { __interrupt__ }),
+      ...this.#in("values", { ...valuesOf(view), __interrupt__ }),
+    ];
+  }
+
+  #progress(event: ThreadEvent, view: ThreadView): StreamPart[] {
+    if (event.type === "custom") return this.#in("custom", event.payload.data);
+    const found = "message_id" in event.payload ? locate(view, event.payload.message_id) : undefined;
+    if (!found) return [];
+    const { part, reply } = found;
+    if (event.type === "text.delta") return this.#chunk(view, reply, part, event.payload.text);
+    if (part.kind !== "tool") return [];
+    const call = { toolCallId: part.tool_call_id, name: part.name };
+    switch (event.type) {
+      case "tool.call":
+        return this.#chunk(view, reply, part, event.payload.args_text ?? "");
+      case "tool.start":
+        return this.#in("tools", { event: "on_tool_start", ...call, input: argsOf(part) });
+      case "tool.result": {
+        const output = toolMessage(part);
+        const end =
+          part.status === "ok" ? { event: "on_tool_end", output } : { event: "on_tool_error", error: output?.content };
+        return [...this.#in("tools", { ...end, ...call }), ...this.#result(view, part)];
+      }
+      default:
+        return [];
+    }
+  }
+
+  #chunk(view: ThreadView, reply: ModelTurn, part: Part, text: string): StreamPart[] {
+    const index = reply.parts.indexOf(part);
+    const chunk: Fields = { type: "ai", id: reply.id, content: "" };
+    if (part.kind === "text") chunk.content = hasThinking(reply) ? [{ ...blockOf(part, text), index }] : text;
+    else
+      chunk.tool_call_chunks = [{ type: "tool_call_chunk", index, id: part.tool_call_id, name: part.name, args: text }];
+    const node = reply.parts.find((each) => each.kind === "text")?.node;
+    const parts = this.#tuple(view, chunk, node);
+    if (this.#modes.has("messages")) parts.push(["messages/partial", [aiMessage(reply)]]);
+    return parts;
+  }
+
+  #result(view: ThreadView, call: MessageOf<"tool">): StreamPart[] {
+    const message = toolMessage(call);
+    if (!message) return [];
+    const parts = this.#tuple(view, message, undefined);
+    if (this.#modes.has("messages")) parts.push(["messages/complete", [message]]);
+    return parts;
+  }
+
+  #tuple({ thread_id }: ThreadView, message: Fields, langgraph_node: string | undefined): StreamPart[] {
+    if (!this.#modes.has("messages-tuple")) return [];
+    return [["messages", [message, { run_id: this.#runId, thread_id, langgraph_node, tags: [] }]]];
+  }
+
+  #in(mode: string, data: unknown): StreamPart[] {
+    return this.#modes.has(mode) ? [[mode, data]] : [];
+  }
+}

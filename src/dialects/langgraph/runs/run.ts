@@ -1,0 +1,124 @@
+import type { ThreadEvent } from "../../../protocol/events.ts";
+import type { RunView, ThreadView } from "../../../protocol/view.ts";
+import type { DialectChannel, DialectHost, Wire } from "../../dialect.ts";
+import { follow } from "../follow.ts";
+import { RunParts, type StreamPart } from "./run-parts.ts";
+
+export interface Run {
+  run_id: string;
+  status: RunView["status"] | "queued";
+  error?: RunView["error"];
+}
+
+const FAILED = { code: "graph_error", message: "The run failed." };
+
+/** The run as the view knows it: the active one, the last one, or one in the queue. */
+function runIn({ run, queue }: ThreadView, run_id: string): Run | undefined {
+  if (run?.run_id === run_id) return run;
+  return queue.some((entry) => entry.run_id === run_id) ? { run_id, status: "queued" } : undefined;
+}
+
+export async function findRun(channel: DialectChannel, view: ThreadView, run_id: string): Promise<Run> {
+  const known = runIn(view, run_id);
+  if (known) return known;
+  const { status } = await channel.ending(view.thread_id, run_id);
+  return { run_id, status, ...(status === "failed" && { error: FAILED }) };
+}
+
+/** To these clients a run is over when it pauses. The request that answers it gets the same run again. */
+function isOver(run: Run | undefined): boolean {
+  return !run || !["queued", "running", "stopping"].includes(run.status);
+}
+
+function ends(event: ThreadEvent, { run_id }: Run): boolean {
+  return event.run_id === run_id && ["run.completed", "run.failed", "run.cancelled"].includes(event.type);
+}
+
+/** Resolves once the run is over. It never settles if the channel closes first. */
+export function runOver(
+  channel: DialectChannel,
+  view: ThreadView,
+  run: Run,
+): Promise<{ view: ThreadView; error: Run["error"] }> {
+  return new Promise((resolve, reject) => {
+    const look = (now: ThreadView, known = runIn(now, run.run_id)) => {
+      if (isOver(known)) resolve({ view: now, error: known?.error });
+    };
+    if (isOver(run)) return look(view, run);
+    void follow(channel, view, {
+      event(event, now) {
+        if (event.type === "run.failed" && ends(event, run)) resolve({ view: now, error: event.payload });
+        else look(now);
+      },
+      restart: look,
+      lost: reject,
+    });
+  });
+}
+
+/**
+ * Where a stream starts: with a run that the view does not have yet, with all that the run has shown, or after an
+ * event that the client has seen.
+ */
+export type StreamStart = "new" | "so far" | number;
+
+/** Writes a run as server-sent events until it is over. An event's id is the last `seq` that the client has in full. */
+export function streamRun(
+  { host, channel, wire }: { host: DialectHost; channel: DialectChannel; wire: Wire },
+  first: ThreadView,
+  run: Run,
+  { modes, start }: { modes: string[]; start: StreamStart },
+): void {
+  const parts = new RunParts(run.run_id, modes);
+  let over = false;
+
+  function write(all: StreamPart[], seq: number, previous = seq): void {
+    const lines = all.map(
+      ([event, data], index) =>
+        `event: ${event}\ndata: ${JSON.stringify(data ?? null)}\nid: ${index === all.length - 1 ? seq : previous}\n\n`,
+    );
+    if (!over && lines.length > 0) wire.write(lines.join(""));
+  }
+
+  function end(last: StreamPart[], seq: number, error: Run["error"]): void {
+    write(error ? [...last, ["error", { error: error.code, message: error.message }]] : last, seq);
+    over = true;
+    wire.end();
+  }
+
+  function endIfOver(view: ThreadView, known = runIn(view, run.run_id)): void {
+    if (isOver(known)) end(parts.rest(view), view.seq, known?.error);
+  }
+
+  function restart(view: ThreadView, known?: Run): void {
+    // A second `metadata` makes the hook drop the chunks that it has, and "-1" asks for the whole run.
+    write([parts.metadata(view), ...parts.soFar(view)], view.seq, -1);
+    endIfOver(view, known);
+  }
+
+  if (start === "new") write([parts.metadata(first)], first.seq);
+  else if (start === "so far") restart(first, run);
+  else if (start === first.seq) endIfOver(first, run);
+  if (over) return;
+
+  const after = typeof start === "number" ? start : undefined;
+  void follow(
+    channel,
+    first,
+    {
+      event(event, view) {
+        if (over) return;
+        write(parts.of(event, view), event.seq, event.seq - 1);
+        if (ends(event, run)) end(parts.rest(view), event.seq, event.type === "run.failed" ? event.payload : undefined);
+        else if (event.seq === first.seq) {
+          if (runIn(view, run.run_id)?.status !== "queued") write(parts.values(view), event.seq);
+          endIfOver(view, run);
+        } else if (event.type === "run.paused" && event.seq === view.seq && event.run_id === run.run_id)
+          endIfOver(view);
+      },
+      restart,
+      lost: (error) => end([], -1, host.refusal(error).error),
+    },
+    { pace: wire, after },
+  );
+}

@@ -1,0 +1,224 @@
+import type { ThreadEvent } from "../../../protocol/events.ts";
+import { isFields } from "../../../protocol/parse.ts";
+import type { Fields, MessageOf, ThreadView } from "../../../protocol/view.ts";
+import { digest } from "../../../sessions/commands/idempotency.ts";
+import { argsOf } from "../../calls.ts";
+import { headOf, idOf, type Checkpoint } from "../threads/checkpoints.ts";
+import { interruptsOf, locate, toolMessage, valuesOf, wireMessagesOf } from "../conversation.ts";
+import { ReplyEvents } from "./reply-events.ts";
+import { Updates } from "../updates.ts";
+
+/** An event of `@langchain/protocol`. The client drops any `id` that it has seen, so an id names what the event says. */
+export interface StreamEvent {
+  method: string;
+  id: string;
+  data: unknown;
+  namespace?: string[];
+  node?: string | undefined;
+  /** The channel that a subscription must have, where that is not the method. */
+  channel?: string;
+  /** It goes without a `seq`. */
+  unordered?: true;
+}
+
+/** The events after which the client's state is out of date. */
+const CHANGES_STATE = new Set([
+  "run.started",
+  "tool.result",
+  "values.changed",
+  "message.discarded",
+  "branch.changed",
+  "run.paused",
+  "run.completed",
+  "run.failed",
+  "run.cancelled",
+]);
+
+/** A thread as the events that `@langchain/react` and the SDK's `threads.stream` listen to. */
+export class ThreadEvents {
+  readonly #replies: ReplyEvents;
+  readonly #updates = new Updates();
+  #view: ThreadView;
+
+  constructor(view: ThreadView) {
+    this.#view = view;
+    this.#replies = new ReplyEvents(view);
+  }
+
+  get view(): ThreadView {
+    return this.#view;
+  }
+
+  /** What a new subscription is told. The client has no cursor, so this also makes up for a lost connection. */
+  replay(hook: boolean): StreamEvent[] {
+    const view = this.#view;
+    const { branch } = headOf(view);
+    const latest = view.messages.filter((message) => message.run_id === view.run?.run_id);
+    const active = view.status === "running" || view.status === "stopping";
+    return [
+      ...(active ? [running(view)] : []),
+      ...(hook ? branch.flatMap((_, index) => checkpoint({ branch, length: index + 1 })) : []),
+      ...(hook ? laterStep(view) : [values(view)]),
+      ...this.#replies.replay(view, hook),
+      ...(hook ? view.messages : latest).flatMap((message) => (message.kind === "tool" ? tool(message) : [])),
+      ...latest.flatMap((message) => (message.kind === "custom" ? custom(message) : [])),
+      // After an ending, the client holds back events until one has a higher `seq`, which no replay would have.
+      ...resting(view).map((event) => ({ ...event, unordered: true as const })),
+    ];
+  }
+
+  of(event: ThreadEvent, view: ThreadView): StreamEvent[] {
+    const before = this.#view;
+    this.#view = view;
+    const replies = this.#replies.of(event, view);
+    if (event.type === "text.delta") return replies;
+    const updates = this.#updates.take(event, view).map(({ node, values }, index) => ({
+      method: "updates",
+      id: `updates:${event.seq}:${index}`,
+      data: { node, values },
+    }));
+    // The hook only ever removes a message that some state has held, so a reply is in one from its start.
+    const opens = view.messages.length > before.messages.length && ["text.start", "tool.call"].includes(event.type);
+    const state = opens || CHANGES_STATE.has(event.type) ? [...checkpointsSince(before, view), values(view)] : [];
+    const own = this.#own(event, before, view);
+    if (event.type === "run.started" || event.type === "run.resumed") return [...replies, ...own, ...state];
+    return opens ? [...state, ...replies] : [...replies, ...updates, ...state, ...own];
+  }
+
+  #own(event: ThreadEvent, before: ThreadView, view: ThreadView): StreamEvent[] {
+    switch (event.type) {
+      case "run.started":
+      case "run.resumed":
+        return [running(view)];
+      case "run.paused":
+      case "run.completed":
+        return resting(view, true);
+      case "run.failed":
+        return view.status === "idle" ? [ending(view, event.run_id!, "failed", event.payload.message)] : [];
+      case "run.cancelled":
+        // Whoever cut a run short is waiting for the next one, and would take this ending for that one's.
+        return view.status === "idle" && view.queue.length === 0 ? [ending(view, event.run_id!, "cancelled")] : [];
+      case "approval.resolved": {
+        const { approval_id } = event.payload;
+        const data = { interrupt_ids: [approval_id] };
+        return [{ method: "input.answered", channel: "input", id: `${approval_id}:answered`, data }];
+      }
+      case "tool.start":
+      case "tool.result": {
+        const call = locate(view, event.payload.message_id)?.part;
+        if (call?.kind !== "tool") return [];
+        const started = locate(before, call.id)?.part.status !== "pending";
+        return tool(call).slice(started && event.type === "tool.result" ? 1 : 0);
+      }
+      case "custom": {
+        const { message_id: id, name, data } = event.payload;
+        const replaces = before.messages.length === view.messages.length;
+        return [{ ...custom({ id, name, data }), ...(replaces && { id: `${id}@${event.seq}` }) }];
+      }
+      default:
+        return [];
+    }
+  }
+}
+
+function values(view: ThreadView): StreamEvent {
+  return {
+    method: "values",
+    id: `values:${view.seq}`,
+    // It is as long as the thread, so it is only built for a client that listens.
+    get data() {
+      return valuesOf(view);
+    },
+  };
+}
+
+/** The state, as a step after the one that `getState` gave. */
+function laterStep(view: ThreadView): StreamEvent[] {
+  const data = { id: idOf(headOf(view)), step: 1, source: "loop" };
+  return [
+    { method: "checkpoints", id: `head:${view.seq}`, data },
+    { ...values(view), id: `head:${view.seq}:values` },
+  ];
+}
+
+/**
+ * The SDK reads the run's id from an event id of this form, and ignores a run that starts again after it was
+ * interrupted. So each stretch after an answer goes by a name of its own, which `runNamed` turns back.
+ */
+function lifecycle({ messages }: ThreadView, runId: string, occasion: string, data: Fields): StreamEvent {
+  const answers = messages.filter(
+    (each) => each.run_id === runId && each.kind === "approval" && each.status === "answered",
+  );
+  const name = answers.length > 0 ? `${runId}~${answers.length}` : runId;
+  return { method: "lifecycle", id: `synth:${name}:${occasion}`, data };
+}
+
+export function runNamed(name: string): string {
+  return name.replace(/~\d+$/, "");
+}
+
+function running(view: ThreadView): StreamEvent {
+  return lifecycle(view, view.run!.run_id, "running", { event: "running", graph_name: view.graph });
+}
+
+function ending(view: ThreadView, runId: string, status: string, error?: string): StreamEvent {
+  return lifecycle(view, runId, "end", { event: status === "cancelled" ? "interrupted" : status, error });
+}
+
+/** How the latest run paused or ended. An old ending is not repeated while a client may be waiting for a queued run. */
+function resting(view: ThreadView, justNow = false): StreamEvent[] {
+  const { run, status, queue } = view;
+  if (!run) return [];
+  if (status === "idle")
+    return justNow || queue.length === 0 ? [ending(view, run.run_id, run.status, run.error?.message)] : [];
+  if (status !== "paused") return [];
+  const requests = interruptsOf(view).map(({ id, value }) => ({
+    method: "input.requested",
+    channel: "input",
+    id: `${id}:requested`,
+    data: { interrupt_id: id, payload: value },
+  }));
+  return [...requests, lifecycle(view, run.run_id, "paused", { event: "interrupted" })];
+}
+
+function checkpointsSince(before: ThreadView, view: ThreadView): StreamEvent[] {
+  const { branch } = headOf(view);
+  const known = headOf(before).branch;
+  const keeps = (index: number) => known[index]?.id === branch[index]?.id;
+  return branch.flatMap((_, index) => (keeps(index) ? [] : checkpoint({ branch, length: index + 1 })));
+}
+
+/**
+ * An entry's checkpoint, and the parent that `useMessageMetadata` reports for its message. The hook gives a
+ * checkpoint's parent to every message of the state that follows it, so after a whole state any edit would fork the
+ * last turn. It is followed instead by a state with just this message's id, which the hook notes and cannot apply.
+ */
+function checkpoint({ branch, length }: Checkpoint): StreamEvent[] {
+  const entry = branch[length - 1]!;
+  const parent_id = idOf({ branch, length: length - 1 });
+  const data = { id: entry.id, parent_id, step: length, source: entry.kind === "user" ? "input" : "loop" };
+  const messages = wireMessagesOf(entry).map(({ id }) => ({ id }));
+  if (messages.length === 0) return [];
+  return [
+    { method: "checkpoints", id: `${entry.id}:after:${parent_id}`, data },
+    { method: "values", channel: "checkpoints", id: `${entry.id}:parent:${parent_id}`, data: { messages } },
+  ];
+}
+
+/** The client ignores the result of a call that it has not seen start, such as one that was rejected. */
+function tool(call: MessageOf<"tool">): StreamEvent[] {
+  const { id, tool_call_id, name: tool_name, status } = call;
+  if (status === "pending") return [];
+  const started = { event: "tool-started", tool_call_id, tool_name, input: argsOf(call) };
+  const events: StreamEvent[] = [{ method: "tools", id: `${id}:started`, data: started }];
+  const output = toolMessage(call);
+  if (!output) return events;
+  const end = status === "ok" ? { event: "tool-finished", output } : { event: "tool-error", message: output.content };
+  return [...events, { method: "tools", id: `${id}:ended`, data: { ...end, tool_call_id } }];
+}
+
+function custom({ id, name, data }: Pick<MessageOf<"custom">, "id" | "name" | "data">): StreamEvent {
+  const payload = isFields(data) && data.name === name && "payload" in data ? data.payload : data;
+  const named = name === "custom" ? {} : { name };
+  return { method: "custom", channel: `custom:${name}`, id: `${id}:${digest([data])}`, data: { ...named, payload } };
+}

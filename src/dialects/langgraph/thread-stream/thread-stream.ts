@@ -1,0 +1,72 @@
+import * as z from "zod/mini";
+import type { ThreadView } from "../../../protocol/view.ts";
+import type { DialectChannel, Wire } from "../../dialect.ts";
+import { follow } from "../follow.ts";
+import { maybe } from "../request.ts";
+import { ThreadEvents, type StreamEvent } from "./thread-events.ts";
+
+export const filterSchema = z.object({
+  channels: z.array(z.string().check(z.maxLength(256))).check(z.maxLength(100)),
+  namespaces: maybe(z.array(z.array(z.string())).check(z.maxLength(1000))),
+});
+export type Filter = z.infer<typeof filterSchema>;
+
+/** Everything happens at the root: subgraphs have no namespaces of their own. */
+function wants({ channels, namespaces }: Filter, { method, channel = method }: StreamEvent): boolean {
+  const atRoot = !namespaces?.length || namespaces.some((namespace) => namespace.length === 0);
+  return atRoot && (channels.includes(channel) || (method === "custom" && channels.includes("custom")));
+}
+
+/** One client's subscriptions to a thread, on a socket or a response. They share one subscription of the gateway. */
+export class ThreadStream {
+  readonly filters = new Map<string, Filter>();
+  readonly #send: (events: string[]) => void;
+  #events: ThreadEvents;
+
+  constructor(view: ThreadView, send: (events: string[]) => void) {
+    this.#events = new ThreadEvents(view);
+    this.#send = send;
+  }
+
+  follow(channel: DialectChannel, wire: Wire, lost: (error: unknown) => void): Promise<void> {
+    return follow(
+      channel,
+      this.#events.view,
+      {
+        event: (event, view) => this.#write(this.#events.of(event, view), [...this.filters.values()]),
+        restart: (view) => {
+          this.#events = new ThreadEvents(view);
+          for (const filter of this.filters.values()) this.#replay(filter, view.seq);
+        },
+        lost,
+      },
+      { pace: wire },
+    );
+  }
+
+  /** `head` is the thread's latest `seq`. */
+  subscribe(id: string, filter: Filter, head: number): void {
+    this.filters.set(id, filter);
+    this.#replay(filter, head);
+  }
+
+  #replay(filter: Filter, head: number): void {
+    // Only the hooks listen to checkpoints.
+    const events = this.#events.replay(filter.channels.includes("checkpoints"));
+    // If this stream is behind, the run that it saw end may not be the latest.
+    const current = this.#events.view.seq >= head;
+    this.#write(current ? events : events.filter((event) => !event.unordered), [filter]);
+  }
+
+  #write(events: StreamEvent[], filters: Filter[]): void {
+    const { seq, occurred_at } = this.#events.view;
+    const timestamp = Date.parse(occurred_at!);
+    const texts = events
+      .filter((event) => filters.some((filter) => wants(filter, event)))
+      .map(({ id: event_id, method, namespace = [], node, data, unordered }) => {
+        const params = { namespace, timestamp, node, data };
+        return JSON.stringify({ type: "event", event_id, seq: unordered ? undefined : seq, method, params });
+      });
+    if (texts.length > 0) this.#send(texts);
+  }
+}

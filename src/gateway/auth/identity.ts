@@ -1,0 +1,142 @@
+import type { IncomingMessage } from "node:http";
+import { createRemoteJWKSet, errors, jwtVerify, type JWTPayload } from "jose";
+import type { Logger } from "pino";
+import { ProtocolError } from "../../protocol/errors.ts";
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
+import type { Principal, User } from "../../sessions/access/access.ts";
+import { statusOf } from "../../sessions/access/langgraph-auth.ts";
+import type { Options } from "../options.ts";
+
+type Caller =
+  | string
+  | {
+      identity: string;
+      permissions?: string[];
+      /** In seconds since 1970, as in a JWT. */ exp?: number;
+      [field: string]: unknown;
+    };
+
+/** A token sent in `hello` arrives as the request's `Authorization` header. */
+export type Authenticate = (request: Request) => Caller | null | undefined | Promise<Caller | null | undefined>;
+
+export const ANONYMOUS: Principal = { id: "anonymous" };
+
+const SECRET_BYTES = 32;
+const TOKEN_PROTOCOL = "bearer.";
+
+/** Tells who is calling. */
+export class Identity {
+  readonly #userFields: string[];
+  readonly #log: Logger;
+  readonly #verify: ((token: string) => Promise<Fields>) | undefined;
+  readonly #authenticate: ((request: Request) => unknown) | undefined;
+
+  constructor({ auth, authenticate, langgraphAuth, userFields }: Options, log: Logger) {
+    this.#userFields = userFields;
+    this.#log = log;
+    this.#authenticate = authenticate ?? langgraphAuth?.["~handlerCache"].authenticate;
+    this.#verify = auth && verifier(auth, log);
+  }
+
+  /** Whether identifying needs more of the request than a token. */
+  get readsRequest(): boolean {
+    return this.#authenticate !== undefined;
+  }
+
+  /** Rejects with `unauthenticated`, or with `unavailable` when it cannot tell. */
+  async identify(request: IncomingMessage | undefined, token = request && tokenOf(request)): Promise<Principal> {
+    if (this.#authenticate) return this.#principal(await this.#askApplication(request!, token));
+    if (!this.#verify) return ANONYMOUS;
+    if (!token) throw unauthenticated('There is no token. Send it as "Authorization: Bearer", or in hello.');
+    return this.#principal(await this.#verify(token));
+  }
+
+  async #askApplication({ headers, method, url }: IncomingMessage, token: string | undefined): Promise<unknown> {
+    try {
+      const request = new Request(`http://${headers.host}${url}`, { method });
+      for (const [name, value] of Object.entries(headers)) request.headers.set(name, String(value));
+      if (token) request.headers.set("authorization", `Bearer ${token}`);
+      return await this.#authenticate!(request);
+    } catch (error) {
+      // The message may quote the credentials.
+      this.#log.debug({ type: (error as Error | undefined)?.name, status: statusOf(error) }, "authenticate threw");
+      if ((statusOf(error) ?? 0) >= 500)
+        throw new ProtocolError("unavailable", "The credentials could not be checked.");
+      return undefined;
+    }
+  }
+
+  #principal(caller: unknown): Principal {
+    const fields = typeof caller === "string" ? { identity: caller } : isFields(caller) ? caller : {};
+    const { identity, permissions, exp, display_name = identity } = fields;
+    if (typeof identity !== "string" || identity === "" || fields.is_authenticated === false) {
+      throw unauthenticated("The credentials were not accepted.");
+    }
+    // Stored as UTF-8, two such identities would become one.
+    if (/\p{Surrogate}/u.test(identity)) throw unauthenticated("The identity is not valid Unicode.");
+    const expiresAt = typeof exp === "number" ? exp * 1000 : undefined;
+    if ((expiresAt ?? Infinity) <= Date.now()) throw unauthenticated("The token has expired.");
+    const core: User = {
+      identity,
+      permissions: Array.isArray(permissions) ? permissions.filter((each) => typeof each === "string") : [],
+      display_name,
+      is_authenticated: true,
+    };
+    const named = Object.fromEntries(this.#userFields.map((name) => [name, fields[name]]));
+    // With spreads, V8 would give each connection's objects a shape of their own.
+    const withCore = (others: Fields) => Object.fromEntries([others, core].flatMap(Object.entries)) as User;
+    return { id: identity, claims: withCore(fields), user: withCore(named), expiresAt };
+  }
+}
+
+/** A browser cannot set a socket's headers, but it can offer the subprotocol `bearer.<token>`. */
+export function tokenOf({ headers }: IncomingMessage): string | undefined {
+  const offered = headers["sec-websocket-protocol"]?.split(/,\s*/).find((each) => each.startsWith(TOKEN_PROTOCOL));
+  return /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1] ?? offered?.slice(TOKEN_PROTOCOL.length);
+}
+
+function verifier({ jwtSecret, jwksUrl, issuer, audience }: NonNullable<Options["auth"]>, log: Logger) {
+  const options = { issuer, audience, requiredClaims: ["exp", "sub"] };
+  const secret = jwtSecret === undefined ? undefined : new TextEncoder().encode(jwtSecret);
+  const keys = jwksUrl === undefined ? undefined : createRemoteJWKSet(new URL(jwksUrl));
+  if (!secret && !keys) return undefined;
+  if (secret && secret.length < SECRET_BYTES)
+    log.warn(`the JWT secret can be guessed; use at least ${SECRET_BYTES} random bytes`);
+  if (keys && !(issuer && audience))
+    log.warn("without an issuer and an audience, tokens meant for other applications are accepted");
+
+  const key = secret
+    ? () => secret
+    : (...wanted: Parameters<NonNullable<typeof keys>>) =>
+        keys!(...wanted).catch((err: unknown) => {
+          if (
+            err instanceof errors.JWKSNoMatchingKey ||
+            err instanceof errors.JWKSMultipleMatchingKeys ||
+            err instanceof errors.JOSENotSupported
+          )
+            throw err;
+          log.warn({ err }, "cannot get the signing keys");
+          throw new ProtocolError("unavailable", "The keys that sign tokens are out of reach.");
+        });
+
+  return async (token: string): Promise<Fields> => {
+    let claims: JWTPayload;
+    try {
+      claims = (await jwtVerify(token, key, { ...options, ...(secret && { algorithms: ["HS256", "HS384", "HS512"] }) }))
+        .payload;
+    } catch (error) {
+      if (error instanceof ProtocolError) throw error;
+      if (error instanceof errors.JWTExpired) throw unauthenticated("The token has expired.");
+      const claim =
+        error instanceof errors.JWTClaimValidationFailed ? `: its "${error.claim}" is missing or wrong` : "";
+      throw unauthenticated(`The token is not valid${claim}.`);
+    }
+    const scopes = typeof claims.scope === "string" ? claims.scope.split(" ") : [];
+    return { permissions: scopes, ...claims, identity: claims.sub };
+  };
+}
+
+export function unauthenticated(message: string): ProtocolError {
+  return new ProtocolError("unauthenticated", message);
+}

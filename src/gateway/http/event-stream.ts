@@ -1,0 +1,98 @@
+import type { ServerResponse } from "node:http";
+import type { Command } from "../../protocol/commands.ts";
+import { badField, parseCommand } from "../../protocol/parse.ts";
+import type { Channel, Holder } from "../channel.ts";
+import { eventStreamBytes, Outlet } from "../outlet.ts";
+
+const COMMENT_MS = 15_000;
+const CUT_MS = 2000;
+
+/** The `subscribe` command that a request for server-sent events stands for. */
+export function subscribeCommand(
+  thread_id: string,
+  query: Record<string, string>,
+  lastEventId?: string,
+): Command<"subscribe"> {
+  const { after_seq, ...rest } = query;
+  const given = after_seq === undefined ? {} : { after_seq: /^\d+$/.test(after_seq) ? Number(after_seq) : after_seq };
+  const [, seq, after_at] = /^[^@]*:(\d+)(?:@(.+))?$/.exec(lastEventId ?? "") ?? [];
+  if (lastEventId && !seq) throw badField("Last-Event-ID", 'Last-Event-ID must be the "id" of an event.');
+  const cursor = seq ? { after_seq: Number(seq), after_at } : given;
+  return parseCommand({ ...rest, ...cursor, type: "subscribe", thread_id }) as Command<"subscribe">;
+}
+
+/** All of a gateway's event streams. */
+export class EventStreams {
+  readonly #open = new Set<EventStream>();
+  #closed = false;
+
+  /** One that comes too late is ended, not refused: an `EventSource` gives up for good on an error status. */
+  begin(stream: EventStream, headers?: Record<string, string>): void {
+    stream.begin(headers);
+    this.#open.add(stream);
+    stream.onClose(() => this.#open.delete(stream));
+    if (this.#closed) stream.end();
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const stream of this.#open) stream.end();
+  }
+}
+
+/** A response of server-sent events, which counts as a connection. */
+export class EventStream implements Holder {
+  readonly transport = "sse";
+  readonly outlet: Outlet;
+  /** What keeps it alive, and what it ends with. A dialect's slow JSON answer is a stream of whitespace and then its body. */
+  filler = ": alive\n\n";
+  last = "";
+  readonly #channel: Channel;
+  readonly #response: ServerResponse;
+  #ended = false;
+
+  constructor(channel: Channel, response: ServerResponse) {
+    this.#channel = channel;
+    this.#response = response;
+    this.outlet = new Outlet(response, eventStreamBytes);
+  }
+
+  begin(headers?: Record<string, string>): void {
+    if (this.#response.destroyed) return;
+    this.#channel.hold(this);
+    this.#response.writeHead(200, {
+      "Content-Type": "text/event-stream",
+      "Cache-Control": "no-cache, no-transform",
+      "X-Accel-Buffering": "no",
+      ...headers,
+    });
+    this.#response.flushHeaders();
+    const timer = setInterval(() => {
+      if (!this.outlet.full) this.write(this.filler);
+      this.#channel.reauthorize();
+    }, COMMENT_MS);
+    this.onClose(() => clearInterval(timer));
+    if (this.#response.req.method === "HEAD") this.end();
+  }
+
+  write(text: string): void {
+    if (!this.#ended) this.#response.write(text);
+  }
+
+  onClose(listener: () => void): void {
+    if (this.#response.destroyed) queueMicrotask(listener);
+    else this.#response.once("close", listener);
+  }
+
+  expire(): void {
+    this.end();
+  }
+
+  end(): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.#channel.close();
+    // A client that does not read would otherwise keep the connection for ever.
+    this.#response.setTimeout(CUT_MS).end(this.last);
+  }
+}

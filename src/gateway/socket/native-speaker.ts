@@ -1,0 +1,126 @@
+import type { IncomingMessage } from "node:http";
+import type { Command } from "../../protocol/commands.ts";
+import { closeCodes } from "../../protocol/errors.ts";
+import type { Reply } from "../../protocol/frames.ts";
+import { parseCommand } from "../../protocol/parse.ts";
+import { KeyedMutex } from "../../sessions/state/keyed-mutex.ts";
+import type { Incoming } from "../limits/frames.ts";
+import type { Socket, Speaker } from "./socket.ts";
+import { failure, refusalFor, success } from "../replies.ts";
+import type { Services } from "../services.ts";
+
+/** The gateway's own protocol on one socket: a reply for each command, in order for each thread. */
+export class NativeSpeaker implements Speaker {
+  readonly #services: Services;
+  readonly #socket: Socket;
+  /** Kept only for an application's `authenticate`. */
+  readonly #request: IncomingMessage | undefined;
+  #mutex: KeyedMutex | undefined;
+  /** The last `hello`, while it is being checked. */
+  #greeting: Promise<void> | undefined;
+  #helloTimer: NodeJS.Timeout | undefined;
+
+  constructor(services: Services, socket: Socket, request: IncomingMessage) {
+    this.#services = services;
+    this.#socket = socket;
+    this.#request = services.identity.readsRequest ? request : undefined;
+    if (!socket.channel.authenticated) this.#expectHello();
+  }
+
+  receive(frame: Incoming): boolean {
+    try {
+      if ("refusal" in frame) throw frame.refusal;
+      const { id: _, ...fields } = frame.fields;
+      this.#schedule(frame.id, parseCommand(fields));
+      return true;
+    } catch (error) {
+      this.#refuse(frame.id, error);
+      return false;
+    }
+  }
+
+  closed(): void {
+    clearTimeout(this.#helloTimer);
+  }
+
+  #expectHello(): void {
+    const { hello_ms } = this.#services.options.limits;
+    this.#helloTimer = setTimeout(
+      () => this.#socket.close(closeCodes.noHello, `No hello in time: hello_ms is ${hello_ms}.`),
+      hello_ms,
+    );
+  }
+
+  #schedule(id: Reply["id"], command: Command): void {
+    const greeting = this.#greeting;
+    const { channel, outlet } = this.#socket;
+    const anonymous = !channel.authenticated;
+    const work = async () => {
+      if (greeting) await greeting;
+      if (outlet.full) await outlet.drained();
+      // Its reply could not be sent.
+      if (this.#socket.closing) return;
+      try {
+        // When it was read, nobody knew whose allowance it counts against.
+        if (anonymous && channel.authenticated) channel.allowance.spendCommand();
+        await this.#execute(id, command);
+      } catch (error) {
+        this.#refuse(id, error);
+      }
+    };
+    const thread = "thread_id" in command ? command.thread_id : undefined;
+    const done = thread === undefined ? work() : (this.#mutex ??= new KeyedMutex()).take(thread, work);
+    if (command.type !== "hello") return;
+    const checked = done.finally(() => {
+      if (this.#greeting === checked) this.#greeting = undefined;
+    });
+    this.#greeting = checked;
+    this.#socket.holdUntil(checked);
+  }
+
+  async #execute(id: Reply["id"], command: Command): Promise<void> {
+    const { channel, outlet } = this.#socket;
+    switch (command.type) {
+      case "hello":
+        return this.#hello(id, command.token);
+      case "ping":
+        return this.#reply(success(id, {}));
+      case "subscribe": {
+        const subscription = await channel.subscribe(command, outlet);
+        this.#reply(success(id, { seq: subscription.head }));
+        return subscription.start();
+      }
+      case "unsubscribe":
+        channel.unsubscribe(command);
+        return this.#reply(success(id, {}));
+      default:
+        return this.#reply(success(id, await channel.execute(command)));
+    }
+  }
+
+  async #hello(id: Reply["id"], token: string | undefined): Promise<void> {
+    const { identity, options } = this.#services;
+    const { channel } = this.#socket;
+    try {
+      if (options.secured && (token !== undefined || !channel.authenticated))
+        channel.signIn(await identity.identify(this.#request, token));
+      clearTimeout(this.#helloTimer);
+      this.#helloTimer = undefined;
+      this.#reply(success(id, channel.describe()));
+    } catch (error) {
+      const { code, message } = this.#refuse(id, error);
+      if (code === "unauthenticated") this.#socket.close(closeCodes.unauthenticated, message);
+      if (code === "limit" || code === "rate_limited") this.#socket.close(closeCodes.flooding, message);
+    }
+  }
+
+  #refuse(id: Reply["id"], error: unknown): { code: string; message: string } {
+    const refusal = refusalFor(error, this.#services, { connection_id: this.#socket.channel.id });
+    this.#reply(failure(id, refusal));
+    return refusal;
+  }
+
+  #reply(reply: Reply): void {
+    this.#socket.send(JSON.stringify(reply));
+  }
+}

@@ -1,0 +1,108 @@
+import { BaseMessage } from "@langchain/core/messages";
+import type { BaseCheckpointSaver, Checkpoint, CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph";
+import { isFields } from "../../protocol/parse.ts";
+import type { TaskWrites } from "../execution/journal.ts";
+import type { RunPort } from "../port.ts";
+import { Values, type List, type Packed } from "./values.ts";
+
+const PREFIX = "checkpoint:";
+
+/** Channels that only schedule nodes. */
+export const SCHEDULING = /^(__|branch:|join:)/;
+
+/** A checkpoint as it is stored. It is complete in itself: reading it never walks its ancestors. */
+export interface StoredCheckpoint {
+  ns: string;
+  parent: string | undefined;
+  checkpoint: Omit<Checkpoint, "channel_values">;
+  metadata: CheckpointMetadata;
+  values: Record<string, Packed>;
+  /** For each channel that stores no value, as a delta channel does: its last value and the writes since. */
+  deltas: Record<string, { seed?: Packed | undefined; writes: List }>;
+  /** The heads of subgraphs that keep their state between calls (`checkpointer: true`). */
+  lasting: Record<string, string>;
+  /** The messages of turns that an entrypoint was stopped in, and had no saved history to add to. */
+  unread?: Packed;
+}
+
+export type PendingWrite = NonNullable<CheckpointTuple["pendingWrites"]>[number];
+
+type Port = Pick<RunPort, "documents" | "documentNames" | "put">;
+
+/** A thread's checkpoints. They never change, so what was read or written once is kept. */
+export class Checkpoints {
+  readonly values: Values;
+  readonly #port: Port;
+  readonly #known = new Map<string, StoredCheckpoint>();
+
+  constructor(port: Port, serde: BaseCheckpointSaver["serde"]) {
+    this.#port = port;
+    this.values = new Values(port, serde);
+  }
+
+  async get(id: string | undefined): Promise<StoredCheckpoint | undefined> {
+    if (id === undefined) return undefined;
+    if (!this.#known.has(id)) {
+      const [text] = await this.#port.documents([PREFIX + id]);
+      if (text) this.#known.set(id, JSON.parse(text) as StoredCheckpoint);
+    }
+    return this.#known.get(id);
+  }
+
+  async ids(): Promise<string[]> {
+    return (await this.#port.documentNames(PREFIX)).map((name) => name.slice(PREFIX.length));
+  }
+
+  put(stored: StoredCheckpoint): void {
+    this.#known.set(stored.checkpoint.id, stored);
+    this.#port.put(PREFIX + stored.checkpoint.id, JSON.stringify(stored));
+  }
+
+  /** What a channel that stores no value is rebuilt from. */
+  async deltaHistory(id: string | undefined, channel: string): Promise<{ seed?: unknown; writes: PendingWrite[] }> {
+    const { seed, writes = [] } = (await this.get(id))?.deltas[channel] ?? {};
+    const unpacked = (await this.values.items(writes)).map(async (text): Promise<PendingWrite> => {
+      const [task, value] = JSON.parse(text) as [string, Packed];
+      return [task, channel, await this.values.unpack(value)];
+    });
+    return { writes: await Promise.all(unpacked), ...(seed && { seed: await this.values.unpack(seed) }) };
+  }
+
+  /** The messages after the user's last, read without the graph, which a subgraph's checkpoint does not lead to. */
+  async messagesOfTurn(id: string): Promise<BaseMessage[]> {
+    const packed = (await this.get(id))?.values.messages;
+    const { seed, writes } = packed
+      ? { seed: await this.values.unpack(packed), writes: [] }
+      : await this.deltaHistory(id, "messages");
+    const snapshot = isFields(seed) && seed.lg_name === "DeltaSnapshot" ? seed.value : seed;
+    const written = [snapshot, ...writes.map(([, , value]) => value)]
+      .flat()
+      .filter((item) => BaseMessage.isInstance(item));
+    // A delta channel's writes can hold a message more than once.
+    const messages = [...new Map(written.map((message) => [message.id ?? message, message])).values()];
+    return messages.slice(messages.findLastIndex(({ type }) => type === "human") + 1);
+  }
+
+  /** The `deltas` of a child that has these values and was made by these writes. */
+  deltasAfter(
+    parent: StoredCheckpoint,
+    tasks: TaskWrites[],
+    values: Record<string, unknown>,
+  ): StoredCheckpoint["deltas"] {
+    const writes = tasks.flatMap(({ task, writes }) => writes.map(([channel, value]) => ({ task, channel, value })));
+    const channels = new Set([
+      ...Object.keys({ ...parent.values, ...parent.deltas }),
+      ...writes.map(({ channel }) => channel),
+    ]);
+    const entries = [...channels]
+      .filter((channel) => !Object.hasOwn(values, channel) && !SCHEDULING.test(channel))
+      .map((channel) => {
+        const before = parent.deltas[channel] ?? { seed: parent.values[channel], writes: [] };
+        const added = writes
+          .filter((write) => write.channel === channel)
+          .map(({ task, value }) => JSON.stringify([task, value]));
+        return [channel, { seed: before.seed, writes: this.values.append(before.writes, added) }] as const;
+      });
+    return Object.fromEntries(entries);
+  }
+}

@@ -1,0 +1,77 @@
+import { BaseMessage, coerceMessageLikeToMessage, type BaseMessageLike } from "@langchain/core/messages";
+import { isCommand } from "@langchain/langgraph";
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields, TextChannel } from "../../protocol/view.ts";
+
+const NO_BLOCKS: Fields[] = [];
+
+/** `part` is the provider's index of the block that the text belongs to. */
+export type TakeText = (channel: TextChannel, text: string, part?: unknown) => void;
+
+/** Calls `take` for each piece of text in a message or chunk, in the forms that providers' clients give it. */
+export function readText(message: BaseMessage, take: TakeText): void {
+  const { content, additional_kwargs: extra } = message;
+  const blocks = Array.isArray(content) ? (content as unknown[]).filter(isFields) : NO_BLOCKS;
+  if (!blocks.some(isThought)) {
+    const reasoning = extra.reasoning_content ?? summaryOf(extra.reasoning);
+    if (isText(reasoning)) take("thinking", reasoning);
+  }
+  if (isText(content)) take("answer", content);
+  for (const block of blocks) {
+    if (isThought(block)) {
+      const text = block.thinking ?? block.reasoning ?? block.text;
+      if (isText(text)) take("thinking", text, block.index ?? blocks.indexOf(block));
+    } else if ((block.type === "text" || block.type === "text_delta") && isText(block.text)) take("answer", block.text);
+  }
+  if (isText(extra.refusal)) take("answer", extra.refusal);
+}
+
+function isThought(block: Fields): boolean {
+  return block.type === "reasoning" || block.type === "thinking" || block.thought === true;
+}
+
+function isText(value: unknown): value is string {
+  return typeof value === "string" && value !== "";
+}
+
+function summaryOf(reasoning: unknown): string | undefined {
+  if (!isFields(reasoning) || !Array.isArray(reasoning.summary)) return undefined;
+  return (reasoning.summary as { text?: string }[]).map((part) => part.text ?? "").join("\n\n");
+}
+
+export function answerOf(message: BaseMessage): string {
+  let answer = "";
+  readText(message, (channel, text) => {
+    if (channel === "answer") answer += text;
+  });
+  return answer;
+}
+
+/** The fields that a node's or a tool's return value writes. */
+export function updatesOf(output: unknown): [field: string, value: unknown][] {
+  if (Array.isArray(output)) return output.some(isCommand) ? output.flatMap(updatesOf) : [];
+  if (isFields(output) && output.__lg_type === "__pregel_final") return updatesOf(output.value);
+  if (isCommand(output)) return Array.isArray(output.update) ? output.update : updatesOf(output.update);
+  return isFields(output) && !BaseMessage.isInstance(output) ? Object.entries(output) : [];
+}
+
+/** The messages that it writes to `messages`. Those under any other field are state, which clients do not see. */
+export function messagesIn(output: unknown): BaseMessage[] {
+  return updatesOf(output)
+    .filter(([field]) => field === "messages")
+    .flatMap(([, value]) => overwritten(value))
+    .flatMap((item) => {
+      try {
+        return coerceMessageLikeToMessage(item as BaseMessageLike);
+      } catch {
+        // A field called "messages" may hold something else.
+        return [];
+      }
+    });
+}
+
+/** What a value stands for that is wrapped, in either of LangGraph's two forms, to bypass its field's reducer. */
+function overwritten(value: unknown): unknown {
+  if (!isFields(value)) return value;
+  return "__overwrite__" in value ? value.__overwrite__ : value.type === "__overwrite__" ? value.value : value;
+}

@@ -1,0 +1,162 @@
+import type { AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk } from "@langchain/core/messages";
+import type { TextChannel } from "../../protocol/view.ts";
+import { answerOf, readText, type TakeText } from "./content.ts";
+import type { ToolCall } from "../execution/journal.ts";
+import { toJson } from "./json.ts";
+import type { Stage } from "./stage.ts";
+import { isAgentModel, type Task } from "./task.ts";
+import type { ToolCalls } from "./tool-calls.ts";
+
+const THINKING_CHARS = 200;
+
+/** A tool call as the model's finished message has it. */
+interface Request {
+  id?: string | undefined;
+  name?: string | undefined;
+  args?: unknown;
+  invalid?: boolean;
+}
+
+/** One AI message on its way to clients: a message for each of its text channels and each of its tool calls. */
+export class ModelReply {
+  readonly task: Task;
+  state: "open" | "complete" | "failed" = "open";
+  /** The AI message as the model gave it. */
+  finished: { id: string | undefined; answer: string } | undefined;
+  readonly #stage: Stage;
+  readonly #tools: ToolCalls;
+  readonly #key: string;
+  readonly #texts = new Map<TextChannel, string>();
+  readonly #calls = new Map<unknown, ToolCall>();
+  /** The model's own channels that have come token by token. */
+  readonly #streamed = { answer: false, thinking: false };
+  /** How many more characters of a "thinking" node's text are shown. */
+  #room: number;
+  #thoughtPart: unknown;
+  #held: Request[] = [];
+
+  constructor(stage: Stage, tools: ToolCalls, task: Task, key: string) {
+    this.#stage = stage;
+    this.#tools = tools;
+    this.task = task;
+    this.#key = key;
+    this.#room = task.rule.maxChars ?? THINKING_CHARS;
+  }
+
+  get messageIds(): string[] {
+    return [...this.#texts.values(), ...[...this.#calls.values()].map((call) => call.message)];
+  }
+
+  /** Some clients report a token with no chunk. */
+  stream(chunk: BaseMessage | string): void {
+    if (this.task.rule.text === "whole" || this.state !== "open") return;
+    if (typeof chunk === "string") return chunk ? this.#token("answer", chunk) : undefined;
+    readText(chunk, this.#token);
+    const pieces = (chunk as AIMessageChunk).tool_call_chunks;
+    if (pieces) for (const piece of pieces) this.#streamCall(piece);
+  }
+
+  /** Without a message, the node stopped reading the model's stream. */
+  complete(message?: AIMessage): void {
+    if (this.state !== "open") return;
+    this.finished = message && { id: message.id, answer: answerOf(message) };
+    if (message) readText(message, (channel, text, part) => this.#streamed[channel] || this.#text(channel, text, part));
+    this.#close("complete");
+    const unmatched = new Set(this.#calls.values());
+    const invalid = (message?.invalid_tool_calls ?? []).map((request) => ({ ...request, invalid: true }));
+    for (const request of [...(message?.tool_calls ?? []), ...invalid]) {
+      const { id, name } = request;
+      // The arguments of a tool that the provider runs itself can come as a call with no name.
+      if (!name) continue;
+      const streamed =
+        [...unmatched].find((call) => call.id === id) ?? [...unmatched].find((call) => call.name === name);
+      if (streamed) unmatched.delete(streamed);
+      if (!streamed && this.#mayBeOutput(name)) this.#held.push(request);
+      else this.#request(request, streamed);
+    }
+  }
+
+  /** Shows the calls that were held back, if the node leaves them for a tool to answer. */
+  release(open: Set<string | undefined>): void {
+    for (const request of this.#held.splice(0)) if (open.has(request.id)) this.#request(request, undefined);
+  }
+
+  /** Returns the messages to take back. */
+  withdraw(): string[] {
+    this.#held = [];
+    return this.messageIds;
+  }
+
+  fail(): void {
+    if (this.state === "open") this.#close("failed");
+  }
+
+  /** An agent can ask for its structured output as a call of a tool that does not exist, and then answers it itself. */
+  #mayBeOutput(name: string): boolean {
+    return isAgentModel(this.task) && !Object.hasOwn(this.#stage.rules.tools ?? {}, name);
+  }
+
+  #streamCall({ index, id, name, args }: ToolCallChunk): void {
+    // Chunks of parallel calls interleave. A provider that sends each call whole may give them all one index.
+    const slot = index ?? id;
+    const known = this.#calls.get(slot);
+    if (name && (!known || (id && known.id !== id && known.id !== known.message))) {
+      if (known) this.#calls.set(known, known).delete(slot);
+      if (!this.#mayBeOutput(name)) this.#calls.set(slot, this.#tools.ask(this.task, { id, name }, this.#key, args));
+    } else if (known && args) this.#tools.moreArgs(known, args);
+  }
+
+  #request({ id, name = "", args: given, invalid }: Request, streamed: ToolCall | undefined): void {
+    const args = toJson(given);
+    const call = streamed ?? this.#tools.ask(this.task, { id, name }, this.#key, JSON.stringify(args));
+    if (!streamed) this.#calls.set(call, call);
+    if (invalid) this.#tools.fail(call, "The arguments were not valid JSON.");
+    else this.#stage.journal.add({ t: "call", message: call.message, id: id || call.id, args });
+  }
+
+  #close(state: "complete" | "failed"): void {
+    this.state = state;
+    for (const message_id of this.#texts.values()) {
+      this.#stage.port.emit({
+        type: "text.end",
+        payload: { message_id, status: state === "failed" ? "partial" : state },
+      });
+    }
+  }
+
+  readonly #token: TakeText = (channel, text, part) => {
+    this.#streamed[channel] = true;
+    this.#text(channel, text, part);
+  };
+
+  #text(given: TextChannel, piece: string, part: unknown): void {
+    const { port, shown } = this.#stage;
+    const whole = given === "thinking" ? this.#paragraphed(piece, part) : piece;
+    const thinking = this.task.rule.text === "thinking";
+    const channel = thinking ? "thinking" : given;
+    const text = thinking ? this.#cut(whole) : whole;
+    if (!text) return;
+    let message_id = this.#texts.get(channel);
+    if (message_id === undefined) {
+      const opened = shown.open({ steps: shown.stepsOf(this.task), reply: this.#key });
+      message_id = opened.message_id;
+      this.#texts.set(channel, message_id);
+      port.emit({ type: "text.start", payload: { ...opened, channel, node: this.task.identity.node } });
+    }
+    port.emit({ type: "text.delta", payload: { message_id, text } });
+  }
+
+  /** Each block of reasoning is a paragraph. An answer's blocks can end in mid-sentence, at a citation. */
+  #paragraphed(text: string, part: unknown): string {
+    const next = this.#thoughtPart !== undefined && part !== undefined && part !== this.#thoughtPart;
+    this.#thoughtPart = part;
+    return next ? `\n\n${text}` : text;
+  }
+
+  #cut(text: string): string {
+    if (this.#room === 0) return "";
+    const kept = Array.from(text).slice(0, this.#room);
+    this.#room -= kept.length;
+    return kept.join("");
+  }
+}

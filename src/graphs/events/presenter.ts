@@ -1,0 +1,167 @@
+import { createHash, randomUUID } from "node:crypto";
+import { AIMessage, ToolMessage, type BaseMessage, type UsageMetadata } from "@langchain/core/messages";
+import { isFields } from "../../protocol/parse.ts";
+import { answerOf, messagesIn, updatesOf } from "./content.ts";
+import { toJson } from "./json.ts";
+import { ModelReply } from "./model-reply.ts";
+import type { Stage } from "./stage.ts";
+import { agentToolCall, isAgentModel, newTo, type Task } from "./task.ts";
+import { ToolCalls } from "./tool-calls.ts";
+
+/** Decides what clients see of each task, and turns that into events. */
+export class Presenter {
+  readonly tools: ToolCalls;
+  readonly #stage: Stage;
+  /** The model calls of each running task. */
+  readonly #replies = new Map<Task, ModelReply[]>();
+
+  constructor(stage: Stage) {
+    this.#stage = stage;
+    this.tools = new ToolCalls(stage);
+  }
+
+  taskStarted(task: Task, again: boolean): void {
+    if (again) this.#stage.shown.discardUnfinished(task);
+    if (task.replaces) this.#stage.shown.discardUnfinished(task.replaces);
+    if (isVisible(task)) this.#stage.port.emit({ type: "node.started", payload: task.identity });
+  }
+
+  taskCompleted(task: Task, output: unknown): void {
+    const fields = [...new Set(updatesOf(output).map(([field]) => field))];
+    try {
+      // Beside its structured output, an agent returns a message that spells that output out.
+      const structured = isAgentModel(task) && fields.includes("structuredResponse");
+      this.#conclude(task, messagesIn(output), structured);
+    } finally {
+      const payload = { ...task.identity, changed_fields: task.call ? [] : fields };
+      if (isVisible(task)) this.#stage.port.emit({ type: "node.completed", payload });
+    }
+  }
+
+  /** The task threw, or was interrupted or drained and will start again. */
+  taskLeft(task: Task, failed: boolean): void {
+    for (const reply of this.#takeReplies(task)) reply.fail();
+    if (failed && isVisible(task)) this.#stage.port.emit({ type: "node.failed", payload: task.identity });
+  }
+
+  /** Returns nothing for a call that clients do not see. */
+  modelStarted(task: Task, key: string): ModelReply | undefined {
+    if (!isVisible(task) || agentToolCall(task) || task.rule.text === "hidden") return undefined;
+    const replies = this.#replies.get(task) ?? [];
+    // A call that follows a failed one is its retry or its fallback.
+    this.#discard(replies.filter(hasFailed));
+    const reply = new ModelReply(this.#stage, this.tools, task, key);
+    this.#replies.set(task, [...replies, reply]);
+    return reply;
+  }
+
+  modelEnded(task: Task | undefined, message: AIMessage, reply: ModelReply | undefined): void {
+    reply?.complete(message);
+    // A node that returns a copy of a hidden call's text, or of a cut thought, has chosen to show it.
+    if (task) this.#markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
+    if (!message.usage_metadata) return;
+    const { input_tokens = 0, output_tokens = 0, total_tokens = 0 } = message.usage_metadata as Partial<UsageMetadata>;
+    this.#stage.journal.add({ t: "usage", usage: { input_tokens, output_tokens, total_tokens } });
+  }
+
+  custom(task: Task | undefined, written: unknown): void {
+    const { journal, shown, port } = this.#stage;
+    const data = toJson(written);
+    const { id, name, type } = isFields(data) ? data : ({} as Record<string, unknown>);
+    const custom = typeof id === "string" || typeof id === "number" ? String(id) : undefined;
+    const earlier =
+      custom === undefined ? undefined : [...journal.messages.values()].findLast((note) => note.custom === custom);
+    const opened =
+      earlier && shown.has(earlier.id)
+        ? { message_id: earlier.id }
+        : shown.open({ steps: shown.stepsOf(task), custom });
+    const label = [name, type].find((each) => typeof each === "string") ?? "custom";
+    port.emit({ type: "custom", payload: { ...opened, name: label, data } });
+  }
+
+  /** Makes what the task has shown agree with the messages that it returns. */
+  #conclude(task: Task, all: BaseMessage[], structured: boolean): void {
+    const replies = this.#takeReplies(task);
+    this.#discard(replies.filter((reply) => isSuperseded(reply, all)));
+    const returned = newTo(task, all);
+    const answers = structured ? [] : returned.filter((message) => this.#isUnseenAnswer(task, message));
+    // A node that stopped reading a stream may return what it kept of it.
+    for (const reply of replies) {
+      if (answers.length > 0) reply.fail();
+      else reply.complete();
+    }
+    this.#discard(replies.filter(hasFailed));
+
+    for (const message of returned) {
+      if (ToolMessage.isInstance(message)) this.tools.answered(task, message);
+      else if (answers.includes(message)) replies.push(...this.#showReturned(task, message as AIMessage));
+      else if (structured) this.#markSeen(task, message, undefined, true);
+    }
+    const open = openCalls(returned);
+    for (const reply of replies) reply.release(open);
+  }
+
+  #isUnseenAnswer(task: Task, message: BaseMessage): boolean {
+    return AIMessage.isInstance(message) && !this.#isSeen(`id ${message.id}`) && !this.#isSeen(textKey(task, message));
+  }
+
+  #showReturned(task: Task, message: AIMessage): ModelReply[] {
+    const hidden = task.inTool || task.rule.text === "hidden";
+    const reply = hidden ? undefined : new ModelReply(this.#stage, this.tools, task, randomUUID());
+    reply?.complete(message);
+    this.#markSeen(task, message, reply, !task.inTool);
+    return reply ? [reply] : [];
+  }
+
+  #discard(replies: ModelReply[]): void {
+    this.#stage.shown.discard(replies.flatMap((reply) => reply.withdraw()));
+  }
+
+  /** The tasks around this one return the same message again, and so may this one, or a copy with a new id. */
+  #markSeen(task: Task, message: BaseMessage, reply: ModelReply | undefined, copiesToo: boolean): void {
+    const keys = copiesToo ? task.path.map((each) => textKey(each, message)) : [];
+    if (message.id) keys.push(`id ${message.id}`);
+    this.#stage.journal.add({ t: "seen", keys, as: reply?.messageIds[0] ?? null });
+  }
+
+  /** What was discarded counts as unseen. */
+  #isSeen(key: string): boolean {
+    const shownAs = this.#stage.journal.seen.get(key);
+    return shownAs === null || (shownAs !== undefined && this.#stage.shown.has(shownAs));
+  }
+
+  #takeReplies(task: Task): ModelReply[] {
+    const replies = this.#replies.get(task) ?? [];
+    this.#replies.delete(task);
+    return replies;
+  }
+}
+
+function hasFailed(reply: ModelReply): boolean {
+  return reply.state === "failed";
+}
+
+/** The node changed the reply's text, or is an agent, which keeps one reply however many its middleware asked for. */
+function isSuperseded({ task, finished }: ModelReply, returned: BaseMessage[]): boolean {
+  if (!finished) return false;
+  const kept = returned.filter((message) => message.id === finished.id);
+  return kept.length > 0 ? kept.every((message) => answerOf(message) !== finished.answer) : isAgentModel(task);
+}
+
+function isVisible(task: Task): boolean {
+  return !task.hook && !task.inTool;
+}
+
+/** The ids of the tool calls that these messages make and do not answer. */
+function openCalls(messages: BaseMessage[]): Set<string | undefined> {
+  const open = new Set(messages.flatMap((message) => (message as AIMessage).tool_calls ?? []).map((call) => call.id));
+  for (const message of messages) if (ToolMessage.isInstance(message)) open.delete(message.tool_call_id);
+  return open;
+}
+
+function textKey(task: Task, message: BaseMessage): string {
+  const calls = (message as AIMessage).tool_calls?.map((call) => call.id).join();
+  return createHash("sha1")
+    .update(`${task.id} ${answerOf(message) || calls}`)
+    .digest("base64url");
+}

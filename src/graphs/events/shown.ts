@@ -1,0 +1,81 @@
+import { messageId } from "../../protocol/ids.ts";
+import type { Alternatives } from "../../protocol/view.ts";
+import { userMessages } from "../input/input.ts";
+import type { Journal, MessageNote } from "../execution/journal.ts";
+import type { Job, RunPort, Step } from "../port.ts";
+import type { Saver } from "../checkpoints/saver.ts";
+import type { Task } from "./task.ts";
+
+interface Opened {
+  message_id: string;
+  /** The first message of the same AI message, unless this is it. */
+  reply_id?: string;
+  alternatives?: Alternatives;
+}
+
+/** The messages that a run has on show: it gives them their ids, notes where they were made, and takes them back. */
+export class Shown {
+  readonly #job: Job;
+  readonly #port: RunPort;
+  readonly #journal: Journal;
+  readonly #saver: Saver;
+  readonly #ids: Set<string>;
+  readonly #userMessages: number;
+  readonly #firstOfReply = new Map<string, string>();
+  /** The message that carries `alternatives`. */
+  #opener: string | undefined;
+
+  constructor(job: Job, port: RunPort, journal: Journal, saver: Saver) {
+    this.#job = job;
+    this.#port = port;
+    this.#journal = journal;
+    this.#saver = saver;
+    this.#ids = new Set(job.messages.filter((message) => message.kind !== "user").map((message) => message.id));
+    this.#userMessages = job.input ? userMessages(job.runId, job.input).length : 0;
+    this.#opener = job.input ? messageId(job.runId, 0) : job.messages.find((message) => message.alternatives)?.id;
+  }
+
+  has(id: string): boolean {
+    return this.#ids.has(id);
+  }
+
+  stepsOf(task: Task | undefined): Step[] {
+    return (task?.path ?? []).map(({ ns, id }) => ({ ns, checkpoint: this.#saver.head(ns) ?? "", task: id }));
+  }
+
+  /** Returns the fields that the event which opens the message needs. */
+  open(note: Omit<MessageNote, "id">): Opened {
+    const { runId, siblings } = this.#job;
+    const id = messageId(runId, this.#userMessages + this.#journal.messages.size);
+    this.#journal.add({ t: "message", id, ...note });
+    this.#ids.add(id);
+    const opened: Opened = { message_id: id };
+    if (note.reply !== undefined) {
+      if (this.#firstOfReply.has(note.reply)) opened.reply_id = this.#firstOfReply.get(note.reply);
+      else this.#firstOfReply.set(note.reply, id);
+    }
+    if (siblings && !this.#opener) {
+      this.#opener = id;
+      opened.alternatives = { index: siblings.length, ids: [...siblings, id] };
+    }
+    return opened;
+  }
+
+  /** Takes back what will be shown again when `task`, or with none every unfinished task, starts over. */
+  discardUnfinished(task?: Task): void {
+    this.discard(
+      [...this.#ids].filter((id) => {
+        const { steps, interrupt } = this.#journal.messages.get(id)!;
+        const within = !task || steps.some((step) => step.task === task.id);
+        return within && !interrupt && !steps.some((step) => this.#journal.finished(step.task));
+      }),
+    );
+  }
+
+  discard(ids: string[]): void {
+    const message_ids = ids.filter((id) => this.#ids.delete(id));
+    if (message_ids.length === 0) return;
+    if (this.#opener && message_ids.includes(this.#opener)) this.#opener = undefined;
+    this.#port.emit({ type: "message.discarded", payload: { message_ids } });
+  }
+}

@@ -1,0 +1,13 @@
+import type { Journal } from "../execution/journal.ts";
+import type { Log, RunPort } from "../port.ts";
+import type { GraphRules } from "../loading/rules.ts";
+import type { Shown } from "./shown.ts";
+
+/** What the parts of one attempt's translation share. */
+export interface Stage {
+  rules: GraphRules;
+  port: RunPort;
+  journal: Journal;
+  shown: Shown;
+  log: Log;
+}

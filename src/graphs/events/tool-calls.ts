@@ -1,0 +1,122 @@
+import { ToolMessage } from "@langchain/core/messages";
+import { isFields } from "../../protocol/parse.ts";
+import { messagesIn } from "./content.ts";
+import type { ToolCall } from "../execution/journal.ts";
+import { parsedIfJson, toJson } from "./json.ts";
+import { ruleFor } from "../loading/rules.ts";
+import type { Stage } from "./stage.ts";
+import type { Task } from "./task.ts";
+
+/** Follows each tool call from the model's request to its result. */
+export class ToolCalls {
+  readonly #stage: Stage;
+  readonly #running = new Set<ToolCall>();
+
+  constructor(stage: Stage) {
+    this.#stage = stage;
+  }
+
+  /** `reply` is the AI message that asks, if clients see one. */
+  ask(task: Task, { id, name }: { id: string | undefined; name: string }, reply?: string, argsText?: string): ToolCall {
+    const { shown, journal, port } = this.#stage;
+    const opened = shown.open({ steps: shown.stepsOf(task), reply });
+    const message = opened.message_id;
+    journal.add({ t: "call", message, id: id || message, name, ns: task.ns, ...(task.inTool && { nested: true }) });
+    const args_text = argsText && this.#showsAllArgs(name) ? argsText : undefined;
+    port.emit({ type: "tool.call", payload: { ...opened, tool_call_id: id || message, name, args_text } });
+    return journal.calls.get(message)!;
+  }
+
+  moreArgs(call: ToolCall, args_text: string): void {
+    if (!this.#showsAllArgs(call.name)) return;
+    this.#stage.port.emit({ type: "tool.call", payload: { ...identify(call), name: call.name, args_text } });
+  }
+
+  /** Returns the call, and whether the tool must wait until its start is stored. */
+  start(task: Task, id: string | undefined, name: string, args: unknown): { call: ToolCall; sideEffect: boolean } {
+    const { journal, port, rules, shown } = this.#stage;
+    const candidates = this.#find(task, id).filter((call) => call.name === name);
+    const call =
+      candidates.findLast((each) => !each.result && !this.#running.has(each)) ??
+      candidates.at(-1) ??
+      this.ask(task, { id, name });
+    this.#running.add(call);
+    journal.add({ t: "call", message: call.message, ranAt: shown.stepsOf(task).at(-1)?.checkpoint });
+    const rule = ruleFor(rules.tools, name);
+    const listed =
+      Array.isArray(rule.args) && isFields(args) ? rule.args.filter((key) => Object.hasOwn(args, key)) : undefined;
+    const visible = this.#showsAllArgs(name)
+      ? args
+      : listed && Object.fromEntries(listed.map((key) => [key, Reflect.get(args!, key)]));
+    port.emit({ type: "tool.start", payload: { ...identify(call), name, args: visible } });
+    if (rule.sideEffect)
+      journal.add({ t: "effect", effect: { ...identify(call), name }, tasks: task.path.map((each) => each.id) });
+    return { call, sideEffect: rule.sideEffect === true };
+  }
+
+  end(call: ToolCall, output: unknown): void {
+    const message = ToolMessage.isInstance(output)
+      ? output
+      : messagesIn(output).findLast(
+          (each): each is ToolMessage => ToolMessage.isInstance(each) && each.tool_call_id === call.id,
+        );
+    if (message?.status === "error") return this.fail(call, toJson(message.content));
+    const result = toJson(message ? message.content : output);
+    const content = message || typeof result === "string" ? result : JSON.stringify(result);
+    this.#finish(call, { content, status: "success" }, this.#summary(call, parsedIfJson(content)));
+  }
+
+  fail(call: ToolCall, content: unknown): void {
+    this.#finish(call, { content, status: "error" }, undefined);
+  }
+
+  /** A call that is rejected, or has bad arguments, gets its result from a node without the tool running. */
+  answered(task: Task, message: ToolMessage): void {
+    const call = this.#find(task, message.tool_call_id).findLast((each) => !each.result);
+    if (call) this.end(call, message);
+  }
+
+  /** Models reuse ids, also across parallel agents, so calls of the task's own graph come first. */
+  #find(task: Task, id: string | undefined): ToolCall[] {
+    const { journal, shown } = this.#stage;
+    const all = [...journal.calls.values()].filter((call) => call.id === id && shown.has(call.message));
+    const own = all.filter((call) => call.ns === task.ns);
+    return own.length > 0 || task.inTool ? own : all.filter((call) => !call.nested);
+  }
+
+  #finish(call: ToolCall, result: NonNullable<ToolCall["result"]>, summary: unknown): void {
+    const { journal, port, shown } = this.#stage;
+    this.#running.delete(call);
+    if (!shown.has(call.message)) return;
+    journal.add({ t: "call", message: call.message, result });
+    port.emit({
+      type: "tool.result",
+      payload: { ...identify(call), status: result.status === "error" ? "error" : "ok", summary },
+    });
+  }
+
+  #summary(call: ToolCall, result: unknown): unknown {
+    const { tools, show } = this.#stage.rules;
+    const { summary } = ruleFor(tools, call.name);
+    if (!summary) return show === "all" ? result : undefined;
+    const warn = (err: unknown) => this.#stage.log.warn({ err, tool: call.name }, "a tool's summary function failed");
+    try {
+      const made = summary(result);
+      if (!(made instanceof Promise)) return toJson(made) ?? undefined;
+      made.catch(warn);
+      warn(new Error("It must not be async."));
+    } catch (error) {
+      warn(error);
+    }
+    return undefined;
+  }
+
+  #showsAllArgs(name: string): boolean {
+    const { tools, show } = this.#stage.rules;
+    return (ruleFor(tools, name).args ?? show) === "all";
+  }
+}
+
+function identify(call: ToolCall): { message_id: string; tool_call_id: string } {
+  return { message_id: call.message, tool_call_id: call.id };
+}

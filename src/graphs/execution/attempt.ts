@@ -1,0 +1,237 @@
+import { Command, isGraphDrained, RunControl, type LangGraphRunnableConfig } from "@langchain/langgraph";
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields, Message } from "../../protocol/view.ts";
+import { inputOf, settleEntrypoint } from "./entrypoint.ts";
+import type { Graph } from "../loading/graph.ts";
+import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
+import { Journal } from "./journal.ts";
+import { toJson } from "../events/json.ts";
+import type { Failure, Job, Log, Outcome, RunPort } from "../port.ts";
+import { Saver } from "../checkpoints/saver.ts";
+import { scheduled, type Scheduled } from "./schedule.ts";
+import { lending, settle } from "./settle.ts";
+import type { Compiled } from "../loading/introspect.ts";
+import { Shown } from "../events/shown.ts";
+import { Callbacks } from "../events/callbacks.ts";
+
+/** One pod's turn at a run: from its start, a resume or a takeover, until it pauses, ends or is handed over. */
+export class Attempt {
+  readonly journal: Journal;
+  readonly #graph: Graph;
+  readonly #job: Job;
+  readonly #port: RunPort;
+  readonly #saver: Saver;
+  readonly #shown: Shown;
+  readonly #callbacks: Callbacks;
+  readonly #control = new RunControl();
+  readonly #config: LangGraphRunnableConfig;
+  readonly #log: Log;
+  #values: Fields;
+  #settledHead: string | undefined;
+  #opened: Promise<Compiled> | undefined;
+
+  constructor(graph: Graph, job: Job, port: RunPort, log: Log) {
+    this.#graph = graph;
+    this.#job = job;
+    this.#port = port;
+    this.#log = log;
+    this.#values = job.values;
+    const journal = (this.journal = new Journal(job.notes, (note) => port.note(note)));
+    this.#saver = new Saver(port, journal);
+    const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
+    this.#callbacks = new Callbacks({ rules: graph.rules, port, journal, shown, log }, graph.shape.staticInterrupts);
+    this.#saver.onWrites = this.#callbacks.written;
+    const ids = { thread_id: job.threadId, run_id: job.runId, graph_id: graph.name };
+    const user = job.user && {
+      langgraph_auth_user: job.user,
+      langgraph_auth_user_id: job.user.identity,
+      langgraph_auth_permissions: job.user.permissions,
+    };
+    this.#config = {
+      // Inside a tool, `getWriter()` finds the writer only in `configurable`.
+      configurable: { ...job.context, ...ids, ...user, writer: this.#callbacks.write },
+      metadata: ids,
+      writer: this.#callbacks.write,
+      ...(job.context && { context: job.context }),
+      ...(graph.store && { store: graph.store }),
+    };
+  }
+
+  /** The root checkpoint that the run has reached. */
+  get head(): string | undefined {
+    return this.#settledHead ?? this.#saver.head("");
+  }
+
+  /** Never rejects. On abort it resolves at once, whatever the graph's own code goes on doing. */
+  async run(signal: AbortSignal): Promise<Outcome> {
+    let onAbort = () => {};
+    const aborted = new Promise<Outcome>((resolve) => {
+      onAbort = () => {
+        this.#callbacks.close();
+        void this.#saver.close();
+        resolve({ status: "aborted" });
+      };
+    });
+    // Added before the graph's own listeners, so that nothing which the abort causes is heard.
+    signal.addEventListener("abort", onAbort);
+    if (signal.aborted) onAbort();
+    const outcome = await Promise.race([aborted, this.#execute(signal).catch(failure)]);
+    signal.removeEventListener("abort", onAbort);
+    this.#callbacks.close();
+    await this.#saver.close();
+    if (outcome.status === "completed") await this.#closeOpenCalls();
+    return outcome;
+  }
+
+  /** Ends the attempt at the next step boundary. */
+  drain(): void {
+    this.#control.requestDrain();
+  }
+
+  /** Returns the checkpoint that the next run starts from. */
+  async settle(messages: Message[]): Promise<string | undefined> {
+    const run = { job: this.#job, port: this.#port, journal: this.journal, saver: this.#saver, messages };
+    const graph = await this.#open();
+    const { head, values } = await (this.#graph.shape.functional ? settleEntrypoint : settle)({ ...run, graph });
+    this.#showValues(values);
+    return head;
+  }
+
+  /** A graph can end on a call that nothing answers. Clients see it as cancelled, and so must the model. */
+  async #closeOpenCalls(): Promise<void> {
+    const calls = [...this.journal.calls.values()];
+    if (!calls.some((call) => !call.result && !call.nested && this.#shown.has(call.message))) return;
+    try {
+      this.#settledHead = await this.settle([]);
+    } catch (err) {
+      this.#log.warn({ err }, "the graph left a tool call without a result, and it could not be closed");
+    }
+  }
+
+  #open(): Promise<Compiled> {
+    this.#opened ??= this.#saver.startAt(this.#job.start).then(() => this.#graph.compiled(this.#config));
+    return this.#opened;
+  }
+
+  async #execute(signal: AbortSignal): Promise<Outcome> {
+    const graph = await this.#open();
+    if (this.#job.input !== null && !this.journal.heads.has("")) {
+      return this.#stream(graph, await inputOf(this.#job, this.#saver.checkpoints), [], signal);
+    }
+
+    const due = await scheduled(this.journal, this.#saver);
+    const gone = due.find(({ ns }) => ns === "")?.nodes.find((node) => !(node in graph.nodes));
+    if (gone) return nodeGone(gone);
+    await this.#markInherited();
+    const unanswered = await this.#unansweredStatic(graph);
+    const answers = await this.#answers();
+    signal.throwIfAborted();
+    // Going on without input runs straight through a static interrupt.
+    if (unanswered.length > 0 && !answers) return this.#pause(unanswered);
+    return this.#stream(graph, answers ? new Command({ resume: answers }) : null, due, signal);
+  }
+
+  /** `due` is what the graph was about to do when it was last left. */
+  async #stream(graph: Compiled, input: unknown, due: Scheduled[], signal: AbortSignal): Promise<Outcome> {
+    signal.throwIfAborted();
+    this.#shown.discardUnfinished();
+    try {
+      const chunks = await graph.stream(input, {
+        ...this.#config,
+        configurable: { ...this.#config.configurable, ...this.#lent.configurable, __pregel_durability: "sync" },
+        durability: "sync",
+        // With a writer of our own, the custom mode yields nothing.
+        streamMode: this.#graph.shown.length > 0 ? "values" : "custom",
+        callbacks: [this.#callbacks],
+        control: this.#control,
+        signal,
+      });
+      for await (const values of chunks) if (!signal.aborted && isFields(values)) this.#showValues(values);
+    } catch (error) {
+      const refusal = refusalIn(error);
+      if (refusal === undefined || signal.aborted) throw error;
+      const message = `The answer was not accepted. ${refusal}`.trim();
+      this.#port.emit({ type: "error", payload: { code: "invalid_answer", message } });
+    }
+
+    const waiting = [...(await raisedInterrupts(this.journal, this.#saver)), ...(await this.#unansweredStatic(graph))];
+    const left = (await scheduled(this.journal, this.#saver)).findLast(
+      ({ ns, nodes }) => ns !== "" || nodes.some((node) => node in graph.nodes),
+    );
+    signal.throwIfAborted();
+    if (waiting.length > 0) return this.#pause(waiting);
+    // A subgraph whose next node is gone ends at once, as if it had succeeded.
+    const skipped = due.find(({ ns, checkpoint }) => this.#saver.head(ns) === checkpoint && !this.#callbacks.ranIn(ns));
+    if (skipped) return nodeGone(skipped.nodes[0]!);
+    // All that shows of a static interrupt in a graph that a function invokes is the work that is left.
+    return left ? this.#pause([staticInterrupt("before", left)]) : { status: "completed", usage: this.journal.usage };
+  }
+
+  get #lent(): LangGraphRunnableConfig {
+    return lending(this.#job.threadId, this.#saver);
+  }
+
+  /** A subgraph that a regenerate starts inside returns its earlier messages too, which the branch already shows. */
+  async #markInherited(): Promise<void> {
+    for (const { checkpoint } of this.#job.start.slice(1)) {
+      const messages = await this.#saver.checkpoints.messagesOfTurn(checkpoint);
+      this.journal.add({ t: "seen", keys: messages.map(({ id }) => `id ${id}`), as: null });
+    }
+  }
+
+  #approvalFor(interrupt: Interrupt): Message | undefined {
+    return this.#job.messages.findLast((message) => this.journal.messages.get(message.id)?.interrupt === interrupt.id);
+  }
+
+  /** An answer that was already used would answer its node's next interrupt, so only waiting ones are sent. */
+  async #answers(): Promise<Fields | undefined> {
+    const answered = (await raisedInterrupts(this.journal, this.#saver)).flatMap((interrupt) => {
+      const approval = this.#approvalFor(interrupt);
+      return approval?.kind === "approval" && approval.status === "answered"
+        ? [[interrupt.id, approval.answer] as const]
+        : [];
+    });
+    return answered.length > 0 ? Object.fromEntries(answered) : undefined;
+  }
+
+  async #unansweredStatic(graph: Compiled): Promise<Interrupt[]> {
+    if (!this.#graph.shape.staticInterrupts) return [];
+    // A regenerate that starts inside a subgraph is past the stops in front of it.
+    const passed = this.#job.start.slice(0, -1).map(({ checkpoint }) => checkpoint);
+    return (await staticInterrupts(graph, this.#lent, this.journal)).filter(
+      (interrupt) => !this.#approvalFor(interrupt) && !passed.includes(interrupt.steps.at(-1)!.checkpoint),
+    );
+  }
+
+  #pause(interrupts: Interrupt[]): Outcome {
+    const approvals = interrupts.map(({ id, steps, value, ...rest }) => {
+      const { message_id, alternatives } = this.#shown.open({ steps, interrupt: id });
+      return { ...rest, approval_id: message_id, value: toJson(value), alternatives };
+    });
+    return { status: "paused", approvals };
+  }
+
+  #showValues(state: Fields): void {
+    const values = this.#graph.changedValues(state, this.#values);
+    if (!values) return;
+    this.#values = { ...this.#values, ...values };
+    this.#port.emit({ type: "values.changed", payload: { values } });
+  }
+}
+
+function nodeGone(node: string): Failure {
+  const cause = new Error(`The graph no longer has the node "${node}".`);
+  return {
+    status: "failed",
+    code: "graph_changed",
+    message: "The agent was updated and cannot go on with this run.",
+    cause,
+  };
+}
+
+function failure(cause: unknown): Outcome {
+  if (isGraphDrained(cause)) return { status: "drained" };
+  const looped = (cause as Error | undefined)?.name === "GraphRecursionError";
+  const message = looped ? "The agent took too many steps without finishing." : "The agent ran into an error.";
+  return { status: "failed", code: "graph_error", message, cause };
+}

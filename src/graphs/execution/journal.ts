@@ -1,0 +1,151 @@
+import type { Usage } from "../../protocol/events.ts";
+import type { Step } from "../port.ts";
+import type { Packed } from "../checkpoints/values.ts";
+
+/** These replace a task's earlier write to the same channel, and do not mean that the task has finished. */
+const CONTROL_CHANNELS = new Set([
+  "__error__",
+  "__error_source_node__",
+  "__interrupt__",
+  "__resume__",
+  "__scheduled__",
+]);
+
+export interface TaskWrites {
+  checkpoint: string;
+  task: string;
+  /** LangGraph applies a step's writes in the order of these. */
+  path: string;
+  writes: [channel: string, value: Packed][];
+}
+
+export interface MessageNote {
+  id: string;
+  steps: Step[];
+  /** Shared by the messages that stand for one AI message of the model's history. */
+  reply?: string | undefined;
+  /** The `id` that a custom write gave itself. */
+  custom?: string | undefined;
+  /** What an approval answers: an interrupt's id, or a key for a static one. */
+  interrupt?: string | undefined;
+}
+
+export interface ToolCall {
+  message: string;
+  id: string;
+  name: string;
+  ns: string;
+  /** Made by an agent inside another tool. */
+  nested?: boolean;
+  /** The checkpoint before the step in which the tool ran. */
+  ranAt?: string | undefined;
+  args?: unknown;
+  result?: { content: unknown; status: "success" | "error" };
+}
+
+/** A started call of a tool that has side effects. */
+export interface Effect {
+  message_id: string;
+  tool_call_id: string;
+  name: string;
+}
+
+export type Note =
+  | { t: "head"; ns: string; checkpoint: string }
+  | ({ t: "writes" } & TaskWrites)
+  | ({ t: "message" } & MessageNote)
+  | ({ t: "call"; message: string } & Partial<ToolCall>)
+  | { t: "effect"; effect: Effect; tasks: string[] }
+  | { t: "task"; task: string; node: string }
+  | { t: "seen"; keys: string[]; as: string | null }
+  | { t: "usage"; usage: Usage };
+
+/** A run's private facts. They are stored with its events, so any pod can go on with the run or settle it. */
+export class Journal {
+  /** The checkpoint that this run has reached in each namespace. */
+  readonly heads = new Map<string, string>();
+  readonly messages = new Map<string, MessageNote>();
+  readonly calls = new Map<string, ToolCall>();
+  /** Node names by task, kept only for graphs with static interrupts. */
+  readonly nodes = new Map<string, string>();
+  /** Keys of AI messages that a node may return later, with the message that shows each, or `null` if it is hidden. */
+  readonly seen = new Map<string, string | null>();
+  usage: Usage | undefined;
+  readonly #effects = new Map<string, { effect: Effect; tasks: string[] }>();
+  readonly #writes = new Map<string, Map<string, TaskWrites>>();
+  readonly #finished = new Set<string>();
+  readonly #store: ((note: string) => void) | undefined;
+
+  constructor(notes: string[], store?: (note: string) => void) {
+    this.#store = store;
+    for (const note of notes) this.#fold(JSON.parse(note) as Note);
+  }
+
+  add(note: Note): void {
+    this.#store?.(JSON.stringify(note));
+    this.#fold(note);
+  }
+
+  get effects(): Effect[] {
+    return [...this.#effects.values()].map(({ effect }) => effect);
+  }
+
+  /** Whether running the unfinished tasks again would repeat a side effect. */
+  get effectAtRisk(): boolean {
+    return [...this.#effects.values()].some(({ tasks }) => !tasks.some((task) => this.finished(task)));
+  }
+
+  /** Whether the task's output is stored, so that it will not run again. */
+  finished(task: string): boolean {
+    return this.#finished.has(task);
+  }
+
+  writesAt(checkpoint: string): TaskWrites[] {
+    const order = (a: string, b: string) => (a < b ? -1 : a > b ? 1 : 0);
+    return [...(this.#writes.get(checkpoint)?.values() ?? [])].sort(
+      (a, b) => order(a.path, b.path) || order(a.task, b.task),
+    );
+  }
+
+  #fold(note: Note): void {
+    switch (note.t) {
+      case "head":
+        this.heads.set(note.ns, note.checkpoint);
+        return;
+      case "writes":
+        return this.#foldWrites(note);
+      case "message":
+        this.messages.set(note.id, note);
+        return;
+      case "call":
+        this.calls.set(note.message, Object.assign(this.calls.get(note.message) ?? ({} as ToolCall), note));
+        return;
+      case "effect":
+        this.#effects.set(note.effect.message_id, note);
+        return;
+      case "task":
+        this.nodes.set(note.task, note.node);
+        return;
+      case "seen":
+        for (const key of note.keys) this.seen.set(key, note.as);
+        return;
+      case "usage":
+        this.usage = {
+          input_tokens: (this.usage?.input_tokens ?? 0) + note.usage.input_tokens,
+          output_tokens: (this.usage?.output_tokens ?? 0) + note.usage.output_tokens,
+          total_tokens: (this.usage?.total_tokens ?? 0) + note.usage.total_tokens,
+        };
+    }
+  }
+
+  #foldWrites({ checkpoint, task, path, writes }: TaskWrites): void {
+    const tasks = this.#writes.get(checkpoint) ?? new Map<string, TaskWrites>();
+    const isControl = ([channel]: [string, Packed]) => CONTROL_CHANNELS.has(channel);
+    const earlier = tasks.get(task)?.writes ?? [];
+    const hadOutput = !earlier.every(isControl);
+    const added = hadOutput ? writes.filter(isControl) : writes;
+    const kept = earlier.filter((write) => !isControl(write) || !added.some(([channel]) => channel === write[0]));
+    this.#writes.set(checkpoint, tasks.set(task, { checkpoint, task, path, writes: [...kept, ...added] }));
+    if (!writes.every(isControl)) this.#finished.add(task);
+  }
+}

@@ -1,0 +1,175 @@
+import { HumanMessage, type MessageContent } from "@langchain/core/messages";
+import { en } from "zod/locales";
+import * as z from "zod/mini";
+import { messageId } from "../../protocol/ids.ts";
+import { badField, parseWith } from "../../protocol/parse.ts";
+import type { Fields, MessageOf } from "../../protocol/view.ts";
+import type { Log } from "../port.ts";
+import type { GraphRules } from "../loading/rules.ts";
+import type { Checks, Problem } from "../loading/schemas.ts";
+import type { Shape } from "../loading/introspect.ts";
+
+/** LangGraph revives objects with these keys into classes, or lets them bypass a reducer. */
+const RESERVED_KEYS = new Set(["lc", "lg_name", "__overwrite__"]);
+
+const words = z.string().check(z.regex(/\S/, "it is empty"));
+const content = z.union([z.string(), z.array(z.unknown())], "expected text or a list of content blocks");
+
+/** Providers read other types of block, and other keys in these, as tool calls, tool results or approvals. */
+const mediaKeys =
+  "url data mimeType mime_type source_type fileId file_id id filename metadata detail title context text image_url input_audio file source";
+const block = z.discriminatedUnion(
+  "type",
+  [
+    z.strictObject({ type: z.literal("text"), text: words }),
+    z.strictObject({
+      ...Object.fromEntries(mediaKeys.split(" ").map((key) => [key, z.optional(z.unknown())])),
+      type: z.enum(["image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"]),
+    }),
+  ],
+  "expected a block of text, an image, audio, a video or a file",
+);
+const blocks = z.array(block).check(z.minLength(1));
+const userMessage = z.strictObject({
+  role: z.literal("user"),
+  // A union of the two would not say which block is wrong.
+  content: content.check(({ value, issues }) => {
+    const parsed = (typeof value === "string" ? words : blocks).safeParse(value, {
+      error: en().localeError,
+      reportInput: true,
+    });
+    issues.push(...((parsed.error?.issues ?? []) as z.core.$ZodRawIssue[]));
+  }),
+  client_id: z.optional(z.string().check(z.maxLength(256))),
+});
+const withMessages = z.object({
+  input: z.object({ messages: z.array(userMessage).check(z.minLength(1), z.maxLength(100)) }),
+});
+type UserMessage = { role: "user"; content: string | Fields[]; client_id?: string };
+
+/** Decides what a client may send to a graph. */
+export class InputFilter {
+  readonly #graph: string;
+  readonly #fields: string[] | "any";
+  readonly #context: string[];
+  readonly #checks: Checks;
+
+  constructor(graph: string, rules: GraphRules, shape: Shape, { local, log }: { local: boolean; log: Log }) {
+    this.#graph = graph;
+    this.#context = rules.context ?? [];
+    this.#checks = shape.checks;
+    const offered = shape.declaresInput ? shape.input : shape.input.filter((field) => field === "messages");
+    if (offered.length > 0 || rules.input) {
+      this.#fields = [...new Set([...offered, ...(rules.input ?? [])])];
+      return;
+    }
+    const fix = `List the fields that clients may set in graphs.${graph}.input.`;
+    if (!local) throw new Error(`The graph "${graph}" has neither messages nor an input schema. ${fix}`);
+    log.warn({ graph }, `clients may set every field of this graph, which only a local gateway allows. ${fix}`);
+    this.#fields = shape.functional ? "any" : shape.input;
+  }
+
+  /** The input that a command's `text` or `input` stands for. */
+  input(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields {
+    const input = this.#allowed(command.text, command.input);
+    // A fork's edit goes on top of the input that it replaces, so it may leave fields out.
+    const matters = (field: string) => field !== "messages" && (field in input || command.type !== "fork");
+    this.#refuse("input", this.#checks.input(input), (field) => matters(field) && this.#allows(field));
+    return input;
+  }
+
+  context(context: Fields | undefined): Fields | undefined {
+    const refused = Object.keys(context ?? {}).find((field) => !this.#context.includes(field));
+    if (refused !== undefined) throw this.#unlisted("context", refused);
+    refuseReservedKeys(context, "context");
+    this.#refuse("context", this.#checks.context(context ?? {}), (field) => this.#context.includes(field));
+    return context;
+  }
+
+  #allowed(text: string | undefined, input: Fields | undefined): Fields {
+    if (text !== undefined && input !== undefined) throw badField("input", 'Send "text" or "input", not both.');
+    if (text !== undefined) {
+      if (text.trim() === "") throw badField("text", 'The field "text" is empty.');
+      if (this.#allows("messages")) return { messages: [{ role: "user", content: text }] };
+      const fields = (this.#fields as string[]).join(", ");
+      throw badField(
+        "text",
+        `The graph "${this.#graph}" takes no messages, so no "text". Send "input" with: ${fields}.`,
+      );
+    }
+    if (input === undefined) throw badField("text", 'The field "text" or "input" is missing.');
+    const fields = Object.keys(input);
+    if (fields.length === 0) throw badField("input", 'The field "input" is empty.');
+    const refused = fields.find((field) => !this.#allows(field));
+    if (refused !== undefined) throw this.#unlisted("input", refused);
+    refuseReservedKeys(input, "input");
+    if ("messages" in input)
+      parseWith(withMessages, { input }, (problem, field) => badField(field, `The field ${problem}.`));
+    return input;
+  }
+
+  /** A problem with a field that clients cannot set is the author's, and fails the run instead. */
+  #refuse(option: "input" | "context", problems: Problem[], isClients: (field: string) => boolean): void {
+    const problem = problems.find(({ path }) => isClients(path[0] ?? ""));
+    if (!problem) return;
+    const field = [option, ...problem.path].join(".").slice(0, 200);
+    throw badField(field, `The field "${field}" is wrong: ${problem.message.replace("Invalid input: ", "")}.`);
+  }
+
+  #allows(field: string): boolean {
+    return this.#fields === "any" || this.#fields.includes(field);
+  }
+
+  #unlisted(option: "input" | "context", name: string): Error {
+    const field = `${option}.${name.slice(0, 200)}`;
+    return badField(field, `Clients may not set "${field}". To allow it, list it in graphs.${this.#graph}.${option}.`);
+  }
+}
+
+export function refuseReservedKeys(value: unknown, path: string): void {
+  if (typeof value !== "object" || value === null) return;
+  for (const [key, item] of Object.entries(value)) {
+    if (RESERVED_KEYS.has(key)) throw badField(`${path}.${key}`, `The key "${key}" in "${path}" is reserved.`);
+    if (key === "type" && item === "__overwrite__")
+      throw badField(`${path}.type`, `The type "__overwrite__" in "${path}" is reserved.`);
+    if (typeof item === "object") refuseReservedKeys(item, `${path}.${key}`);
+  }
+}
+
+function messagesOf(input: Fields): UserMessage[] {
+  return (input.messages ?? []) as UserMessage[];
+}
+
+/** The messages that a filtered input adds to the transcript: one for each that it holds, and at least one. */
+export function userMessages(runId: string, input: Fields): MessageOf<"user">[] {
+  const messages = messagesOf(input);
+  if (messages.length === 0) return [{ id: messageId(runId, 0), run_id: runId, kind: "user", text: "", input }];
+  return messages.map((message, index) => {
+    const { content, client_id } = message;
+    const others = index === messages.length - 1 && Object.keys(input).length > 1;
+    const plain = typeof content === "string";
+    return {
+      id: messageId(runId, index),
+      run_id: runId,
+      kind: "user",
+      text: plain ? content : content.flatMap(({ type, text }) => (type === "text" ? (text as string) : [])).join("\n"),
+      ...((others || !plain) && { input: { ...(others && input), messages: [message] } }),
+      ...(client_id !== undefined && { client_id }),
+    };
+  });
+}
+
+/** A run's input up to its message at `index`, with that message replaced if the edit has messages. */
+export function forkedInput(input: Fields, index: number, edit: Fields | undefined): Fields {
+  const earlier = messagesOf(input).slice(0, edit?.messages ? index : index + 1);
+  const messages = [...earlier, ...messagesOf(edit ?? {})];
+  return { ...input, ...edit, ...(messages.length > 0 && { messages }) };
+}
+
+/** What the graph receives. Each message is rebuilt from its content alone. */
+export function graphInput(runId: string, input: Fields): Fields {
+  const messages = messagesOf(input).map(
+    ({ content }, index) => new HumanMessage({ id: messageId(runId, index), content: content as MessageContent }),
+  );
+  return { ...input, ...(messages.length > 0 && { messages }) };
+}

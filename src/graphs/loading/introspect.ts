@@ -1,0 +1,69 @@
+import type { Pregel } from "@langchain/langgraph/pregel";
+import { checksOf, type Checks, type Schemas } from "./schemas.ts";
+import { AGENT_MODEL } from "../events/task.ts";
+
+// oxlint-disable-next-line no-explicit-any -- any node and channel types will do
+export type Compiled = Pregel<any, any>;
+
+interface ToolHolder {
+  tools?: { name?: string }[];
+  bound?: ToolHolder;
+  runnable?: ToolHolder;
+}
+
+/** The parts of a `StateGraph` that a compiled graph keeps and LangGraph does not make public. */
+interface Builder extends Schemas {
+  nodes: Record<string, ToolHolder>;
+  channels?: object;
+  _schemaDefinition?: object;
+  _inputDefinition?: object;
+}
+
+/** What can be learned of a graph without running it. */
+export interface Shape {
+  /** Written with the functional API: it has no state fields, and its tasks are not known in advance. */
+  functional: boolean;
+  state: string[];
+  /** The fields that the graph reads from its input. */
+  input: string[];
+  /** The author declared an input schema apart from the state. */
+  declaresInput: boolean;
+  /** What the graph's own schemas ask of input and of context. */
+  checks: Checks;
+  nodes: string[];
+  tools: string[];
+  staticInterrupts: boolean;
+}
+
+export async function shapeOf(graph: Compiled): Promise<Shape> {
+  const graphs = [graph];
+  for await (const [, subgraph] of graph.getSubgraphsAsync(undefined, true)) graphs.push(subgraph);
+  const builder = builderOf(graph);
+  const all = Object.keys(builder?.channels ?? {});
+  // createAgent derives an input schema from all of its state and its middleware's, which is no choice of the author.
+  const agent = all.includes("jumpTo") && AGENT_MODEL in graph.nodes;
+  return {
+    functional: !builder,
+    state: all.filter((field) => !field.startsWith("__") && !(agent && field === "jumpTo")),
+    input: Object.keys(builder?._inputDefinition ?? {}),
+    declaresInput:
+      !agent &&
+      builder?._inputDefinition !== builder?._schemaDefinition &&
+      builder?._inputRuntimeDefinition !== builder?._schemaRuntimeDefinition,
+    checks: checksOf(builder ?? {}),
+    nodes: graphs.flatMap((each) => Object.keys(each.nodes as object)).filter((node) => !node.startsWith("__")),
+    tools: graphs.flatMap((each) => Object.values(builderOf(each)?.nodes ?? {})).flatMap(toolsOf),
+    staticInterrupts: graphs.some((each) => each.interruptBefore?.length || each.interruptAfter?.length),
+  };
+}
+
+/** Looks through what `withConfig`, `withRetry` and `withFallbacks` wrap around a `ToolNode`. */
+function toolsOf({ tools, bound, runnable }: ToolHolder): string[] {
+  if (Array.isArray(tools)) return tools.flatMap((tool) => tool.name ?? []);
+  const inner = bound ?? runnable;
+  return inner ? toolsOf(inner) : [];
+}
+
+function builderOf(graph: Compiled): Builder | undefined {
+  return (graph as { builder?: Builder }).builder;
+}

@@ -1,0 +1,89 @@
+import * as z from "zod/mini";
+import type { Fields } from "../../protocol/view.ts";
+
+export interface NodeRule {
+  /** What events call the node, in place of its name. */
+  key?: string;
+  label?: string;
+  text?: "answer" | "thinking" | "whole" | "hidden";
+  /** Where "thinking" text is cut. The default is 200. */
+  maxChars?: number;
+  /** The node is in a graph that a function invokes, so it cannot be found at start. */
+  dynamic?: boolean;
+}
+
+export interface ToolRule {
+  /** The arguments that clients see. */
+  args?: string[] | "all";
+  /** What clients see of a result. JSON results arrive parsed. */
+  // oxlint-disable-next-line no-explicit-any -- each tool has its own result type
+  summary?: (result: any) => unknown;
+  /** The tool must not run twice, and a fork that leaves a call of it behind needs confirming. */
+  sideEffect?: boolean;
+  /** The tool is invoked from a function, so it cannot be found at start. */
+  dynamic?: boolean;
+}
+
+export interface QueuedRun {
+  run_id: string;
+  thread_id: string;
+  input: Fields;
+  created_at: string;
+}
+
+/** What clients of one graph may see and send. */
+export interface GraphRules {
+  nodes?: Record<string, NodeRule>;
+  tools?: Record<string, ToolRule>;
+  /** State fields that clients see. */
+  values?: string[];
+  /** State fields that clients may set, beside user messages. */
+  input?: string[];
+  /** Runtime context that clients may set. */
+  context?: string[];
+  /** What a crash in the middle of a step leads to. */
+  recovery?: "retry" | "fail";
+  /** Record the debug log. */
+  debug?: boolean;
+  /** Show every value, argument and result. */
+  show?: "all";
+  /** Asked before a queued run starts; `false` cancels it as stale. */
+  stillValid?: (run: QueuedRun, values: Fields) => boolean | Promise<boolean>;
+}
+
+export const callback = z.custom<never>((value) => typeof value === "function", "expected a function");
+const names = z.array(z.string());
+
+const nodeRule = z.strictObject({
+  key: z.string(),
+  label: z.string(),
+  text: z.enum(["answer", "thinking", "whole", "hidden"]),
+  maxChars: z.int().check(z.gte(1)),
+  dynamic: z.boolean(),
+});
+
+const toolRule = z.strictObject({
+  args: z.union([names, z.literal("all")], 'expected a list of names or "all"'),
+  summary: callback,
+  sideEffect: z.boolean(),
+  dynamic: z.boolean(),
+});
+
+export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
+  z.strictObject({
+    nodes: z.record(z.string(), z.partial(nodeRule)),
+    tools: z.record(z.string(), z.partial(toolRule)),
+    values: names,
+    input: names,
+    context: names,
+    recovery: z.enum(["retry", "fail"]),
+    debug: z.boolean(),
+    show: z.literal("all"),
+    stillValid: callback,
+  }),
+);
+
+/** A model picks tool names, so a name like "constructor" must not find anything. */
+export function ruleFor<Rule>(rules: Record<string, Rule> | undefined, name: string): Partial<Rule> {
+  return rules && Object.hasOwn(rules, name) ? rules[name]! : {};
+}

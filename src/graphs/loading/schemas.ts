@@ -1,0 +1,61 @@
+import { StateSchema } from "@langchain/langgraph";
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
+
+/** Where a `StateGraph` keeps the schemas that it checks a run's input and context with. */
+export interface Schemas {
+  _schemaRuntimeDefinition?: unknown;
+  /** A symbol unless the author declared a schema for input. */
+  _inputRuntimeDefinition?: unknown;
+  _configRuntimeSchema?: unknown;
+  _metaRegistry?: { getExtendedChannelSchemas(schema: unknown, effects: object): unknown };
+}
+
+export interface Problem {
+  path: string[];
+  message: string;
+}
+
+export type Checks = Record<"input" | "context", (value: Fields) => Problem[]>;
+
+interface Validation {
+  issues?: { message: string; path?: (PropertyKey | { key: PropertyKey })[] }[];
+}
+
+/** The checks that LangGraph makes when a run starts, so that a command can be refused before there is a run. */
+export function checksOf(schemas: Schemas): Checks {
+  return { input: inputCheck(schemas), context: (context) => problemsOf(schemas._configRuntimeSchema, context) };
+}
+
+function inputCheck(schemas: Schemas): Checks["input"] {
+  const declared = typeof schemas._inputRuntimeDefinition === "object";
+  const schema = declared ? schemas._inputRuntimeDefinition : schemas._schemaRuntimeDefinition;
+  if (StateSchema.isInstance(schema)) {
+    return (input) =>
+      Object.entries(input).flatMap(([name, value]) => {
+        // A field is a schema, or a value with a reducer or with no checkpoint that holds one.
+        const field = Reflect.get(schema.fields, name) as Fields | undefined;
+        const own = field && ("~standard" in field ? field : (field.inputSchema ?? field.schema));
+        return problemsOf(own, value).map(({ path, message }) => ({ path: [name, ...path], message }));
+      });
+  }
+  const effects = { withReducerSchema: true, asPartial: !declared };
+  const whole: unknown = schema && schemas._metaRegistry?.getExtendedChannelSchemas(schema, effects);
+  return (input) => problemsOf(whole, input);
+}
+
+/** Asks any Standard Schema. One that answers asynchronously is left to the run. */
+function problemsOf(schema: unknown, value: unknown): Problem[] {
+  const standard = (
+    schema as { "~standard"?: { validate(value: unknown): Validation | Promise<Validation> } } | undefined
+  )?.["~standard"];
+  const verdict = standard?.validate(value) ?? {};
+  if (verdict instanceof Promise) {
+    verdict.catch(() => {});
+    return [];
+  }
+  return (verdict.issues ?? []).map(({ message, path = [] }) => ({
+    path: path.map((part) => String(isFields(part) ? (part.key as PropertyKey) : part)),
+    message,
+  }));
+}

@@ -1,0 +1,136 @@
+import type { CommandType } from "../../protocol/commands.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
+import type { Fields } from "../../protocol/view.ts";
+import { noSuchThread } from "../state/draft.ts";
+import { askHandler, matchesFilter, type LangGraphAuth, type ThreadAction } from "./langgraph-auth.ts";
+import type { ThreadRecord } from "../state/record.ts";
+
+export type User = Fields & { identity: string; permissions: string[] };
+
+export interface Principal {
+  id: string;
+  /** All that authentication said of the caller. It is for the application's hooks, and never stored. */
+  claims?: User | undefined;
+  /** What graphs read as `langgraph_auth_user`. It is stored with each run. Both are undefined without auth. */
+  user?: User | undefined;
+  expiresAt?: number | undefined;
+}
+
+/** `true` allows and `false` refuses. Otherwise a thread is its creator's alone, and nobody has the debug view. */
+export type Authorize = (asked: {
+  user: User;
+  action: "read" | "write" | "debug";
+  /** Reading a view over HTTP counts as "subscribe". */
+  command: CommandType;
+  thread: { thread_id: string; graph: string; owner: string; metadata: Fields };
+}) => boolean | undefined | Promise<boolean | undefined>;
+
+export interface Hooks {
+  authorize?: Authorize | undefined;
+  langgraphAuth?: LangGraphAuth | undefined;
+}
+
+type OnThread = Exclude<CommandType, "hello" | "ping" | "unsubscribe" | "create" | "list">;
+
+/** What each command needs, and what LangGraph calls that. A new command does not compile until it is here. */
+const NEEDS: Record<OnThread, ["read" | "write", ThreadAction]> = {
+  subscribe: ["read", "read"],
+  history: ["read", "read"],
+  update: ["write", "update"],
+  delete: ["write", "delete"],
+  enqueue: ["write", "create_run"],
+  edit: ["write", "create_run"],
+  resume: ["write", "create_run"],
+  fork: ["write", "create_run"],
+  dequeue: ["write", "update"],
+  clear: ["write", "update"],
+  cancel: ["write", "update"],
+  switch: ["write", "update"],
+};
+
+export interface Asked {
+  type: OnThread;
+  thread_id: string;
+  view?: string | undefined;
+  metadata?: Fields | undefined;
+  input?: Fields | undefined;
+  on_busy?: string | undefined;
+}
+
+/** The one place that decides who may do what. */
+export class Access {
+  readonly #hooks: Hooks;
+
+  constructor(hooks: Hooks) {
+    this.#hooks = hooks;
+  }
+
+  /** Whether decisions involve the application's code, and so can be slow and can change at any time. */
+  get hooked(): boolean {
+    return this.#hooks.authorize !== undefined || this.#hooks.langgraphAuth !== undefined;
+  }
+
+  /**
+   * Rejects unless the principal may do this; to one who may not even read the thread, it does not exist.
+   * Resolves with the metadata to store, for a command that has some.
+   */
+  async permit(principal: Principal, asked: Asked, record: ThreadRecord): Promise<Fields | undefined> {
+    const decision = await this.#decide(principal, asked, record);
+    if (decision) return decision.metadata;
+    const { thread_id, type, view } = asked;
+    const onlyReads = NEEDS[type][0] === "read" && view !== "debug";
+    if (onlyReads || !(await this.#decide(principal, { type: "subscribe", thread_id }, record)))
+      throw noSuchThread(thread_id);
+    const what = view === "debug" ? "see its debug view" : `send it ${type}`;
+    throw new ProtocolError("forbidden", `You may read thread ${thread_id}, but not ${what}.`);
+  }
+
+  /** Resolves with the new thread's metadata. */
+  async permitCreate(principal: Principal, thread_id: string, given: Fields = {}): Promise<Fields> {
+    const value = { thread_id, metadata: structuredClone(given), if_exists: "raise" };
+    if ((await this.#ask(principal, "create", value)) === false)
+      throw new ProtocolError("forbidden", "You may not create threads.");
+    return value.metadata;
+  }
+
+  /** Resolves with the test of which of the principal's own threads it may list. */
+  async permitList(principal: Principal, metadata: Fields = {}): Promise<(metadata: Fields) => boolean> {
+    const ruling = await this.#ask(principal, "search", { metadata: structuredClone(metadata) });
+    if (ruling === false) throw new ProtocolError("forbidden", "You may not list threads.");
+    return (found) => !ruling || matchesFilter(found, ruling);
+  }
+
+  async #decide(principal: Principal, asked: Asked, record: ThreadRecord): Promise<{ metadata?: Fields } | undefined> {
+    const { type, thread_id } = asked;
+    const { graph, owner, metadata } = record;
+    const owns = owner === principal.id;
+    if (!principal.claims) return owns ? { metadata: asked.metadata } : undefined;
+
+    const [need, event] = NEEDS[type];
+    const action = asked.view === "debug" ? "debug" : need;
+    const run = event === "create_run" && {
+      assistant_id: graph,
+      multitask_strategy: asked.on_busy,
+      kwargs: { input: asked.input },
+    };
+    const value = { thread_id, metadata: structuredClone(asked.metadata ?? {}), ...run };
+    const ruling = await this.#ask(principal, event, value);
+    if (ruling === false) return undefined;
+    const byDefault = action !== "debug" && (ruling ? matchesFilter(metadata, ruling) : owns);
+    const said = await this.#hooks.authorize?.({
+      user: principal.claims,
+      action,
+      command: type,
+      thread: { thread_id, graph, owner, metadata },
+    });
+    if (said === undefined ? !byDefault : said !== true) return undefined;
+    // New metadata replaces the old, but must not take away what the filter goes by.
+    const pinned = Object.entries(metadata).filter(([key]) => ruling && key in ruling);
+    return { metadata: asked.metadata && { ...value.metadata, ...Object.fromEntries(pinned) } };
+  }
+
+  async #ask({ claims }: Principal, action: ThreadAction, value: Fields) {
+    const { langgraphAuth } = this.#hooks;
+    return claims && langgraphAuth && askHandler(langgraphAuth, action, value, claims);
+  }
+}

@@ -1,0 +1,46 @@
+import type { Alternatives } from "../../protocol/view.ts";
+import type { Junction, Tip } from "../state/record.ts";
+
+/** A stretch of messages from a junction to a tip. The first branch, the trunk, has no junction. */
+export interface Branch {
+  tip: Tip;
+  fork?: {
+    from: Junction;
+    /** Its first message, and that of the branch which it leaves, at the same position. */
+    first: string;
+    displaced: string;
+  };
+}
+
+/** Forking at a branch's first message makes a sibling of that branch, not a child. */
+export function junctionAt(branches: Branch[], branch: number, at: number): Junction {
+  const from = branches[branch]?.fork?.from;
+  return from?.at === at ? from : { branch, at };
+}
+
+/** The first message of each branch that meets at the junction, oldest first. Empty where none was forked yet. */
+export function siblingsAt(branches: Branch[], { branch, at }: Junction): string[] {
+  const forks = branches.flatMap(({ fork }) => (fork?.from.branch === branch && fork.from.at === at ? fork : []));
+  return forks[0] ? [forks[0].displaced, ...forks.map((fork) => fork.first)] : [];
+}
+
+export function alternativesByMessage(branches: Branch[]): Map<string, Alternatives> {
+  const groups = new Map<string, string[]>();
+  for (const { fork } of branches) {
+    if (!fork) continue;
+    const ids = groups.get(fork.displaced) ?? [fork.displaced];
+    ids.push(fork.first);
+    groups.set(fork.displaced, ids);
+  }
+  return new Map([...groups.values()].flatMap((ids) => ids.map((id, index) => [id, { index, ids }] as const)));
+}
+
+/** The tips of the branches that pass through the message at this position, latest first. */
+export function tipsThrough(branches: Branch[], { branch, at }: Junction): [Tip, ...Tip[]] {
+  const through = new Set([branch]);
+  // A branch always comes after the one that it leaves.
+  for (const [index, { fork }] of branches.entries()) {
+    if (fork && through.has(fork.from.branch) && fork.from.at > at) through.add(index);
+  }
+  return [...through].map((index) => branches[index]!.tip).sort((a, b) => b.order - a.order) as [Tip, ...Tip[]];
+}

@@ -1,0 +1,61 @@
+import { checkAnswer } from "../../graphs/input/answers.ts";
+import type { Approval } from "../../graphs/port.ts";
+import type { Params, Result } from "../../protocol/commands.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
+import { runOf } from "../../protocol/ids.ts";
+import { badField } from "../../protocol/parse.ts";
+import type { Draft } from "../state/draft.ts";
+import { endingOf } from "./queue.ts";
+import { documentNames, statusOf, type Active } from "../state/record.ts";
+
+/** What an approval's document becomes. */
+const ANSWERED = "answered";
+
+export function pause(draft: Draft, active: Active, approvals: Approval[]): void {
+  active.state = { is: "paused", approvals: approvals.map((approval) => approval.approval_id) };
+  draft.lease = "drop";
+  draft.touch();
+  for (const approval of approvals) {
+    const { approval_id, value, response_schema, alternatives } = approval;
+    draft.write(documentNames.approval(approval_id), approval);
+    draft.emit(active.id, "approval.required", { approval_id, value, response_schema, alternatives });
+  }
+  draft.emit(active.id, "run.paused", {});
+}
+
+export async function resume(draft: Draft, { run_id, answers }: Params<"resume">): Promise<Result<"resume">> {
+  const { record } = draft;
+  const { active } = record;
+  const ids = Object.keys(answers);
+  if (ids.length === 0) throw badField("answers", 'The field "answers" is empty.');
+  if (active?.id !== run_id) {
+    const state = record.queue.some(({ id }) => id === run_id)
+      ? "has not started"
+      : `has ended as ${await endingOf(draft, run_id)}`;
+    throw new ProtocolError("conflict", `Run ${run_id} waits for no answer: it ${state}.`);
+  }
+  if (active.stop) throw new ProtocolError("conflict", `Run ${run_id} waits for no answer: it is stopping.`);
+
+  for (const approval_id of ids) {
+    const name = documentNames.approval(approval_id);
+    const approval = runOf(approval_id) === run_id ? await draft.read<Approval | typeof ANSWERED>(name) : undefined;
+    if (!approval) {
+      const shortId = approval_id.slice(0, 200);
+      throw new ProtocolError("not_found", `Run ${run_id} has no approval ${shortId}.`, {
+        field: `answers.${shortId}`,
+      });
+    }
+    if (approval === ANSWERED) throw new ProtocolError("conflict", `Approval ${approval_id} has been answered.`);
+    checkAnswer(approval, answers[approval_id]);
+    draft.write(name, ANSWERED);
+    draft.emit(run_id, "approval.resolved", { approval_id, status: "answered", answer: answers[approval_id] });
+  }
+
+  const pending = active.state.is === "paused" ? active.state.approvals.filter((id) => !ids.includes(id)) : [];
+  active.state = pending.length > 0 ? { is: "paused", approvals: pending } : { is: "waiting", occasion: "resume" };
+  if (pending.length === 0) {
+    record.readyAt = draft.now;
+    draft.emit(run_id, "run.resumed", {});
+  }
+  return { status: statusOf(record) === "paused" ? "paused" : "running" };
+}

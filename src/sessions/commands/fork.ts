@@ -1,0 +1,111 @@
+import { forkedInput } from "../../graphs/input/input.ts";
+import type { Effect } from "../../graphs/execution/journal.ts";
+import type { Head, Step } from "../../graphs/port.ts";
+import type { Params, Result } from "../../protocol/commands.ts";
+import { badField } from "../../protocol/parse.ts";
+import type { Principal } from "../access/access.ts";
+import { junctionAt, siblingsAt } from "../branches/branches.ts";
+import type { Draft } from "../state/draft.ts";
+import { addToQueue, refuseIfBusy, refuseUnconfirmed } from "./queue.ts";
+import { documentNames, type Base, type RunRequest, type Tip } from "../state/record.ts";
+import { endOf, Transcript, type Place } from "../branches/transcript.ts";
+
+export async function fork(draft: Draft, command: Params<"fork">, principal: Principal): Promise<Result<"fork">> {
+  // Before `busy`, which a client answers by stopping the run.
+  const edited = command.text !== undefined || command.input !== undefined;
+  const edit = edited ? draft.graph.filter.input(command) : undefined;
+  refuseIfBusy(draft);
+  const transcript = await Transcript.open(draft);
+  const { segment, index } = await transcript.find(command.message_id);
+  const message = segment.messages[index]!;
+  const original = (await draft.read<RunRequest>(documentNames.request(segment.id)))!;
+
+  let input = null;
+  let base: Base;
+  if (message.kind === "user") {
+    input = forkedInput(original.input!, index, edit);
+    base = branchBefore(transcript, { segment, index: 0 }, segment.base.start);
+  } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
+    const field = command.text === undefined ? "input" : "text";
+    if (edited) throw badField(field, `Only a user message can be edited. To regenerate, leave out "${field}".`);
+    const { place, start } = await stepOf(transcript, { segment, index });
+    base = branchBefore(transcript, place, start);
+  } else {
+    throw badField("message_id", 'The field "message_id" must name a user message, an answer or a tool call.');
+  }
+
+  if (!command.confirm && draft.graph.hasSideEffects) {
+    const tips = transcript.tipsThrough({ segment, index });
+    const left = tips.find(({ run }) => run === draft.record.tip?.run) ?? tips[0];
+    refuseUnconfirmed(await effectsAfter(transcript, left, base.offset));
+  }
+  const request = { input, context: original.context, user: principal.user };
+  return { run_id: addToQueue(draft, request, { base }, 0, command.key) };
+}
+
+export async function switchBranch(draft: Draft, { message_id }: Params<"switch">): Promise<Result<"switch">> {
+  refuseIfBusy(draft);
+  const transcript = await Transcript.open(draft);
+  const [tip] = transcript.tipsThrough(await transcript.find(message_id));
+  if (tip.run === draft.record.tip?.run) return {};
+  transcript.save();
+  draft.record.tip = tip;
+  await transcript.show(endOf(tip), tip.run);
+  return {};
+}
+
+/** The base of a run that takes the place of a message and all after it. */
+export function branchBefore({ branches }: Transcript, { segment, index }: Place, start: Head[]): Base {
+  const offset = segment.base.offset + index;
+  const from = junctionAt(branches, segment.branch, offset);
+  const siblings = siblingsAt(branches, from);
+  return {
+    parent: index === 0 ? segment.base.parent : { run: segment.id, keep: index },
+    previous: segment.base.previous,
+    offset,
+    start,
+    fork: { from, siblings: siblings.length > 0 ? siblings : [segment.messages[index]!.id] },
+  };
+}
+
+/**
+ * The first message of the step that made the target, and the heads before that step. Every task of a step runs again,
+ * so it goes down into a subgraph only while all that the outer step has shown so far came from that same subgraph.
+ */
+async function stepOf(transcript: Transcript, target: Place): Promise<{ place: Place; start: Head[] }> {
+  const stepsAt = ({ segment, index }: Place): Step[] => segment.steps[segment.messages[index]!.id] ?? [];
+  const steps = stepsAt(target);
+  let places: Place[] = [];
+  for await (const { segment, messages } of transcript.back({ run: target.segment.id, keep: target.index + 1 })) {
+    places.unshift(...messages.map((_, index) => ({ segment, index })));
+    if (messages[0]?.kind === "user") break;
+  }
+  for (let level = 0; ; level++) {
+    const inStep = (place: Place) => stepsAt(place)[level]?.checkpoint === steps[level]!.checkpoint;
+    places = places.slice(places.findIndex(inStep));
+    const inner = steps[level + 1];
+    // A static interrupt in front of the subgraph belongs to no task, and stays answered.
+    const ofTasks = places.filter((place) => stepsAt(place)[level]?.task !== "" || stepsAt(place)[level + 1]);
+    const descends =
+      inner?.checkpoint &&
+      inner.ns !== steps[level]!.ns &&
+      ofTasks.every((place) => stepsAt(place)[level + 1]?.ns === inner.ns);
+    if (!descends) return { place: places[0]!, start: steps.slice(0, level + 1) };
+  }
+}
+
+/** The side effects from a position on, along one branch. */
+async function effectsAfter(transcript: Transcript, tip: Tip, position: number): Promise<Effect[]> {
+  const effects: Effect[] = [];
+  for await (const { segment, messages } of transcript.back(endOf(tip))) {
+    const from = Math.max(0, position - segment.base.offset);
+    const left = segment.effects.filter(({ message_id }) => {
+      const index = segment.messages.findIndex((message) => message.id === message_id);
+      // A call that was discarded has still happened.
+      return index < 0 || (index >= from && index < messages.length);
+    });
+    effects.unshift(...left);
+    if (segment.base.offset <= position) break;
+  }
+  return effects;
+}

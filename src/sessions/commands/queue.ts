@@ -1,0 +1,149 @@
+import { customAlphabet } from "nanoid";
+import { Journal, type Effect } from "../../graphs/execution/journal.ts";
+import type { Params, Result } from "../../protocol/commands.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
+import type { Payload } from "../../protocol/events.ts";
+import type { Principal } from "../access/access.ts";
+import type { Draft } from "../state/draft.ts";
+import { documentNames, type Queued, type RunRequest, type StopReason } from "../state/record.ts";
+
+const newRunId = customAlphabet("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", 14);
+
+export type Ending = "completed" | "failed" | "cancelled";
+
+export async function enqueue(
+  draft: Draft,
+  command: Params<"enqueue">,
+  principal: Principal,
+): Promise<Result<"enqueue">> {
+  const { active, queue, tip } = draft.record;
+  const { filter } = draft.graph;
+  const request = { input: filter.input(command), context: filter.context(command.context), user: principal.user };
+  const { on_busy = "enqueue", after_run_id, expires_in_ms } = command;
+  const last = queue.at(-1)?.id ?? active?.id ?? tip?.run ?? null;
+  if (after_run_id !== undefined && after_run_id !== last) {
+    const message = `The thread's last run is ${last}, not ${after_run_id}. Catch up, then send this again.`;
+    throw new ProtocolError("conflict", message, { field: "after_run_id", run_id: last });
+  }
+  if (on_busy === "reject") refuseIfBusy(draft);
+
+  const entry: Partial<Queued> = expires_in_ms ? { expiresAt: draft.now + expires_in_ms } : {};
+  const jumps = on_busy === "interrupt" || on_busy === "rollback";
+  if (active && on_busy === "rollback") {
+    if (!command.confirm && draft.graph.hasSideEffects) {
+      refuseUnconfirmed(new Journal(await draft.pod.store.notes(draft.thread)).effects);
+    }
+    entry.rollback = active.id;
+  } else if (jumps && queue[0]?.rollback) {
+    // It goes before a rollback that has not started, and must not build on the run which that one undoes.
+    entry.rollback = queue[0].rollback;
+  }
+  const run_id = addToQueue(draft, request, entry, jumps ? 0 : queue.length, command.key);
+  if (jumps) stopActive(draft, on_busy === "rollback" ? "rolled_back" : "interrupted");
+  return { run_id, status: "queued" };
+}
+
+export function addToQueue(
+  draft: Draft,
+  request: RunRequest,
+  entry: Partial<Queued>,
+  position: number,
+  key?: string,
+): string {
+  const { record, now } = draft;
+  const { queue_length } = draft.pod.settings.limits;
+  if (record.queue.length >= queue_length) {
+    throw new ProtocolError("limit", `The queue is full: queue_length is ${queue_length}.`, { limit: "queue_length" });
+  }
+  const id = newRunId();
+  if (!record.active && record.queue.length === 0) record.readyAt = now;
+  record.queue.splice(position, 0, { ...entry, id, createdAt: now });
+  draft.write(documentNames.request(id), request);
+  const expires_at = entry.expiresAt === undefined ? undefined : new Date(entry.expiresAt).toISOString();
+  draft.emit(id, "run.queued", { input: request.input, position, key, expires_at });
+  return id;
+}
+
+export async function edit(draft: Draft, command: Params<"edit">): Promise<Result<"edit">> {
+  const { id } = await queuedRun(draft, command.run_id);
+  const input = draft.graph.filter.input(command);
+  const request = (await draft.read<RunRequest>(documentNames.request(id)))!;
+  if (!request.input)
+    throw new ProtocolError("conflict", `Run ${id} regenerates an answer, so it has no input to edit.`);
+  draft.write(documentNames.request(id), { ...request, input });
+  draft.emit(id, "run.edited", { input });
+  return {};
+}
+
+export async function dequeue(draft: Draft, { run_id }: Params<"dequeue">): Promise<Result<"dequeue">> {
+  cancelQueued(draft, await queuedRun(draft, run_id), "dequeued");
+  return {};
+}
+
+export function clear(draft: Draft): Result<"clear"> {
+  const removed = [...draft.record.queue];
+  for (const entry of removed) cancelQueued(draft, entry, "dequeued");
+  return { removed: removed.map((entry) => entry.id) };
+}
+
+export async function cancel(draft: Draft, { run_id, clear_queue }: Params<"cancel">): Promise<Result<"cancel">> {
+  const { active, queue } = draft.record;
+  const queued = queue.find((entry) => entry.id === run_id);
+  if (queued) cancelQueued(draft, queued, "stop");
+  else if (active?.id === run_id) stopActive(draft, "stop");
+  else return { status: await endingOf(draft, run_id) };
+  if (clear_queue) clear(draft);
+  return { status: queued ? "cancelled" : "stopping" };
+}
+
+function stopActive(draft: Draft, reason: StopReason): void {
+  const { active } = draft.record;
+  if (!active || active.stop) return;
+  active.stop = { reason, at: draft.now };
+  if (active.state.is === "paused") {
+    for (const id of active.state.approvals) draft.write(documentNames.approval(id), null);
+    active.state = { is: "waiting", occasion: "stop" };
+  }
+  draft.emit(active.id, "run.stopping", {});
+  draft.signals.push(`stop ${active.id}`);
+}
+
+export function cancelQueued(draft: Draft, entry: Queued, reason: Payload<"run.cancelled">["reason"]): void {
+  dropQueued(draft, entry, "cancelled");
+  draft.emit(entry.id, "run.cancelled", { reason });
+}
+
+export function dropQueued(draft: Draft, { id }: Queued, ending: Ending): void {
+  draft.record.queue = draft.record.queue.filter((entry) => entry.id !== id);
+  draft.write(documentNames.request(id), null);
+  draft.write(documentNames.ending(id), ending);
+}
+
+/** How a run that is neither active nor queued ended. */
+export async function endingOf(draft: Draft, runId: string): Promise<Ending> {
+  const ending = await draft.read<Ending>(documentNames.ending(runId));
+  if (!ending) throw new ProtocolError("not_found", `Thread ${draft.thread} has no run ${runId}.`, { field: "run_id" });
+  return ending;
+}
+
+async function queuedRun(draft: Draft, runId: string): Promise<Queued> {
+  const { queue, active } = draft.record;
+  const entry = queue.find(({ id }) => id === runId);
+  if (entry) return entry;
+  const state = active?.id === runId ? "has started" : `has ended as ${await endingOf(draft, runId)}`;
+  throw new ProtocolError("conflict", `Run ${runId} is not queued: it ${state}.`);
+}
+
+export function refuseIfBusy({ record: { active, queue }, thread }: Draft): void {
+  const run = active ?? queue[0];
+  if (!run) return;
+  const message = `Thread ${thread} ${active ? "is running" : "has queued"} ${run.id}.`;
+  throw new ProtocolError("busy", message, { run_id: run.id });
+}
+
+export function refuseUnconfirmed(calls: Effect[]): void {
+  if (calls.length === 0) return;
+  const names = [...new Set(calls.map((call) => call.name))].join(", ");
+  const message = `This leaves behind calls of ${names}, whose effects stay. Send it again with "confirm": true.`;
+  throw new ProtocolError("confirmation_required", message, { calls });
+}

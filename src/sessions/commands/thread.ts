@@ -1,0 +1,72 @@
+import type { Params, Result } from "../../protocol/commands.ts";
+import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
+import type { Principal } from "../access/access.ts";
+import { graphNamed, type Draft } from "../state/draft.ts";
+
+/** Some dialects' clients create a thread before they name its graph. They set it later, once, with `update`. */
+const UNSET = "";
+
+export function create(
+  draft: Draft,
+  { graph, title = null, metadata = {} }: Params<"create">,
+  principal: Principal,
+): Result<"create"> {
+  const { thread, now } = draft;
+  if (graph !== UNSET) graphNamed(draft.pod, graph);
+  checkMetadata(draft, metadata);
+  if (draft.stored.record !== null) throw new ProtocolError("conflict", `The thread id ${thread} is in use.`);
+  draft.live = {
+    graph,
+    owner: principal.id,
+    title,
+    metadata,
+    archived: false,
+    createdAt: now,
+    activeAt: now - 1,
+    writtenAt: now,
+    readyAt: now,
+    tip: null,
+    queue: [],
+    active: null,
+  };
+  draft.emit(null, "thread.created", { graph, title, metadata });
+  return { thread_id: thread };
+}
+
+export function update(
+  draft: Draft,
+  { title, metadata, archived, graph }: Params<"update"> & { graph?: string },
+): Result<"update"> {
+  const current = draft.record.graph;
+  if (graph !== undefined && graph !== current) {
+    graphNamed(draft.pod, graph);
+    if (current !== UNSET)
+      throw new ProtocolError("conflict", `Thread ${draft.thread} belongs to the graph "${current}".`);
+  }
+  checkMetadata(draft, metadata);
+  const changes = Object.fromEntries(
+    Object.entries({ title, metadata, archived, graph: graph === current ? undefined : graph }).filter(
+      ([, value]) => value !== undefined,
+    ),
+  );
+  Object.assign(draft.record, changes);
+  if (Object.keys(changes).length > 0) draft.emit(null, "thread.updated", changes);
+  return {};
+}
+
+/** Erasing the thread takes its lease with it, so a run that is still writing is refused from here on. */
+export function remove(draft: Draft): Result<"delete"> {
+  const { active } = draft.record;
+  if (active) draft.signals.push(`stop ${active.id}`);
+  draft.live = undefined;
+  draft.erase = true;
+  draft.emit(null, "thread.deleted", {});
+  return {};
+}
+
+/** Metadata is part of the record, which every command reads and writes. */
+function checkMetadata({ pod }: Draft, metadata: object = {}): void {
+  const limit = pod.settings.limits.metadata_bytes;
+  if (Buffer.byteLength(JSON.stringify(metadata)) > limit)
+    throw pastLimit('The field "metadata" is too large', "metadata_bytes", limit);
+}

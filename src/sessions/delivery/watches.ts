@@ -1,0 +1,90 @@
+import type { LogName, Store } from "../../store/store.ts";
+import { FanOut, type Follower } from "./fan-out.ts";
+import type { Metrics } from "../../telemetry/metrics.ts";
+import type { Pod } from "../pod.ts";
+
+const CHECK_MS = 1000;
+/** So that an idle pod's work does not grow with what it watches. */
+const FEEDS_PER_CHECK = 20;
+/** Delivery lag is measured for one batch in so many. */
+const LAG_SAMPLE = 16;
+
+interface Watched {
+  fanOut: FanOut;
+  watching: Promise<() => void>;
+}
+
+/** One watch for each log that anyone on this pod follows. */
+export class Watches {
+  readonly #store: Store;
+  readonly #metrics: Metrics;
+  #batches = 0;
+  readonly #watches = new Map<string, Watched>();
+  readonly #timer: NodeJS.Timeout;
+
+  constructor({ store, metrics }: Pod) {
+    this.#metrics = metrics;
+    this.#store = store;
+    this.#timer = setInterval(() => this.#checkSome(), CHECK_MS);
+    store.onGap(() => {
+      for (const { fanOut } of this.#watches.values()) for (const follower of fanOut.followers) follower.check();
+    });
+    // The user log says so itself, with `thread.deleted`.
+    store.onSignal((signal) => {
+      const [kind, thread] = signal.split(" ");
+      if (kind === "erased")
+        this.#watches.get(`debug ${thread}`)?.fanOut.followers.forEach((each) => each.reauthorize());
+    });
+  }
+
+  /** Resolves, once new events are heard, with the function that stops following. */
+  async follow(thread: string, log: LogName, follower: Follower): Promise<() => void> {
+    const key = `${log} ${thread}`;
+    if (!this.#watches.has(key)) this.#watches.set(key, this.#open(thread, log));
+    const { fanOut, watching } = this.#watches.get(key)!;
+    fanOut.followers.add(follower);
+    this.#metrics.subscriptions.inc();
+    const leave = () => {
+      if (!fanOut.followers.delete(follower)) return;
+      this.#metrics.subscriptions.dec();
+      if (fanOut.followers.size > 0) return;
+      this.#watches.delete(key);
+      fanOut.close();
+      watching.then(
+        (unwatch) => unwatch(),
+        () => {},
+      );
+    };
+    await watching.catch((error: unknown) => {
+      leave();
+      throw error;
+    });
+    return leave;
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+  }
+
+  #open(thread: string, log: LogName): Watched {
+    const fanOut = new FanOut(thread, log, (storedAt) => {
+      if (this.#batches++ % LAG_SAMPLE === 0)
+        this.#metrics.deliveryLag.observe(Math.max(0, Date.now() - storedAt) / 1000);
+    });
+    return { fanOut, watching: this.#store.watch(thread, log, (batch) => fanOut.hear(batch)) };
+  }
+
+  /** Takes the feeds in turn, by moving each one that it checks to the end of the map. */
+  #checkSome(): void {
+    let left = Math.min(FEEDS_PER_CHECK, this.#watches.size);
+    for (const [key, watched] of this.#watches) {
+      if (left-- === 0) return;
+      this.#watches.delete(key);
+      this.#watches.set(key, watched);
+      const [log, thread] = key.split(" ") as [LogName, string];
+      const readHead = async () => (await this.#store.range(thread, log, 0, 0)).head;
+      // The store reports a gap when it is back.
+      watched.fanOut.checkIfSilent(readHead).catch(() => {});
+    }
+  }
+}

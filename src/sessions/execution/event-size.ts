@@ -1,0 +1,24 @@
+import type { EventBody } from "../../protocol/events.ts";
+
+/** The event, or else what is left of it without the graph's own data, and an `error` that says so. */
+export function withinLimit(event: EventBody, bytes: number): EventBody[] {
+  const rest = withoutData(event);
+  if (!rest || Buffer.byteLength(JSON.stringify(event.payload)) <= bytes) return [event];
+  const message = `The data of a ${event.type} event was left out: event_bytes is ${bytes}.`;
+  return [...rest, { type: "error", payload: { code: "limit", message } }];
+}
+
+function withoutData(event: EventBody): EventBody[] | undefined {
+  switch (event.type) {
+    case "custom":
+      return [{ ...event, payload: { ...event.payload, data: null } }];
+    case "tool.start":
+      return [{ ...event, payload: { ...event.payload, args: undefined } }];
+    case "tool.result":
+      return [{ ...event, payload: { ...event.payload, summary: undefined } }];
+    case "values.changed":
+      return [];
+    default:
+      return undefined;
+  }
+}

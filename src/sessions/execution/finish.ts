@@ -1,0 +1,94 @@
+import type { Journal } from "../../graphs/execution/journal.ts";
+import type { Step } from "../../graphs/port.ts";
+import type { EventBody } from "../../protocol/events.ts";
+import { reduce } from "../../protocol/reduce.ts";
+import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
+import { enveloped } from "../delivery/codec.ts";
+import type { Draft } from "../state/draft.ts";
+import type { Ending } from "../commands/queue.ts";
+import { documentNames, type Active } from "../state/record.ts";
+import { endOf, tipOf, Transcript, type Segment } from "../branches/transcript.ts";
+import { messagesOfRun } from "../delivery/fold.ts";
+
+export type EndingEvent = Extract<EventBody, { type: `run.${Ending}` }>;
+
+export interface Finish {
+  /** Left out for a run that was stopped. A stop that was accepted wins over any ending. */
+  ending: EndingEvent | undefined;
+  /** The view with every event that the run has written. */
+  view: ThreadView;
+  journal: Journal;
+  checkpoint: string | null;
+}
+
+/** Closes what the run left open, ends it, and adds what it showed to the transcript. */
+export async function finish(
+  draft: Draft,
+  active: Active,
+  { view: before, journal, checkpoint, ...rest }: Finish,
+): Promise<void> {
+  const { record } = draft;
+  const { id, base, stop } = active;
+  const ending: EndingEvent = stop ? { type: "run.cancelled", payload: { reason: stop.reason } } : rest.ending!;
+  let view = before;
+  for (const event of [...messagesOfRun(view, id).filter(isOpen).map(closing), ending]) {
+    draft.emit(id, event.type, event.payload);
+    view = reduce(view, enveloped(draft.thread, id, view.seq, "", event));
+  }
+  draft.write(documentNames.ending(id), ending.type.slice("run.".length));
+  draft.lease = "drop";
+  draft.clearNotes = true;
+  draft.touch();
+  record.active = null;
+  record.readyAt = draft.now;
+
+  const messages = messagesOfRun(view, id);
+  const steps = stepsOf(messages, journal);
+  const run = { id, base, messages, steps, effects: journal.effects, values: view.values, view: view.run };
+  if (base.fork) return addBranch(draft, run, checkpoint);
+  const segment = { ...run, branch: record.tip?.branch ?? 0 };
+  draft.write(documentNames.transcript(id), segment);
+  record.tip = tipOf(draft, segment, checkpoint);
+}
+
+async function addBranch(draft: Draft, run: Omit<Segment, "branch">, checkpoint: string | null): Promise<void> {
+  const { record } = draft;
+  const transcript = await Transcript.open(draft);
+  const [first] = run.messages;
+  // What came before a regenerate is the branch that was on show, not the middle of a turn.
+  const undone = first?.kind !== "user" && record.queue.some(({ rollback }) => rollback === run.id);
+  // A branch with no message is dropped.
+  if (first) {
+    const messages = run.messages.map(({ alternatives: _, ...message }) => message);
+    const { segment, tip } = transcript.grow({ ...run, messages }, checkpoint);
+    draft.write(documentNames.transcript(run.id), segment);
+    transcript.save();
+    if (!undone) record.tip = tip;
+  }
+  // Where the opening message was discarded, the one that is first now has not shown its siblings.
+  if (undone || !first?.alternatives) await transcript.show(endOf(record.tip), record.tip!.run);
+}
+
+/**
+ * Where a regenerate of each message starts. For one made while tools ran, that is the step which asked for them:
+ * starting any later would run them again, while their old results stayed on show.
+ */
+function stepsOf(messages: Message[], journal: Journal): Segment["steps"] {
+  const steps: Segment["steps"] = {};
+  const askedIn = new Map<string, Step[]>();
+  for (const { id } of messages) {
+    const own = journal.messages.get(id)?.steps ?? [];
+    steps[id] = own.map(({ checkpoint }) => askedIn.get(checkpoint)).find(Boolean) ?? own;
+    const ranAt = journal.calls.get(id)?.ranAt;
+    if (ranAt && !askedIn.has(ranAt)) askedIn.set(ranAt, steps[id]);
+  }
+  return steps;
+}
+
+function closing(message: Message): EventBody {
+  const message_id = message.id;
+  if (message.kind === "text") return { type: "text.end", payload: { message_id, status: "partial" } };
+  if (message.kind !== "tool")
+    return { type: "approval.resolved", payload: { approval_id: message_id, status: "cancelled" } };
+  return { type: "tool.result", payload: { message_id, tool_call_id: message.tool_call_id, status: "cancelled" } };
+}

@@ -1,0 +1,81 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Background } from "../background.ts";
+import type { Draft } from "../state/draft.ts";
+import type { Pod } from "../pod.ts";
+import { documentNames } from "../state/record.ts";
+import { Capacity } from "../scheduling/capacity.ts";
+import { Run } from "./run.ts";
+import { Sweeper } from "../scheduling/sweeper.ts";
+import { Committer } from "../state/committer.ts";
+
+/** How long runs that were cut short at shutdown get to hand themselves over. */
+const HANDOVER_MS = 2000;
+
+/** The runs of one pod: those that its own commits claim, and those that it finds due. */
+export class Runner {
+  readonly committer: Committer;
+  readonly #pod: Pod;
+  readonly #background: Background;
+  readonly #capacity: Capacity;
+  readonly #sweeper: Sweeper;
+  readonly #postponing: NodeJS.Timeout;
+  readonly #runs = new Map<string, Run>();
+
+  constructor(pod: Pod, background: Background) {
+    this.#pod = pod;
+    this.#background = background;
+    this.#capacity = new Capacity(pod.settings.maxRuns);
+    this.committer = new Committer(pod, this.#capacity, background, {
+      claimed: (draft) => this.#begin(draft),
+      signalled: (signal) => this.#hear(signal),
+    });
+    this.#sweeper = new Sweeper(pod, this.committer, this.#capacity, background);
+    pod.store.onSignal((signal) => this.#hear(signal));
+    this.#postponing = setInterval(() => this.#postpone(), pod.settings.leaseMs / 2);
+  }
+
+  /** Takes no more runs, and hands each one over when its step ends, or when the time is up. */
+  async drain(ms: number): Promise<void> {
+    this.#capacity.close();
+    this.#sweeper.stop();
+    clearInterval(this.#postponing);
+    for (const run of this.#runs.values()) run.drain();
+    await this.#emptied(ms);
+    for (const run of this.#runs.values()) run.abort("shutdown");
+    await this.#emptied(HANDOVER_MS);
+    for (const run of this.#runs.values()) run.abandon("the pod is closing");
+  }
+
+  #hear(signal: string): void {
+    const [kind, runId = ""] = signal.split(" ");
+    if (kind === "stop") this.#runs.get(runId)?.abort("stop");
+    else if (kind === "due") this.#sweeper.wake();
+  }
+
+  /** Full pods do not sweep, so the hints of healthy runs would come due and stand in the line of those that wait. */
+  #postpone(): void {
+    if (!this.#capacity.crowded) return;
+    for (const { thread } of this.#runs.values())
+      this.#background.add("move a hint", thread, this.#sweeper.postpone(thread));
+  }
+
+  #begin(draft: Draft): void {
+    const { thread, record } = draft;
+    const run = new Run(this.#pod, this.committer, this.#background, thread, record);
+    this.#runs.get(run.id)?.abandon("this pod has claimed the run again");
+    if (!this.#capacity.open) run.drain();
+    this.#runs.set(run.id, run);
+    void run.work(draft.known(documentNames.request(run.id))).then(() => {
+      if (this.#runs.get(run.id) === run) this.#runs.delete(run.id);
+      this.#capacity.release();
+      if (this.#capacity.crowded) this.#sweeper.wake();
+      this.#background.add("store the view", thread, run.saveView());
+    });
+  }
+
+  /** A place is taken before its run begins, so the room also counts claims whose commit is still on its way. */
+  async #emptied(ms: number): Promise<void> {
+    const deadline = performance.now() + ms;
+    while (this.#capacity.taken > 0 && performance.now() < deadline) await sleep(10);
+  }
+}

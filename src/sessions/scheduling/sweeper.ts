@@ -1,0 +1,132 @@
+import type { DueIndex, Hint } from "../../store/store.ts";
+import type { Background } from "../background.ts";
+import type { Draft } from "../state/draft.ts";
+import { agesOutAt, DUE_INDEXES, dueTimes, hintFor, readHint } from "./due.ts";
+import type { Pod } from "../pod.ts";
+import { liveRecord } from "../state/record.ts";
+import type { Capacity } from "./capacity.ts";
+import type { Committer } from "../state/committer.ts";
+import { needsVerdict, verdictOn, type Verdict } from "./still-valid.ts";
+import { Fold } from "../delivery/fold.ts";
+
+const SWEEP_MS = 250;
+const BATCH = 64;
+/** A hint that one pod has taken is hidden from the others for this long. */
+const HOLD_MS = 1000;
+/** After this long, the commit that a hint announced is not going to land. */
+const ORPHAN_MS = 600_000;
+/** A pod that lacks a run's graph hides its hint only for this long, so the others see it before that pod's next sweep. */
+const PASS_MS = SWEEP_MS / 5;
+
+/** Finds threads that need attention. Every pod that runs graphs sweeps; none leads. */
+export class Sweeper {
+  readonly #pod: Pod;
+  readonly #committer: Committer;
+  readonly #capacity: Capacity;
+  readonly #background: Background;
+  #timer: NodeJS.Timeout | undefined;
+  /** Threads whose `stillValid` is being asked. Each counts as a place in the room. */
+  readonly #asking = new Set<string>();
+  #state: "idle" | "sweeping" | "again" = "idle";
+
+  constructor(pod: Pod, committer: Committer, capacity: Capacity, background: Background) {
+    this.#pod = pod;
+    this.#committer = committer;
+    this.#capacity = capacity;
+    this.#background = background;
+    this.#schedule();
+  }
+
+  wake(): void {
+    if (!this.#capacity.open) return;
+    const idle = this.#state === "idle";
+    this.#state = "again";
+    if (idle) this.#background.add("sweep", undefined, this.#sweep());
+  }
+
+  /** Moves the hint of a run to the end of its lease, as a sweep would. */
+  async postpone(thread: string): Promise<void> {
+    const { revision, record, leaseUntil } = await this.#pod.store.read(thread);
+    const live = liveRecord(record);
+    if (live?.active?.state.is === "running")
+      await this.#pod.store.moveHint(hintFor("runs", thread, revision, live.writtenAt), leaseUntil);
+  }
+
+  stop(): void {
+    clearTimeout(this.#timer);
+  }
+
+  /** At uneven times, or a pod could always come just after another that hides the hint from it. */
+  #schedule(): void {
+    const tick = () => {
+      this.#schedule();
+      this.wake();
+    };
+    this.#timer = setTimeout(tick, SWEEP_MS * (0.5 + Math.random()));
+  }
+
+  async #sweep(): Promise<void> {
+    try {
+      while (this.#state === "again" && this.#capacity.open) {
+        this.#state = "sweeping";
+        await Promise.all(DUE_INDEXES.map((index) => this.#sweepIndex(index)));
+      }
+    } finally {
+      this.#state = "idle";
+    }
+  }
+
+  async #sweepIndex(index: DueIndex): Promise<void> {
+    const limit = index === "runs" ? Math.min(BATCH, this.#capacity.free - this.#asking.size) : BATCH;
+    if (limit <= 0) return;
+    const names = await this.#pod.store.takeDue(index, limit, HOLD_MS);
+    await Promise.all(names.map((name) => this.#attend({ index, name })));
+    if (names.length === limit) this.#state = "again";
+    else if (index === "runs") this.#capacity.lineEnded();
+  }
+
+  async #attend(hint: Hint): Promise<void> {
+    const { store, settings } = this.#pod;
+    const { thread, revision, writtenAt } = readHint(hint);
+    const draft = await this.#committer.read(thread);
+    const { stored, now } = draft;
+    if (stored.revision < revision) return now - writtenAt > ORPHAN_MS ? store.dropHint(hint) : undefined;
+    const record = liveRecord(stored.record);
+    if (stored.revision > revision || record?.writtenAt !== writtenAt) return store.dropHint(hint);
+
+    const times = dueTimes(hint.index, record, stored.leaseUntil, settings);
+    const agedOut = hint.index === "chores" && (agesOutAt(record, settings) ?? Infinity) <= now;
+    if (agedOut) {
+      await new Fold(store, thread).save(settings.retention);
+      times.splice(times.indexOf(agesOutAt(record, settings)!), 1);
+    }
+    if (times.length === 0) return store.dropHint(hint);
+    const due = Math.min(...times);
+    if (due > now) return store.moveHint(hint, due);
+    if (!draft.changed && needsVerdict(draft)) return this.#ask(draft, hint, due);
+    await this.#advance(thread, hint, due);
+  }
+
+  #ask(draft: Draft, hint: Hint, due: number): void {
+    const { thread } = draft;
+    if (this.#asking.has(thread)) return;
+    this.#asking.add(thread);
+    const decided = verdictOn(draft)
+      .then((verdict) => this.#advance(thread, hint, due, verdict))
+      .finally(() => this.#asking.delete(thread))
+      .then(() => this.wake());
+    this.#background.add("start a queued run", thread, decided);
+  }
+
+  async #advance(thread: string, hint: Hint, due: number, verdict?: Verdict): Promise<void> {
+    const { store, graphs } = this.#pod;
+    const { changed, live, now } = await this.#committer.change(
+      thread,
+      (draft) => Object.assign(draft, { due: true }),
+      verdict,
+    );
+    if (changed || !live) return;
+    // If the room filled up in the meantime, the thread keeps its place in the line.
+    await store.moveHint(hint, graphs.has(live.graph) ? due : now + PASS_MS);
+  }
+}

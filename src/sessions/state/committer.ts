@@ -1,0 +1,126 @@
+import { nanoid } from "nanoid";
+import { ProtocolError } from "../../protocol/errors.ts";
+import { StoreUnavailable, type Commit } from "../../store/store.ts";
+import type { Background } from "../background.ts";
+import { Draft } from "./draft.ts";
+import { DUE_INDEXES, dueTimes, hintFor } from "../scheduling/due.ts";
+import type { Pod } from "../pod.ts";
+import { advance, expire } from "../scheduling/claim.ts";
+import { directoryOf, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
+import type { Capacity } from "../scheduling/capacity.ts";
+import { KeyedMutex } from "./keyed-mutex.ts";
+import type { Verdict } from "../scheduling/still-valid.ts";
+import { Fold } from "../delivery/fold.ts";
+
+const TOMBSTONE: Tombstone = { deleted: true };
+const TOMBSTONE_MS = 86_400_000;
+const ATTEMPTS = 100;
+/** Commands alone can grow a log, so its view is also stored after this many commits. */
+const COMMITS_PER_VIEW = 100;
+
+export interface Committed {
+  /** The draft took the lease for this run, and a place in the room with it. */
+  claimed(draft: Draft): void;
+  signalled(signal: string): void;
+}
+
+/** Applies rules to threads: read, decide on a draft, commit if nobody else did, or else decide again. */
+export class Committer {
+  readonly #pod: Pod;
+  readonly #capacity: Capacity;
+  readonly #background: Background;
+  readonly #on: Committed;
+  readonly #mutex = new KeyedMutex();
+
+  constructor(pod: Pod, capacity: Capacity, background: Background, on: Committed) {
+    this.#pod = pod;
+    this.#capacity = capacity;
+    this.#background = background;
+    this.#on = on;
+  }
+
+  /** The thread as it is now, on a draft that will not be committed. */
+  async read(thread: string): Promise<Draft> {
+    const draft = new Draft(this.#pod, this.#capacity, thread, await this.#pod.store.read(thread));
+    expire(draft);
+    return draft;
+  }
+
+  change<Result>(
+    thread: string,
+    handler: (draft: Draft) => Result | Promise<Result>,
+    verdict?: Verdict,
+  ): Promise<Result> {
+    // Taking turns only spares retries; the revision is what keeps pods apart.
+    return this.#mutex.take(thread, async () => {
+      for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
+        const draft = await this.read(thread);
+        try {
+          const result = await handler(draft);
+          await advance(draft, verdict);
+          if (!draft.changed || (await this.#commit(draft))) return result;
+        } catch (error) {
+          if (error instanceof StoreUnavailable || !(await this.#wasStale(draft))) throw error;
+        } finally {
+          if (draft.reserved) this.#capacity.release();
+        }
+      }
+      throw new ProtocolError("unavailable", `Thread ${thread} is changing too fast. Send the command again.`);
+    });
+  }
+
+  /** Documents are read after the record, so a rule may have failed on a mix of two revisions. */
+  async #wasStale(draft: Draft): Promise<boolean> {
+    return draft.hasRead && (await this.#pod.store.read(draft.thread)).revision !== draft.stored.revision;
+  }
+
+  async #commit(draft: Draft): Promise<boolean> {
+    const { store, settings } = this.#pod;
+    const { thread, stored, live, lease, now } = draft;
+    const before = liveRecord(stored.record);
+    if (live) live.writtenAt = now;
+    const leaseUntil = typeof lease === "object" ? now + lease.ms : stored.leaseUntil;
+    const hints = DUE_INDEXES.flatMap((index) => {
+      const times = live ? dueTimes(index, live, leaseUntil, settings) : [];
+      return times.length > 0 ? { ...hintFor(index, thread, stored.revision + 1, now), at: Math.min(...times) } : [];
+    });
+    const commit: Commit = {
+      id: nanoid(12),
+      revision: stored.revision,
+      record: JSON.stringify(live ?? TOMBSTONE),
+      events: draft.events,
+      documents: draft.documents,
+      lease,
+      clearNotes: draft.clearNotes,
+      eraseFor: draft.erase ? TOMBSTONE_MS : undefined,
+      hints,
+      listed:
+        live && live.activeAt !== before?.activeAt ? { directory: directoryOf(live), at: live.activeAt } : undefined,
+    };
+    if ((await store.commit(thread, commit)) === "conflict") return false;
+
+    if (live && typeof lease === "object") {
+      draft.reserved = false;
+      this.#on.claimed(draft);
+    }
+    if (draft.erase) draft.signals.push(`erased ${thread}`);
+    if (hints.some(({ at }) => at <= now)) draft.signals.push("due");
+    for (const signal of draft.signals) {
+      this.#on.signalled(signal);
+      this.#background.add("signal other pods", thread, store.signal(signal));
+    }
+    if (before) this.#background.add("tidy up after a commit", thread, this.#tidy(draft, before));
+    return true;
+  }
+
+  async #tidy({ thread, stored, live }: Draft, before: ThreadRecord): Promise<void> {
+    const { store, settings } = this.#pod;
+    const hinted = DUE_INDEXES.filter((index) => dueTimes(index, before, 0, settings).length > 0);
+    const moved = !live || live.archived !== before.archived;
+    await Promise.all([
+      ...hinted.map((index) => store.dropHint(hintFor(index, thread, stored.revision, before.writtenAt))),
+      moved && store.unlist(directoryOf(before), thread, live?.activeAt ?? Number.MAX_SAFE_INTEGER),
+      live && stored.revision % COMMITS_PER_VIEW === 0 && new Fold(store, thread).save(settings.retention),
+    ]);
+  }
+}

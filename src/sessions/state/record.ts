@@ -1,0 +1,123 @@
+import type { Head } from "../../graphs/port.ts";
+import type { Fields, ThreadStatus } from "../../protocol/view.ts";
+import type { TraceParent } from "../../telemetry/tracing.ts";
+
+/** Where a branch ends. */
+export interface Tip {
+  run: string;
+  branch: number;
+  /** How many messages the run added, and how many the branch has. */
+  added: number;
+  length: number;
+  checkpoint: string | null;
+  /** Higher for a run that ended later. */
+  order: number;
+}
+
+/** Where a branch leaves another: before the message at that position. */
+export interface Junction {
+  branch: number;
+  at: number;
+}
+
+/** What a run builds on. */
+export interface Base {
+  /** The run before it, and how many of that one's messages it keeps. */
+  parent: { run: string; keep: number } | null;
+  /** The last run of the turn before. */
+  previous: string | null;
+  /** How many messages come before its own. */
+  offset: number;
+  start: Head[];
+  /** Set when it opens a branch, with the first message of each older sibling. */
+  fork?: { from: Junction; siblings: string[] };
+}
+
+export interface Queued {
+  id: string;
+  createdAt: number;
+  expiresAt?: number;
+  /** A fork knows its base from the start. Any other run builds on the tip that it finds. */
+  base?: Base;
+  /** The run that this one replaces. */
+  rollback?: string;
+  trace?: TraceParent | undefined;
+}
+
+export type StopReason = "stop" | "interrupted" | "rolled_back";
+
+/** Why a pod takes up a run. */
+export type Occasion = "start" | "resume" | "handover" | "crash" | "stop";
+
+export interface Active {
+  id: string;
+  base: Base;
+  state:
+    | { is: "running"; lease: string; occasion: Occasion }
+    | { is: "paused"; approvals: string[] }
+    | { is: "waiting"; occasion: Occasion };
+  stop?: { reason: StopReason; at: number };
+  /** How often its lease has run out. */
+  crashes: number;
+  /** How long its earlier attempts ran. */
+  ranMs: number;
+  queuedAt: number;
+  trace?: TraceParent | undefined;
+}
+
+export interface ThreadRecord {
+  graph: string;
+  owner: string;
+  title: string | null;
+  metadata: Fields;
+  archived: boolean;
+  createdAt: number;
+  activeAt: number;
+  writtenAt: number;
+  /** Since when its next piece of work has waited for a pod. */
+  readyAt: number;
+  tip: Tip | null;
+  queue: Queued[];
+  active: Active | null;
+}
+
+export interface Tombstone {
+  deleted: true;
+}
+
+/** What a client asked a run to do. It is a document, as it can be large. */
+export interface RunRequest {
+  input: Fields | null;
+  context?: Fields | undefined;
+  user?: Fields | undefined;
+}
+
+export const documentNames = {
+  request: (run: string) => `request:${run}`,
+  /** How the run ended. */
+  ending: (run: string) => `ending:${run}`,
+  transcript: (run: string) => `transcript:${run}`,
+  /** Its value and schema while it is pending. */
+  approval: (id: string) => `approval:${id}`,
+  key: (hash: string) => `key:${hash}`,
+  /** The id of the run whose graph was started and has not come to rest between two steps. */
+  midStep: "mid-step",
+  crashes: (run: string) => `crashes:${run}`,
+  branches: "branches",
+};
+
+/** The record of a thread that exists and is not deleted. */
+export function liveRecord(stored: string | null): ThreadRecord | undefined {
+  const record = stored === null ? undefined : (JSON.parse(stored) as ThreadRecord | Tombstone);
+  return record && !("deleted" in record) ? record : undefined;
+}
+
+export function statusOf({ active }: ThreadRecord): ThreadStatus {
+  if (!active) return "idle";
+  if (active.stop) return "stopping";
+  return active.state.is === "paused" ? "paused" : "running";
+}
+
+export function directoryOf({ owner, archived }: Pick<ThreadRecord, "owner" | "archived">): string {
+  return `${archived ? "archived" : "open"}:${owner}`;
+}
