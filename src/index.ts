@@ -1,5 +1,5 @@
 export { createGateway, type Gateway } from "./gateway/gateway.ts";
 export type { Config, GatewayOptions } from "./gateway/options.ts";
-export type { Authenticate } from "./gateway/auth/identity.ts";
+export type { Authenticate } from "./gateway/auth/authenticate.ts";
 export type { Authorize } from "./sessions/access/access.ts";
 export type { GraphRules } from "./graphs/loading/rules.ts";

@@ -33,7 +33,7 @@ type Commands = {
 };
 
 export interface Client extends Commands {
-  /** The state of the link, which says nothing of any run. */
+  /** The state of the connection to the gateway. Runs go on whatever it is. */
   readonly connection: Store<ConnectionState>;
   /** The same object each time for the same id. `Values` is the graph's state. */
   thread<Values = Fields>(id: string): Thread<Values>;

@@ -2,10 +2,26 @@ import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
 import type { Command, Params, Result } from "../protocol/commands.ts";
 import type { ProtocolError } from "../protocol/errors.ts";
+import type { ThreadEvent } from "../protocol/events.ts";
+import type { Snapshot, Unsubscribed } from "../protocol/frames.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
-import type { Sink } from "../sessions/delivery/sink.ts";
+
+/** What a subscription to a thread sends. */
+export type ThreadFrame = ThreadEvent | Snapshot | Unsubscribed;
+
+/** Lets a slow reader hold back whatever feeds it. */
+export interface Backpressure {
+  readonly full: boolean;
+  /** Resolves when there is room again, or the reader has closed. */
+  drained(): Promise<void>;
+}
+
+export interface FrameReceiver extends Backpressure {
+  /** Other subscribers get the same objects, so they must not be changed. */
+  receive(frames: readonly ThreadFrame[]): void;
+}
 
 /**
  * One caller's way to threads, already authenticated. Commands are parsed, limited and permitted as on the gateway's
@@ -20,13 +36,16 @@ export interface DialectChannel {
   view(threadId: string): Promise<ThreadView>;
   /** How a run that is neither active nor queued ended. It takes only the right to read. */
   ending(threadId: string, runId: string): Promise<{ status: Ending }>;
-  /** Replaces an earlier subscription to that thread. Nothing reaches the sink before `start`. */
-  subscribe(params: Params<"subscribe">, sink: Sink, ended?: () => void): Promise<{ head: number; start(): void }>;
+  /**
+   * Replaces an earlier subscription to that thread. Nothing is received before `start`. Dialects use it through
+   * `follow` in follower.ts, which also keeps the view.
+   */
+  subscribe(params: Params<"subscribe">, receiver: FrameReceiver): Promise<{ start(): void }>;
   unsubscribe(target: Params<"unsubscribe">): void;
 }
 
 /** An open response or socket. The gateway keeps it alive, and ends it when the token expires or the pod drains. */
-export interface Wire extends Omit<Sink, "send"> {
+export interface Wire extends Backpressure {
   /** Raw text on a response; one text frame on a socket. */
   write(text: string): void;
   end(): void;

@@ -1,7 +1,7 @@
-import type { ThreadView } from "../protocol/view.ts";
+import type { Message, ThreadView } from "../protocol/view.ts";
 import type { DialectChannel } from "./dialect.ts";
 
-export const PAGE_MESSAGES = 1000;
+const PAGE_MESSAGES = 1000;
 
 /** A view or a page with earlier messages added, until it has enough or all of them. */
 export async function reachBack<Page extends Pick<ThreadView, "thread_id" | "messages" | "has_earlier">>(
@@ -15,4 +15,15 @@ export async function reachBack<Page extends Pick<ThreadView, "thread_id" | "mes
     page = { ...page, messages: [...earlier.messages, ...messages], has_earlier: earlier.has_earlier };
   }
   return page;
+}
+
+/** The view with every message of its branch, for clients that have no paging. */
+export async function wholeView(channel: DialectChannel, threadId: string): Promise<ThreadView> {
+  return reachBack(channel, await channel.view(threadId));
+}
+
+/** Every message of the latest branch that passes through the message `through`. */
+export async function branchThrough(channel: DialectChannel, thread_id: string, through: string): Promise<Message[]> {
+  const page = await channel.command("history", { thread_id, through, limit: PAGE_MESSAGES });
+  return (await reachBack(channel, { thread_id, ...page })).messages;
 }

@@ -94,7 +94,7 @@ export class Channel {
     this.reauthorize();
   }
 
-  /** The application can take access away without telling the gateway. */
+  /** Checks each subscription's access again, as the application can take it away without telling the gateway. */
   reauthorize(): void {
     if (!this.#services.sessions.accessCanLapse) return;
     for (const subscription of this.#subscriptions?.values() ?? []) subscription.reauthorize();
@@ -173,10 +173,10 @@ export class Channel {
   }
 
   /** Each command is a trace of its own, linked to its connection, which may be open for days. */
-  #observed<Outcome extends object>(
+  #observed<Value extends object>(
     command: { type: string; thread_id?: string; run_id?: string },
-    work: () => Promise<Outcome>,
-  ): Promise<Outcome> {
+    work: () => Promise<Value>,
+  ): Promise<Value> {
     const { log, metrics } = this.#services;
     const ids = { connection_id: this.id, command: command.type, thread_id: command.thread_id, run_id: command.run_id };
     const options = { kind: SpanKind.SERVER, links: this.#span && [{ context: this.#span.spanContext() }] };

@@ -1,6 +1,6 @@
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { aiSdkDialect } from "../dialects/ai-sdk/dialect.ts";
-import type { Dialect, DialectChannel, DialectHost, Wire } from "../dialects/dialect.ts";
+import type { Dialect, DialectChannel, DialectHost, ThreadFrame, Wire } from "../dialects/dialect.ts";
 import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
 import type { Command } from "../protocol/commands.ts";
 import { parseCommand } from "../protocol/parse.ts";
@@ -36,8 +36,14 @@ export class LentChannel implements DialectChannel {
   readonly ending: DialectChannel["ending"] = async (thread_id, run_id) =>
     this.channel.ending(subscribing({ thread_id }).thread_id, run_id);
 
-  readonly subscribe: DialectChannel["subscribe"] = async (params, sink, ended) =>
-    this.channel.subscribe(subscribing(params), sink, ended);
+  readonly subscribe: DialectChannel["subscribe"] = async (params, receiver) =>
+    this.channel.subscribe(subscribing(params), {
+      send: (delivery) => receiver.receive(delivery.parsed as readonly ThreadFrame[]),
+      get full() {
+        return receiver.full;
+      },
+      drained: () => receiver.drained(),
+    });
 
   readonly unsubscribe: DialectChannel["unsubscribe"] = (target) => this.channel.unsubscribe(target);
 }

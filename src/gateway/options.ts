@@ -7,7 +7,7 @@ import { callback, rulesSchema, type GraphRules } from "../graphs/loading/rules.
 import { isFields, parseWith } from "../protocol/parse.ts";
 import type { Authorize } from "../sessions/access/access.ts";
 import type { LangGraphAuth } from "../sessions/access/langgraph-auth.ts";
-import type { Authenticate } from "./auth/identity.ts";
+import type { Authenticate } from "./auth/authenticate.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits/limits.ts";
 
 export interface GatewayOptions {

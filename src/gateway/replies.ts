@@ -5,7 +5,7 @@ import type { Reply } from "../protocol/frames.ts";
 import { StoreUnavailable } from "../store/store.ts";
 import type { Services } from "./services.ts";
 
-/** A refusal can pass through several layers on its way out. */
+/** The refusals that are already in the metrics. One can pass through several layers, and must count once. */
 const counted = new WeakSet<ProtocolError>();
 
 export const HTTP_STATUS = {

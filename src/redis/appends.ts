@@ -4,18 +4,18 @@ import type { Keys } from "./keys.ts";
 /** So that no call keeps Redis from its other clients for more than about a millisecond. */
 const APPENDS_PER_CALL = 128;
 
-type Outcome = Position | "repeated" | "refused";
+type AppendResult = Position | "repeated" | "refused";
 type Argument = string | number;
 
 interface Calls {
   together(keys: string[], args: Argument[]): Promise<string>;
-  alone(thread: string, append: Append): Promise<Outcome>;
+  alone(thread: string, append: Append): Promise<AppendResult>;
 }
 
-interface Waiter {
+interface PendingAppend {
   thread: string;
   append: Append;
-  resolve(outcome: Outcome | Promise<Outcome>): void;
+  resolve(outcome: AppendResult | Promise<AppendResult>): void;
   reject(error: unknown): void;
 }
 
@@ -27,7 +27,7 @@ export class Appends {
   readonly #keys: Keys;
   readonly #calls: Calls;
   readonly #perCall: number;
-  readonly #waiters: Waiter[] = [];
+  readonly #waiters: PendingAppend[] = [];
 
   /** In a cluster one script cannot reach two threads, so each has its own call. */
   constructor(keys: Keys, calls: Calls, cluster: boolean) {
@@ -36,7 +36,7 @@ export class Appends {
     this.#perCall = cluster ? 1 : APPENDS_PER_CALL;
   }
 
-  add(thread: string, append: Append): Promise<Outcome> {
+  add(thread: string, append: Append): Promise<AppendResult> {
     const { debug, notes, documents } = append;
     if (debug.length + notes.length + documents.size > 0) return this.#calls.alone(thread, append);
     if (this.#waiters.length === 0) setImmediate(() => this.#flush());
@@ -49,7 +49,7 @@ export class Appends {
       void this.#send(waiters.slice(from, from + this.#perCall));
   }
 
-  async #send(waiters: Waiter[]): Promise<void> {
+  async #send(waiters: PendingAppend[]): Promise<void> {
     const keys: string[] = [];
     const args: Argument[] = [];
     for (const { thread, append } of waiters) {

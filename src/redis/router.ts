@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Redis } from "ioredis";
 import { cannotUse, causeOf, isPassing, isRefusal, unavailable } from "./faults.ts";
-import { ServerLink, type RedisLog, type Request } from "./server-link.ts";
+import { ServerLink, type RedisLog, type RedisCall } from "./server-link.ts";
 import { announced, type Topology } from "./topology.ts";
 import type { Login } from "./url.ts";
 
@@ -10,7 +10,7 @@ const PATIENCE_MS = 2000;
 const WARN_EVERY_MS = 60_000;
 
 /**
- * A link to each master, and the way of a command to the one that holds its key. ioredis's own Cluster and Sentinel
+ * Keeps a link to each master, and sends a command to the one that has its key. ioredis's own Cluster and Sentinel
  * clients would not do: they hide the sockets that are corked, and do not tell when a subscription had a gap.
  */
 export class Router {
@@ -52,10 +52,10 @@ export class Router {
   }
 
   /** The request may reach Redis more than once. */
-  send<Reply>(key: string, request: Request<Reply>): Promise<Reply> {
+  send<Reply>(key: string, call: RedisCall<Reply>): Promise<Reply> {
     const link = this.#links.get(this.#topology.locate(key));
-    if (!link?.ready) return this.#retry(key, request);
-    return link.send(key, request).catch((error: Error) => this.#retry(key, request, this.#heed(error, link)));
+    if (!link?.ready) return this.#retry(key, call);
+    return link.send(key, call).catch((error: Error) => this.#retry(key, call, this.#heed(error, link)));
   }
 
   close(): void {
@@ -63,7 +63,7 @@ export class Router {
     this.#keepOnly([]);
   }
 
-  async #retry<Reply>(key: string, request: Request<Reply>, failure?: Failure): Promise<Reply> {
+  async #retry<Reply>(key: string, call: RedisCall<Reply>, failure?: FailedTry): Promise<Reply> {
     const deadline = performance.now() + PATIENCE_MS;
     for (let pause = 1; ; pause = Math.min(pause * 2, 100)) {
       if (this.#state === "closed") throw unavailable(new Error("The store is closed."));
@@ -71,7 +71,7 @@ export class Router {
       const link = this.#link(importer ?? this.#topology.locate(key));
       if (link.ready) {
         try {
-          return await link.send(key, importer ? asking(request) : request);
+          return await link.send(key, importer ? asking(call) : call);
         } catch (error) {
           failure = this.#heed(error as Error, link);
         }
@@ -85,7 +85,7 @@ export class Router {
   }
 
   /** Acts on what an error says of the topology. Throws if trying again would not help. */
-  #heed(cause: Error, link: ServerLink): Failure {
+  #heed(cause: Error, link: ServerLink): FailedTry {
     if (isRefusal(cause) && !isPassing(cause)) throw this.#giveUp(cause, link);
     const [kind, slot, address = ""] = cause.message.split(" ");
     if (kind === "ASK") return { cause, importer: announced(address, link.address) };
@@ -96,7 +96,9 @@ export class Router {
     return { cause };
   }
 
-  /** Runs wait out a refusal without a word, and the link only reports its own outages. */
+  /**
+   * Logs a refusal such as OOM, which nothing else would: runs retry silently, and a link only logs its own outages.
+   */
   #giveUp(cause: Error, link: ServerLink): Error {
     const kind = cause.message.split(" ", 1)[0]!;
     const now = performance.now();
@@ -126,12 +128,12 @@ export class Router {
   }
 }
 
-interface Failure {
+interface FailedTry {
   cause: Error;
   /** The node to ask next: it is taking over the key's slot, and the key is no longer with the slot's master. */
   importer?: string;
 }
 
-function asking<Reply>(request: Request<Reply>): Request<Reply> {
-  return async (client, key) => (await Promise.all([client.asking(), request(client, key)]))[1];
+function asking<Reply>(call: RedisCall<Reply>): RedisCall<Reply> {
+  return async (client, key) => (await Promise.all([client.asking(), call(client, key)]))[1];
 }

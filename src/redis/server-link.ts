@@ -12,7 +12,7 @@ export interface RedisLog {
   warn(fields: object, message: string): void;
 }
 
-export type Request<Reply> = (client: Redis, key: string) => Promise<Reply>;
+export type RedisCall<Reply> = (client: Redis, key: string) => Promise<Reply>;
 
 /** One connection to one server. It reconnects until it is closed, and neither queues nor resends a command. */
 export class ServerLink {
@@ -57,7 +57,7 @@ export class ServerLink {
       else this.#downSince = undefined;
     });
     this.opened = this.#open();
-    // Only the checks at start wait for it. Later links just keep trying.
+    // Only the checks at start await `opened`. A link that is made later keeps trying, so its rejection is ignored.
     this.opened.catch(() => {});
     // An idle connection never finds out that it went silent. An unanswered ping makes it reconnect.
     this.#pinger = setInterval(() => {
@@ -79,7 +79,7 @@ export class ServerLink {
   }
 
   /** All commands of one turn of the event loop leave in one write. */
-  send<Reply>(key: string, request: Request<Reply>): Promise<Reply> {
+  send<Reply>(key: string, request: RedisCall<Reply>): Promise<Reply> {
     if (!this.#corked) {
       const { stream } = this.client;
       this.#corked = true;

@@ -9,7 +9,7 @@ import type { RedisLog } from "./server-link.ts";
 import { RecentEntries, type IndexEntry } from "./recent.ts";
 import { checkMaster } from "./requirements.ts";
 import { SCRIPTS, type ScriptName } from "./scripts.ts";
-import { Subscriber } from "./subscriber.ts";
+import { PubSub } from "./pub-sub.ts";
 import { Topology } from "./topology.ts";
 import { parseUrl, type Deployment, type Mode } from "./url.ts";
 
@@ -27,7 +27,7 @@ type Written<Refusal> = [seq: string, at: string] | "repeated" | Refusal;
 export class RedisStore implements Store {
   readonly #topology: Topology;
   readonly #redis: Router;
-  readonly #subscriber: Subscriber;
+  readonly #pubSub: PubSub;
   readonly #keys: Keys;
   readonly #appends: Appends;
   readonly #recent: RecentEntries | undefined;
@@ -56,11 +56,11 @@ export class RedisStore implements Store {
       for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(`threadwire_${name}`, { lua });
       client.on("ready", () => {
         this.#recent?.restore();
-        // It may have come back empty. A failure here is the link's to report.
+        // Redis may have restarted empty, so the format's version is written again. The link logs any failure.
         if (this.#prepared) this.#markFormat().catch(() => {});
       });
     });
-    this.#subscriber = new Subscriber(topology, login, log);
+    this.#pubSub = new PubSub(topology, login, log);
     this.#keys = keys;
     this.#appends = new Appends(
       keys,
@@ -73,8 +73,8 @@ export class RedisStore implements Store {
     await this.#redis.open((client) => checkMaster(client, mode, this.#keys, log));
     refuseNewerFormat(await this.#markFormat(), "Redis");
     this.#prepared = true;
-    await this.#subscriber.open();
-    await this.#subscriber.listen(this.#keys.signals, (message) => {
+    await this.#pubSub.open();
+    await this.#pubSub.listen(this.#keys.signals, (message) => {
       for (const listener of this.#signalListeners) listener(message);
     });
   }
@@ -140,7 +140,7 @@ export class RedisStore implements Store {
   }
 
   watch(thread: string, log: LogName, listener: (batch: Batch) => void): Promise<() => void> {
-    return this.#subscriber.listen(this.#keys.log(thread, log), (message) => {
+    return this.#pubSub.listen(this.#keys.log(thread, log), (message) => {
       const lines = message.split("\n");
       const [seq, at, previousAt] = lines.shift()!.split(" ");
       listener({ entries: entriesFrom(Number(seq), Number(at), lines), previousAt: Number(previousAt) });
@@ -148,7 +148,7 @@ export class RedisStore implements Store {
   }
 
   onGap(listener: () => void): void {
-    this.#subscriber.onGap(listener);
+    this.#pubSub.onGap(listener);
   }
 
   getView(thread: string): Promise<string | null> {
@@ -229,7 +229,7 @@ export class RedisStore implements Store {
 
   async close(): Promise<void> {
     this.#recent?.close();
-    this.#subscriber.close();
+    this.#pubSub.close();
     this.#redis.close();
     this.#topology.close();
   }

@@ -14,7 +14,7 @@ interface Layout {
   masters: string[];
   /** In a cluster, the master of each slot. */
   owners?: string[];
-  /** Who else can be asked. */
+  /** Other sentinels or cluster nodes that can be asked for the topology. */
   peers: string[];
 }
 
@@ -61,7 +61,7 @@ export class Topology {
     if (this.#layout.owners) this.#layout.owners[slot] = address;
   }
 
-  /** A master fails, and whoever named it may be cut off from the rest. */
+  /** Called when a master fails. The node that named it may be cut off from the rest, so the next node is asked. */
   doubt(): void {
     if (this.#state !== "idle" || performance.now() - this.#doubtedAt < DOUBT_MS) return;
     this.#doubtedAt = performance.now();
@@ -84,7 +84,7 @@ export class Topology {
     this.#state = "surveying";
     void this.#survey()
       .catch(({ message: cause }: Error) => {
-        // The masters that are known may well be fine, so no other connection would show this.
+        // The known masters may still work, so without this warning nothing would show that a failover would go unseen.
         if (!this.#blind && this.#state !== "closed")
           this.#log.warn({ cause }, "cannot ask who the Redis masters are; a failover would be missed");
         this.#blind = true;

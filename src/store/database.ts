@@ -5,7 +5,7 @@ import { FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "./store.ts"
 
 type Value = string | number | null;
 
-/** Emptying the log waits for the disk, so deletions that are this close together share it. */
+/** Emptying the write-ahead log waits for the disk, so it is done once for all deletions within this time. */
 const SCRUB_MS = 1000;
 
 const SCHEMA = `
@@ -30,7 +30,7 @@ const SCHEMA = `
   CREATE INDEX IF NOT EXISTS listings_order ON listings (directory, at, thread);
   PRAGMA user_version = ${FORMAT_VERSION};`;
 
-interface Write {
+interface PendingWrite {
   work(): () => void;
   reject(error: unknown): void;
 }
@@ -39,7 +39,7 @@ interface Write {
 export class Database {
   readonly #db: Libsql.Database;
   readonly #statements = new Map<string, Libsql.Statement>();
-  #writes: Write[] = [];
+  #writes: PendingWrite[] = [];
   #scrubbing: NodeJS.Timeout | undefined;
   #open = true;
 

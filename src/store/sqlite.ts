@@ -7,7 +7,7 @@ import { entriesFrom, PAGE_BYTES } from "./store.ts";
 const COMMIT_ID_MS = 120_000;
 
 /** Batches to publish once their transaction is stored. */
-type Outbox = [channel: string, batch: Batch][];
+type Unpublished = [channel: string, batch: Batch][];
 
 /** The embedded store, for one process. */
 export class SqliteStore implements Store {
@@ -38,7 +38,7 @@ export class SqliteStore implements Store {
 
   commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
     const db = this.#db;
-    return this.#write((outbox, now) => {
+    return this.#write((unpublished, now) => {
       if (db.row("SELECT 1 FROM commits WHERE id = ?", commit.id)) return "repeated";
       this.#forgetExpired(now);
       const { lease } = commit;
@@ -67,13 +67,13 @@ export class SqliteStore implements Store {
       if (commit.clearNotes) db.run("DELETE FROM notes WHERE thread = ?", thread);
       this.#putDocuments(thread, commit.documents);
       this.#index(thread, commit);
-      return this.#add(thread, "user", commit.events, now, outbox, head);
+      return this.#add(thread, "user", commit.events, now, unpublished, head);
     });
   }
 
   append(thread: string, append: Append): Promise<Position | "repeated" | "refused"> {
     const db = this.#db;
-    return this.#write((outbox, now) => {
+    return this.#write((unpublished, now) => {
       const { lease, number } = append;
       if (
         !db.run(
@@ -88,8 +88,8 @@ export class SqliteStore implements Store {
       }
       for (const note of append.notes) db.run("INSERT INTO notes (thread, note) VALUES (?, ?)", thread, note);
       this.#putDocuments(thread, append.documents);
-      if (append.debug.length > 0) this.#add(thread, "debug", append.debug, now, outbox);
-      return this.#add(thread, "user", append.events, now, outbox);
+      if (append.debug.length > 0) this.#add(thread, "debug", append.debug, now, unpublished);
+      return this.#add(thread, "user", append.events, now, unpublished);
     });
   }
 
@@ -219,10 +219,10 @@ export class SqliteStore implements Store {
     this.#db.close();
   }
 
-  async #write<Result>(work: (outbox: Outbox, now: number) => Result): Promise<Result> {
-    const outbox: Outbox = [];
-    const result = await this.#db.write(() => work(outbox, Date.now()));
-    for (const [channel, batch] of outbox) this.#bus.emit(channel, batch);
+  async #write<Result>(work: (unpublished: Unpublished, now: number) => Result): Promise<Result> {
+    const unpublished: Unpublished = [];
+    const result = await this.#db.write(() => work(unpublished, Date.now()));
+    for (const [channel, batch] of unpublished) this.#bus.emit(channel, batch);
     return result;
   }
 
@@ -237,7 +237,7 @@ export class SqliteStore implements Store {
     log: LogName,
     events: readonly string[],
     now: number,
-    outbox: Outbox,
+    unpublished: Unpublished,
     head = this.#head(thread, log),
   ): Position {
     if (events.length === 0) return head;
@@ -245,7 +245,7 @@ export class SqliteStore implements Store {
     const entries = entriesFrom(head.seq + 1, at, events);
     for (const { seq, event } of entries)
       this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", thread, log, seq, at, event);
-    outbox.push([`${log} ${thread}`, { entries, previousAt: head.at }]);
+    unpublished.push([`${log} ${thread}`, { entries, previousAt: head.at }]);
     return { seq: head.seq + events.length, at };
   }
 

@@ -45,7 +45,7 @@ export interface Commit {
   eraseFor?: number;
   /** Written with the commit or before it, so they may outlive a conflict. A hint keeps the earlier of two times. */
   hints: readonly (Hint & { at: number })[];
-  /** Like hints. A thread keeps the later of two times. */
+  /** Lists the thread in a directory. Like a hint, it may outlive a conflict. A thread keeps the later of two times. */
   listed?: { directory: string; at: number };
 }
 
@@ -86,7 +86,10 @@ export interface Retention {
   ms: number;
 }
 
-/** A page ends with the entry that takes it past this many bytes. Its first, which readers often know, does not count. */
+/**
+ * A page ends with the entry that takes it past this many bytes. The first entry is not counted, as it is usually the
+ * one at the reader's cursor.
+ */
 export const PAGE_BYTES = 256 * 1024;
 
 /**

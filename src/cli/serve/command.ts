@@ -1,9 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { Command } from "commander";
 import { checkVersions } from "../../graphs/loading/versions.ts";
-import { flagOptions } from "./flags.ts";
-
-export type Flags = Record<string, string | boolean | undefined> & { config: string };
+import { flagOptions, type Flags } from "./flags.ts";
 
 export function serveCommand(): Command {
   const command = new Command("serve")

@@ -1,5 +1,8 @@
 import { Option } from "commander";
 
+/** What was given on the command line, with `config` as an absolute path. */
+export type Flags = Record<string, string | boolean | undefined> & { config: string };
+
 interface Flag {
   flag: string;
   help: string;

@@ -1,7 +1,10 @@
 import { writeSync } from "node:fs";
 import type { LoadHook } from "node:module";
 
-/** Tells the watcher of a file before it is compiled, and at once, so that it also hears of one that ends the process. */
+/**
+ * Reports a file to the watcher synchronously and before it is compiled, so that a file that crashes the pod is watched
+ * too.
+ */
 export function report(url: string): void {
   if (url.startsWith("file:") && !url.includes("/node_modules/")) writeSync(3, `${url}\n`);
 }

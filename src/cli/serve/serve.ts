@@ -3,8 +3,7 @@ import { createGateway, type Gateway } from "../../gateway/gateway.ts";
 import { createLogger } from "../../telemetry/log.ts";
 import { parseOptions, type GatewayOptions, type Options } from "../../gateway/options.ts";
 import { loadProject } from "../../graphs/loading/project.ts";
-import { withFlags } from "./flags.ts";
-import type { Flags } from "./command.ts";
+import { withFlags, type Flags } from "./flags.ts";
 
 export async function serve(flags: Flags, defaults: object, warnings: string[]): Promise<string> {
   const manifest = flags.config;

@@ -5,7 +5,7 @@ import { dirname, relative, resolve, sep } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
-import type { Flags } from "./command.ts";
+import type { Flags } from "./flags.ts";
 
 const POLL_MS = 150;
 /** A pod whose graph blocks the event loop cannot stop by itself. */

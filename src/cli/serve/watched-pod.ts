@@ -1,10 +1,11 @@
 // The process that `serve --watch` starts, and stops by closing the channel between them.
 import { Module, register } from "node:module";
 import { pathToFileURL } from "node:url";
-import { start, type Flags } from "./command.ts";
+import { start } from "./command.ts";
+import type { Flags } from "./flags.ts";
 import { report } from "./import-hook.ts";
 
-/** A step that takes longer runs again, on the new code. */
+/** How long a restart waits for running steps. A step that takes longer runs again, on the new code. */
 const DRAIN_MS = 1000;
 
 process.on("disconnect", () => process.emit("SIGTERM", "SIGTERM") || process.exit(0));

@@ -64,7 +64,7 @@ async function converse(client: Client, thread: Thread): Promise<void> {
     else if (line) return obey(thread, line);
     return undefined;
   };
-  /** A person's lines go at once, and wait in the thread's queue. */
+  /** In a terminal each line is sent as it is typed, and waits in the thread's queue if a run is active. */
   const typed = async () => {
     for await (const line of screen.lines) {
       const taking: Promise<unknown> = take(line.trim())

@@ -5,7 +5,7 @@ export interface ClientFlags {
   token?: string;
 }
 
-/** Does the work with a client that has reached the gateway. Only the first connection may not fail. */
+/** Does the work with a connected client. It rejects if the first connection fails; later ones are retried. */
 export async function withClient({ url, token }: ClientFlags, work: (client: Client) => Promise<void>): Promise<void> {
   const client = createClient({ url, token });
   // A reader such as `head` may leave first.

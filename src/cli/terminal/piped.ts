@@ -3,10 +3,10 @@ import { pendingApprovals, type Thread } from "../../client/index.ts";
 /** Does what a line asks for, and resolves with the run that it starts or answers, if any. */
 type Take = (line: string) => Promise<string | undefined>;
 
-/** A script's lines each wait for the run before, as the next may be an approval's answer. */
+/** Sends piped lines one at a time. Each waits for the previous run, as it may be the answer to that run's approval. */
 export async function piped(thread: Thread, lines: AsyncIterable<string>, take: Take): Promise<void> {
   const own = new Set<string>();
-  /** A run can come and go before its reply, and leave no trace in the view. */
+  /** A run can end before its command's reply arrives and leave no trace in the view, so every run seen is noted. */
   const seen = new Map<string, "failed" | "other">();
   const unsubscribe = thread.subscribe(({ view }) => {
     for (const { run_id } of view!.queue) seen.set(run_id, "other");

@@ -4,7 +4,7 @@ import { reviewOf, textOf, type Message, type ThreadState, type View } from "../
 type Style = Parameters<typeof styleText>[0];
 
 /** Takes text that is safe to print, with the style to give it. */
-export type Write = (text: string, style?: Style) => void;
+export type Print = (text: string, style?: Style) => void;
 
 export function styled(text: string, style: Style | undefined): string {
   return style && text && process.stdout.isTTY && !process.env.NO_COLOR ? styleText(style, text) : text;
@@ -14,15 +14,15 @@ function line(value: unknown): string {
   return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
 }
 
-/** Prints what is new in each state of a thread. A terminal cannot take back, so a change is a new line. */
+/** Prints what is new in each state of a thread. Printed text cannot be taken back, so a change gets a new line. */
 export class Printer {
-  readonly #output: Write;
+  readonly #output: Print;
   #last: ThreadState | undefined;
   #shown = new Map<string, Message>();
   /** The message whose text the unfinished line holds. */
   #open: string | undefined;
 
-  constructor(output: Write) {
+  constructor(output: Print) {
     this.#output = output;
   }
 

@@ -1,5 +1,5 @@
 import { clearScreenDown, createInterface, moveCursor, type Interface } from "node:readline";
-import { styled, type Write } from "./printer.ts";
+import { styled, type Print } from "./printer.ts";
 
 const PROMPT = "> ";
 
@@ -29,7 +29,7 @@ export class Screen {
     this.reader.prompt();
   }
 
-  readonly write: Write = (text, style) => {
+  readonly write: Print = (text, style) => {
     if (!this.interactive || this.#closed) return void process.stdout.write(styled(text, style));
     const lines = (this.#partial + text).split("\n").flatMap((line) => this.#wrap(line));
     this.#partial = lines.pop()!;

@@ -14,7 +14,7 @@ export function tail(id: string, flags: TailFlags): Promise<void> {
     const leave = () => void frames.return?.();
     const unsubscribe = thread.subscribe((state) => flags.json || printer.show(state));
     process.once("SIGINT", leave);
-    // Reading is how Ctrl-D is noticed.
+    // Ctrl-D ends stdin, which Node only notices while stdin is being read.
     if (process.stdin.isTTY) process.stdin.once("end", leave).resume();
     try {
       for await (const frame of frames) if (flags.json) process.stdout.write(`${jsonOf(frame)}\n`);

@@ -2,7 +2,7 @@ import type { Command, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Reply } from "../../protocol/frames.ts";
 import { backoff } from "./backoff.ts";
-import { readFrame, type Incoming } from "./frames.ts";
+import { readFrame, type GatewayFrame } from "./frames.ts";
 import { HttpTransport } from "./http.ts";
 import type { Transport, TransportEvents } from "./transport.ts";
 import { baseOf, type ClientOptions } from "../options.ts";
@@ -20,28 +20,28 @@ export interface ConnectionState {
 
 export interface ConnectionEvents {
   opened(): void;
-  frame(frame: Incoming): void;
+  frame(frame: GatewayFrame): void;
   lost(): void;
-  /** Waiting will not help. */
+  /** The gateway refused the connection, and trying again would not help. */
   refused(error: ProtocolError): void;
 }
 
 type Timer = ReturnType<typeof setTimeout>;
 
-/** Commands have positive ids. */
+/** The connection's own frames have negative ids, so that they never collide with a command's. */
 const HELLO = -1;
 const PING = -2;
-/** A link that ends sooner counts as a failure, so that a gateway which accepts and drops is not hammered. */
+/** A transport that closes sooner counts as a failure, so that a gateway which accepts and drops is not hammered. */
 const STEADY_MS = 5000;
 const WAKING = ["online", "offline", "visibilitychange", "pageshow"];
 
-/** Keeps one link to the gateway alive and authenticated. It knows nothing of threads. */
+/** Keeps one transport to the gateway open and authenticated. It knows nothing of threads. */
 export class Connection extends Store<ConnectionState> {
   readonly #options: ClientOptions;
   readonly #events: ConnectionEvents;
   #base = "";
   #transport: Transport | undefined;
-  /** Rises whenever a link is given up, which silences all that it has left running. */
+  /** Rises whenever a transport is given up. Callbacks that belong to an older generation do nothing. */
   #generation = 0;
   #failures = 0;
   #tries = 0;
@@ -49,7 +49,7 @@ export class Connection extends Store<ConnectionState> {
   #socketWorked = false;
   #openedAt = 0;
   #heardAt = 0;
-  /** The next try, or else the next look at a silent link. */
+  /** While disconnected, the next try to connect. While connected, the next check for silence. */
   #timer: Timer | undefined;
   #renewal: Timer | undefined;
 
@@ -63,7 +63,7 @@ export class Connection extends Store<ConnectionState> {
     if (this.watched) this.need();
   }
 
-  /** Connects on first use, but never against `disconnect`. */
+  /** Connects on first use, unless the application has called `disconnect`. */
   need(): void {
     if (this.state.status === "idle") this.connect();
   }
@@ -87,7 +87,7 @@ export class Connection extends Store<ConnectionState> {
     this.#transport?.send(id, command);
   }
 
-  /** Gives up the link, and makes another after a wait. */
+  /** Gives up the transport, and opens another after a wait. */
   lose(error: Error): void {
     const { status, transport } = this.state;
     if (status === "open" && Date.now() - this.#openedAt > STEADY_MS) this.#failures = 0;
@@ -155,7 +155,7 @@ export class Connection extends Store<ConnectionState> {
 
   #turnedAway(error: ProtocolError): void {
     const denied = error.code === "unauthenticated" || error.code === "forbidden";
-    // A callback gets a second chance, as its first token may have expired on the way.
+    // A token function is asked once more, as its first token may have expired on the way.
     if (!denied || (typeof this.#options.token === "function" && this.#refusals++ === 0)) return this.#retry(error);
     this.#drop({ status: "unauthorized", error });
     if (this.state.status === "unauthorized") this.#events.refused(error);

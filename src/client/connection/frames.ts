@@ -17,12 +17,12 @@ export type LogFrame = { thread_id: string; log?: "debug" | undefined } & (
   | { is: "unreadable"; type: string }
 );
 
-export type Incoming = { is: "reply"; reply: Reply } | LogFrame;
+export type GatewayFrame = { is: "reply"; reply: Reply } | LogFrame;
 
 const headSchema = z.object({ type: z.string(), thread_id: z.string(), log: z.optional(z.literal("debug")) });
 
 /** Parses and validates. What passes is kept whole, with any fields that a newer gateway has added. */
-export function readFrame(text: string): Incoming | undefined {
+export function readFrame(text: string): GatewayFrame | undefined {
   let frame: { type?: unknown; view?: unknown; payload?: unknown } | null;
   try {
     frame = JSON.parse(text) as typeof frame;

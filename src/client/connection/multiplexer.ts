@@ -5,7 +5,7 @@ import type { LogFrame } from "./frames.ts";
 import type { ClientOptions } from "../options.ts";
 import { closedError, Outbox } from "./outbox.ts";
 
-/** What the wire tells each log that is being followed. */
+/** What the multiplexer tells the cursor of each log that is being followed. */
 export interface Receiver {
   receive(frame: LogFrame): void;
   lost(): void;

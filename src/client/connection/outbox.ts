@@ -5,9 +5,12 @@ import type { Fields } from "../../protocol/view.ts";
 import { backoff } from "./backoff.ts";
 import type { Connection } from "./connection.ts";
 
-/** Callbacks, not a promise: what follows a reply on the wire must find it already handled. */
+/**
+ * A command that waits for its reply. It has callbacks because a promise would settle only after the frames that follow
+ * the reply had been handled.
+ */
 export interface Letter {
-  /** Asked each time that it is sent. */
+  /** Builds the command. It is called again for each resend. */
   command(): Command;
   done(result: Fields): void;
   failed(error: ProtocolError): void;

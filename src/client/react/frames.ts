@@ -4,7 +4,7 @@ import type { Store } from "../store.ts";
 /** A hidden tab draws no frames, but its effects should still hear of changes. */
 const HIDDEN_MS = 500;
 
-/** A store as React sees it: its state moves once a frame, for all of its components together. */
+/** A store as React sees it: its state changes once in each animation frame, for all of its components together. */
 class Framed<State extends object> {
   readonly #store: Store<State>;
   readonly #listeners = new Set<() => void>();

@@ -127,7 +127,7 @@ export class Cursor implements Receiver {
 
   #live(): void {
     this.#wasLive = true;
-    // No event can reach this, so the reader hears of it once.
+    // No event's `seq` reaches Infinity, so the reader is told only once that the cursor is live.
     this.#head = Infinity;
     this.#reader.status({ status: "live", error: undefined });
   }

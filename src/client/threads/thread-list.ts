@@ -67,7 +67,7 @@ export class ThreadList extends Store<ThreadListState> {
     this.#dueAt = Date.now() + ms;
     this.#timer = setTimeout(() => {
       this.#dueAt = Infinity;
-      // The next connection counts as a change.
+      // While disconnected there is nothing to do: the list is read again when the connection opens.
       if (this.#multiplexer.connection.state.status === "open") void this.refresh();
     }, ms);
     // In Node, the connection alone decides whether the process lives on.

@@ -20,9 +20,9 @@ export interface ThreadState<Values = Fields> extends CursorState {
   submissions: Submission[];
 }
 
-type ThreadCommand =
+type OwnCommandType =
   "update" | "delete" | "enqueue" | "edit" | "dequeue" | "clear" | "cancel" | "resume" | "fork" | "switch" | "history";
-type Own<Type extends ThreadCommand> = Omit<Params<Type>, "thread_id">;
+type Own<Type extends OwnCommandType> = Omit<Params<Type>, "thread_id">;
 /** Text, or the input of a graph that takes more. */
 export type Content = string | { input: Fields };
 
@@ -40,7 +40,9 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   readonly #multiplexer: Multiplexer;
   readonly #cursor: Cursor;
   readonly #inboxes = new Set<Inbox<ThreadEvent | Snapshot>>();
-  /** Submissions that were stored before the subscription began, so that catching up must show them or their end. */
+  /**
+   * Submissions that were stored before the subscription began. One that the caught-up view lacks has therefore ended.
+   */
   #covered: Submission[] = [];
   #lastSent: Promise<Submission> | undefined;
   /** The run of a fork that the view does not show yet. */
@@ -221,7 +223,8 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
       ({ run_id }): Submission => ({ key, params, status: "accepted", run_id }),
       (error: ProtocolError): Submission => ({ key, params, status: "failed", error }),
     );
-    // Events may have moved it on already. And unless the thread is followed, none ever will.
+    // If events have already updated the submission, it is left alone. If nobody follows the thread, no event will ever
+    // remove it, so it is kept only if it failed.
     const kept = this.watched || outcome.status === "failed" ? [outcome] : [];
     put(this.state.submissions.flatMap((each) => (each === sending ? kept : each)));
     return this.#submission(key) ?? outcome;
@@ -231,7 +234,7 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     return this.state.submissions.find((each) => each.key === key);
   }
 
-  #request<Type extends ThreadCommand>(type: Type, params: Own<Type>): Promise<Result<Type>> {
+  #request<Type extends OwnCommandType>(type: Type, params: Own<Type>): Promise<Result<Type>> {
     return this.#multiplexer.request(type, { ...params, thread_id: this.id } as Params<Type>);
   }
 }

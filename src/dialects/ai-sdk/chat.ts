@@ -46,7 +46,8 @@ export class Chat {
       return (await this.#fork({ message_id: turn.user.id, confirm, ...edit })).run_id;
     }
     const { run_id } = await this.#channel.command("enqueue", { ...this.#thread, key: `ai-sdk:${id}`, input, context });
-    // Writing on declines what waits for an answer, or the queue would wait for ever. A resent message declines nothing.
+    // A new message cancels a run that waits for an answer, or it would stay queued for ever. A resent message cancels
+    // nothing.
     const resent = [view.run, ...view.queue, ...view.messages].some((each) => each?.run_id === run_id);
     if (view.run?.status === "paused" && !resent)
       await this.#channel.command("cancel", { ...this.#thread, run_id: view.run.run_id });
@@ -83,7 +84,7 @@ export class Chat {
   async #open(): Promise<ThreadView> {
     const view = await this.find();
     if (view) return view;
-    // The key lets two first requests both succeed.
+    // With an idempotency key, two requests that both find no thread can both succeed in creating it.
     await this.#channel.command("create", { ...this.#thread, graph: this.#graph, key: "ai-sdk" });
     return this.view();
   }
@@ -93,7 +94,10 @@ export class Chat {
     return look(await reachBack(this.#channel, view, look));
   }
 
-  /** It asks first, so that a fork that is refused for another reason than `busy` stops nothing. */
+  /**
+   * Forks, stopping the active run if need be. The fork is tried first, so that one refused for another reason than
+   * `busy` stops nothing.
+   */
   async #fork(params: Omit<Params<"fork">, "thread_id">): Promise<Result<"fork">> {
     const fork = () => this.#channel.command("fork", { ...this.#thread, ...params });
     const forked = await fork().catch(ignoring("busy"));
@@ -109,7 +113,10 @@ export function currentRun({ status, run, queue }: ThreadView): string | undefin
   return (status === "idle" ? queue[0] : run)?.run_id;
 }
 
-/** A message that came another way is known by its own id, which its copy on a new branch would not have. */
+/**
+ * A message that was not sent through this dialect has no `client_id`. Its copy on a new branch gets the original's id
+ * as one, so that the client still recognises it.
+ */
 function keepingId({ id, client_id, text, input }: MessageOf<"user">): { input: Fields } | undefined {
   const content = input ? (input.messages as Fields[] | undefined)?.[0]?.content : text;
   if (client_id !== undefined || content === undefined) return undefined;

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Fields } from "../../protocol/view.ts";
-import type { Part, Parts, TextPart, ToolPart } from "./parts.ts";
+import type { UiPart, UiParts, TextPart, ToolPart } from "./parts.ts";
 
 export type Chunk = Fields & { type: string };
 
 /** The chunks that turn the parts that a client holds into the parts that it should hold. */
-export function chunksBetween(before: Parts, after: Parts): Chunk[] {
+export function chunksBetween(before: UiParts, after: UiParts): Chunk[] {
   const gone = [...before].filter(([id]) => !after.has(id));
   const changes = [...after].flatMap(([id, part]) =>
     isDeepStrictEqual(before.get(id), part) ? [] : change(id, before.get(id), part),
@@ -16,13 +16,13 @@ export function chunksBetween(before: Parts, after: Parts): Chunk[] {
   return [...gone.flatMap(([id, part]) => closing(id, part)), { type: "data-discarded", data: { ids } }, ...changes];
 }
 
-function change(id: string, held: Part | undefined, part: Part): Chunk[] {
+function change(id: string, held: UiPart | undefined, part: UiPart): Chunk[] {
   const before = held?.type === part.type ? held : undefined;
   if ("toolCallId" in part) return toolChunks(before as ToolPart | undefined, part);
   return "text" in part ? textChunks(id, before as TextPart | undefined, part) : [{ ...part }];
 }
 
-function closing(id: string, part: Part): Chunk[] {
+function closing(id: string, part: UiPart): Chunk[] {
   if ("text" in part) return textChunks(id, part, { ...part, state: "done" });
   if (!("toolCallId" in part) || part.state.startsWith("output-")) return [];
   return [{ type: "tool-output-error", toolCallId: id, errorText: "The call was discarded." }];

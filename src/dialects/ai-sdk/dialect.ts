@@ -2,9 +2,10 @@ import { Hono, type Context } from "hono";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { ThreadView } from "../../protocol/view.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
+import { follow } from "../follower.ts";
 import { reachBack } from "../history.ts";
 import { Chat, currentRun } from "./chat.ts";
-import type { Parts } from "./parts.ts";
+import type { UiParts } from "./parts.ts";
 import { parseRequest } from "./request.ts";
 import { MessageStream } from "./stream.ts";
 import { turnOfRun, uiMessages } from "./turns.ts";
@@ -17,19 +18,13 @@ export function aiSdkDialect(host: DialectHost): Dialect {
     throw new ProtocolError("not_found", `There is no graph "${graph}". There are: ${host.graphs.join(", ")}.`);
   }
 
-  async function follow(c: Context<DialectEnv>, latest: ThreadView, runId: string, held: Parts = new Map()) {
+  async function streamRun(c: Context<DialectEnv>, latest: ThreadView, runId: string, held: UiParts = new Map()) {
     const { channel } = c.var;
     const queued = latest.queue.some(({ run_id }) => run_id === runId);
     const view = queued ? latest : await reachBack(channel, latest, (each) => turnOfRun(each, runId));
     const { wire, response } = host.stream(c, { "X-Vercel-AI-UI-Message-Stream": "v1" });
-    const stream = new MessageStream(wire, view, runId, held);
-    if (stream.ended) return response;
-    try {
-      const cursor = { thread_id: view.thread_id, after_seq: view.seq, after_at: view.occurred_at! };
-      (await channel.subscribe(cursor, stream)).start();
-    } catch (error) {
-      stream.fail(host.refusal(error).error.message);
-    }
+    const stream = new MessageStream(host, wire, view, runId, held);
+    if (!stream.ended) await follow(channel, view, stream, { pace: wire });
     return response;
   }
 
@@ -38,12 +33,12 @@ export function aiSdkDialect(host: DialectHost): Dialect {
       const request = parseRequest(await host.body(c));
       const chat = chatOf(c, request.thread_id);
       const runId = await (request.wants === "continue" ? chat.continue(request) : chat.say(request));
-      return follow(c, await chat.view(), runId, request.wants === "continue" ? request.held : undefined);
+      return streamRun(c, await chat.view(), runId, request.wants === "continue" ? request.held : undefined);
     })
     .get("/:graph/:id/stream", async (c) => {
       const view = await chatOf(c).find();
       const runId = view && (currentRun(view) ?? (c.req.query("replay") === "true" && view.run?.run_id));
-      return runId ? follow(c, view, runId) : c.body(null, 204);
+      return runId ? streamRun(c, view, runId) : c.body(null, 204);
     })
     .get("/:graph/:id/messages", async (c) => {
       const view = await chatOf(c).find();

@@ -1,7 +1,7 @@
 import { isFields } from "../../protocol/parse.ts";
 import type { Message, MessageOf } from "../../protocol/view.ts";
 import { argsOf, NO_RESULT } from "../calls.ts";
-import { reviewsIn, type Review } from "./reviews.ts";
+import { reviewsIn, type CallReview } from "./reviews.ts";
 
 export interface TextPart {
   type: "text" | "reasoning";
@@ -36,18 +36,18 @@ export interface DataPart {
   data: unknown;
 }
 
-export type Part = TextPart | ToolPart | DataPart;
+export type UiPart = TextPart | ToolPart | DataPart;
 
 /** An assistant message's parts, in order, by the id of the message that each stands for. */
-export type Parts = Map<string, Part>;
+export type UiParts = Map<string, UiPart>;
 
 /** The parts for the messages that follow one user message. History and streams both come from here. */
-export function partsOf(messages: Message[]): Parts {
+export function partsOf(messages: Message[]): UiParts {
   const reviews = reviewsIn(messages);
   const reviewed = new Set([...reviews.values()].map(({ approval }) => approval));
   const asking = [...reviewed].some(({ status }) => status === "pending");
   const lastPause = messages.findLastIndex(({ kind }) => kind === "approval");
-  const parts: Parts = new Map();
+  const parts: UiParts = new Map();
   for (const [index, message] of messages.entries()) {
     const { id } = message;
     if (message.kind === "text") parts.set(id, textPart(message));
@@ -70,7 +70,7 @@ function textPart({ id, channel, text, status }: MessageOf<"text">): TextPart {
   };
 }
 
-function toolPart(tool: MessageOf<"tool">, review: Review | undefined, asking: boolean, whole: boolean): ToolPart {
+function toolPart(tool: MessageOf<"tool">, review: CallReview | undefined, asking: boolean, whole: boolean): ToolPart {
   // Models reuse their ids, and the client needs each to be unique.
   const call = { type: `tool-${tool.name}`, toolCallId: tool.id, providerExecuted: true } as const;
   if (tool.status === "pending" && !whole) return { ...call, state: "input-streaming", rawInput: tool.args_text ?? "" };
@@ -96,6 +96,6 @@ function toolPart(tool: MessageOf<"tool">, review: Review | undefined, asking: b
   }
 }
 
-function inputOf(tool: MessageOf<"tool">, review: Review | undefined): unknown {
+function inputOf(tool: MessageOf<"tool">, review: CallReview | undefined): unknown {
   return review ? { ...review.args, ...(isFields(tool.args) && tool.args) } : (argsOf(tool) ?? {});
 }

@@ -3,7 +3,7 @@ import { badField, parseWith } from "../../protocol/parse.ts";
 import { fieldsSchema, type Fields } from "../../protocol/view.ts";
 import { parse } from "../refusals.ts";
 import { blockOf } from "./files.ts";
-import type { Part, Parts } from "./parts.ts";
+import type { UiPart, UiParts } from "./parts.ts";
 import type { CallDecision } from "./reviews.ts";
 
 /** Pages add fields of their own to the body, so unknown ones pass. */
@@ -80,7 +80,7 @@ export interface Continue {
   thread_id: string;
   /** The assistant message that the client goes on with, and the parts that it has of it. */
   id: string;
-  held: Parts;
+  held: UiParts;
   verdicts: CallDecision[];
   answers: Fields;
 }
@@ -105,10 +105,10 @@ export function parseRequest(fields: Fields): Say | Continue {
   return { wants, thread_id, id, input, context, confirm };
 }
 
-function heldParts(parts: Fields[]): Parts {
-  const held: Parts = new Map();
+function heldParts(parts: Fields[]): UiParts {
+  const held: UiParts = new Map();
   for (const given of parts) {
-    const part = heldPart.safeParse(given).data as Part | undefined;
+    const part = heldPart.safeParse(given).data as UiPart | undefined;
     if (part)
       held.set("text" in part ? part.providerMetadata.threadwire.id : "id" in part ? part.id : part.toolCallId, part);
     for (const id of discarded.safeParse(given).data?.data.ids ?? []) held.delete(id);

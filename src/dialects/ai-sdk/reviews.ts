@@ -1,24 +1,17 @@
 import * as z from "zod/mini";
-import { badField } from "../../protocol/parse.ts";
-import { fieldsSchema, type Fields, type Message, type MessageOf } from "../../protocol/view.ts";
+import { badField, isFields } from "../../protocol/parse.ts";
+import { answerWith, decisionsIn, parseReview, type ReviewedCall } from "../../protocol/reviews.ts";
+import type { Fields, Message, MessageOf } from "../../protocol/view.ts";
 import { argsOf } from "../calls.ts";
 
-// `humanInTheLoopMiddleware` asks about one call in each interrupt, or about all of a step's in one.
-const action = { name: z.string(), args: fieldsSchema };
-const single = z.object({ ...action, type: z.literal("tool_approval"), tool_call_id: z.string() });
-const batch = z.object({ actionRequests: z.array(z.object(action)).check(z.minLength(1)) });
-
 const decisionSchema = z.object({ type: z.string(), message: z.optional(z.string()) });
-const batchAnswer = z.object({ decisions: z.array(decisionSchema) });
 
-type Approval = MessageOf<"approval">;
 type Tool = MessageOf<"tool">;
-type Action = { name: string; args: Fields; tool_call_id?: string };
 
 /** The part of an approval that is about one tool call, which is what the client calls an approval. */
-export interface Review {
+export interface CallReview {
   id: string;
-  approval: Approval;
+  approval: MessageOf<"approval">;
   args: Fields;
   decision: z.infer<typeof decisionSchema> | undefined;
 }
@@ -29,16 +22,15 @@ export interface CallDecision {
   reason?: string | undefined;
 }
 
-/** By the id of the tool's message. An approval whose calls clients do not all see has none. */
-export function reviewsIn(messages: Message[]): Map<string, Review> {
-  const reviews = new Map<string, Review>();
+/** The reviews by the id of their tool's message. An approval gets none if any of its calls is hidden from clients. */
+export function reviewsIn(messages: Message[]): Map<string, CallReview> {
+  const reviews = new Map<string, CallReview>();
   for (const [position, approval] of messages.entries()) {
     if (approval.kind !== "approval") continue;
-    const one = single.safeParse(approval.value).data;
-    const actions: Action[] = one ? [one] : (batch.safeParse(approval.value).data?.actionRequests ?? []);
-    const decisions = one
-      ? [decisionSchema.safeParse(approval.answer).data]
-      : batchAnswer.safeParse(approval.answer).data?.decisions;
+    const request = parseReview(approval);
+    if (!request) continue;
+    const actions = request.calls;
+    const decisions = decisionsIn(request.form, approval.answer);
     const free = messages
       .slice(0, position)
       .filter((each): each is Tool => each.kind === "tool" && !reviews.has(each.id));
@@ -47,8 +39,8 @@ export function reviewsIn(messages: Message[]): Map<string, Review> {
       reviews.set(id, {
         id: reviewId(approval, index),
         approval,
-        args: actions[index]!.args,
-        decision: decisions?.[index],
+        args: actions[index]!.args as Fields,
+        decision: decisionSchema.safeParse(decisions[index]).data,
       });
     }
   }
@@ -56,9 +48,10 @@ export function reviewsIn(messages: Message[]): Map<string, Review> {
 }
 
 /** A batch names no call ids, so each action takes the latest call that fits what clients know of it. */
-function callsFor(actions: Action[], free: Tool[]): Tool[] {
+function callsFor(actions: ReviewedCall[], free: Tool[]): Tool[] {
   const calls: Tool[] = [];
   for (const { name, args, tool_call_id } of actions.toReversed()) {
+    if (!isFields(args)) return [];
     const named = free.filter(
       (tool) =>
         tool.name === name && tool.tool_call_id === (tool_call_id ?? tool.tool_call_id) && !calls.includes(tool),
@@ -75,14 +68,14 @@ function agrees(tool: Tool, args: Fields): boolean {
   return shown.every(([key, value]) => JSON.stringify(value) === JSON.stringify(args[key]));
 }
 
-function reviewId(approval: Approval, index: number): string {
+function reviewId(approval: MessageOf<"approval">, index: number): string {
   return `${approval.id}/${index}`;
 }
 
 /** The answer that a client's verdicts make, if any is about this approval. */
-export function answerTo(approval: Approval, verdicts: CallDecision[]): Fields | undefined {
-  const actions = batch.safeParse(approval.value).data?.actionRequests;
-  const ids = Array.from({ length: actions?.length ?? 1 }, (_, index) => reviewId(approval, index));
+export function answerTo(approval: MessageOf<"approval">, verdicts: CallDecision[]): Fields | undefined {
+  const request = parseReview(approval);
+  const ids = Array.from({ length: request?.calls.length ?? 1 }, (_, index) => reviewId(approval, index));
   if (!verdicts.some(({ id }) => ids.includes(id))) return undefined;
   const decisions = ids.map((id) => {
     const verdict = verdicts.find((each) => each.id === id);
@@ -92,5 +85,5 @@ export function answerTo(approval: Approval, verdicts: CallDecision[]): Fields |
       ? { type: "approve" }
       : { type: "reject", ...(verdict.reason && { message: verdict.reason }) };
   });
-  return actions ? { decisions } : decisions[0];
+  return answerWith(request?.form ?? "single", decisions);
 }

@@ -1,23 +1,26 @@
-import type { ServerFrame } from "../../protocol/frames.ts";
-import { reduce } from "../../protocol/reduce.ts";
+import type { ThreadEvent } from "../../protocol/events.ts";
 import type { ThreadView } from "../../protocol/view.ts";
-import type { Delivery, Sink } from "../../sessions/delivery/sink.ts";
-import type { Wire } from "../dialect.ts";
+import type { DialectHost, Wire } from "../dialect.ts";
+import { ThreadGone, type ThreadFollower } from "../follower.ts";
 import { chunksBetween, type Chunk } from "./chunks.ts";
-import { partsOf, type Parts } from "./parts.ts";
+import { partsOf, type UiParts } from "./parts.ts";
 import { assistantId, turnOfRun } from "./turns.ts";
 
+const GONE = "The thread was deleted, or access to it was lost.";
+
 /** One run as a UI message stream. It sends how the run's view differs from what the client has, until it pauses or ends. */
-export class MessageStream implements Sink {
+export class MessageStream implements ThreadFollower {
+  readonly #host: DialectHost;
   readonly #wire: Wire;
   readonly #run: string;
   #view: ThreadView;
-  #sent: Parts;
+  #sent: UiParts;
   #started = false;
   #values: object | undefined;
   #ended = false;
 
-  constructor(wire: Wire, view: ThreadView, runId: string, held: Parts) {
+  constructor(host: DialectHost, wire: Wire, view: ThreadView, runId: string, held: UiParts) {
+    this.#host = host;
     this.#wire = wire;
     this.#view = view;
     this.#run = runId;
@@ -29,38 +32,33 @@ export class MessageStream implements Sink {
     return this.#ended;
   }
 
-  get full(): boolean {
-    return this.#wire.full;
+  event(event: ThreadEvent, view: ThreadView): void {
+    if (this.#ended) return;
+    this.#view = view;
+    this.#write(this.#chunksFor(event));
   }
 
-  drained(): Promise<void> {
-    return this.#wire.drained();
+  /** The client's parts may not lead to the new view. Ending without `finish` makes it resume, as after a lost connection. */
+  restart(): void {
+    if (!this.#ended) this.#write(this.#end());
   }
 
-  send({ frames }: Delivery): void {
-    if (!this.#ended)
-      this.#write(frames.flatMap(({ text }) => (this.#ended ? [] : this.#take(JSON.parse(text) as ServerFrame))));
+  lost(error: unknown): void {
+    const errorText = error instanceof ThreadGone ? GONE : this.#host.refusal(error).error.message;
+    if (!this.#ended) this.#write(this.#end({ type: "error", errorText }));
   }
 
-  fail(errorText: string): void {
-    this.#write(this.#end({ type: "error", errorText }));
-  }
-
-  #take(frame: ServerFrame): Chunk[] {
-    if (frame.type === "unsubscribed" || frame.type === "thread.deleted")
-      return this.#end({ type: "error", errorText: "The thread was deleted, or access to it was lost." });
-    // What the client has may no longer lead to the view. With no `finish` it knows to resume, as after a lost connection.
-    if (!("seq" in frame)) return this.#end();
-    this.#view = reduce(this.#view, frame);
-    if (frame.type === "text.delta") {
-      const { message_id: id, text: delta } = frame.payload;
+  #chunksFor(event: ThreadEvent): Chunk[] {
+    if (event.type === "thread.deleted") return this.#end({ type: "error", errorText: GONE });
+    if (event.type === "text.delta") {
+      const { message_id: id, text: delta } = event.payload;
       const part = this.#sent.get(id);
       if (!part || !("text" in part)) return [];
       part.text += delta;
       return [{ type: `${part.type}-delta`, id, delta }];
     }
     // `run.paused` follows, and only then is it known which calls are asked about.
-    return frame.type === "approval.required" ? [] : this.#changes();
+    return event.type === "approval.required" ? [] : this.#changes();
   }
 
   #changes(): Chunk[] {

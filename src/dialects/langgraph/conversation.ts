@@ -2,32 +2,32 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields, Message, MessageOf, ThreadView } from "../../protocol/view.ts";
 import { argsOf, NO_RESULT } from "../calls.ts";
 
-export type Part = MessageOf<"text" | "tool">;
+export type ReplyPart = MessageOf<"text" | "tool">;
 
 /** All that one model call said: LangChain's AI message. Its id is that of its first part. */
 export interface ModelTurn {
   kind: "reply";
   id: string;
   run_id: string;
-  parts: Part[];
+  parts: ReplyPart[];
 }
 
 /** The unit in which these clients see a conversation, and at which they can fork it. */
-export type Entry = MessageOf<"user"> | ModelTurn;
+export type ConversationEntry = MessageOf<"user"> | ModelTurn;
 
 /** A message as LangGraph's server sends it. */
 export type WireMessage = Fields & { type: string; id: string; content: unknown };
 
-export function isPart(message: Message): message is Part {
+export function isPart(message: Message): message is ReplyPart {
   return message.kind === "text" || message.kind === "tool";
 }
 
-export function replyIdOf(part: Part): string {
+export function replyIdOf(part: ReplyPart): string {
   return part.reply_id ?? part.id;
 }
 
-export function entriesOf(messages: Message[]): Entry[] {
-  const entries = new Map<string, Entry>();
+export function entriesOf(messages: Message[]): ConversationEntry[] {
+  const entries = new Map<string, ConversationEntry>();
   for (const message of messages) {
     if (message.kind === "user") entries.set(message.id, message);
     if (!isPart(message)) continue;
@@ -40,14 +40,14 @@ export function entriesOf(messages: Message[]): Entry[] {
 }
 
 /** A part and its reply. It runs for every token, so it looks back only as far as the reply's start. */
-export function locate({ messages }: ThreadView, messageId: string): { part: Part; reply: ModelTurn } | undefined {
+export function locate({ messages }: ThreadView, messageId: string): { part: ReplyPart; reply: ModelTurn } | undefined {
   const part = messages.findLast((message) => message.id === messageId);
   if (!part || !isPart(part)) return undefined;
   const id = replyIdOf(part);
   const first = messages.findLastIndex((message) => message.id === id);
   const parts = messages
     .slice(Math.max(0, first))
-    .filter((each): each is Part => isPart(each) && replyIdOf(each) === id);
+    .filter((each): each is ReplyPart => isPart(each) && replyIdOf(each) === id);
   return { part, reply: { kind: "reply", id, run_id: part.run_id, parts } };
 }
 
@@ -56,11 +56,11 @@ export function callsOf({ parts }: ModelTurn): MessageOf<"tool">[] {
 }
 
 /** Whether the model may still be writing it. */
-export function isWriting(part: Part): boolean {
+export function isWriting(part: ReplyPart): boolean {
   return part.kind === "text" ? part.status === "streaming" : part.status === "pending" && argsOf(part) === undefined;
 }
 
-export function blockOf(part: Part, text = part.kind === "text" ? part.text : ""): Fields {
+export function blockOf(part: ReplyPart, text = part.kind === "text" ? part.text : ""): Fields {
   if (part.kind === "tool")
     return { type: "tool_call", id: part.tool_call_id, name: part.name, args: argsOf(part) ?? {} };
   return part.channel === "answer" ? { type: "text", text } : { type: "reasoning", reasoning: text };
@@ -90,7 +90,7 @@ function resultOf({ status, summary }: MessageOf<"tool">): string {
   return status === "error" || status === "cancelled" ? NO_RESULT[status] : "";
 }
 
-export function wireMessagesOf(entry: Entry): WireMessage[] {
+export function wireMessagesOf(entry: ConversationEntry): WireMessage[] {
   if (entry.kind === "reply") return [aiMessage(entry), ...callsOf(entry).flatMap((call) => toolMessage(call) ?? [])];
   const [sent] = entry.input ? sentMessages(entry.input) : [{ content: entry.text }];
   return sent ? [plain("human", entry.client_id ?? entry.id, sent.content)] : [];
@@ -110,7 +110,7 @@ export function valuesOf({ values, messages }: ThreadView): Fields {
   return withMessages(values, entriesOf(messages));
 }
 
-export function withMessages(values: Fields, entries: Entry[]): Fields {
+export function withMessages(values: Fields, entries: ConversationEntry[]): Fields {
   const messages = entries.flatMap(wireMessagesOf);
   return messages.length > 0 ? { ...values, messages } : values;
 }

@@ -8,18 +8,6 @@ import type { Principal, User } from "../../sessions/access/access.ts";
 import { statusOf } from "../../sessions/access/langgraph-auth.ts";
 import type { Options } from "../options.ts";
 
-type Caller =
-  | string
-  | {
-      identity: string;
-      permissions?: string[];
-      /** In seconds since 1970, as in a JWT. */ exp?: number;
-      [field: string]: unknown;
-    };
-
-/** A token sent in `hello` arrives as the request's `Authorization` header. */
-export type Authenticate = (request: Request) => Caller | null | undefined | Promise<Caller | null | undefined>;
-
 export const ANONYMOUS: Principal = { id: "anonymous" };
 
 const SECRET_BYTES = 32;

@@ -26,7 +26,9 @@ export class EventStreams {
   readonly #open = new Set<EventStream>();
   #closed = false;
 
-  /** One that comes too late is ended, not refused: an `EventSource` gives up for good on an error status. */
+  /**
+   * A stream that begins during shutdown is ended, not refused: an `EventSource` gives up for good on an error status.
+   */
   begin(stream: EventStream, headers?: Record<string, string>): void {
     stream.begin(headers);
     this.#open.add(stream);
@@ -44,7 +46,10 @@ export class EventStreams {
 export class EventStream implements Holder {
   readonly transport = "sse";
   readonly outlet: Outlet;
-  /** What keeps it alive, and what it ends with. A dialect's slow JSON answer is a stream of whitespace and then its body. */
+  /**
+   * `filler` is written to keep the response alive, and `last` when it ends. A dialect's slow JSON answer sets them to
+   * whitespace and its body.
+   */
   filler = ": alive\n\n";
   last = "";
   readonly #channel: Channel;

@@ -6,7 +6,7 @@ import type { Context } from "hono";
 import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
 import type { Reply } from "../../protocol/frames.ts";
 import { Channel } from "../channel.ts";
-import { readFrame, type Incoming } from "../limits/frames.ts";
+import { readFrame, type ClientFrame } from "../limits/frames.ts";
 import { guard } from "../auth/origin-guard.ts";
 import { failure, HTTP_STATUS } from "../replies.ts";
 import type { Services } from "../services.ts";
@@ -51,7 +51,7 @@ export async function readBody(
   { options: { limits } }: Services,
   { allowance }: Channel,
   request: IncomingMessage,
-): Promise<Incoming | undefined> {
+): Promise<ClientFrame | undefined> {
   const tooLarge = () => pastLimit("The body is too large", "frame_bytes", limits.frame_bytes);
   if (Number(request.headers["content-length"]) > limits.frame_bytes) throw tooLarge();
   allowance.spendBytes(0, 0);
@@ -60,7 +60,7 @@ export async function readBody(
   try {
     for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
       if ((size += chunk.length) > limits.frame_bytes) throw tooLarge();
-      // One body that has begun can always finish; many that began together cannot.
+      // One frame's worth of debt is allowed, so a single body can always finish while many at once cannot.
       allowance.spendBytes(chunk.length, limits.frame_bytes);
       chunks.push(chunk);
     }

@@ -26,7 +26,7 @@ export class Allowance {
     this.#sendable = limits.sent_bytes_per_second;
   }
 
-  /** Whether a new one would be the same. */
+  /** Whether every bucket is full and nothing is connected, so that the allowance can be dropped without loss. */
   get unused(): boolean {
     this.#refill();
     const { command_burst, sent_bytes_per_second } = this.#limits;
@@ -64,7 +64,7 @@ export class Allowance {
     if (this.#bytes < -credit) throw this.#tooFast("bytes_per_second", wait);
   }
 
-  /** For bytes that were already taken once. */
+  /** Charges the penalty for a refused frame, whose bytes `takeBytes` has already counted once. */
   wasteBytes(count: number): void {
     this.takeBytes((WASTE_FACTOR - 1) * count);
   }
@@ -79,7 +79,10 @@ export class Allowance {
     this.#sendable -= bytes;
   }
 
-  /** Those that wait are let go one at a time, or they would all read a page that only the first may send. */
+  /**
+   * Waiting subscriptions resume one at a time. Otherwise all would read a page that only the first has the allowance
+   * to send.
+   */
   turnToBeSent(): Promise<void> {
     const wait = (ms: number) => sleep(ms, undefined, { ref: false });
     const turn = (this.#line ?? Promise.resolve()).then(async () => {
@@ -96,7 +99,7 @@ export class Allowance {
     });
   }
 
-  /** So that reconnecting is no way round a close for flooding. */
+  /** Puts the command bucket into debt, so that a client that was closed for flooding gains nothing by reconnecting. */
   penalize(): void {
     this.#commands = (-this.#limits.commands_per_second * FLOOD_PENALTY_MS) / 1000;
   }

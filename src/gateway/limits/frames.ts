@@ -5,13 +5,13 @@ import type { Fields } from "../../protocol/view.ts";
 import type { Limits } from "./limits.ts";
 
 /** A frame's `id`, and either the rest of it or why that cannot be used. */
-export type Incoming = { id: Reply["id"] } & ({ fields: Fields } | { refusal: ProtocolError });
+export type ClientFrame = { id: Reply["id"] } & ({ fields: Fields } | { refusal: ProtocolError });
 
 /** A frame that is refused unread is still parsed for its `id`, up to this size. */
 const CHEAP_BYTES = 16 * 1024;
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
 
-export function readFrame(bytes: Buffer, limits: Limits, refusal = measure(bytes, limits)): Incoming {
+export function readFrame(bytes: Buffer, limits: Limits, refusal = measure(bytes, limits)): ClientFrame {
   if (refusal) return { id: idOfRefused(bytes), refusal };
   const value = parse(bytes.toString());
   if (value === undefined) return { id: null, refusal: new ProtocolError("bad_request", "This is not JSON.") };

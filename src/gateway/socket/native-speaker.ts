@@ -4,7 +4,7 @@ import { closeCodes } from "../../protocol/errors.ts";
 import type { Reply } from "../../protocol/frames.ts";
 import { parseCommand } from "../../protocol/parse.ts";
 import { KeyedMutex } from "../../sessions/state/keyed-mutex.ts";
-import type { Incoming } from "../limits/frames.ts";
+import type { ClientFrame } from "../limits/frames.ts";
 import type { Socket, Speaker } from "./socket.ts";
 import { failure, refusalFor, success } from "../replies.ts";
 import type { Services } from "../services.ts";
@@ -27,7 +27,7 @@ export class NativeSpeaker implements Speaker {
     if (!socket.channel.authenticated) this.#expectHello();
   }
 
-  receive(frame: Incoming): boolean {
+  receive(frame: ClientFrame): boolean {
     try {
       if ("refusal" in frame) throw frame.refusal;
       const { id: _, ...fields } = frame.fields;
@@ -58,10 +58,10 @@ export class NativeSpeaker implements Speaker {
     const work = async () => {
       if (greeting) await greeting;
       if (outlet.full) await outlet.drained();
-      // Its reply could not be sent.
+      // A closing socket could not carry the reply, so the command is not run.
       if (this.#socket.closing) return;
       try {
-        // When it was read, nobody knew whose allowance it counts against.
+        // The command arrived before `hello` had named the principal, so it is charged to their allowance now.
         if (anonymous && channel.authenticated) channel.allowance.spendCommand();
         await this.#execute(id, command);
       } catch (error) {

@@ -4,17 +4,17 @@ import type { WebSocket } from "ws";
 import { closeCodes, ProtocolError } from "../../protocol/errors.ts";
 import { Delivery } from "../../sessions/delivery/sink.ts";
 import type { Channel, Holder } from "../channel.ts";
-import { readFrame, type Incoming } from "../limits/frames.ts";
+import { readFrame, type ClientFrame } from "../limits/frames.ts";
 import { Outlet, webSocketBytes } from "../outlet.ts";
 import type { Services } from "../services.ts";
 
 /** Replies that were under way when a client stopped reading may add up to this many of the largest frames. */
 const BACKLOG_FRAMES = 4;
 
-/** What speaks a protocol on a link. */
+/** Speaks one protocol on a socket: the gateway's own, or a dialect's. */
 export interface Speaker {
-  /** Returns `false` for a frame that it refused on sight. */
-  receive(frame: Incoming): boolean;
+  /** Returns `false` if the frame was refused without being run. */
+  receive(frame: ClientFrame): boolean;
   closed?(byPeer: boolean): void;
 }
 
@@ -31,7 +31,7 @@ export class Socket implements Holder {
   #frames = 0;
   /** Rises with each frame refused for its rate, and falls with each one taken. */
   #strikes = 0;
-  /** What it has sent while it had no business sending much: before hello, or after a close. */
+  /** Bytes received before `hello` or after a close, when a client has no reason to send much. */
   #unwelcomeBytes = 0;
   #closing = false;
 
@@ -96,7 +96,7 @@ export class Socket implements Holder {
   }
 
   #meter(bytes: number): void {
-    // Any bytes count as an answer: a pong cannot overtake a photo on a slow link.
+    // Any bytes count as a sign of life: on a slow network, a pong waits behind a large upload.
     this.#unansweredPings = 0;
     if (this.#closing || !this.channel.authenticated) {
       this.#unwelcomeBytes += bytes;

@@ -1,17 +1,10 @@
 import { fromJSONSchema } from "zod";
 import * as z from "zod/mini";
 import { badField, isFields, parseWith } from "../../protocol/parse.ts";
+import { decisionsIn, EDITED_CALL, parseReview } from "../../protocol/reviews.ts";
 import { fieldsSchema, type Fields } from "../../protocol/view.ts";
 import { refuseReservedKeys } from "./input.ts";
 import type { Approval } from "../port.ts";
-
-/** What `humanInTheLoopMiddleware` asks when it batches a step's calls. */
-const reviewRequest = z.object({
-  actionRequests: z.array(z.object({ name: z.string() })),
-  reviewConfigs: z.array(
-    z.object({ actionName: z.string(), allowedDecisions: z.array(z.string()), argsSchema: z.optional(fieldsSchema) }),
-  ),
-});
 
 const taggedOptions = z.array(z.looseObject({ properties: z.record(z.string(), fieldsSchema) }));
 
@@ -26,17 +19,16 @@ export function checkAnswer(approval: Approval, answer: unknown): void {
 function answerSchema(approval: Approval, answer: unknown): z.core.$ZodType {
   if (approval.static) return z.literal(true, "its only answer is true; to decline, cancel the run");
   if (approval.response_schema) return schemaFrom(narrowed(approval.response_schema, answer));
-  const request = reviewRequest.safeParse(approval.value).data;
-  if (!request) return z.unknown();
-  const given = isFields(answer) && Array.isArray(answer.decisions) ? (answer.decisions as unknown[]) : [];
-  const decisions = request.actionRequests.map(({ name }, index): z.ZodMiniType => {
-    const config = request.reviewConfigs.find((each) => each.actionName === name);
-    const type = z.enum(config?.allowedDecisions ?? []);
+  const request = parseReview(approval);
+  if (request?.form !== "batch" || request.calls.some(({ allowed }) => !allowed)) return z.unknown();
+  const given = decisionsIn(request.form, answer);
+  const decisions = request.calls.map(({ name, allowed = [], argsSchema }, index): z.ZodMiniType => {
+    const type = z.enum(allowed);
     const decision = given[index];
     switch (isFields(decision) && decision.type) {
       case "edit": {
-        const args = config?.argsSchema ? schemaFrom(config.argsSchema) : fieldsSchema;
-        return z.object({ type, editedAction: z.object({ name: z.literal(name), args }) });
+        const args = argsSchema ? schemaFrom(argsSchema) : fieldsSchema;
+        return z.object({ type, [EDITED_CALL.batch]: z.object({ name: z.literal(name), args }) });
       }
       case "respond":
         return z.object({ type, message: z.string() });

@@ -9,6 +9,7 @@ export class Delivery {
   readonly size: number;
   #encoder: Encoder | undefined;
   #bytes: Buffer | undefined;
+  #parsed: readonly unknown[] | undefined;
 
   constructor(frames: readonly Frame[]) {
     this.frames = frames;
@@ -17,6 +18,11 @@ export class Delivery {
 
   static of(frame: { type: string }): Delivery {
     return new Delivery([{ type: frame.type, text: JSON.stringify(frame) }]);
+  }
+
+  /** The frames as objects, for dialects. They are parsed on first use, once for all the delivery's subscribers. */
+  get parsed(): readonly unknown[] {
+    return (this.#parsed ??= this.frames.map(({ text }): unknown => JSON.parse(text)));
   }
 
   bytes(encoder: Encoder): Buffer {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { badField, isFields } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
-import { sentMessages, wireMessagesOf, type Entry } from "../conversation.ts";
+import { sentMessages, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
 
 const USER_ROLES = new Set<unknown>(["human", "user", "HumanMessage"]);
 
@@ -12,7 +12,7 @@ const USER_ROLES = new Set<unknown>(["human", "user", "HumanMessage"]);
  */
 export function gatewayInput(
   input: Fields,
-  earlier: Entry[],
+  earlier: ConversationEntry[],
   queue: ThreadView["queue"],
 ): { input: Fields } | { repeats: string } {
   const { messages: given, ...fields } = input;

@@ -7,16 +7,16 @@ import type { DialectEnv, DialectHost } from "../../dialect.ts";
 import { parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
 import { interruptsOf, sentMessages, valuesOf } from "../conversation.ts";
-import { wholeView } from "../follow.ts";
+import { wholeView } from "../../history.ts";
 import { maybe, NotOffered, paging } from "../request.ts";
 import { RunParts } from "./run-parts.ts";
-import { findRun, runOver, streamRun, type Run, type StreamStart } from "./run.ts";
+import { findRun, runOver, streamRun, type RunState, type StreamStart } from "./run.ts";
 import { submit } from "./submission.ts";
 import { runNamed } from "../thread-stream/thread-events.ts";
 
-type Request = Context<DialectEnv>;
+type RouteContext = Context<DialectEnv>;
 
-const STATUS: Record<Run["status"], string> = {
+const STATUS: Record<RunState["status"], string> = {
   queued: "pending",
   running: "running",
   stopping: "running",
@@ -41,19 +41,19 @@ const listSchema = z.object({
 
 export function runRoutes(host: DialectHost): Hono<DialectEnv> {
   /** Runs `act` when the response has closed. Its caller is gone by then, so a fault can only be logged. */
-  function afterwards(c: Request, act: (byPeer: boolean) => Promise<unknown> | false): void {
+  function afterwards(c: RouteContext, act: (byPeer: boolean) => Promise<unknown> | false): void {
     const { outgoing } = c.env;
     const closed = () => void Promise.resolve(act(!outgoing.writableEnded)).catch((error) => host.refusal(error));
     if (outgoing.closed) closed();
     else outgoing.once("close", closed);
   }
 
-  function cancelOnDisconnect(c: Request, thread_id: string, run_id: string): void {
+  function cancelOnDisconnect(c: RouteContext, thread_id: string, run_id: string): void {
     afterwards(c, (byPeer) => byPeer && c.var.channel.command("cancel", { thread_id, run_id }));
   }
 
   /** A run with no thread gets one of its own, which goes with the response. */
-  async function start(c: Request, attached: boolean) {
+  async function start(c: RouteContext, attached: boolean) {
     const { channel } = c.var;
     const body = await host.body(c);
     const { stream_mode = [], on_disconnect, on_completion } = parse(deliverySchema, body);
@@ -61,7 +61,8 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     if (attached) RunParts.checkModes(modes);
     const named = c.req.param("thread");
     const thread_id = named ?? randomUUID();
-    // Only once it exists: a caller who leaves sooner would leave it behind.
+    // The deletion is arranged only after `submit`. Otherwise an early disconnect would run it before the thread
+    // exists.
     const { run_id, before } = await submit(channel, host.graphs, thread_id, body).finally(() => {
       if (!named && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
     });
@@ -69,14 +70,14 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     return { thread_id, run_id, before, modes: modes.length > 0 ? modes : ["values"] };
   }
 
-  async function find(c: Request, thread_id = c.req.param("thread")!, run_id = runNamed(c.req.param("run")!)) {
+  async function find(c: RouteContext, thread_id = c.req.param("thread")!, run_id = runNamed(c.req.param("run")!)) {
     const view = await wholeView(c.var.channel, thread_id);
     const run = await findRun(c.var.channel, view, run_id);
     if (["1", "true"].includes(c.req.query("cancel_on_disconnect") ?? "")) cancelOnDisconnect(c, thread_id, run_id);
     return { view, run };
   }
 
-  function stream(c: Request, view: ThreadView, run: Run, modes: string[], from: StreamStart): Response {
+  function stream(c: RouteContext, view: ThreadView, run: RunState, modes: string[], from: StreamStart): Response {
     const query = new URLSearchParams(modes.map((mode) => ["stream_mode", mode]));
     const location = `${pathOf(view, run)}/stream?${query}`;
     const { wire, response } = host.stream(c, { ...headersOf(view, run), Location: location });
@@ -84,7 +85,7 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     return response;
   }
 
-  function wait(c: Request, found: { view: ThreadView; run: Run }): Response {
+  function wait(c: RouteContext, found: { view: ThreadView; run: RunState }): Response {
     const { run_id } = found.run;
     const message = `The gateway ended the request before run ${run_id} was over. Join the run again.`;
     const { send, response } = host.answer(
@@ -156,12 +157,12 @@ function failure({ code, message }: { code: string; message: string }): Fields {
   return { __error__: { error: code, message } };
 }
 
-function pathOf({ thread_id }: ThreadView, { run_id }: Run): string {
+function pathOf({ thread_id }: ThreadView, { run_id }: RunState): string {
   return `/threads/${thread_id}/runs/${run_id}`;
 }
 
 /** The SDK learns a run's id from this header. */
-function headersOf(view: ThreadView, run: Run): Record<string, string> {
+function headersOf(view: ThreadView, run: RunState): Record<string, string> {
   return { "Content-Location": pathOf(view, run) };
 }
 
@@ -186,7 +187,7 @@ function runIdsOf({ queue, run, messages }: ThreadView, status: string | undefin
   return [...new Set([...started, ...queued])].reverse();
 }
 
-function wireRun({ thread_id, graph, queue }: ThreadView, { run_id, status }: Run): Fields {
+function wireRun({ thread_id, graph, queue }: ThreadView, { run_id, status }: RunState): Fields {
   const queued = queue.find((entry) => entry.run_id === run_id);
   const messages = sentMessages(queued?.input ?? null).map(({ client_id: id, content }) => ({
     type: "human",

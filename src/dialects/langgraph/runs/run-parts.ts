@@ -2,7 +2,7 @@ import type { ThreadEvent } from "../../../protocol/events.ts";
 import type { Fields, MessageOf, ThreadView } from "../../../protocol/view.ts";
 import { argsOf } from "../../calls.ts";
 import { aiMessage, blockOf, callsOf, entriesOf, hasThinking, interruptsOf } from "../conversation.ts";
-import { locate, toolMessage, valuesOf, type Part, type ModelTurn } from "../conversation.ts";
+import { locate, toolMessage, valuesOf, type ReplyPart, type ModelTurn } from "../conversation.ts";
 import { NotOffered } from "../request.ts";
 import { Updates } from "../updates.ts";
 
@@ -106,7 +106,7 @@ export class RunParts {
     }
   }
 
-  #chunk(view: ThreadView, reply: ModelTurn, part: Part, text: string): StreamPart[] {
+  #chunk(view: ThreadView, reply: ModelTurn, part: ReplyPart, text: string): StreamPart[] {
     const index = reply.parts.indexOf(part);
     const chunk: Fields = { type: "ai", id: reply.id, content: "" };
     if (part.kind === "text") chunk.content = hasThinking(reply) ? [{ ...blockOf(part, text), index }] : text;

@@ -1,10 +1,10 @@
 import type { ThreadEvent } from "../../../protocol/events.ts";
 import type { RunView, ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel, DialectHost, Wire } from "../../dialect.ts";
-import { follow } from "../follow.ts";
+import { follow } from "../../follower.ts";
 import { RunParts, type StreamPart } from "./run-parts.ts";
 
-export interface Run {
+export interface RunState {
   run_id: string;
   status: RunView["status"] | "queued";
   error?: RunView["error"];
@@ -13,12 +13,12 @@ export interface Run {
 const FAILED = { code: "graph_error", message: "The run failed." };
 
 /** The run as the view knows it: the active one, the last one, or one in the queue. */
-function runIn({ run, queue }: ThreadView, run_id: string): Run | undefined {
+function runIn({ run, queue }: ThreadView, run_id: string): RunState | undefined {
   if (run?.run_id === run_id) return run;
   return queue.some((entry) => entry.run_id === run_id) ? { run_id, status: "queued" } : undefined;
 }
 
-export async function findRun(channel: DialectChannel, view: ThreadView, run_id: string): Promise<Run> {
+export async function findRun(channel: DialectChannel, view: ThreadView, run_id: string): Promise<RunState> {
   const known = runIn(view, run_id);
   if (known) return known;
   const { status } = await channel.ending(view.thread_id, run_id);
@@ -26,11 +26,11 @@ export async function findRun(channel: DialectChannel, view: ThreadView, run_id:
 }
 
 /** To these clients a run is over when it pauses. The request that answers it gets the same run again. */
-function isOver(run: Run | undefined): boolean {
+function isOver(run: RunState | undefined): boolean {
   return !run || !["queued", "running", "stopping"].includes(run.status);
 }
 
-function ends(event: ThreadEvent, { run_id }: Run): boolean {
+function ends(event: ThreadEvent, { run_id }: RunState): boolean {
   return event.run_id === run_id && ["run.completed", "run.failed", "run.cancelled"].includes(event.type);
 }
 
@@ -38,21 +38,26 @@ function ends(event: ThreadEvent, { run_id }: Run): boolean {
 export function runOver(
   channel: DialectChannel,
   view: ThreadView,
-  run: Run,
-): Promise<{ view: ThreadView; error: Run["error"] }> {
+  run: RunState,
+): Promise<{ view: ThreadView; error: RunState["error"] }> {
   return new Promise((resolve, reject) => {
     const look = (now: ThreadView, known = runIn(now, run.run_id)) => {
       if (isOver(known)) resolve({ view: now, error: known?.error });
     };
     if (isOver(run)) return look(view, run);
-    void follow(channel, view, {
-      event(event, now) {
-        if (event.type === "run.failed" && ends(event, run)) resolve({ view: now, error: event.payload });
-        else look(now);
+    void follow(
+      channel,
+      view,
+      {
+        event(event, now) {
+          if (event.type === "run.failed" && ends(event, run)) resolve({ view: now, error: event.payload });
+          else look(now);
+        },
+        restart: look,
+        lost: reject,
       },
-      restart: look,
-      lost: reject,
-    });
+      { whole: true },
+    );
   });
 }
 
@@ -66,7 +71,7 @@ export type StreamStart = "new" | "so far" | number;
 export function streamRun(
   { host, channel, wire }: { host: DialectHost; channel: DialectChannel; wire: Wire },
   first: ThreadView,
-  run: Run,
+  run: RunState,
   { modes, start }: { modes: string[]; start: StreamStart },
 ): void {
   const parts = new RunParts(run.run_id, modes);
@@ -80,7 +85,7 @@ export function streamRun(
     if (!over && lines.length > 0) wire.write(lines.join(""));
   }
 
-  function end(last: StreamPart[], seq: number, error: Run["error"]): void {
+  function end(last: StreamPart[], seq: number, error: RunState["error"]): void {
     write(error ? [...last, ["error", { error: error.code, message: error.message }]] : last, seq);
     over = true;
     wire.end();
@@ -90,7 +95,7 @@ export function streamRun(
     if (isOver(known)) end(parts.rest(view), view.seq, known?.error);
   }
 
-  function restart(view: ThreadView, known?: Run): void {
+  function restart(view: ThreadView, known?: RunState): void {
     // A second `metadata` makes the hook drop the chunks that it has, and "-1" asks for the whole run.
     write([parts.metadata(view), ...parts.soFar(view)], view.seq, -1);
     endIfOver(view, known);
@@ -119,6 +124,6 @@ export function streamRun(
       restart,
       lost: (error) => end([], -1, host.refusal(error).error),
     },
-    { pace: wire, after },
+    { pace: wire, after, whole: true },
   );
 }

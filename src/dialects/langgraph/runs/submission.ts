@@ -7,7 +7,7 @@ import { ignoring, parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
 import { assistantNamed } from "../assistants.ts";
 import { findCheckpoint, headOf, idOf, staticStop, type Checkpoint } from "../threads/checkpoints.ts";
-import { interruptsOf, type Entry } from "../conversation.ts";
+import { interruptsOf, type ConversationEntry } from "../conversation.ts";
 import { gatewayInput } from "./input.ts";
 import { maybe, refuseFields } from "../request.ts";
 import { openThread } from "../threads/routes.ts";
@@ -120,7 +120,7 @@ function goAhead(view: ThreadView): Fields {
 
 /** The message at which a run with no input forks. */
 function redone({ branch, length }: Checkpoint): string {
-  const next: Entry | undefined = branch[length];
+  const next: ConversationEntry | undefined = branch[length];
   if (next?.kind === "user") return next.id;
   for (const entry of branch.slice(length)) {
     if (entry.kind === "user") break;

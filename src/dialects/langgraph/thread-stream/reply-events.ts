@@ -1,7 +1,7 @@
 import type { ThreadEvent } from "../../../protocol/events.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
-import { blockOf, entriesOf, isWriting, locate, type Part, type ModelTurn } from "../conversation.ts";
-import type { StreamEvent } from "./thread-events.ts";
+import { blockOf, entriesOf, isWriting, locate, type ReplyPart, type ModelTurn } from "../conversation.ts";
+import type { StreamEvent } from "./stream-event.ts";
 
 const RECENT_REPLIES = 20;
 const DISCARDED = "The step that wrote this message has started again.";
@@ -87,7 +87,7 @@ export class ReplyEvents {
   }
 }
 
-function isFirst(event: ThreadEvent, part: Part): boolean {
+function isFirst(event: ThreadEvent, part: ReplyPart): boolean {
   if (event.type !== "tool.call") return event.type === "text.start";
   return part.kind === "tool" && (part.args_text ?? "") === (event.payload.args_text ?? "");
 }
@@ -118,7 +118,7 @@ function blocks(reply: ModelTurn, again = ""): StreamEvent[] {
   );
 }
 
-function growing(part: Part): Fields {
+function growing(part: ReplyPart): Fields {
   if (part.kind === "text") return blockOf(part);
   const args = part.args_text ?? JSON.stringify(part.args) ?? "";
   return { type: "tool_call_chunk", id: part.tool_call_id, name: part.name, args };

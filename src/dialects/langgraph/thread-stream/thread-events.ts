@@ -6,20 +6,8 @@ import { argsOf } from "../../calls.ts";
 import { headOf, idOf, type Checkpoint } from "../threads/checkpoints.ts";
 import { interruptsOf, locate, toolMessage, valuesOf, wireMessagesOf } from "../conversation.ts";
 import { ReplyEvents } from "./reply-events.ts";
+import type { StreamEvent } from "./stream-event.ts";
 import { Updates } from "../updates.ts";
-
-/** An event of `@langchain/protocol`. The client drops any `id` that it has seen, so an id names what the event says. */
-export interface StreamEvent {
-  method: string;
-  id: string;
-  data: unknown;
-  namespace?: string[];
-  node?: string | undefined;
-  /** The channel that a subscription must have, where that is not the method. */
-  channel?: string;
-  /** It goes without a `seq`. */
-  unordered?: true;
-}
 
 /** The events after which the client's state is out of date. */
 const CHANGES_STATE = new Set([
@@ -96,7 +84,8 @@ export class ThreadEvents {
       case "run.failed":
         return view.status === "idle" ? [ending(view, event.run_id!, "failed", event.payload.message)] : [];
       case "run.cancelled":
-        // Whoever cut a run short is waiting for the next one, and would take this ending for that one's.
+        // A client that interrupted this run is waiting for the queued one, and would mistake this ending for that
+        // run's.
         return view.status === "idle" && view.queue.length === 0 ? [ending(view, event.run_id!, "cancelled")] : [];
       case "approval.resolved": {
         const { approval_id } = event.payload;

@@ -1,9 +1,10 @@
 import * as z from "zod/mini";
 import type { ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel, Wire } from "../../dialect.ts";
-import { follow } from "../follow.ts";
+import { follow } from "../../follower.ts";
 import { maybe } from "../request.ts";
-import { ThreadEvents, type StreamEvent } from "./thread-events.ts";
+import type { StreamEvent } from "./stream-event.ts";
+import { ThreadEvents } from "./thread-events.ts";
 
 export const filterSchema = z.object({
   channels: z.array(z.string().check(z.maxLength(256))).check(z.maxLength(100)),
@@ -40,7 +41,7 @@ export class ThreadStream {
         },
         lost,
       },
-      { pace: wire },
+      { pace: wire, whole: true },
     );
   }
 

@@ -2,8 +2,8 @@ import { ProtocolError } from "../../../protocol/errors.ts";
 import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, Message, ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel } from "../../dialect.ts";
-import { entriesOf, interruptsOf, withMessages, type Entry } from "../conversation.ts";
-import { branchThrough } from "../follow.ts";
+import { entriesOf, interruptsOf, withMessages, type ConversationEntry } from "../conversation.ts";
+import { branchThrough } from "../../history.ts";
 
 // The graph's real checkpoints stay private. A checkpoint here is the conversation up to an entry, and has its id.
 
@@ -12,7 +12,7 @@ const START = "start";
 
 /** The first `length` entries of a branch. */
 export interface Checkpoint {
-  branch: Entry[];
+  branch: ConversationEntry[];
   length: number;
 }
 

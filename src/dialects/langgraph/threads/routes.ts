@@ -9,7 +9,7 @@ import { ignoring, parse } from "../../refusals.ts";
 import { assistantNamed } from "../assistants.ts";
 import { checkpointHistory, findCheckpoint, headOf, stateAt } from "./checkpoints.ts";
 import { interruptsOf, valuesOf } from "../conversation.ts";
-import { wholeView } from "../follow.ts";
+import { wholeView } from "../../history.ts";
 import { maybe, NotOffered, paging, refuseFields } from "../request.ts";
 
 const LIST_PAGE = 200;

@@ -9,7 +9,7 @@ const REPAIR_MS = 100;
 
 type Listener = (message: string) => void;
 
-interface Channel {
+interface WatchedChannel {
   name: string;
   listeners: Set<Listener>;
   subscribed?: Promise<unknown>;
@@ -18,22 +18,22 @@ interface Channel {
 }
 
 /** The connections that listen to channels, shared by all of a pod's watches. */
-export class Subscriber {
+export class PubSub {
   readonly #topology: Topology;
-  readonly #connection: Router;
-  readonly #channels = new Map<string, Channel>();
+  readonly #router: Router;
+  readonly #channels = new Map<string, WatchedChannel>();
   /** Channels whose subscription ended with its connection. */
-  readonly #lost = new Set<Channel>();
+  readonly #lost = new Set<WatchedChannel>();
   readonly #gapListeners: (() => void)[] = [];
   #repairing = false;
 
   constructor(topology: Topology, login: Login, log: RedisLog) {
     this.#topology = topology;
-    this.#connection = new Router(topology, login, log, (link) => this.#hear(link));
+    this.#router = new Router(topology, login, log, (link) => this.#hear(link));
   }
 
   open(): Promise<void> {
-    return this.#connection.open();
+    return this.#router.open();
   }
 
   async listen(name: string, listener: Listener): Promise<() => void> {
@@ -61,7 +61,7 @@ export class Subscriber {
   close(): void {
     this.#channels.clear();
     this.#lost.clear();
-    this.#connection.close();
+    this.#router.close();
   }
 
   #hear(link: ServerLink): void {
@@ -77,8 +77,8 @@ export class Subscriber {
     });
   }
 
-  #subscribe(channel: Channel): Promise<unknown> {
-    return this.#connection.send(channel.name, async (client) => {
+  #subscribe(channel: WatchedChannel): Promise<unknown> {
+    return this.#router.send(channel.name, async (client) => {
       if (!this.#wants(channel)) return;
       channel.client = client;
       await client.ssubscribe(channel.name);
@@ -88,7 +88,7 @@ export class Subscriber {
   async #repair(): Promise<void> {
     this.#repairing = true;
     while (this.#lost.size > 0) {
-      const byMaster = new Map<string, Channel[]>();
+      const byMaster = new Map<string, WatchedChannel[]>();
       for (const channel of this.#lost) {
         const master = this.#topology.locate(channel.name);
         if (!byMaster.get(master)?.push(channel)) byMaster.set(master, [channel]);
@@ -99,14 +99,14 @@ export class Subscriber {
     this.#repairing = false;
   }
 
-  /** One channel goes ahead, so that a master that is down costs one attempt and not thousands. */
-  async #restoreAll([first, ...rest]: Channel[]): Promise<void> {
+  /** One channel is tried first, so that a master that is down costs one attempt and not thousands. */
+  async #restoreAll([first, ...rest]: WatchedChannel[]): Promise<void> {
     if (!(await this.#restore(first!))) return;
     await Promise.all(rest.map((channel) => this.#restore(channel)));
     for (const listener of this.#gapListeners) listener();
   }
 
-  async #restore(channel: Channel): Promise<boolean> {
+  async #restore(channel: WatchedChannel): Promise<boolean> {
     this.#lost.delete(channel);
     try {
       await this.#subscribe(channel);
@@ -117,7 +117,7 @@ export class Subscriber {
     }
   }
 
-  #wants(channel: Channel): boolean {
+  #wants(channel: WatchedChannel): boolean {
     return this.#channels.get(channel.name) === channel;
   }
 }

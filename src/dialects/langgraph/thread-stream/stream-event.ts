@@ -1,0 +1,12 @@
+/** An event of `@langchain/protocol`. The client drops any `id` that it has seen, so an id names what the event says. */
+export interface StreamEvent {
+  method: string;
+  id: string;
+  data: unknown;
+  namespace?: string[];
+  node?: string | undefined;
+  /** The channel that a subscription must have, where that is not the method. */
+  channel?: string;
+  /** It goes without a `seq`. */
+  unordered?: true;
+}
