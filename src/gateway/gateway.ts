@@ -3,6 +3,7 @@ import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
+import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
@@ -45,7 +46,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   const sessions = new Sessions(
     {
       store,
-      graphs: new Map(graphs.map((graph) => [graph.name, graph])),
+      graphs: serveGraphs(graphs),
       log,
       metrics,
       settings: {

@@ -1,5 +1,74 @@
+// All that `sessions` knows of graphs. What passes through it, either way, is JSON, apart from a failure's `cause` for the log.
+
 import type { EventBody, Usage } from "../protocol/events.ts";
-import type { Alternatives, Fields, Message } from "../protocol/view.ts";
+import type { Alternatives, Fields, Message, MessageOf } from "../protocol/view.ts";
+
+/** The graphs of one pod. What takes no graph also works for threads whose graph this pod lacks. */
+export interface Graphs {
+  readonly names: readonly string[];
+  find(name: string): ServedGraph | undefined;
+  /** Where the pod lacks the graph, the attempt fails when it is run. */
+  attempt(graph: string, job: Job, port: RunPort, log: Log): RunAttempt;
+  factsIn(notes: string[]): RunFacts;
+  /** The messages that an accepted input adds to the transcript. There is at least one. */
+  userMessages(runId: string, input: Fields): MessageOf<"user">[];
+  /** A run's input up to its message at `index`, with an edit on top. */
+  forkedInput(input: Fields, index: number, edit: Fields | undefined): Fields;
+  /** Throws `bad_request` for an answer that the graph could not use. */
+  checkAnswer(approval: Approval, answer: unknown): void;
+}
+
+export interface ServedGraph {
+  /** Some tool must not run twice. */
+  readonly hasSideEffects: boolean;
+  /** A step that a crash has cut short fails its run, and is not repeated. */
+  readonly failsOnCrash: boolean;
+  /** Clients see some of its state. */
+  readonly showsValues: boolean;
+  /** It has a `stillValid` rule. */
+  readonly checksQueuedRuns: boolean;
+  /** The input that a command's `text` or `input` stands for. Throws `bad_request` for what no rule lets through. */
+  acceptInput(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields;
+  acceptContext(context: Fields | undefined): Fields | undefined;
+  /** Asks the `stillValid` rule, with the state that the run would start from. */
+  stillValid(run: QueuedRun, start: Head[], reader: DocumentReader): Promise<boolean>;
+}
+
+/** One pod's turn at a run: from its start, a resume or a takeover, until it pauses, ends or is handed over. */
+export interface RunAttempt {
+  /** The root checkpoint that the run has reached. */
+  readonly head: string | undefined;
+  facts(): RunFacts;
+  /** Never rejects. On abort it resolves at once, whatever the graph's own code goes on doing. */
+  run(signal: AbortSignal): Promise<Outcome>;
+  /** Ends the attempt when its current step is done. */
+  drain(): void;
+  /** For a run that did not complete: returns a checkpoint that has these messages, for the next run to start from. */
+  settle(messages: Message[]): Promise<string | undefined>;
+}
+
+/** What a run's notes say of it so far. */
+export interface RunFacts {
+  effects: Effect[];
+  /** Running the unfinished tasks again would repeat a side effect. */
+  effectAtRisk: boolean;
+  /** By message: where it was made and, for a tool call, the checkpoint before the step in which the tool ran. */
+  origins: Record<string, { steps: Step[]; ranAt?: string | undefined }>;
+}
+
+/** A started call of a tool that has side effects. */
+export interface Effect {
+  message_id: string;
+  tool_call_id: string;
+  name: string;
+}
+
+export interface QueuedRun {
+  run_id: string;
+  thread_id: string;
+  input: Fields;
+  created_at: string;
+}
 
 export interface DocumentReader {
   documents(names: readonly string[]): Promise<(string | null)[]>;

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import type { Graph } from "../graphs/loading/graph.ts";
+import type { Graphs } from "../graphs/port.ts";
 import type { Retention, Store } from "../store/store.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 
@@ -16,7 +16,7 @@ export interface Settings {
 /** What every part of one pod's sessions works with. */
 export interface Pod {
   store: Store;
-  graphs: ReadonlyMap<string, Graph>;
+  graphs: Graphs;
   settings: Settings;
   log: Logger;
   metrics: Metrics;

@@ -1,47 +1,21 @@
 import { nanoid } from "nanoid";
-import type { Command, Params, Result } from "../protocol/commands.ts";
+import type { Command, Params } from "../protocol/commands.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import { Access, type Asked, type Hooks, type Principal } from "./access/access.ts";
-import { admitRun, isBusy } from "./access/active-runs.ts";
-import { resume } from "./commands/approvals.ts";
 import { Background } from "./background.ts";
-import { list } from "./commands/list.ts";
+import { list } from "./queries/list.ts";
 import { noSuchThread, type Draft } from "./state/draft.ts";
 import { Watches } from "./delivery/watches.ts";
-import { fork, switchBranch } from "./commands/fork.ts";
-import { history } from "./commands/history.ts";
+import { history } from "./queries/history.ts";
 import { digest, once } from "./commands/idempotency.ts";
 import type { Pod } from "./pod.ts";
-import { cancel, clear, dequeue, edit, endingOf, enqueue, type Ending } from "./commands/queue.ts";
+import { handle, type ChangeType } from "./commands/handlers.ts";
+import { endingOf, type Ending } from "./commands/queue.ts";
 import { Runner } from "./execution/runner.ts";
 import type { Sink } from "./delivery/sink.ts";
 import { Subscription } from "./delivery/subscription.ts";
-import { create, remove, update } from "./commands/thread.ts";
 import { currentTrace } from "../telemetry/tracing.ts";
-import { KeyedMutex } from "./state/keyed-mutex.ts";
 import { Fold, snapshotOf } from "./delivery/fold.ts";
-
-type ChangeType =
-  "create" | "update" | "delete" | "enqueue" | "edit" | "dequeue" | "clear" | "cancel" | "resume" | "fork" | "switch";
-type Handler<Type extends ChangeType> = (
-  draft: Draft,
-  params: Params<Type>,
-  principal: Principal,
-) => Result<Type> | Promise<Result<Type>>;
-
-const handlers: { [Type in ChangeType]: Handler<Type> } = {
-  create,
-  update,
-  delete: remove,
-  enqueue,
-  edit,
-  dequeue,
-  clear,
-  cancel,
-  resume,
-  fork,
-  switch: switchBranch,
-};
 
 /** The commands that mean the same on any transport. */
 export type ThreadCommand = Command<ChangeType | "list" | "history">;
@@ -53,7 +27,6 @@ export class Sessions {
   readonly #background: Background;
   readonly #runner: Runner;
   readonly #watches: Watches;
-  readonly #admissions = new KeyedMutex();
 
   constructor(pod: Pod, hooks: Hooks) {
     this.#access = new Access(hooks);
@@ -79,34 +52,21 @@ export class Sessions {
         await this.#access.permitList(principal, command.metadata),
       );
     }
-    if (command.type === "history") return history(await this.#open(principal, command), command);
+    if (command.type === "history") return history(this.#pod.store, await this.#open(principal, command), command);
     const thread = command.thread_id ?? newThreadId(principal, command.key);
     const permitted = await this.#permission(principal, command, thread);
+    const trace = currentTrace();
     return committer.change(thread, (draft) =>
       once(draft, principal, command, async () => {
         const metadata = await permitted(draft);
-        const events = draft.events.length;
-        const wasBusy = isBusy(draft.live);
-        const queued = new Set(draft.live?.queue);
-        const result = await (handlers[command.type] as Handler<ChangeType>)(
-          draft,
-          { ...command, metadata },
-          principal,
-        );
-        if (principal.user && !wasBusy && isBusy(draft.live)) {
-          // Threads that got busy at the same moment would count each other, and could all be refused.
-          await this.#admissions.take(principal.id, () => admitRun(draft, principal.id));
-        }
-        for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) entry.trace = currentTrace();
-        if (draft.live && draft.events.length > events) draft.touch();
-        return result;
+        return handle(draft, { ...command, metadata } as typeof command, principal, trace);
       }),
     );
   }
 
   /**
-   * The check to make on the draft, after its key. The application's hooks are asked beforehand, so that a slow one
-   * holds up nobody else's commands for the thread.
+   * Returns the check of access to make on the draft, unless the command's key shows that it was already done. The
+   * application's hooks are asked now, outside the thread's mutex, so that a slow one holds up nobody else's commands.
    */
   async #permission(
     principal: Principal,

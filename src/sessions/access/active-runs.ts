@@ -1,38 +1,48 @@
 import { pastLimit } from "../../protocol/errors.ts";
 import type { Listing, Store } from "../../store/store.ts";
-import type { Draft } from "../state/draft.ts";
-import { liveRecord, type ThreadRecord } from "../state/record.ts";
+import { KeyedMutex } from "../state/keyed-mutex.ts";
+import { isBusy, liveRecord } from "../state/record.ts";
 
 /** A thread is listed just before its commit, which has landed or failed after this long. */
 const COMMIT_MS = 15_000;
 
-export function isBusy(record: ThreadRecord | undefined): boolean {
-  return record !== undefined && (record.active !== null || record.queue.length > 0);
-}
-
 /**
- * Counts a thread that is about to get busy against the principal's `active_runs`, on all pods together. Nothing is
- * done when a run ends: the list is checked against the records only once it seems full.
+ * Holds each principal to `active_runs` on all pods together, with a list of its busy threads. Nothing is done when a
+ * run ends: the list is checked against the records only once it seems full.
  */
-export async function admitRun({ pod, thread, now }: Draft, principal: string): Promise<void> {
-  const { store } = pod;
-  const limit = pod.settings.limits.active_runs;
-  const directory = `busy:${principal}`;
-  const size = await store.list(directory, thread, now);
-  if (size <= limit) return;
+export class ActiveRuns {
+  readonly #store: Store;
+  readonly #limit: number;
+  readonly #mutex = new KeyedMutex();
 
-  const others = (await store.listings(directory, undefined, size)).filter((listing) => listing.thread !== thread);
-  const counted = await Promise.all(others.map((other) => counts(store, directory, other)));
-  if (counted.filter(Boolean).length < limit) return;
-  await store.unlist(directory, thread, now + 1);
-  throw pastLimit("Too many of your threads are busy", "active_runs", limit);
-}
+  constructor(store: Store, limit: number) {
+    this.#store = store;
+    this.#limit = limit;
+  }
 
-/** Whether the thread is busy or about to be. If not, it is taken off the list. */
-async function counts(store: Store, directory: string, { thread, at }: Listing): Promise<boolean> {
-  const stored = await store.read(thread);
-  const record = liveRecord(stored.record);
-  if (isBusy(record) || (record && record.writtenAt <= at && stored.now - at < COMMIT_MS)) return true;
-  await store.unlist(directory, thread, at + 1);
-  return false;
+  /** Counts a thread that is about to get busy, or rejects with `limit`. */
+  admit(principal: string, thread: string, now: number): Promise<void> {
+    const store = this.#store;
+    const directory = `busy:${principal}`;
+    // Threads that were listed at the same moment would count each other, and could all be refused.
+    return this.#mutex.take(principal, async () => {
+      const size = await store.list(directory, thread, now);
+      if (size <= this.#limit) return;
+
+      const others = (await store.listings(directory, undefined, size)).filter((listing) => listing.thread !== thread);
+      const counted = await Promise.all(others.map((other) => this.#counts(directory, other)));
+      if (counted.filter(Boolean).length < this.#limit) return;
+      await store.unlist(directory, thread, now + 1);
+      throw pastLimit("Too many of your threads are busy", "active_runs", this.#limit);
+    });
+  }
+
+  /** Whether the thread is busy or about to be. If not, it is taken off the list. */
+  async #counts(directory: string, { thread, at }: Listing): Promise<boolean> {
+    const stored = await this.#store.read(thread);
+    const record = liveRecord(stored.record);
+    if (isBusy(record) || (record && record.writtenAt <= at && stored.now - at < COMMIT_MS)) return true;
+    await this.#store.unlist(directory, thread, at + 1);
+    return false;
+  }
 }

@@ -1,5 +1,4 @@
-import type { Effect } from "../../graphs/execution/journal.ts";
-import type { Step } from "../../graphs/port.ts";
+import type { Effect, Step } from "../../graphs/port.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Result } from "../../protocol/commands.ts";
 import { runOf } from "../../protocol/ids.ts";
@@ -7,7 +6,8 @@ import type { Fields, Message, RunView } from "../../protocol/view.ts";
 import { alternativesByMessage, tipsThrough, type Branch } from "./branches.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Base, type Tip } from "../state/record.ts";
-import { PAGE_MESSAGES } from "../delivery/fold.ts";
+
+export const PAGE_MESSAGES = 100;
 
 /** What one run added to its branch. It is stored when the run ends. */
 export interface Segment {

@@ -1,4 +1,3 @@
-import { checkAnswer } from "../../graphs/input/answers.ts";
 import type { Approval } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
@@ -8,7 +7,7 @@ import type { Draft } from "../state/draft.ts";
 import { endingOf } from "./queue.ts";
 import { documentNames, statusOf, type Active } from "../state/record.ts";
 
-/** What an approval's document becomes. */
+/** Replaces an approval's document once it is answered, so that a second answer is a conflict and not `not_found`. */
 const ANSWERED = "answered";
 
 export function pause(draft: Draft, active: Active, approvals: Approval[]): void {
@@ -46,7 +45,7 @@ export async function resume(draft: Draft, { run_id, answers }: Params<"resume">
       });
     }
     if (approval === ANSWERED) throw new ProtocolError("conflict", `Approval ${approval_id} has been answered.`);
-    checkAnswer(approval, answers[approval_id]);
+    draft.graphs.checkAnswer(approval, answers[approval_id]);
     draft.write(name, ANSWERED);
     draft.emit(run_id, "approval.resolved", { approval_id, status: "answered", answer: answers[approval_id] });
   }

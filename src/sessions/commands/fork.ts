@@ -1,19 +1,17 @@
-import { forkedInput } from "../../graphs/input/input.ts";
-import type { Effect } from "../../graphs/execution/journal.ts";
-import type { Head, Step } from "../../graphs/port.ts";
+import type { Effect, Head, Step } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { badField } from "../../protocol/parse.ts";
 import type { Principal } from "../access/access.ts";
-import { junctionAt, siblingsAt } from "../branches/branches.ts";
+import { branchBefore } from "../branches/base.ts";
 import type { Draft } from "../state/draft.ts";
 import { addToQueue, refuseIfBusy, refuseUnconfirmed } from "./queue.ts";
 import { documentNames, type Base, type RunRequest, type Tip } from "../state/record.ts";
 import { endOf, Transcript, type Place } from "../branches/transcript.ts";
 
 export async function fork(draft: Draft, command: Params<"fork">, principal: Principal): Promise<Result<"fork">> {
-  // Before `busy`, which a client answers by stopping the run.
+  // The edit is checked first: a client that is told `busy` stops the run, which would be in vain if the edit is then refused.
   const edited = command.text !== undefined || command.input !== undefined;
-  const edit = edited ? draft.graph.filter.input(command) : undefined;
+  const edit = edited ? draft.graph.acceptInput(command) : undefined;
   refuseIfBusy(draft);
   const transcript = await Transcript.open(draft);
   const { segment, index } = await transcript.find(command.message_id);
@@ -23,7 +21,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
   let input = null;
   let base: Base;
   if (message.kind === "user") {
-    input = forkedInput(original.input!, index, edit);
+    input = draft.graphs.forkedInput(original.input!, index, edit);
     base = branchBefore(transcript, { segment, index: 0 }, segment.base.start);
   } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
     const field = command.text === undefined ? "input" : "text";
@@ -52,20 +50,6 @@ export async function switchBranch(draft: Draft, { message_id }: Params<"switch"
   draft.record.tip = tip;
   await transcript.show(endOf(tip), tip.run);
   return {};
-}
-
-/** The base of a run that takes the place of a message and all after it. */
-export function branchBefore({ branches }: Transcript, { segment, index }: Place, start: Head[]): Base {
-  const offset = segment.base.offset + index;
-  const from = junctionAt(branches, segment.branch, offset);
-  const siblings = siblingsAt(branches, from);
-  return {
-    parent: index === 0 ? segment.base.parent : { run: segment.id, keep: index },
-    previous: segment.base.previous,
-    offset,
-    start,
-    fork: { from, siblings: siblings.length > 0 ? siblings : [segment.messages[index]!.id] },
-  };
 }
 
 /**

@@ -1,5 +1,5 @@
 import { customAlphabet } from "nanoid";
-import { Journal, type Effect } from "../../graphs/execution/journal.ts";
+import type { Effect } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Payload } from "../../protocol/events.ts";
@@ -17,8 +17,12 @@ export async function enqueue(
   principal: Principal,
 ): Promise<Result<"enqueue">> {
   const { active, queue, tip } = draft.record;
-  const { filter } = draft.graph;
-  const request = { input: filter.input(command), context: filter.context(command.context), user: principal.user };
+  const { graph } = draft;
+  const request = {
+    input: graph.acceptInput(command),
+    context: graph.acceptContext(command.context),
+    user: principal.user,
+  };
   const { on_busy = "enqueue", after_run_id, expires_in_ms } = command;
   const last = queue.at(-1)?.id ?? active?.id ?? tip?.run ?? null;
   if (after_run_id !== undefined && after_run_id !== last) {
@@ -30,12 +34,12 @@ export async function enqueue(
   const entry: Partial<Queued> = expires_in_ms ? { expiresAt: draft.now + expires_in_ms } : {};
   const jumps = on_busy === "interrupt" || on_busy === "rollback";
   if (active && on_busy === "rollback") {
-    if (!command.confirm && draft.graph.hasSideEffects) {
-      refuseUnconfirmed(new Journal(await draft.pod.store.notes(draft.thread)).effects);
+    if (!command.confirm && graph.hasSideEffects) {
+      refuseUnconfirmed(draft.graphs.factsIn(await draft.notes()).effects);
     }
     entry.rollback = active.id;
   } else if (jumps && queue[0]?.rollback) {
-    // It goes before a rollback that has not started, and must not build on the run which that one undoes.
+    // This run jumps ahead of a rollback that has not started. It takes on that rollback, or it would build on the undone run.
     entry.rollback = queue[0].rollback;
   }
   const run_id = addToQueue(draft, request, entry, jumps ? 0 : queue.length, command.key);
@@ -51,7 +55,7 @@ export function addToQueue(
   key?: string,
 ): string {
   const { record, now } = draft;
-  const { queue_length } = draft.pod.settings.limits;
+  const { queue_length } = draft.settings.limits;
   if (record.queue.length >= queue_length) {
     throw new ProtocolError("limit", `The queue is full: queue_length is ${queue_length}.`, { limit: "queue_length" });
   }
@@ -66,7 +70,7 @@ export function addToQueue(
 
 export async function edit(draft: Draft, command: Params<"edit">): Promise<Result<"edit">> {
   const { id } = await queuedRun(draft, command.run_id);
-  const input = draft.graph.filter.input(command);
+  const input = draft.graph.acceptInput(command);
   const request = (await draft.read<RunRequest>(documentNames.request(id)))!;
   if (!request.input)
     throw new ProtocolError("conflict", `Run ${id} regenerates an answer, so it has no input to edit.`);

@@ -12,7 +12,7 @@ export function create(
   principal: Principal,
 ): Result<"create"> {
   const { thread, now } = draft;
-  if (graph !== UNSET) graphNamed(draft.pod, graph);
+  if (graph !== UNSET) graphNamed(draft.graphs, graph);
   checkMetadata(draft, metadata);
   if (draft.stored.record !== null) throw new ProtocolError("conflict", `The thread id ${thread} is in use.`);
   draft.live = {
@@ -39,7 +39,7 @@ export function update(
 ): Result<"update"> {
   const current = draft.record.graph;
   if (graph !== undefined && graph !== current) {
-    graphNamed(draft.pod, graph);
+    graphNamed(draft.graphs, graph);
     if (current !== UNSET)
       throw new ProtocolError("conflict", `Thread ${draft.thread} belongs to the graph "${current}".`);
   }
@@ -65,8 +65,8 @@ export function remove(draft: Draft): Result<"delete"> {
 }
 
 /** Metadata is part of the record, which every command reads and writes. */
-function checkMetadata({ pod }: Draft, metadata: object = {}): void {
-  const limit = pod.settings.limits.metadata_bytes;
+function checkMetadata({ settings }: Draft, metadata: object = {}): void {
+  const limit = settings.limits.metadata_bytes;
   if (Buffer.byteLength(JSON.stringify(metadata)) > limit)
     throw pastLimit('The field "metadata" is too large', "metadata_bytes", limit);
 }

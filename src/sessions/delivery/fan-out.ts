@@ -6,7 +6,7 @@ import { Delivery } from "./sink.ts";
 /** From this many followers on, writing to their sockets takes about a millisecond. */
 const CROWD = 100;
 const REST_FACTOR = 2;
-/** News comes on another connection than the log's head does, and gets this long to catch up with it. */
+/** Batches and the log's head come on different connections, so a batch counts as lost only after this long. */
 const GRACE_MS = 100;
 
 export interface Follower {
@@ -46,7 +46,7 @@ export class FanOut {
   }
 
   /**
-   * Finds a last batch that was lost. While news flows the next batch shows any gap, and a check would only send every
+   * Finds a last batch that was lost. While batches keep coming, the next one shows any gap, and a check would only send every
    * follower to the store for what is already on its way.
    */
   async checkIfSilent(readHead: () => Promise<number>): Promise<void> {

@@ -2,9 +2,9 @@ import type { EventBody } from "../../protocol/events.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
 import type { Position, Retention, Store } from "../../store/store.ts";
+import { PAGE_MESSAGES } from "../branches/transcript.ts";
 import { enveloped, eventsOf, joinDelta } from "./codec.ts";
 
-export const PAGE_MESSAGES = 100;
 const PAGE_EVENTS = 1000;
 
 /** The events from `first` to `seq`. One delta stands for all of them where they were joined. */
@@ -80,7 +80,7 @@ export class Fold {
     for (const { runId, events, first, seq, at } of this.#own) {
       if (!this.#view || first > this.#view.seq + 1) break;
       used++;
-      // The view has read some of it from the log, and reads the rest there too.
+      // Part of this batch was already read from the log. Joined deltas cannot be split, so the rest is read there too.
       if (first <= this.#view.seq) continue;
       const occurredAt = new Date(at).toISOString();
       for (const event of events)

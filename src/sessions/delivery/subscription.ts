@@ -41,7 +41,7 @@ export class Subscription implements Follower {
   #state: "paging" | "behind" | "live" | "closed" = "behind";
   /** How many reasons to check access have come up since the last check began. */
   #doubts = 0;
-  /** A store reads this many events before it cuts the page by bytes, so it follows the length of the last page. */
+  /** How many events to ask for. A store reads them all before it cuts the page by bytes, so this follows the last page's length. */
   #limit = FIRST_PAGE_EVENTS;
   #leave = () => {};
 
@@ -60,7 +60,7 @@ export class Subscription implements Follower {
       subscription.close();
       throw error;
     }
-    // Decided now: by the time of the first page, the log may have grown past a cursor that it never had.
+    // A cursor beyond the head means that the log lost its tail. By the first page the log may have grown past it again.
     if (subscription.#seq > subscription.head) subscription.#snapshot = "diverged";
     return subscription;
   }
@@ -99,7 +99,8 @@ export class Subscription implements Follower {
     const next = entries[0]!.seq === this.#seq + 1 && previousAt === (this.#at ?? previousAt);
     const whole = delivery.frames.every((frame, index) => index === entries.length - 1 || !mayEndAccess(frame));
     if (next && whole) return this.#send(entries, delivery);
-    // Its last page may have reached into this batch. Paging again would only do the same to the next one.
+    // The last page that it read may have ended inside this batch. It sends the rest from here: a new page could end
+    // inside the next batch, and so on, and it would never go live.
     const known = entries.findIndex(({ seq, at }) => seq === this.#seq && at === this.#at) + 1;
     if (known === 0) this.check();
     else if (known < entries.length) this.#sendPage(entries.slice(known));
@@ -118,7 +119,10 @@ export class Subscription implements Follower {
     if (delivery.frames.some(mayEndAccess)) this.reauthorize();
   }
 
-  /** What came after access may have ended waits for the next page. Older changes were judged at the opening. */
+  /**
+   * Cuts the page after an event that may end the subscriber's access, or later events would be sent before access is
+   * checked again. Events from before the subscription opened need no cut, as access was checked at the opening.
+   */
   #sendPage(entries: readonly Entry[]): void {
     const frames = framesOf(this.#thread, this.#log, entries);
     const end = frames.findIndex((frame, index) => mayEndAccess(frame) && entries[index]!.seq > this.head) + 1;

@@ -5,7 +5,7 @@ import type { Pod } from "../pod.ts";
 
 const CHECK_MS = 1000;
 /** So that an idle pod's work does not grow with what it watches. */
-const FEEDS_PER_CHECK = 20;
+const LOGS_PER_CHECK = 20;
 /** Delivery lag is measured for one batch in so many. */
 const LAG_SAMPLE = 16;
 
@@ -29,7 +29,7 @@ export class Watches {
     store.onGap(() => {
       for (const { fanOut } of this.#watches.values()) for (const follower of fanOut.followers) follower.check();
     });
-    // The user log says so itself, with `thread.deleted`.
+    // Followers of the user log learn of a deletion from `thread.deleted`. The debug log has no such event.
     store.onSignal((signal) => {
       const [kind, thread] = signal.split(" ");
       if (kind === "erased")
@@ -74,16 +74,16 @@ export class Watches {
     return { fanOut, watching: this.#store.watch(thread, log, (batch) => fanOut.hear(batch)) };
   }
 
-  /** Takes the feeds in turn, by moving each one that it checks to the end of the map. */
+  /** Takes the logs in turn, by moving each one that it checks to the end of the map. */
   #checkSome(): void {
-    let left = Math.min(FEEDS_PER_CHECK, this.#watches.size);
+    let left = Math.min(LOGS_PER_CHECK, this.#watches.size);
     for (const [key, watched] of this.#watches) {
       if (left-- === 0) return;
       this.#watches.delete(key);
       this.#watches.set(key, watched);
       const [log, thread] = key.split(" ") as [LogName, string];
       const readHead = async () => (await this.#store.range(thread, log, 0, 0)).head;
-      // The store reports a gap when it is back.
+      // A failure needs no retry: when the store is back it reports a gap, which has every follower check.
       watched.fanOut.checkIfSilent(readHead).catch(() => {});
     }
   }

@@ -1,5 +1,4 @@
-import type { Journal } from "../../graphs/execution/journal.ts";
-import type { Step } from "../../graphs/port.ts";
+import type { RunFacts, Step } from "../../graphs/port.ts";
 import type { EventBody } from "../../protocol/events.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
@@ -17,7 +16,7 @@ export interface Finish {
   ending: EndingEvent | undefined;
   /** The view with every event that the run has written. */
   view: ThreadView;
-  journal: Journal;
+  facts: RunFacts;
   checkpoint: string | null;
 }
 
@@ -25,7 +24,7 @@ export interface Finish {
 export async function finish(
   draft: Draft,
   active: Active,
-  { view: before, journal, checkpoint, ...rest }: Finish,
+  { view: before, facts, checkpoint, ...rest }: Finish,
 ): Promise<void> {
   const { record } = draft;
   const { id, base, stop } = active;
@@ -43,8 +42,8 @@ export async function finish(
   record.readyAt = draft.now;
 
   const messages = messagesOfRun(view, id);
-  const steps = stepsOf(messages, journal);
-  const run = { id, base, messages, steps, effects: journal.effects, values: view.values, view: view.run };
+  const steps = stepsOf(messages, facts);
+  const run = { id, base, messages, steps, effects: facts.effects, values: view.values, view: view.run };
   if (base.fork) return addBranch(draft, run, checkpoint);
   const segment = { ...run, branch: record.tip?.branch ?? 0 };
   draft.write(documentNames.transcript(id), segment);
@@ -55,7 +54,7 @@ async function addBranch(draft: Draft, run: Omit<Segment, "branch">, checkpoint:
   const { record } = draft;
   const transcript = await Transcript.open(draft);
   const [first] = run.messages;
-  // What came before a regenerate is the branch that was on show, not the middle of a turn.
+  // Rolling back a regenerate returns to the branch that was on show before it, since its own base is the middle of a turn.
   const undone = first?.kind !== "user" && record.queue.some(({ rollback }) => rollback === run.id);
   // A branch with no message is dropped.
   if (first) {
@@ -65,7 +64,7 @@ async function addBranch(draft: Draft, run: Omit<Segment, "branch">, checkpoint:
     transcript.save();
     if (!undone) record.tip = tip;
   }
-  // Where the opening message was discarded, the one that is first now has not shown its siblings.
+  // If the branch's opening message was discarded, the one that is now first lacks `alternatives`, so the page is sent again.
   if (undone || !first?.alternatives) await transcript.show(endOf(record.tip), record.tip!.run);
 }
 
@@ -73,13 +72,12 @@ async function addBranch(draft: Draft, run: Omit<Segment, "branch">, checkpoint:
  * Where a regenerate of each message starts. For one made while tools ran, that is the step which asked for them:
  * starting any later would run them again, while their old results stayed on show.
  */
-function stepsOf(messages: Message[], journal: Journal): Segment["steps"] {
+function stepsOf(messages: Message[], { origins }: RunFacts): Segment["steps"] {
   const steps: Segment["steps"] = {};
   const askedIn = new Map<string, Step[]>();
   for (const { id } of messages) {
-    const own = journal.messages.get(id)?.steps ?? [];
+    const { steps: own = [], ranAt } = origins[id] ?? {};
     steps[id] = own.map(({ checkpoint }) => askedIn.get(checkpoint)).find(Boolean) ?? own;
-    const ranAt = journal.calls.get(id)?.ranAt;
     if (ranAt && !askedIn.has(ranAt)) askedIn.set(ranAt, steps[id]);
   }
   return steps;

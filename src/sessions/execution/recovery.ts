@@ -1,6 +1,4 @@
-import type { Graph } from "../../graphs/loading/graph.ts";
-import type { Journal } from "../../graphs/execution/journal.ts";
-import type { RunPort } from "../../graphs/port.ts";
+import type { RunFacts, RunPort, ServedGraph } from "../../graphs/port.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Active, type Occasion } from "../state/record.ts";
 
@@ -23,16 +21,25 @@ export async function countCrashes(port: RunPort, active: Active): Promise<numbe
   return counted + 1;
 }
 
-/** Whether repeating a step can be forbidden, so that it matters if one was under way when a pod went. */
-export function mindsRepeats(graph: Graph): boolean {
-  return graph.rules.recovery === "fail" || graph.hasSideEffects;
+/** Records that a step is under way, where a pod that takes the run over might be forbidden to repeat it. */
+export async function markMidStep(port: RunPort, graph: ServedGraph, run: string): Promise<void> {
+  if (graph.failsOnCrash || graph.hasSideEffects) port.put(documentNames.midStep, run);
+  // A tool with side effects waits for the store by itself, so its graph need not wait here.
+  if (graph.failsOnCrash) await port.stored();
 }
 
 /** Why a run that another pod left must fail, if it must. */
-export function whyNotRecover(graph: Graph, crashes: number, journal: Journal, midStep: boolean): string | undefined {
-  if (midStep && journal.effectAtRisk) return "The server failed during an action, which may have taken effect.";
-  const forbidden = midStep && graph.rules.recovery === "fail";
-  return forbidden || crashes >= MAX_CRASHES ? "The server failed during this run." : undefined;
+export async function whyNotRecover(
+  port: RunPort,
+  graph: ServedGraph,
+  run: string,
+  crashes: number,
+  { effectAtRisk }: RunFacts,
+): Promise<string | undefined> {
+  const midStep =
+    (graph.failsOnCrash || graph.hasSideEffects) && (await port.documents([documentNames.midStep]))[0] === run;
+  if (midStep && effectAtRisk) return "The server failed during an action, which may have taken effect.";
+  return (midStep && graph.failsOnCrash) || crashes >= MAX_CRASHES ? "The server failed during this run." : undefined;
 }
 
 /** Leaves the run for any pod to claim. Unlike a lease that runs out, this does not count as a crash. */

@@ -52,16 +52,19 @@ export class Runner {
     else if (kind === "due") this.#sweeper.wake();
   }
 
-  /** Full pods do not sweep, so the hints of healthy runs would come due and stand in the line of those that wait. */
+  /**
+   * A running run's hint is due when its lease would end, and a sweep moves it on. Full pods do not sweep, so they move
+   * their own runs' hints here, or those would stand in line before runs that really wait.
+   */
   #postpone(): void {
     if (!this.#capacity.crowded) return;
     for (const { thread } of this.#runs.values())
-      this.#background.add("move a hint", thread, this.#sweeper.postpone(thread));
+      this.#background.add("move a hint", thread.id, this.#sweeper.postpone(thread.id));
   }
 
   #begin(draft: Draft): void {
     const { thread, record } = draft;
-    const run = new Run(this.#pod, this.committer, this.#background, thread, record);
+    const run = new Run({ pod: this.#pod, committer: this.committer, background: this.#background }, thread, record);
     this.#runs.get(run.id)?.abandon("this pod has claimed the run again");
     if (!this.#capacity.open) run.drain();
     this.#runs.set(run.id, run);
@@ -69,11 +72,11 @@ export class Runner {
       if (this.#runs.get(run.id) === run) this.#runs.delete(run.id);
       this.#capacity.release();
       if (this.#capacity.crowded) this.#sweeper.wake();
-      this.#background.add("store the view", thread, run.saveView());
+      run.thread.saveView();
     });
   }
 
-  /** A place is taken before its run begins, so the room also counts claims whose commit is still on its way. */
+  /** A place is taken before its run begins, so the capacity also counts claims whose commit is still on its way. */
   async #emptied(ms: number): Promise<void> {
     const deadline = performance.now() + ms;
     while (this.#capacity.taken > 0 && performance.now() < deadline) await sleep(10);

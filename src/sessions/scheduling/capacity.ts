@@ -25,7 +25,7 @@ export class Capacity {
     return this.#taken;
   }
 
-  /** The room has been full, so runs may be waiting in line, and a new one must not go ahead of them. */
+  /** The pod has been full, so runs may be waiting in line, and a new one must not go ahead of them. */
   get crowded(): boolean {
     return this.#crowded;
   }

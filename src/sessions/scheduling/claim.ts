@@ -1,4 +1,3 @@
-import { userMessages } from "../../graphs/input/input.ts";
 import { baseOf } from "../branches/base.ts";
 import type { Draft } from "../state/draft.ts";
 import { claimableAt, expiresAt } from "./due.ts";
@@ -8,22 +7,22 @@ import { remove } from "../commands/thread.ts";
 import { Transcript } from "../branches/transcript.ts";
 import { needsVerdict, questionOf, type Verdict } from "./still-valid.ts";
 
-/** Ends what has run out of time. It comes before every rule, so no command acts on what should be gone. */
+/** Ends what has run out of time. It comes before every handler, so no command acts on what should be gone. */
 export function expire(draft: Draft): void {
   if (!draft.live) return;
   const { record, now } = draft;
-  if ((expiresAt(record, draft.pod.settings) ?? Infinity) <= now) return void remove(draft);
+  if ((expiresAt(record, draft.settings) ?? Infinity) <= now) return void remove(draft);
   for (const entry of record.queue) if ((entry.expiresAt ?? Infinity) <= now) cancelQueued(draft, entry, "expired");
 }
 
-/** Claims whatever run is ready, if this pod can take it. It comes after every rule, so a free thread starts at once. */
+/** Claims whatever run is ready, if this pod can take it. It comes after every handler, so a free thread starts at once. */
 export async function advance(draft: Draft, verdict?: Verdict): Promise<void> {
   if (!draft.live) return;
-  const { record, now, stored, pod } = draft;
+  const { record, now, stored, graphs, settings } = draft;
   const since = claimableAt(record, stored.leaseUntil);
   if (since === undefined || since > now) return;
-  // During a deploy another pod may have the graph. If none takes the run, any pod fails it.
-  if (!pod.graphs.has(record.graph) && now - since < pod.settings.leaseMs) return;
+  // During a deploy another pod may have the graph. If none has taken the run after one lease, this pod takes it and fails it.
+  if (!graphs.find(record.graph) && now - since < settings.leaseMs) return;
   if (record.active) return claim(draft, record.active);
 
   const next = record.queue[0]!;
@@ -54,7 +53,7 @@ async function start(draft: Draft, entry: Queued): Promise<void> {
   const { id } = entry;
   const base = await baseOf(draft, entry);
   const { input } = (await draft.read<RunRequest>(documentNames.request(id)))!;
-  const messages = input ? userMessages(id, input) : [];
+  const messages = input ? draft.graphs.userMessages(id, input) : [];
   if (base.fork) await (await Transcript.open(draft)).show(base.parent, base.previous);
   const siblings = base.fork?.siblings;
   if (siblings && messages[0])

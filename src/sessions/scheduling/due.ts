@@ -44,7 +44,7 @@ export function dueTimes(index: DueIndex, record: ThreadRecord, leaseUntil: numb
   return [claim, ...(index === "chores" ? chores : [])].filter((time) => time !== undefined);
 }
 
-/** A hint names the commit that wrote it, so one that lost its race cannot be taken for the winner's. */
+/** A hint is written even if its commit then conflicts. Its name has the commit's revision and time, so the sweeper can tell. */
 export function hintFor(index: DueIndex, thread: string, revision: number, writtenAt: number): Hint {
   return { index, name: `${thread} ${revision} ${writtenAt}` };
 }

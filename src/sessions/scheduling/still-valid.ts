@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { stateAt } from "../../graphs/execution/state.ts";
 import { StoreUnavailable } from "../../store/store.ts";
 import { baseOf } from "../branches/base.ts";
+import type { Pod } from "../pod.ts";
 import type { Draft } from "../state/draft.ts";
 import { digest } from "../commands/idempotency.ts";
 import { documentNames, type RunRequest } from "../state/record.ts";
@@ -15,36 +15,32 @@ export interface Verdict {
 }
 
 /** The application's check may be slow, so it is asked outside any commit. */
-export function needsVerdict({ record: { active, queue, graph }, pod }: Draft): boolean {
-  return !active && queue[0] !== undefined && !queue[0].base && pod.graphs.get(graph)?.rules.stillValid !== undefined;
+export function needsVerdict({ record: { active, queue, graph }, graphs }: Draft): boolean {
+  return !active && queue[0] !== undefined && !queue[0].base && graphs.find(graph)?.checksQueuedRuns === true;
 }
 
-/** All that a verdict rests on. It holds for as long as this is the same, whatever else the thread goes through. */
+/** A hash of what `stillValid` is asked about. A verdict is used only while this is unchanged, so an edit has it asked again. */
 export async function questionOf(draft: Draft): Promise<string> {
   const { queue, tip } = draft.record;
   return digest([queue[0]!.id, tip?.checkpoint, (await requestOf(draft))?.input]);
 }
 
-export async function verdictOn(draft: Draft): Promise<Verdict> {
-  return { question: await questionOf(draft), is: await ask(draft) };
+export async function verdictOn(pod: Pod, draft: Draft): Promise<Verdict> {
+  return { question: await questionOf(draft), is: await ask(pod, draft) };
 }
 
 function requestOf(draft: Draft): Promise<RunRequest | undefined> {
   return draft.read<RunRequest>(documentNames.request(draft.record.queue[0]!.id));
 }
 
-async function ask(draft: Draft): Promise<Verdict["is"]> {
-  const { store, log } = draft.pod;
+async function ask({ store, log }: Pod, draft: Draft): Promise<Verdict["is"]> {
   const { thread, graph, record } = draft;
   const { id, createdAt } = record.queue[0]!;
   const request = await requestOf(draft);
   if (!request?.input) return "stale";
   const timeout = new AbortController();
   try {
-    const values = await stateAt(graph, thread, (await baseOf(draft, record.queue[0]!)).start, {
-      documents: (names) => store.documents(thread, names),
-      documentNames: (prefix) => store.documentNames(thread, prefix),
-    });
+    const { start } = await baseOf(draft, record.queue[0]!);
     const run = {
       run_id: id,
       thread_id: thread,
@@ -54,9 +50,11 @@ async function ask(draft: Draft): Promise<Verdict["is"]> {
     const late = sleep(VERDICT_MS, undefined, timeout).then(() =>
       Promise.reject(new Error(`No answer in ${VERDICT_MS} ms.`)),
     );
-    return (await Promise.race([late, (async () => graph.rules.stillValid!(run, values))()])) === false
-      ? "stale"
-      : "valid";
+    const valid = graph.stillValid(run, start, {
+      documents: (names) => store.documents(thread, names),
+      documentNames: (prefix) => store.documentNames(thread, prefix),
+    });
+    return (await Promise.race([late, valid])) ? "valid" : "stale";
   } catch (err) {
     if (err instanceof StoreUnavailable) throw err;
     log.error({ err, thread_id: thread, run_id: id }, "stillValid failed");

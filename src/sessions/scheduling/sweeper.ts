@@ -15,7 +15,7 @@ const BATCH = 64;
 const HOLD_MS = 1000;
 /** After this long, the commit that a hint announced is not going to land. */
 const ORPHAN_MS = 600_000;
-/** A pod that lacks a run's graph hides its hint only for this long, so the others see it before that pod's next sweep. */
+/** A pod that lacks a run's graph puts the hint back for this long, so that other pods find it before this one sweeps again. */
 const PASS_MS = SWEEP_MS / 5;
 
 /** Finds threads that need attention. Every pod that runs graphs sweeps; none leads. */
@@ -25,7 +25,7 @@ export class Sweeper {
   readonly #capacity: Capacity;
   readonly #background: Background;
   #timer: NodeJS.Timeout | undefined;
-  /** Threads whose `stillValid` is being asked. Each counts as a place in the room. */
+  /** Threads whose `stillValid` is being asked. Each counts against the pod's capacity. */
   readonly #asking = new Set<string>();
   #state: "idle" | "sweeping" | "again" = "idle";
 
@@ -56,7 +56,7 @@ export class Sweeper {
     clearTimeout(this.#timer);
   }
 
-  /** At uneven times, or a pod could always come just after another that hides the hint from it. */
+  /** Sweeps come at random intervals. At fixed ones, a pod could always sweep just after another had hidden the hint. */
   #schedule(): void {
     const tick = () => {
       this.#schedule();
@@ -111,7 +111,7 @@ export class Sweeper {
     const { thread } = draft;
     if (this.#asking.has(thread)) return;
     this.#asking.add(thread);
-    const decided = verdictOn(draft)
+    const decided = verdictOn(this.#pod, draft)
       .then((verdict) => this.#advance(thread, hint, due, verdict))
       .finally(() => this.#asking.delete(thread))
       .then(() => this.wake());
@@ -126,7 +126,7 @@ export class Sweeper {
       verdict,
     );
     if (changed || !live) return;
-    // If the room filled up in the meantime, the thread keeps its place in the line.
-    await store.moveHint(hint, graphs.has(live.graph) ? due : now + PASS_MS);
+    // If the pod filled up in the meantime, the thread keeps its place in the line.
+    await store.moveHint(hint, graphs.find(live.graph) ? due : now + PASS_MS);
   }
 }

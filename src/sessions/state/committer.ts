@@ -1,6 +1,7 @@
 import { nanoid } from "nanoid";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { StoreUnavailable, type Commit } from "../../store/store.ts";
+import { ActiveRuns } from "../access/active-runs.ts";
 import type { Background } from "../background.ts";
 import { Draft } from "./draft.ts";
 import { DUE_INDEXES, dueTimes, hintFor } from "../scheduling/due.ts";
@@ -19,17 +20,18 @@ const ATTEMPTS = 100;
 const COMMITS_PER_VIEW = 100;
 
 export interface Committed {
-  /** The draft took the lease for this run, and a place in the room with it. */
+  /** The draft took the lease for this run, and a place in the pod's capacity with it. */
   claimed(draft: Draft): void;
   signalled(signal: string): void;
 }
 
-/** Applies rules to threads: read, decide on a draft, commit if nobody else did, or else decide again. */
+/** Applies handlers to threads: read, decide on a draft, commit if nobody else did, or else decide again. */
 export class Committer {
   readonly #pod: Pod;
   readonly #capacity: Capacity;
   readonly #background: Background;
   readonly #on: Committed;
+  readonly #activeRuns: ActiveRuns;
   readonly #mutex = new KeyedMutex();
 
   constructor(pod: Pod, capacity: Capacity, background: Background, on: Committed) {
@@ -37,6 +39,7 @@ export class Committer {
     this.#capacity = capacity;
     this.#background = background;
     this.#on = on;
+    this.#activeRuns = new ActiveRuns(pod.store, pod.settings.limits.active_runs);
   }
 
   /** The thread as it is now, on a draft that will not be committed. */
@@ -51,7 +54,7 @@ export class Committer {
     handler: (draft: Draft) => Result | Promise<Result>,
     verdict?: Verdict,
   ): Promise<Result> {
-    // Taking turns only spares retries; the revision is what keeps pods apart.
+    // The mutex only spares retries; the revision is what keeps pods apart.
     return this.#mutex.take(thread, async () => {
       for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
         const draft = await this.read(thread);
@@ -69,7 +72,7 @@ export class Committer {
     });
   }
 
-  /** Documents are read after the record, so a rule may have failed on a mix of two revisions. */
+  /** Documents are read after the record, so a handler may have failed on a mix of two revisions. */
   async #wasStale(draft: Draft): Promise<boolean> {
     return draft.hasRead && (await this.#pod.store.read(draft.thread)).revision !== draft.stored.revision;
   }
@@ -97,6 +100,7 @@ export class Committer {
       listed:
         live && live.activeAt !== before?.activeAt ? { directory: directoryOf(live), at: live.activeAt } : undefined,
     };
+    if (draft.busyFor !== undefined) await this.#activeRuns.admit(draft.busyFor, thread, now);
     if ((await store.commit(thread, commit)) === "conflict") return false;
 
     if (live && typeof lease === "object") {

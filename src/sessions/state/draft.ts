@@ -1,19 +1,20 @@
 import { nanoid } from "nanoid";
-import type { Graph } from "../../graphs/loading/graph.ts";
+import type { Graphs, ServedGraph } from "../../graphs/port.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { EventType, Payload } from "../../protocol/events.ts";
-import type { Commit, Stored } from "../../store/store.ts";
+import type { Commit, Store, Stored } from "../../store/store.ts";
 import { encodeEvent } from "../delivery/codec.ts";
-import type { Pod } from "../pod.ts";
+import type { Pod, Settings } from "../pod.ts";
 import { liveRecord, type ThreadRecord } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
 
 /**
- * A change to one thread in the making. Rules read the thread through it and write only to it; nothing happens until
- * it is committed whole, and on a conflict the rule runs again on a new draft.
+ * A change to one thread in the making. Handlers read the thread through it and write only to it; nothing happens until
+ * it is committed whole, and on a conflict the handler runs again on a new draft.
  */
 export class Draft {
-  readonly pod: Pod;
+  readonly settings: Settings;
+  readonly graphs: Graphs;
   readonly thread: string;
   readonly stored: Stored;
   /** Undefined where the thread does not exist, or once the draft deletes it. */
@@ -25,15 +26,20 @@ export class Draft {
   lease: Commit["lease"];
   clearNotes = false;
   erase = false;
-  /** It holds a place in the pod's room, for the run that it claims. */
+  /** The principal whose `active_runs` the thread counts against, if this draft makes it busy. */
+  busyFor: string | undefined;
+  /** It holds a place in the pod's capacity, for the run that it claims. */
   reserved = false;
-  /** The thread has waited its turn for a place. */
+  /** The sweeper found the thread due, so it may have a place even while other runs wait for one. */
   due = false;
+  readonly #store: Pick<Store, "documents" | "notes">;
   readonly #capacity: Capacity;
   readonly #read = new Map<string, string | null>();
 
   constructor(pod: Pod, capacity: Capacity, thread: string, stored: Stored) {
-    this.pod = pod;
+    this.settings = pod.settings;
+    this.graphs = pod.graphs;
+    this.#store = pod.store;
     this.#capacity = capacity;
     this.thread = thread;
     this.stored = stored;
@@ -49,8 +55,8 @@ export class Draft {
     return this.live;
   }
 
-  get graph(): Graph {
-    return graphNamed(this.pod, this.record.graph);
+  get graph(): ServedGraph {
+    return graphNamed(this.graphs, this.record.graph);
   }
 
   get changed(): boolean {
@@ -67,9 +73,14 @@ export class Draft {
 
   async read<Document>(name: string): Promise<Document | undefined> {
     if (this.known(name) === undefined)
-      this.#read.set(name, (await this.pod.store.documents(this.thread, [name]))[0] ?? null);
+      this.#read.set(name, (await this.#store.documents(this.thread, [name]))[0] ?? null);
     const text = this.known(name);
     return text ? (JSON.parse(text) as Document) : undefined;
+  }
+
+  /** The active run's notes. */
+  notes(): Promise<string[]> {
+    return this.#store.notes(this.thread);
   }
 
   /** The text of a document that the draft has written or read, or `null` if there is none. */
@@ -94,7 +105,7 @@ export class Draft {
   /** Returns the token. With `ifExpired`, a renewal in the meantime makes the commit a conflict. */
   takeLease(ifExpired: boolean): string {
     const token = nanoid(12);
-    this.lease = { token, ms: this.pod.settings.leaseMs, ifExpired };
+    this.lease = { token, ms: this.settings.leaseMs, ifExpired };
     return token;
   }
 }
@@ -103,11 +114,8 @@ export function noSuchThread(thread: string): ProtocolError {
   return new ProtocolError("not_found", `There is no thread ${thread}.`);
 }
 
-export function graphNamed({ graphs }: Pod, name: string): Graph {
-  const graph = graphs.get(name);
+export function graphNamed(graphs: Graphs, name: string): ServedGraph {
+  const graph = graphs.find(name);
   if (graph) return graph;
-  throw new ProtocolError(
-    "not_found",
-    `There is no graph "${name}". This gateway serves: ${[...graphs.keys()].join(", ")}.`,
-  );
+  throw new ProtocolError("not_found", `There is no graph "${name}". This gateway serves: ${graphs.names.join(", ")}.`);
 }

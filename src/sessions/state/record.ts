@@ -112,6 +112,10 @@ export function liveRecord(stored: string | null): ThreadRecord | undefined {
   return record && !("deleted" in record) ? record : undefined;
 }
 
+export function isBusy(record: ThreadRecord | undefined): boolean {
+  return record !== undefined && (record.active !== null || record.queue.length > 0);
+}
+
 export function statusOf({ active }: ThreadRecord): ThreadStatus {
   if (!active) return "idle";
   if (active.stop) return "stopping";

@@ -1,0 +1,51 @@
+import type { Command, Params, Result } from "../../protocol/commands.ts";
+import type { TraceParent } from "../../telemetry/tracing.ts";
+import type { Principal } from "../access/access.ts";
+import type { Draft } from "../state/draft.ts";
+import { isBusy } from "../state/record.ts";
+import { resume } from "./approvals.ts";
+import { fork, switchBranch } from "./fork.ts";
+import { cancel, clear, dequeue, edit, enqueue } from "./queue.ts";
+import { create, remove, update } from "./thread.ts";
+
+/** The commands that change a thread. */
+export type ChangeType =
+  "create" | "update" | "delete" | "enqueue" | "edit" | "dequeue" | "clear" | "cancel" | "resume" | "fork" | "switch";
+
+/** It reads and writes the draft and nothing else, as it runs again whenever the commit conflicts. */
+type Handler<Type extends ChangeType> = (
+  draft: Draft,
+  params: Params<Type>,
+  principal: Principal,
+) => Result<Type> | Promise<Result<Type>>;
+
+const handlers: { [Type in ChangeType]: Handler<Type> } = {
+  create,
+  update,
+  delete: remove,
+  enqueue,
+  edit,
+  dequeue,
+  clear,
+  cancel,
+  resume,
+  fork,
+  switch: switchBranch,
+};
+
+/** Runs a command's handler, and does what holds for every command. Runs that it queues join `trace`. */
+export async function handle(
+  draft: Draft,
+  command: Command<ChangeType>,
+  principal: Principal,
+  trace: TraceParent | undefined,
+): Promise<object> {
+  const events = draft.events.length;
+  const wasBusy = isBusy(draft.live);
+  const queued = new Set(draft.live?.queue);
+  const result = await (handlers[command.type] as Handler<ChangeType>)(draft, command, principal);
+  if (principal.user && !wasBusy && isBusy(draft.live)) draft.busyFor = principal.id;
+  for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) entry.trace = trace;
+  if (draft.live && draft.events.length > events) draft.touch();
+  return result;
+}

@@ -1,0 +1,72 @@
+import type { Logger } from "pino";
+import type { Outcome, RunAttempt } from "../../graphs/port.ts";
+import { pause } from "../commands/approvals.ts";
+import { messagesOfRun } from "../delivery/fold.ts";
+import { documentNames, type Active, type Occasion } from "../state/record.ts";
+import { finish, type EndingEvent } from "./finish.ts";
+import type { LeasedThread } from "./leased-thread.ts";
+import { handOver, MAX_CRASHES_TO_SETTLE } from "./recovery.ts";
+
+/** An attempt that has returned. */
+export interface Attempted {
+  thread: LeasedThread;
+  active: Active;
+  attempt: RunAttempt;
+  outcome: Outcome;
+  /** What the next pod is told, should the run be handed over. */
+  nextOccasion: Occasion;
+  ranMs: number;
+  crashes: number;
+  log: Logger;
+}
+
+/** Pauses, hands over or ends the run, which gives up its lease. Returns the state that the run was left in. */
+export async function conclude(run: Attempted): Promise<string> {
+  const { thread, attempt, outcome } = run;
+  await thread.writer.stored();
+  if (outcome.status !== "completed" && outcome.status !== "failed" && (await letGo(run)))
+    return outcome.status === "paused" ? "paused" : "handed_over";
+
+  const checkpoint = (outcome.status === "completed" ? attempt.head : await settle(run)) ?? null;
+  await thread.writer.stored();
+  const view = await thread.view();
+  return thread.change(async (draft, active) => {
+    await finish(draft, active, { ending: endingFor(outcome), view, facts: attempt.facts(), checkpoint });
+    return active.stop ? "cancelled" : outcome.status;
+  });
+}
+
+/** Gives up the lease of a run that is not over. Returns false if a stop has come in, which this pod must carry out. */
+function letGo({ thread, outcome, nextOccasion, ranMs }: Attempted): Promise<boolean> {
+  return thread.change((draft, active) => {
+    if (active.stop) return false;
+    active.ranMs = Math.round(ranMs);
+    if (outcome.status !== "aborted") draft.write(documentNames.midStep, null);
+    if (outcome.status === "paused") pause(draft, active, outcome.approvals);
+    else handOver(draft, active, nextOccasion);
+    return true;
+  });
+}
+
+async function settle({ thread, active, attempt, crashes, log }: Attempted): Promise<string | undefined> {
+  const messages = messagesOfRun(await thread.view(), active.id);
+  try {
+    if (crashes > MAX_CRASHES_TO_SETTLE) throw new Error("Every pod that tried has died.");
+    return await attempt.settle(messages);
+  } catch (err) {
+    thread.lease.lost.throwIfAborted();
+    log.error({ err }, "could not settle the run; the graph goes on from before it");
+    thread.writer.emit({
+      type: "error",
+      payload: { code: "unsettled", message: "The agent will not remember this run." },
+    });
+    return active.base.start[0]?.checkpoint;
+  }
+}
+
+function endingFor(outcome: Outcome): EndingEvent | undefined {
+  if (outcome.status === "completed") return { type: "run.completed", payload: { usage: outcome.usage } };
+  return outcome.status === "failed"
+    ? { type: "run.failed", payload: { code: outcome.code, message: outcome.message } }
+    : undefined;
+}
