@@ -5,6 +5,7 @@ import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
 import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
+import { checkLangGraph } from "../graphs/loading/self-check.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
@@ -31,6 +32,7 @@ export interface Gateway {
 export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   checkVersions();
   const options = parseOptions(given);
+  await checkLangGraph();
   const { host, role, limits } = options;
   if (!options.server && !isLoopback(host) && !options.secured && !options.noAuth) {
     throw new Error(`Anyone who can reach ${host} could use every thread. Set up auth, or pass --no-auth.`);

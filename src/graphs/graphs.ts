@@ -4,7 +4,7 @@ import { stateAt } from "./execution/state.ts";
 import { checkAnswer } from "./input/answers.ts";
 import { forkedInput, userMessages } from "./input/input.ts";
 import type { Graph } from "./loading/graph.ts";
-import type { Graphs, Job, RunAttempt, RunFacts, ServedGraph } from "./port.ts";
+import type { Graphs, Job, RunAttempt, ServedGraph } from "./port.ts";
 
 /** The port, for graphs that run in this process. */
 export function serveGraphs(loaded: Graph[]): Graphs {
@@ -14,11 +14,9 @@ export function serveGraphs(loaded: Graph[]): Graphs {
     find: (name) => byName.get(name)?.served,
     attempt(name, job, port, log) {
       const graph = byName.get(name)?.graph;
-      if (!graph) return attemptWithoutGraph(job);
-      const attempt = new Attempt(graph, job, port, log);
-      return Object.assign(attempt, { facts: () => factsOf(attempt.journal) });
+      return graph ? new Attempt(graph, job, port, log) : attemptWithoutGraph(job);
     },
-    factsIn: (notes) => factsOf(new Journal(notes)),
+    factsIn: (notes) => new Journal(notes).facts(),
     userMessages,
     forkedInput,
     checkAnswer,
@@ -44,14 +42,9 @@ function attemptWithoutGraph({ notes, start }: Job): RunAttempt {
   const head = start[0]?.checkpoint;
   return {
     head,
-    facts: () => factsOf(new Journal(notes)),
+    facts: () => new Journal(notes).facts(),
     run: async () => ({ status: "failed", code: "graph_missing", message: "This agent is no longer available." }),
     drain() {},
     settle: async () => head,
   };
-}
-
-function factsOf({ effects, effectAtRisk, messages, calls }: Journal): RunFacts {
-  const origins = [...messages].map(([id, { steps }]) => [id, { steps, ranAt: calls.get(id)?.ranAt }] as const);
-  return { effects, effectAtRisk, origins: Object.fromEntries(origins) };
 }

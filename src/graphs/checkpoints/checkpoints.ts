@@ -1,14 +1,12 @@
 import { BaseMessage } from "@langchain/core/messages";
 import type { BaseCheckpointSaver, Checkpoint, CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph";
-import { isFields } from "../../protocol/parse.ts";
 import type { TaskWrites } from "../execution/journal.ts";
 import type { RunPort } from "../port.ts";
 import { Values, type List, type Packed } from "./values.ts";
+import { isSchedulingChannel } from "../internals/channels.ts";
+import { withoutSnapshot } from "../internals/markers.ts";
 
 const PREFIX = "checkpoint:";
-
-/** Channels that only schedule nodes. */
-export const SCHEDULING = /^(__|branch:|join:)/;
 
 /** A checkpoint as it is stored. It is complete in itself: reading it never walks its ancestors. */
 export interface StoredCheckpoint {
@@ -21,21 +19,21 @@ export interface StoredCheckpoint {
   deltas: Record<string, { seed?: Packed | undefined; writes: List }>;
   /** The heads of subgraphs that keep their state between calls (`checkpointer: true`). */
   lasting: Record<string, string>;
-  /** The messages of turns that an entrypoint was stopped in, and had no saved history to add to. */
+  /** The messages of an entrypoint's stopped turns, if it had saved no history to add them to. Its next input gets them. */
   unread?: Packed;
 }
 
 export type PendingWrite = NonNullable<CheckpointTuple["pendingWrites"]>[number];
 
-type Port = Pick<RunPort, "documents" | "documentNames" | "put">;
+type DocumentPort = Pick<RunPort, "documents" | "documentNames" | "put">;
 
 /** A thread's checkpoints. They never change, so what was read or written once is kept. */
 export class Checkpoints {
   readonly values: Values;
-  readonly #port: Port;
+  readonly #port: DocumentPort;
   readonly #known = new Map<string, StoredCheckpoint>();
 
-  constructor(port: Port, serde: BaseCheckpointSaver["serde"]) {
+  constructor(port: DocumentPort, serde: BaseCheckpointSaver["serde"]) {
     this.#port = port;
     this.values = new Values(port, serde);
   }
@@ -68,14 +66,13 @@ export class Checkpoints {
     return { writes: await Promise.all(unpacked), ...(seed && { seed: await this.values.unpack(seed) }) };
   }
 
-  /** The messages after the user's last, read without the graph, which a subgraph's checkpoint does not lead to. */
+  /** The messages after the user's last. They are read from storage, as a subgraph's checkpoint does not name its graph. */
   async messagesOfTurn(id: string): Promise<BaseMessage[]> {
     const packed = (await this.get(id))?.values.messages;
     const { seed, writes } = packed
       ? { seed: await this.values.unpack(packed), writes: [] }
       : await this.deltaHistory(id, "messages");
-    const snapshot = isFields(seed) && seed.lg_name === "DeltaSnapshot" ? seed.value : seed;
-    const written = [snapshot, ...writes.map(([, , value]) => value)]
+    const written = [withoutSnapshot(seed), ...writes.map(([, , value]) => value)]
       .flat()
       .filter((item) => BaseMessage.isInstance(item));
     // A delta channel's writes can hold a message more than once.
@@ -83,7 +80,7 @@ export class Checkpoints {
     return messages.slice(messages.findLastIndex(({ type }) => type === "human") + 1);
   }
 
-  /** The `deltas` of a child that has these values and was made by these writes. */
+  /** The `deltas` of the checkpoint that follows `parent`, given the writes of the step between them and its `values`. */
   deltasAfter(
     parent: StoredCheckpoint,
     tasks: TaskWrites[],
@@ -95,7 +92,7 @@ export class Checkpoints {
       ...writes.map(({ channel }) => channel),
     ]);
     const entries = [...channels]
-      .filter((channel) => !Object.hasOwn(values, channel) && !SCHEDULING.test(channel))
+      .filter((channel) => !Object.hasOwn(values, channel) && !isSchedulingChannel(channel))
       .map((channel) => {
         const before = parent.deltas[channel] ?? { seed: parent.values[channel], writes: [] };
         const added = writes

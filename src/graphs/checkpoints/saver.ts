@@ -1,21 +1,23 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { BaseCheckpointSaver } from "@langchain/langgraph";
+import { BaseCheckpointSaver, START } from "@langchain/langgraph";
 import type { Checkpoint, CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph";
 import { isDeepStrictEqual } from "node:util";
 import { Checkpoints, type PendingWrite, type StoredCheckpoint } from "./checkpoints.ts";
 import type { Journal } from "../execution/journal.ts";
 import type { Head, RunPort } from "../port.ts";
 import type { Packed } from "./values.ts";
+import { SENDS } from "../internals/channels.ts";
+import { restartIfStale } from "../internals/config.ts";
+import { isLasting } from "../internals/namespaces.ts";
+import { nodeInPath } from "../internals/tasks.ts";
 
-const SENDS = "__pregel_tasks";
-
-type Base = BaseCheckpointSaver;
 type Address = { thread_id?: string; checkpoint_ns?: string; checkpoint_id?: string };
 export type SaverPort = Pick<RunPort, "documents" | "documentNames" | "put" | "stored">;
 
 /**
- * The checkpointer that one attempt of one run lends its graph. "The latest" is the run's own head, never the highest
- * id, and pending writes are the run's own, so branches and pods with skewed clocks cannot meet.
+ * The checkpointer that one attempt of one run lends its graph. Asked for the latest checkpoint, it gives the run's own
+ * head. The highest id would be wrong: it may belong to another branch, and ids come from clocks that differ between
+ * pods. Pending writes are kept in the run's journal, so two runs from one checkpoint do not see each other's.
  */
 export class Saver extends BaseCheckpointSaver {
   readonly checkpoints: Checkpoints;
@@ -53,9 +55,9 @@ export class Saver extends BaseCheckpointSaver {
     return this.#heads;
   }
 
-  /** The heads of subgraphs that keep their state between calls. Their namespaces hold no task id. */
+  /** The heads of subgraphs that keep their state between calls. */
   get lasting(): Record<string, string> {
-    return Object.fromEntries([...this.#heads].filter(([ns]) => ns && !ns.includes(":")));
+    return Object.fromEntries([...this.#heads].filter(([ns]) => isLasting(ns)));
   }
 
   head(ns: string): string | undefined {
@@ -74,16 +76,14 @@ export class Saver extends BaseCheckpointSaver {
     const id = checkpoint_id || this.head(checkpoint_ns);
     const stored = thread_id ? await this.checkpoints.get(id) : undefined;
     if (stored?.ns !== checkpoint_ns) return undefined;
-    // A graph that goes on without input tells its subgraphs to do the same. One that keeps its state from an earlier
-    // step has nothing to go on with, and would return at once without reading its input.
-    const { configurable = {} } = config;
-    if (checkpoint_ns && !isDeepStrictEqual(stored.metadata.parents, configurable.checkpoint_map)) {
-      delete configurable.__pregel_resuming;
-    }
+    if (checkpoint_ns) restartIfStale(config, stored.metadata.parents);
     return this.#tuple(thread_id!, stored);
   }
 
-  async *list(config: RunnableConfig, options: Parameters<Base["list"]>[1] = {}): AsyncGenerator<CheckpointTuple> {
+  async *list(
+    config: RunnableConfig,
+    options: Parameters<BaseCheckpointSaver["list"]>[1] = {},
+  ): AsyncGenerator<CheckpointTuple> {
     const { thread_id, checkpoint_ns, checkpoint_id } = (config.configurable ?? {}) as Address;
     const before = (options.before?.configurable as Address | undefined)?.checkpoint_id;
     const filter = Object.entries(options.filter ?? {});
@@ -108,7 +108,7 @@ export class Saver extends BaseCheckpointSaver {
     const { thread_id, checkpoint_ns: ns = "", checkpoint_id: parentId } = addressOf(config, "thread_id");
     const saved = { configurable: { thread_id, checkpoint_ns: ns, checkpoint_id: checkpoint.id } };
     if (this.#closed) return saved;
-    // The step's tasks may start before this is written, and their messages note the head.
+    // The head moves at once: the next step's tasks may start before the write, and their messages record the head.
     this.#heads.set(ns, checkpoint.id);
     const { lasting } = this;
     await this.#inOrder(async () => {
@@ -123,7 +123,8 @@ export class Saver extends BaseCheckpointSaver {
       this.checkpoints.put({ ns, parent: parentId, checkpoint: rest, metadata, values, deltas, lasting });
       this.#journal.add({ t: "head", ns, checkpoint: checkpoint.id });
     });
-    // A step must be stored before the next begins. Taking in the input is no step, so the first token does not wait.
+    // A step must be stored before the next begins, or a crash would repeat it. Taking in the input is safe to repeat,
+    // so the first token does not wait for the store.
     if (this.#progressed) {
       this.#progressed = false;
       await this.#port.stored();
@@ -133,7 +134,7 @@ export class Saver extends BaseCheckpointSaver {
 
   async putWrites(
     config: RunnableConfig,
-    writes: Parameters<Base["putWrites"]>[1],
+    writes: Parameters<BaseCheckpointSaver["putWrites"]>[1],
     task: string,
     path = "",
   ): Promise<void> {
@@ -141,7 +142,7 @@ export class Saver extends BaseCheckpointSaver {
     const checkpoint = checkpoint_id!;
     if (this.#closed) return;
     this.onWrites?.(checkpoint_ns, task, path, writes);
-    this.#progressed ||= !path.endsWith("__start__");
+    this.#progressed ||= nodeInPath(path) !== START;
     await this.#inOrder(async () => {
       const packed: [string, Packed][] = [];
       for (const [channel, value] of writes) packed.push([channel, await this.checkpoints.values.pack(value)]);
@@ -152,7 +153,9 @@ export class Saver extends BaseCheckpointSaver {
   override async getDeltaChannelHistory({
     config,
     channels,
-  }: Parameters<Base["getDeltaChannelHistory"]>[0]): ReturnType<Base["getDeltaChannelHistory"]> {
+  }: Parameters<BaseCheckpointSaver["getDeltaChannelHistory"]>[0]): ReturnType<
+    BaseCheckpointSaver["getDeltaChannelHistory"]
+  > {
     const { checkpoint_ns = "", checkpoint_id = this.head(checkpoint_ns) } = (config.configurable ?? {}) as Address;
     await this.#work;
     const histories = channels.map(
@@ -207,10 +210,6 @@ export class Saver extends BaseCheckpointSaver {
         ),
     );
   }
-}
-
-export function depthOf(ns: string): number {
-  return ns === "" ? 0 : ns.split("|").length;
 }
 
 function addressOf(config: RunnableConfig, ...required: (keyof Address)[]): Address {

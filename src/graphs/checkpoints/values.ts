@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import type { BaseCheckpointSaver } from "@langchain/langgraph";
-import { imprintOf, ordinaryMessage, sameImprint, type Imprint } from "./ordinary-messages.ts";
+import { imprintOf, ordinaryMessage, sameImprint, type Imprint } from "../internals/ordinary-messages.ts";
 import type { RunPort } from "../port.ts";
+import { isSerialised, isWrapper } from "../internals/markers.ts";
 
 const FAN_OUT = 16;
 const INLINE_CHARS = 48;
@@ -152,16 +153,10 @@ function withoutLists(value: unknown, path: string[], found: [string[], unknown[
   const prototype = Object.getPrototypeOf(value) as object | null;
   if (prototype !== Object.prototype && !isWrapper(value)) return value;
   // These are revived from their fields, which must therefore be whole when they load.
-  if ("lc" in value || ("toJSON" in value && prototype === Object.prototype)) return value;
+  if (isSerialised(value) || ("toJSON" in value && prototype === Object.prototype)) return value;
   const entries = Object.entries(value).map(([key, item]) => [
     key,
     key === "__proto__" ? item : withoutLists(item, [...path, key], found),
   ]);
   return Object.setPrototypeOf(Object.fromEntries(entries), prototype);
-}
-
-/** LangGraph's own classes that carry state and are stored field by field. */
-function isWrapper(value: unknown): boolean {
-  const kind = (value as { lg_name?: string } | null)?.lg_name;
-  return kind === "Send" || kind === "DeltaSnapshot";
 }

@@ -2,36 +2,45 @@ import { randomUUID } from "node:crypto";
 import { BaseCallbackHandler, type HandleLLMNewTokenCallbackFields } from "@langchain/core/callbacks/base";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
-import { Command, getConfig, isCommand, isGraphBubbleUp, isParentCommand } from "@langchain/langgraph";
-import { isFields } from "../../protocol/parse.ts";
+import { Command, getConfig, isCommand, isGraphBubbleUp, isParentCommand, START } from "@langchain/langgraph";
 import type { Fields } from "../../protocol/view.ts";
-import { SCHEDULING } from "../checkpoints/checkpoints.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { parsedIfJson } from "./json.ts";
 import { Presenter } from "./presenter.ts";
 import type { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
-import { outerNamespace, taskFrom, type Task } from "./task.ts";
+import { taskFrom, type Task } from "./task.ts";
 import { Timeline } from "./timeline.ts";
+import { isSchedulingChannel } from "../internals/channels.ts";
+import {
+  asksForStructuredOutput,
+  isStructuredOutputChain,
+  isTaggedNoStream,
+  modelName,
+  PREFER_STREAMING,
+} from "../internals/models.ts";
+import { callerNamespace, outerNamespace, taskNamespace } from "../internals/namespaces.ts";
+import { nodeInPath, taskNamespaceIn, taskStartIn, wrappedList, type ChainStart } from "../internals/tasks.ts";
 
-/** Where one of LangChain's runs stands. A run that is itself the task, a shown model call or a tool says so. */
+/**
+ * What one of LangChain's runs (a chain, a model call or a tool) lies inside. `isTask`, `reply` or `call` is set if the
+ * run is itself a task, a model call that clients see, or a tool.
+ */
 interface Scope {
   task: Task | undefined;
   inTool: boolean;
   /** Under `withStructuredOutput`. */
   structured?: boolean;
-  /** The nearest run around it, or itself, that the debug log has. */
+  /** The id of the nearest run, this one or one around it, that has an entry in the debug log. */
   span?: string | undefined;
   isTask?: true;
   reply?: ModelReply | undefined;
   call?: ToolCall;
 }
 
-type ChainStart = [unknown, unknown, string, string?, string[]?, Fields?, string?, string?];
-
 const ROOT: Scope = { task: undefined, inTool: false };
 
-/** Every callback but a tool's start, which must fail if it cannot be recorded. */
+/** The callbacks whose errors are logged and not thrown. A tool's start is left out: unrecorded, the tool must not run. */
 const GUARDED = [
   "write",
   "written",
@@ -52,7 +61,6 @@ const GUARDED = [
  */
 export class Callbacks extends BaseCallbackHandler {
   readonly name = "threadwire";
-  readonly lc_prefer_streaming = true;
   override awaitHandlers = true;
   /** So that a tool with side effects does not run when its start could not be stored. */
   override raiseError = true;
@@ -68,6 +76,7 @@ export class Callbacks extends BaseCallbackHandler {
 
   constructor(stage: Stage, noteNodes: boolean) {
     super();
+    Object.assign(this, PREFER_STREAMING);
     this.#stage = stage;
     this.#noteNodes = noteNodes;
     this.#presenter = new Presenter(stage);
@@ -94,51 +103,45 @@ export class Callbacks extends BaseCallbackHandler {
   /** The graph's `config.writer`. */
   readonly write = (data: unknown): void => {
     if (this.#closed) return;
-    this.#presenter.custom(this.#tasks.get(getConfig()?.metadata?.langgraph_checkpoint_ns as string), data);
+    this.#presenter.custom(this.#taskOf(getConfig()?.metadata), data);
   };
 
   /** Hears each task's writes. They are all that is heard of a node whose output comes from LangGraph's cache. */
   readonly written = (ns: string, id: string, path: string, writes: [string, unknown][]): void => {
     if (this.#closed || this.#started.has(id)) return;
-    const name = /^~__pregel_pull, (?!__start__$)(.+)$/.exec(path)?.[1];
-    const updates = writes.filter(([channel]) => !SCHEDULING.test(channel));
-    const outer = this.#tasks.get(ns.replace(/\|\d+$/, ""));
-    if (name === undefined || updates.length === 0 || (ns !== "" && !outer)) return;
-    const metadata = { langgraph_node: name, langgraph_checkpoint_ns: `${ns && `${ns}|`}${name}:${id}` };
+    const node = nodeInPath(path);
+    const updates = writes.filter(([channel]) => !isSchedulingChannel(channel));
+    const outer = this.#tasks.get(callerNamespace(ns));
+    if (node === undefined || node === START || updates.length === 0 || (ns !== "" && !outer)) return;
+    const taskNs = taskNamespace(ns, node, id);
     const around = { task: outer, inTool: outer?.inTool ?? false };
-    const task = taskFrom(metadata, undefined, outer, around, this.#stage.rules);
+    const task = taskFrom({ id, node, taskNs, call: false }, undefined, outer, around, this.#stage.rules);
     const runId = randomUUID();
-    this.#startTask(task, metadata.langgraph_checkpoint_ns, runId, undefined);
+    this.#startTask(task, taskNs, runId, undefined);
     this.handleChainEnd(new Command({ update: updates }), runId);
   };
 
-  // LangChain declares another order of these parameters than the one it calls with.
   override handleChainStart(...args: unknown[]): void {
     const [, input, runId, parentId, tags, metadata, , name] = args as ChainStart;
     if (this.#closed) return;
     const outer = this.#scopeAround(parentId, metadata);
-    const taskNs = metadata?.langgraph_checkpoint_ns;
-    const starts =
-      typeof taskNs === "string" &&
-      metadata!.langgraph_node !== "__start__" &&
-      !(outer.task && taskNs.endsWith(outer.task.id)) &&
-      tags?.some((tag) => tag.startsWith("graph:step:"));
-    if (!starts) {
+    const start = taskStartIn(tags, metadata);
+    // A chain inside a task can inherit that task's tags and metadata.
+    if (!start || start.id === outer.task?.id) {
       const { task, inTool, span } = outer;
-      const structured = outer.structured || name === "StructuredOutput" || name === "StructuredOutputRunnable";
+      const structured = outer.structured || isStructuredOutputChain(name);
       return void this.#scopes.set(runId, { task, inTool, span, structured });
     }
-    const task = taskFrom(metadata!, input, this.#tasks.get(outerNamespace(taskNs)), outer, this.#stage.rules);
-    this.#startTask(task, taskNs, runId, outer.span);
+    const task = taskFrom(start, input, this.#tasks.get(outerNamespace(start.taskNs)), outer, this.#stage.rules);
+    this.#startTask(task, start.taskNs, runId, outer.span);
   }
 
   override handleChainEnd(output: unknown, runId: string): void {
     const scope = this.#leave(runId);
     if (!scope?.isTask) return;
-    // LangChain wraps a return value that is a list.
-    const listed = isFields(output) && Array.isArray(output.output) && output.output.some(isCommand);
+    const list = wrappedList(output);
     this.#timeline?.end(runId, "completed", { output });
-    this.#presenter.taskCompleted(scope.task!, listed ? output.output : output);
+    this.#presenter.taskCompleted(scope.task!, list?.some(isCommand) ? list : output);
     scope.task!.input = undefined;
   }
 
@@ -161,17 +164,13 @@ export class Callbacks extends BaseCallbackHandler {
   ): void {
     if (this.#closed) return;
     const { task, inTool, structured, span } = this.#scopeAround(parentId, metadata);
-    const hidden =
-      inTool ||
-      structured ||
-      tags?.some((tag) => tag === "nostream" || tag === "langsmith:nostream") ||
-      (isFields(extra?.options) && extra.options.ls_structured_output_format !== undefined);
+    const hidden = inTool || structured || isTaggedNoStream(tags) || asksForStructuredOutput(extra);
     this.#scopes.set(runId, {
       task,
       inTool,
       reply: task && !hidden ? this.#presenter.modelStarted(task, runId) : undefined,
     });
-    const name = typeof metadata?.ls_model_name === "string" ? metadata.ls_model_name : (model.id.at(-1) ?? "model");
+    const name = modelName(model, metadata);
     this.#timeline?.start("model", runId, name, span, { task_id: task?.id, messages: messages[0] });
   }
 
@@ -250,7 +249,7 @@ export class Callbacks extends BaseCallbackHandler {
     this.#presenter.taskStarted(task, again);
   }
 
-  /** An attempt that timed out has no end of its own, and may go on calling back beside the next one. */
+  /** When a node times out and is retried, its first try reports no end and may go on calling back. This ends that try. */
   #abandon(taskId: string): void {
     for (const [runId, { task, isTask }] of [...this.#scopes].reverse()) {
       if (!task?.path.some(({ id }) => id === taskId)) continue;
@@ -273,10 +272,14 @@ export class Callbacks extends BaseCallbackHandler {
     Object.assign(this, { [name]: guarded });
   }
 
-  /** What runs under something that is not followed here, such as a retriever, is as private as what a tool runs. */
+  /** A run whose parent is of a kind that is not heard here, such as a retriever, is hidden as if a tool had started it. */
   #scopeAround(parentId: string | undefined, metadata: Fields | undefined): Scope {
     const known = parentId === undefined ? ROOT : this.#scopes.get(parentId);
-    return known ?? { task: this.#tasks.get(metadata?.langgraph_checkpoint_ns as string), inTool: true };
+    return known ?? { task: this.#taskOf(metadata), inTool: true };
+  }
+
+  #taskOf(metadata: Fields | undefined): Task | undefined {
+    return this.#tasks.get(taskNamespaceIn(metadata) ?? "");
   }
 
   #leave(runId: string): Scope | undefined {

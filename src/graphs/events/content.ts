@@ -2,6 +2,7 @@ import { BaseMessage, coerceMessageLikeToMessage, type BaseMessageLike } from "@
 import { isCommand } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, TextChannel } from "../../protocol/view.ts";
+import { isFinal, withoutOverwrite } from "../internals/markers.ts";
 
 const NO_BLOCKS: Fields[] = [];
 
@@ -50,16 +51,16 @@ export function answerOf(message: BaseMessage): string {
 /** The fields that a node's or a tool's return value writes. */
 export function updatesOf(output: unknown): [field: string, value: unknown][] {
   if (Array.isArray(output)) return output.some(isCommand) ? output.flatMap(updatesOf) : [];
-  if (isFields(output) && output.__lg_type === "__pregel_final") return updatesOf(output.value);
+  if (isFinal(output)) return updatesOf(output.value);
   if (isCommand(output)) return Array.isArray(output.update) ? output.update : updatesOf(output.update);
   return isFields(output) && !BaseMessage.isInstance(output) ? Object.entries(output) : [];
 }
 
-/** The messages that it writes to `messages`. Those under any other field are state, which clients do not see. */
+/** The messages that a return value writes to `messages`. Those under another field are state, and stay private. */
 export function messagesIn(output: unknown): BaseMessage[] {
   return updatesOf(output)
     .filter(([field]) => field === "messages")
-    .flatMap(([, value]) => overwritten(value))
+    .flatMap(([, value]) => withoutOverwrite(value))
     .flatMap((item) => {
       try {
         return coerceMessageLikeToMessage(item as BaseMessageLike);
@@ -68,10 +69,4 @@ export function messagesIn(output: unknown): BaseMessage[] {
         return [];
       }
     });
-}
-
-/** What a value stands for that is wrapped, in either of LangGraph's two forms, to bypass its field's reducer. */
-function overwritten(value: unknown): unknown {
-  if (!isFields(value)) return value;
-  return "__overwrite__" in value ? value.__overwrite__ : value.type === "__overwrite__" ? value.value : value;
 }

@@ -10,7 +10,7 @@ import type { ToolCalls } from "./tool-calls.ts";
 const THINKING_CHARS = 200;
 
 /** A tool call as the model's finished message has it. */
-interface Request {
+interface RequestedCall {
   id?: string | undefined;
   name?: string | undefined;
   args?: unknown;
@@ -31,16 +31,16 @@ export class ModelReply {
   /** The model's own channels that have come token by token. */
   readonly #streamed = { answer: false, thinking: false };
   /** How many more characters of a "thinking" node's text are shown. */
-  #room: number;
+  #charsLeft: number;
   #thoughtPart: unknown;
-  #held: Request[] = [];
+  #held: RequestedCall[] = [];
 
   constructor(stage: Stage, tools: ToolCalls, task: Task, key: string) {
     this.#stage = stage;
     this.#tools = tools;
     this.task = task;
     this.#key = key;
-    this.#room = task.rule.maxChars ?? THINKING_CHARS;
+    this.#charsLeft = task.rule.maxChars ?? THINKING_CHARS;
   }
 
   get messageIds(): string[] {
@@ -56,7 +56,7 @@ export class ModelReply {
     if (pieces) for (const piece of pieces) this.#streamCall(piece);
   }
 
-  /** Without a message, the node stopped reading the model's stream. */
+  /** `message` is missing if the node stopped reading the model's stream before its end. */
   complete(message?: AIMessage): void {
     if (this.state !== "open") return;
     this.finished = message && { id: message.id, answer: answerOf(message) };
@@ -91,7 +91,10 @@ export class ModelReply {
     if (this.state === "open") this.#close("failed");
   }
 
-  /** An agent can ask for its structured output as a call of a tool that does not exist, and then answers it itself. */
+  /**
+   * An agent can get its structured output as a call of a made-up tool, which it answers itself. That output is private,
+   * so a call of an unknown tool is held back until the node ends.
+   */
   #mayBeOutput(name: string): boolean {
     return isAgentModel(this.task) && !Object.hasOwn(this.#stage.rules.tools ?? {}, name);
   }
@@ -106,7 +109,7 @@ export class ModelReply {
     } else if (known && args) this.#tools.moreArgs(known, args);
   }
 
-  #request({ id, name = "", args: given, invalid }: Request, streamed: ToolCall | undefined): void {
+  #request({ id, name = "", args: given, invalid }: RequestedCall, streamed: ToolCall | undefined): void {
     const args = toJson(given);
     const call = streamed ?? this.#tools.ask(this.task, { id, name }, this.#key, JSON.stringify(args));
     if (!streamed) this.#calls.set(call, call);
@@ -154,9 +157,9 @@ export class ModelReply {
   }
 
   #cut(text: string): string {
-    if (this.#room === 0) return "";
-    const kept = Array.from(text).slice(0, this.#room);
-    this.#room -= kept.length;
+    if (this.#charsLeft === 0) return "";
+    const kept = Array.from(text).slice(0, this.#charsLeft);
+    this.#charsLeft -= kept.length;
     return kept.join("");
   }
 }

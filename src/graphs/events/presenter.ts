@@ -5,8 +5,9 @@ import { answerOf, messagesIn, updatesOf } from "./content.ts";
 import { toJson } from "./json.ts";
 import { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
-import { agentToolCall, isAgentModel, newTo, type Task } from "./task.ts";
+import { isAgentModel, newTo, type Task } from "./task.ts";
 import { ToolCalls } from "./tool-calls.ts";
+import { AGENT_OUTPUT, agentToolCall } from "../internals/create-agent.ts";
 
 /** Decides what clients see of each task, and turns that into events. */
 export class Presenter {
@@ -30,7 +31,7 @@ export class Presenter {
     const fields = [...new Set(updatesOf(output).map(([field]) => field))];
     try {
       // Beside its structured output, an agent returns a message that spells that output out.
-      const structured = isAgentModel(task) && fields.includes("structuredResponse");
+      const structured = isAgentModel(task) && fields.includes(AGENT_OUTPUT);
       this.#conclude(task, messagesIn(output), structured);
     } finally {
       const payload = { ...task.identity, changed_fields: task.call ? [] : fields };
@@ -46,7 +47,7 @@ export class Presenter {
 
   /** Returns nothing for a call that clients do not see. */
   modelStarted(task: Task, key: string): ModelReply | undefined {
-    if (!isVisible(task) || agentToolCall(task) || task.rule.text === "hidden") return undefined;
+    if (!isVisible(task) || agentToolCall(task.input) || task.rule.text === "hidden") return undefined;
     const replies = this.#replies.get(task) ?? [];
     // A call that follows a failed one is its retry or its fallback.
     this.#discard(replies.filter(hasFailed));
@@ -57,7 +58,8 @@ export class Presenter {
 
   modelEnded(task: Task | undefined, message: AIMessage, reply: ModelReply | undefined): void {
     reply?.complete(message);
-    // A node that returns a copy of a hidden call's text, or of a cut thought, has chosen to show it.
+    // Copies count as seen only if the text was shown in full. A node that returns a copy of hidden or shortened text
+    // has chosen to show it.
     if (task) this.#markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
     if (!message.usage_metadata) return;
     const { input_tokens = 0, output_tokens = 0, total_tokens = 0 } = message.usage_metadata as Partial<UsageMetadata>;
@@ -117,7 +119,10 @@ export class Presenter {
     this.#stage.shown.discard(replies.flatMap((reply) => reply.withdraw()));
   }
 
-  /** The tasks around this one return the same message again, and so may this one, or a copy with a new id. */
+  /**
+   * Keeps a message from being shown twice when this task, or one around it, returns it. With `copiesToo`, that also
+   * holds for a message with the same text and a new id.
+   */
   #markSeen(task: Task, message: BaseMessage, reply: ModelReply | undefined, copiesToo: boolean): void {
     const keys = copiesToo ? task.path.map((each) => textKey(each, message)) : [];
     if (message.id) keys.push(`id ${message.id}`);
@@ -141,7 +146,10 @@ function hasFailed(reply: ModelReply): boolean {
   return reply.state === "failed";
 }
 
-/** The node changed the reply's text, or is an agent, which keeps one reply however many its middleware asked for. */
+/**
+ * Whether a streamed reply must be taken back: the node returned it with other text, or an agent did not return it. An
+ * agent keeps one reply, however many its middleware asked the model for.
+ */
 function isSuperseded({ task, finished }: ModelReply, returned: BaseMessage[]): boolean {
   if (!finished) return false;
   const kept = returned.filter((message) => message.id === finished.id);

@@ -61,7 +61,7 @@ export class Shown {
     return opened;
   }
 
-  /** Takes back what will be shown again when `task`, or with none every unfinished task, starts over. */
+  /** Takes back the messages of unfinished tasks, which show them again when they start over. `task` limits it to one. */
   discardUnfinished(task?: Task): void {
     this.discard(
       [...this.#ids].filter((id) => {

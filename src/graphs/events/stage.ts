@@ -3,7 +3,7 @@ import type { Log, RunPort } from "../port.ts";
 import type { GraphRules } from "../loading/rules.ts";
 import type { Shown } from "./shown.ts";
 
-/** What the parts of one attempt's translation share. */
+/** What is shared by the classes that turn one attempt's callbacks into events. */
 export interface Stage {
   rules: GraphRules;
   port: RunPort;

@@ -1,11 +1,9 @@
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { isFields } from "../../protocol/parse.ts";
-import type { Fields } from "../../protocol/view.ts";
 import { ruleFor, type GraphRules, type NodeRule } from "../loading/rules.ts";
-
-export const AGENT_MODEL = "model_request";
-const MIDDLEWARE_HOOK = /\.(before|after)_(agent|model)$/;
-const ERROR_HANDLER = /^__(default_)?error_handler__/;
+import { AGENT_MODEL, agentToolCall, isMiddlewareHook } from "../internals/create-agent.ts";
+import { outerNamespace } from "../internals/namespaces.ts";
+import { isErrorHandler, type TaskStart } from "../internals/tasks.ts";
 
 /** One execution of one node. It keeps its id when it runs again. */
 export interface Task {
@@ -34,18 +32,16 @@ export function isAgentModel(task: Task): boolean {
   return task.name === AGENT_MODEL;
 }
 
-/** The call that it is for, if it is the node in which `createAgent` runs a tool and the middleware around that. */
-export function agentToolCall({ input }: Task): Fields | undefined {
-  return isFields(input) && isFields(input.lg_tool_call) ? input.lg_tool_call : undefined;
-}
-
-/** A task may return the history too, whole or rewritten. What is new follows the last message that it started from. */
+/**
+ * The returned messages that the task added. It may return the history too, whole or rewritten, so only those after
+ * the last message of its input count.
+ */
 export function newTo(task: Task, returned: BaseMessage[]): BaseMessage[] {
   if (returned.length === 0) return returned;
   const histories = task.path.map(({ input }) => isFields(input) && input.messages);
   const given = (histories.findLast(Array.isArray) ?? []) as (BaseMessage | null)[];
   const identity = (message: BaseMessage | null | undefined) => message?.id ?? message;
-  const call = agentToolCall(task);
+  const call = agentToolCall(task.input);
   const isLast = (message: BaseMessage) =>
     (message.type !== "remove" && identity(message) === identity(given.at(-1))) ||
     (call && (message as AIMessage).tool_calls?.some(({ id }) => id === call.id));
@@ -53,28 +49,23 @@ export function newTo(task: Task, returned: BaseMessage[]): BaseMessage[] {
   return returned.slice(returned.findLastIndex(isLast) + 1).filter((message) => !old.has(identity(message)));
 }
 
-export function outerNamespace(taskNs: string): string {
-  return taskNs.slice(0, Math.max(0, taskNs.lastIndexOf("|")));
-}
-
-/** `above` is the task that its namespace lies in, and `around` what LangChain's runs say that it lies in. */
+/**
+ * `above` is the task whose namespace holds this one's. `around` is where the task lies by the parents of LangChain's
+ * runs, which also tell whether a tool is among them.
+ */
 export function taskFrom(
-  metadata: Fields,
+  { id, node: name, taskNs, call }: TaskStart,
   input: unknown,
   above: Task | undefined,
   around: { task: Task | undefined; inTool: boolean },
   rules: GraphRules,
 ): Task {
-  const taskNs = metadata.langgraph_checkpoint_ns as string;
-  const name = metadata.langgraph_node as string;
-  const id = taskNs.slice(taskNs.lastIndexOf(":") + 1);
-  // Both kinds run in the graph and the step of the task above them.
-  const call = Array.isArray(metadata.langgraph_path) && metadata.langgraph_path.at(-1) === true;
-  const replaces = ERROR_HANDLER.test(name) ? above : undefined;
+  // A `task()` and an error handler both run in the graph and the step of the task above them.
+  const replaces = isErrorHandler(name) ? above : undefined;
   const parent = (call && above) || around.task;
   const own = ruleFor(rules.nodes, name);
-  const hook = MIDDLEWARE_HOOK.test(name);
-  // What a hook says, it says in the place of the agent's model.
+  const hook = isMiddlewareHook(name);
+  // A message that a hook returns is shown as coming from the agent's model.
   const shownAs = hook ? AGENT_MODEL : (replaces?.name ?? name);
   const { key = shownAs, label = key } = ruleFor(rules.nodes, shownAs);
   const task: Task = {

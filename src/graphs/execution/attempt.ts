@@ -6,17 +6,18 @@ import type { Graph } from "../loading/graph.ts";
 import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
 import { Journal } from "./journal.ts";
 import { toJson } from "../events/json.ts";
-import type { Failure, Job, Log, Outcome, RunPort } from "../port.ts";
+import type { Failure, Job, Log, Outcome, RunAttempt, RunFacts, RunPort } from "../port.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import { scheduled, type Scheduled } from "./schedule.ts";
-import { lending, settle } from "./settle.ts";
-import type { Compiled } from "../loading/introspect.ts";
+import { settle } from "./settle.ts";
+import type { Compiled } from "../internals/shape.ts";
 import { Shown } from "../events/shown.ts";
 import { Callbacks } from "../events/callbacks.ts";
+import { durable, lending, userKeys, writingTo } from "../internals/config.ts";
 
 /** One pod's turn at a run: from its start, a resume or a takeover, until it pauses, ends or is handed over. */
-export class Attempt {
-  readonly journal: Journal;
+export class Attempt implements RunAttempt {
+  readonly #journal: Journal;
   readonly #graph: Graph;
   readonly #job: Job;
   readonly #port: RunPort;
@@ -36,33 +37,28 @@ export class Attempt {
     this.#port = port;
     this.#log = log;
     this.#values = job.values;
-    const journal = (this.journal = new Journal(job.notes, (note) => port.note(note)));
+    const journal = (this.#journal = new Journal(job.notes, (note) => port.note(note)));
     this.#saver = new Saver(port, journal);
     const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
     this.#callbacks = new Callbacks({ rules: graph.rules, port, journal, shown, log }, graph.shape.staticInterrupts);
     this.#saver.onWrites = this.#callbacks.written;
     const ids = { thread_id: job.threadId, run_id: job.runId, graph_id: graph.name };
-    const user = job.user && {
-      langgraph_auth_user: job.user,
-      langgraph_auth_user_id: job.user.identity,
-      langgraph_auth_permissions: job.user.permissions,
-    };
-    this.#config = {
-      // Inside a tool, `getWriter()` finds the writer only in `configurable`.
-      configurable: { ...job.context, ...ids, ...user, writer: this.#callbacks.write },
+    this.#config = writingTo(this.#callbacks.write, {
+      configurable: { ...job.context, ...ids, ...(job.user && userKeys(job.user)) },
       metadata: ids,
-      writer: this.#callbacks.write,
       ...(job.context && { context: job.context }),
       ...(graph.store && { store: graph.store }),
-    };
+    });
   }
 
-  /** The root checkpoint that the run has reached. */
   get head(): string | undefined {
     return this.#settledHead ?? this.#saver.head("");
   }
 
-  /** Never rejects. On abort it resolves at once, whatever the graph's own code goes on doing. */
+  facts(): RunFacts {
+    return this.#journal.facts();
+  }
+
   async run(signal: AbortSignal): Promise<Outcome> {
     let onAbort = () => {};
     const aborted = new Promise<Outcome>((resolve) => {
@@ -72,34 +68,39 @@ export class Attempt {
         resolve({ status: "aborted" });
       };
     });
-    // Added before the graph's own listeners, so that nothing which the abort causes is heard.
+    // This listener comes before the graph's own, so the errors and writes that the abort causes are ignored.
     signal.addEventListener("abort", onAbort);
     if (signal.aborted) onAbort();
     const outcome = await Promise.race([aborted, this.#execute(signal).catch(failure)]);
     signal.removeEventListener("abort", onAbort);
     this.#callbacks.close();
     await this.#saver.close();
-    if (outcome.status === "completed") await this.#closeOpenCalls();
+    if (outcome.status !== "completed") return outcome;
+    // LangGraph stores a checkpoint for every input. A regenerate has no input, and may have nothing left to store.
+    if (this.#job.input !== null && !this.#journal.heads.has("")) {
+      return failure(
+        new Error("The graph completed without storing a checkpoint, so the thread would forget the run."),
+      );
+    }
+    await this.#closeOpenCalls();
     return outcome;
   }
 
-  /** Ends the attempt at the next step boundary. */
   drain(): void {
     this.#control.requestDrain();
   }
 
-  /** Returns the checkpoint that the next run starts from. */
   async settle(messages: Message[]): Promise<string | undefined> {
-    const run = { job: this.#job, port: this.#port, journal: this.journal, saver: this.#saver, messages };
+    const run = { job: this.#job, port: this.#port, journal: this.#journal, saver: this.#saver, messages };
     const graph = await this.#open();
     const { head, values } = await (this.#graph.shape.functional ? settleEntrypoint : settle)({ ...run, graph });
     this.#showValues(values);
     return head;
   }
 
-  /** A graph can end on a call that nothing answers. Clients see it as cancelled, and so must the model. */
+  /** A graph can end with a tool call that has no result. Providers refuse such a history, so it is marked cancelled. */
   async #closeOpenCalls(): Promise<void> {
-    const calls = [...this.journal.calls.values()];
+    const calls = [...this.#journal.calls.values()];
     if (!calls.some((call) => !call.result && !call.nested && this.#shown.has(call.message))) return;
     try {
       this.#settledHead = await this.settle([]);
@@ -115,11 +116,11 @@ export class Attempt {
 
   async #execute(signal: AbortSignal): Promise<Outcome> {
     const graph = await this.#open();
-    if (this.#job.input !== null && !this.journal.heads.has("")) {
+    if (this.#job.input !== null && !this.#journal.heads.has("")) {
       return this.#stream(graph, await inputOf(this.#job, this.#saver.checkpoints), [], signal);
     }
 
-    const due = await scheduled(this.journal, this.#saver);
+    const due = await scheduled(this.#journal, this.#saver);
     const gone = due.find(({ ns }) => ns === "")?.nodes.find((node) => !(node in graph.nodes));
     if (gone) return nodeGone(gone);
     await this.#markInherited();
@@ -137,10 +138,8 @@ export class Attempt {
     this.#shown.discardUnfinished();
     try {
       const chunks = await graph.stream(input, {
-        ...this.#config,
-        configurable: { ...this.#config.configurable, ...this.#lent.configurable, __pregel_durability: "sync" },
-        durability: "sync",
-        // With a writer of our own, the custom mode yields nothing.
+        ...durable({ ...this.#config, configurable: { ...this.#config.configurable, ...this.#lent.configurable } }),
+        // Some mode is needed. Custom writes go to our own writer, so that mode yields nothing and costs least.
         streamMode: this.#graph.shown.length > 0 ? "values" : "custom",
         callbacks: [this.#callbacks],
         control: this.#control,
@@ -154,8 +153,8 @@ export class Attempt {
       this.#port.emit({ type: "error", payload: { code: "invalid_answer", message } });
     }
 
-    const waiting = [...(await raisedInterrupts(this.journal, this.#saver)), ...(await this.#unansweredStatic(graph))];
-    const left = (await scheduled(this.journal, this.#saver)).findLast(
+    const waiting = [...(await raisedInterrupts(this.#journal, this.#saver)), ...(await this.#unansweredStatic(graph))];
+    const left = (await scheduled(this.#journal, this.#saver)).findLast(
       ({ ns, nodes }) => ns !== "" || nodes.some((node) => node in graph.nodes),
     );
     signal.throwIfAborted();
@@ -163,29 +162,32 @@ export class Attempt {
     // A subgraph whose next node is gone ends at once, as if it had succeeded.
     const skipped = due.find(({ ns, checkpoint }) => this.#saver.head(ns) === checkpoint && !this.#callbacks.ranIn(ns));
     if (skipped) return nodeGone(skipped.nodes[0]!);
-    // All that shows of a static interrupt in a graph that a function invokes is the work that is left.
-    return left ? this.#pause([staticInterrupt("before", left)]) : { status: "completed", usage: this.journal.usage };
+    // `getState` cannot see into a graph that a function invokes. If one has work left, it stopped at a static interrupt.
+    return left ? this.#pause([staticInterrupt("before", left)]) : { status: "completed", usage: this.#journal.usage };
   }
 
   get #lent(): LangGraphRunnableConfig {
     return lending(this.#job.threadId, this.#saver);
   }
 
-  /** A subgraph that a regenerate starts inside returns its earlier messages too, which the branch already shows. */
+  /**
+   * When a regenerate starts inside a subgraph, that subgraph ends by returning its earlier messages too. The branch
+   * already shows those, so they are marked as seen.
+   */
   async #markInherited(): Promise<void> {
     for (const { checkpoint } of this.#job.start.slice(1)) {
       const messages = await this.#saver.checkpoints.messagesOfTurn(checkpoint);
-      this.journal.add({ t: "seen", keys: messages.map(({ id }) => `id ${id}`), as: null });
+      this.#journal.add({ t: "seen", keys: messages.map(({ id }) => `id ${id}`), as: null });
     }
   }
 
   #approvalFor(interrupt: Interrupt): Message | undefined {
-    return this.#job.messages.findLast((message) => this.journal.messages.get(message.id)?.interrupt === interrupt.id);
+    return this.#job.messages.findLast((message) => this.#journal.messages.get(message.id)?.interrupt === interrupt.id);
   }
 
   /** An answer that was already used would answer its node's next interrupt, so only waiting ones are sent. */
   async #answers(): Promise<Fields | undefined> {
-    const answered = (await raisedInterrupts(this.journal, this.#saver)).flatMap((interrupt) => {
+    const answered = (await raisedInterrupts(this.#journal, this.#saver)).flatMap((interrupt) => {
       const approval = this.#approvalFor(interrupt);
       return approval?.kind === "approval" && approval.status === "answered"
         ? [[interrupt.id, approval.answer] as const]
@@ -196,9 +198,9 @@ export class Attempt {
 
   async #unansweredStatic(graph: Compiled): Promise<Interrupt[]> {
     if (!this.#graph.shape.staticInterrupts) return [];
-    // A regenerate that starts inside a subgraph is past the stops in front of it.
+    // A regenerate that starts inside a subgraph has already passed the static interrupts before that subgraph.
     const passed = this.#job.start.slice(0, -1).map(({ checkpoint }) => checkpoint);
-    return (await staticInterrupts(graph, this.#lent, this.journal)).filter(
+    return (await staticInterrupts(graph, this.#lent, this.#journal)).filter(
       (interrupt) => !this.#approvalFor(interrupt) && !passed.includes(interrupt.steps.at(-1)!.checkpoint),
     );
   }

@@ -1,5 +1,5 @@
 import type { BaseMessage } from "@langchain/core/messages";
-import { emptyCheckpoint } from "@langchain/langgraph";
+import { emptyCheckpoint, START } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Checkpoints, StoredCheckpoint } from "../checkpoints/checkpoints.ts";
@@ -7,10 +7,9 @@ import { graphInput } from "../input/input.ts";
 import { asHistory, shownReplies, withResults } from "./model-history.ts";
 import type { Job } from "../port.ts";
 import type { Settled, Unsettled } from "./settle.ts";
+import { PREVIOUS } from "../internals/channels.ts";
 
-const PREVIOUS = "__previous__";
-
-/** A run's input as its graph gets it: behind the turns that an entrypoint has yet to read. */
+/** A run's input as its graph gets it. The messages of stopped turns that an entrypoint has not read come first. */
 export async function inputOf(job: Job, checkpoints: Checkpoints): Promise<Fields> {
   const input = graphInput(job.runId, job.input!);
   const unread = (await checkpoints.get(job.start[0]?.checkpoint))?.unread;
@@ -20,8 +19,9 @@ export async function inputOf(job: Job, checkpoints: Checkpoints): Promise<Field
 }
 
 /**
- * An entrypoint saves nothing until it returns, and only its author knows what it would have saved. Where that has so
- * far been a history, or an object with one in `messages`, the run is added to it. Otherwise it waits for the next input.
+ * Settles a run of the functional API. An entrypoint saves nothing until it returns, and only its author knows what it
+ * would have saved. If its last saved value is a list of messages, or has one in `messages`, the run's messages are
+ * added to that list. Otherwise they are kept as `unread`, and go in front of the next run's input.
  */
 export async function settleEntrypoint({ job, journal, saver, messages }: Unsettled): Promise<Settled> {
   const { checkpoints } = saver;
@@ -30,7 +30,7 @@ export async function settleEntrypoint({ job, journal, saver, messages }: Unsett
   const from = returned ? reached : await checkpoints.get(job.start[0]?.checkpoint);
   const read = async (channel: string) => from?.values[channel] && checkpoints.values.unpack(from.values[channel]);
 
-  const input = returned ? undefined : job.input ? await inputOf(job, checkpoints) : await read("__start__");
+  const input = returned ? undefined : job.input ? await inputOf(job, checkpoints) : await read(START);
   const asked = (isFields(input) && asHistory(input.messages)) || [];
   const said = returned ? [] : [...asked, ...shownReplies(messages, journal, () => false)];
   const previous = await read(PREVIOUS);

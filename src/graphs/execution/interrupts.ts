@@ -1,12 +1,15 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-import type { StateSnapshot } from "@langchain/langgraph";
+import { START, type StateSnapshot } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Journal } from "./journal.ts";
 import type { Step } from "../port.ts";
-import { depthOf, type Saver } from "../checkpoints/saver.ts";
+import type { Saver } from "../checkpoints/saver.ts";
 import type { Scheduled } from "./schedule.ts";
-import type { Compiled } from "../loading/introspect.ts";
+import type { Compiled } from "../internals/shape.ts";
+import { INTERRUPTS } from "../internals/channels.ts";
+import { isInvalidResume } from "../internals/markers.ts";
+import { depthOf } from "../internals/namespaces.ts";
 
 /** A place where the graph waits for an answer. */
 export interface Interrupt {
@@ -26,7 +29,7 @@ export async function raisedInterrupts(journal: Journal, saver: Saver): Promise<
     const checkpoint = saver.head(ns)!;
     const found: Interrupt[] = [];
     for (const { task, writes } of journal.writesAt(checkpoint)) {
-      const packed = writes.find(([channel]) => channel === "__interrupt__")?.[1];
+      const packed = writes.find(([channel]) => channel === INTERRUPTS)?.[1];
       if (!packed || journal.finished(task)) continue;
       const raised = [await saver.checkpoints.values.unpack(packed)].flat() as Omit<Interrupt, "steps">[];
       found.push(...raised.map((interrupt) => ({ ...interrupt, steps: [{ ns, checkpoint, task }] })));
@@ -59,7 +62,7 @@ export async function staticInterrupts(
     if (!checkpoint) return [];
     const among = (stops: unknown, nodes: string[]) =>
       [...new Set(nodes)].filter(
-        (node) => node !== "__start__" && (stops === "*" || (Array.isArray(stops) && stops.includes(node))),
+        (node) => node !== START && (stops === "*" || (Array.isArray(stops) && stops.includes(node))),
       );
     const parent = state.parentConfig?.configurable?.checkpoint_id as string | undefined;
     const last = journal.writesAt(parent ?? "").flatMap(({ task }) => journal.nodes.get(task) ?? []);
@@ -78,7 +81,7 @@ export async function staticInterrupts(
   return search(graph, await graph.getState(config, { subgraphs: true }), []);
 }
 
-/** It belongs to no task, as it comes between two steps. */
+/** A static interrupt comes between two steps, so its `steps` name no task. */
 export function staticInterrupt(when: string, { ns, checkpoint, nodes, outer }: Scheduled): Interrupt {
   const steps = [...outer, { ns, checkpoint }].map((head) => ({ task: "", ...head }));
   return { id: `${when} ${checkpoint}`, value: { [when]: nodes }, static: true, steps };
@@ -87,7 +90,7 @@ export function staticInterrupt(when: string, { ns, checkpoint, nodes, outer }: 
 /** Why a node's `responseSchema` refused its answer, if that is what the error is. The node can be asked again. */
 export function refusalIn(error: unknown): string | undefined {
   for (let depth = 0; isFields(error) && depth < 10; depth++, error = error.cause) {
-    if (!(Symbol.for("langgraph.invalid_resume") in error)) continue;
+    if (!isInvalidResume(error)) continue;
     return Array.isArray(error.issues) ? (error.issues as Error[]).map(({ message }) => message).join(" ") : "";
   }
   return undefined;

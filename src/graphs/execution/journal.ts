@@ -1,15 +1,7 @@
 import type { Usage } from "../../protocol/events.ts";
-import type { Step } from "../port.ts";
+import type { Effect, RunFacts, Step } from "../port.ts";
 import type { Packed } from "../checkpoints/values.ts";
-
-/** These replace a task's earlier write to the same channel, and do not mean that the task has finished. */
-const CONTROL_CHANNELS = new Set([
-  "__error__",
-  "__error_source_node__",
-  "__interrupt__",
-  "__resume__",
-  "__scheduled__",
-]);
+import { isControlChannel } from "../internals/channels.ts";
 
 export interface TaskWrites {
   checkpoint: string;
@@ -43,13 +35,6 @@ export interface ToolCall {
   result?: { content: unknown; status: "success" | "error" };
 }
 
-/** A started call of a tool that has side effects. */
-export interface Effect {
-  message_id: string;
-  tool_call_id: string;
-  name: string;
-}
-
 export type Note =
   | { t: "head"; ns: string; checkpoint: string }
   | ({ t: "writes" } & TaskWrites)
@@ -60,7 +45,10 @@ export type Note =
   | { t: "seen"; keys: string[]; as: string | null }
   | { t: "usage"; usage: Usage };
 
-/** A run's private facts. They are stored with its events, so any pod can go on with the run or settle it. */
+/**
+ * What a run must remember and clients do not see: its heads, its tasks' writes, and where each message was made. The
+ * notes are stored with the run's events, so any pod can go on with the run or settle it.
+ */
 export class Journal {
   /** The checkpoint that this run has reached in each namespace. */
   readonly heads = new Map<string, string>();
@@ -86,13 +74,16 @@ export class Journal {
     this.#fold(note);
   }
 
-  get effects(): Effect[] {
-    return [...this.#effects.values()].map(({ effect }) => effect);
-  }
-
-  /** Whether running the unfinished tasks again would repeat a side effect. */
-  get effectAtRisk(): boolean {
-    return [...this.#effects.values()].some(({ tasks }) => !tasks.some((task) => this.finished(task)));
+  facts(): RunFacts {
+    const started = [...this.#effects.values()];
+    const origins = [...this.messages].map(
+      ([id, { steps }]) => [id, { steps, ranAt: this.calls.get(id)?.ranAt }] as const,
+    );
+    return {
+      effects: started.map(({ effect }) => effect),
+      effectAtRisk: started.some(({ tasks }) => !tasks.some((task) => this.finished(task))),
+      origins: Object.fromEntries(origins),
+    };
   }
 
   /** Whether the task's output is stored, so that it will not run again. */
@@ -140,7 +131,7 @@ export class Journal {
 
   #foldWrites({ checkpoint, task, path, writes }: TaskWrites): void {
     const tasks = this.#writes.get(checkpoint) ?? new Map<string, TaskWrites>();
-    const isControl = ([channel]: [string, Packed]) => CONTROL_CHANNELS.has(channel);
+    const isControl = ([channel]: [string, Packed]) => isControlChannel(channel);
     const earlier = tasks.get(task)?.writes ?? [];
     const hadOutput = !earlier.every(isControl);
     const added = hadOutput ? writes.filter(isControl) : writes;

@@ -16,7 +16,7 @@ export function asHistory(value: unknown): BaseMessage[] | undefined {
   }
 }
 
-/** AI messages as the user saw them, but for those of root tasks whose output the history already has. */
+/** Rebuilds AI messages from what the user saw. `has` says which root tasks' output is in the history, to leave out. */
 export function shownReplies(messages: Message[], journal: Journal, has: (task: string) => boolean): AIMessage[] {
   const replies = new Map<string, { id: string; content: string; calls: ToolCall[] }>();
   for (const message of messages) {
@@ -35,7 +35,10 @@ export function shownReplies(messages: Message[], journal: Journal, has: (task: 
     });
 }
 
-/** Gives each call that lacks a result the one that it had, or a cancellation, where providers demand it. */
+/**
+ * Providers demand a result right after each tool call. A call that lacks one gets the result that the journal noted,
+ * or else a cancellation.
+ */
 export function withResults(history: BaseMessage[], journal: Journal): BaseMessage[] {
   const noted = [...journal.calls.values()].filter((call) => !call.nested);
   const reversed: BaseMessage[] = [];

@@ -2,16 +2,15 @@ import type { BaseMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { END, Overwrite } from "@langchain/langgraph";
 import type { Fields, Message } from "../../protocol/view.ts";
-import { SCHEDULING } from "../checkpoints/checkpoints.ts";
 import { graphInput } from "../input/input.ts";
 import { Journal, type TaskWrites } from "./journal.ts";
 import { asHistory, shownReplies, withResults } from "./model-history.ts";
 import type { Job } from "../port.ts";
 import { Saver, type SaverPort } from "../checkpoints/saver.ts";
-import type { Compiled } from "../loading/introspect.ts";
-
-/** Writes under this task id are applied like a command's update: through the reducers, and past every router. */
-const NO_TASK = "00000000-0000-0000-0000-000000000000";
+import type { Compiled } from "../internals/shape.ts";
+import { isSchedulingChannel, NO_TASK } from "../internals/channels.ts";
+import { lending } from "../internals/config.ts";
+import { rootNodeOf } from "../internals/namespaces.ts";
 
 export interface Unsettled {
   graph: Compiled;
@@ -85,14 +84,9 @@ async function settleFrom(
 
   const settled = (await checkpoints.get(saver.head("")))!;
   // A half-filled join would make the next turn run its node early.
-  const state = Object.entries(settled.values).filter(([channel]) => !SCHEDULING.test(channel));
+  const state = Object.entries(settled.values).filter(([channel]) => !isSchedulingChannel(channel));
   checkpoints.put({ ...settled, values: Object.fromEntries(state), lasting: { ...settled.lasting, ...lasting } });
   return { head: settled.checkpoint.id, values };
-}
-
-/** The config that makes a graph use this saver in place of its own. */
-export function lending(threadId: string, saver: Saver): RunnableConfig {
-  return { configurable: { thread_id: threadId, __pregel_checkpointer: saver } };
 }
 
 /**
@@ -108,10 +102,10 @@ async function finishedSubgraphs(
   if (heads.length === 0) return {};
   const { tasks } = await graph.getState(config);
   const finished = (node: string) => tasks.every(({ id, name }) => name !== node || kept(id));
-  return Object.fromEntries(heads.filter(([ns]) => finished(ns.split("|")[0]!)));
+  return Object.fromEntries(heads.filter(([ns]) => finished(rootNodeOf(ns))));
 }
 
-/** A regenerate can start inside a subgraph, whose earlier messages are on show and have not reached the root. */
+/** If a regenerate starts inside a subgraph, clients see that subgraph's earlier messages, and the root's state lacks them. */
 async function inheritedMessages(
   { job, saver }: Unsettled,
   history: BaseMessage[],

@@ -4,7 +4,7 @@ import type { Graph } from "../loading/graph.ts";
 import { Journal } from "./journal.ts";
 import type { DocumentReader, Head } from "../port.ts";
 import { Saver } from "../checkpoints/saver.ts";
-import { lending } from "./settle.ts";
+import { lending } from "../internals/config.ts";
 
 /** A graph's whole state where a run would start. */
 export async function stateAt(graph: Graph, threadId: string, heads: Head[], reader: DocumentReader): Promise<Fields> {

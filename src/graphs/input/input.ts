@@ -6,16 +6,14 @@ import { badField, parseWith } from "../../protocol/parse.ts";
 import type { Fields, MessageOf } from "../../protocol/view.ts";
 import type { Log } from "../port.ts";
 import type { GraphRules } from "../loading/rules.ts";
-import type { Checks, Problem } from "../loading/schemas.ts";
-import type { Shape } from "../loading/introspect.ts";
-
-/** LangGraph revives objects with these keys into classes, or lets them bypass a reducer. */
-const RESERVED_KEYS = new Set(["lc", "lg_name", "__overwrite__"]);
+import type { Checks, Problem } from "../internals/schemas.ts";
+import type { Shape } from "../internals/shape.ts";
+import { isReservedKey, isReservedType } from "../internals/markers.ts";
 
 const words = z.string().check(z.regex(/\S/, "it is empty"));
 const content = z.union([z.string(), z.array(z.unknown())], "expected text or a list of content blocks");
 
-/** Providers read other types of block, and other keys in these, as tool calls, tool results or approvals. */
+/** Only these keys and types are let through. Providers read some others as tool calls, tool results or approvals. */
 const mediaKeys =
   "url data mimeType mime_type source_type fileId file_id id filename metadata detail title context text image_url input_audio file source";
 const block = z.discriminatedUnion(
@@ -129,9 +127,9 @@ export class InputFilter {
 export function refuseReservedKeys(value: unknown, path: string): void {
   if (typeof value !== "object" || value === null) return;
   for (const [key, item] of Object.entries(value)) {
-    if (RESERVED_KEYS.has(key)) throw badField(`${path}.${key}`, `The key "${key}" in "${path}" is reserved.`);
-    if (key === "type" && item === "__overwrite__")
-      throw badField(`${path}.type`, `The type "__overwrite__" in "${path}" is reserved.`);
+    if (isReservedKey(key)) throw badField(`${path}.${key}`, `The key "${key}" in "${path}" is reserved.`);
+    if (key === "type" && isReservedType(item))
+      throw badField(`${path}.type`, `The type "${item}" in "${path}" is reserved.`);
     if (typeof item === "object") refuseReservedKeys(item, `${path}.${key}`);
   }
 }

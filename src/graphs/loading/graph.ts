@@ -4,7 +4,7 @@ import { InputFilter } from "../input/input.ts";
 import { toJson } from "../events/json.ts";
 import type { Log } from "../port.ts";
 import type { GraphRules } from "./rules.ts";
-import { shapeOf, type Compiled, type Shape } from "./introspect.ts";
+import { compiledFrom, shapeOf, type Compiled, type Shape } from "../internals/shape.ts";
 
 /** A compiled graph, a builder, a `createAgent` result, a promise of one, or a function of the run's config. */
 export type GraphSource = object;
@@ -35,7 +35,7 @@ export class Graph {
 
   private constructor(name: string, source: unknown, rules: GraphRules, shape: Shape, setting: GraphSetting) {
     this.name = name;
-    // Every tool that was found gets a rule, if only an empty one.
+    // Every tool that was found gets a rule, if only an empty one, so that the rules also say which tools exist.
     this.rules = { ...rules, tools: { ...Object.fromEntries(shape.tools.map((tool) => [tool, {}])), ...rules.tools } };
     this.shape = shape;
     this.store = setting.store;
@@ -88,13 +88,7 @@ export class Graph {
 
 async function compile(name: string, source: unknown, config: LangGraphRunnableConfig): Promise<Compiled> {
   const made: unknown = typeof source === "function" ? await (source as (config: object) => unknown)(config) : source;
-  const value = (made ?? {}) as {
-    lg_is_pregel?: boolean;
-    graph?: { lg_is_pregel?: boolean };
-    compile?: () => Compiled;
-  };
-  const graph = (value.lg_is_pregel ? value : value.graph?.lg_is_pregel ? value.graph : value.compile?.()) as
-    Compiled | undefined;
+  const graph = compiledFrom(made);
   if (!graph) {
     throw new Error(`The graph "${name}" is not a compiled graph, a builder, an agent or a function that makes one.`);
   }

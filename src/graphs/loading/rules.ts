@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
 import type { Fields } from "../../protocol/view.ts";
+import type { QueuedRun } from "../port.ts";
 
 export interface NodeRule {
   /** What events call the node, in place of its name. */
@@ -22,13 +23,6 @@ export interface ToolRule {
   sideEffect?: boolean;
   /** The tool is invoked from a function, so it cannot be found at start. */
   dynamic?: boolean;
-}
-
-export interface QueuedRun {
-  run_id: string;
-  thread_id: string;
-  input: Fields;
-  created_at: string;
 }
 
 /** What clients of one graph may see and send. */

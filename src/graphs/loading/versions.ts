@@ -1,33 +1,59 @@
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 
-const PEERS = ["@langchain/langgraph", "@langchain/core"];
+const REQUIRED = ["@langchain/langgraph", "@langchain/core"];
+const OPTIONAL = "langchain";
 
 const require = createRequire(import.meta.url);
-const { peerDependencies } = require("../../../package.json") as { peerDependencies: Record<string, string> };
+const { peerDependencies, devDependencies } = require("../../../package.json") as Record<
+  "peerDependencies" | "devDependencies",
+  Record<string, string>
+>;
 
 /**
  * Throws if LangGraph is missing, or if the gateway or the project in `folder` would load an unsupported version.
  * Returns a warning for each second copy. It imports none of them, as that fails with a far worse message.
  */
 export function checkVersions(folder?: string): string[] {
+  const langchain = locate(OPTIONAL, folder ?? import.meta.dirname);
+  if (langchain) checkVersion(OPTIONAL, langchain);
   // `langchain` depends on LangGraph, so it can bring a copy of its own.
-  const users = folder ? [folder, locate("langchain", folder) ?? folder] : [];
-  return PEERS.flatMap((name) => {
-    const range = peerDependencies[name]!;
-    const install = `Run: npm install "${name}@${range}"`;
+  const users = folder ? [folder, langchain ?? folder] : [];
+  return REQUIRED.flatMap((name) => {
     const own = locate(name, import.meta.dirname);
-    if (!own) throw new Error(`${name} is not installed. ${install}`);
+    if (!own) throw new Error(`${name} is not installed. ${howToInstall(name)}`);
     const others = [...new Set(users.map((user) => locate(name, user) ?? own))].filter((copy) => copy !== own);
-    for (const copy of [own, ...others]) {
-      const { version } = require(join(copy, "package.json")) as { version: string };
-      if (!satisfies(version, range)) throw new Error(`${name} ${version}, in ${copy}, is not supported. ${install}`);
-    }
+    for (const copy of [own, ...others]) checkVersion(name, copy);
     return others.map(
       (copy) =>
         `the graphs load ${name} from ${copy}, and the gateway a second copy from ${own}; install threadwire in the project and run npm dedupe`,
     );
   });
+}
+
+/** The versions that the gateway has loaded, in words. */
+export function installedVersions(): string {
+  return REQUIRED.map((name) => `${name} ${versionOf(locate(name, import.meta.dirname)!)}`).join(" with ");
+}
+
+/** The versions that Threadwire is developed on, as arguments for `npm install`. */
+export function testedVersions(): string {
+  const names = locate(OPTIONAL, import.meta.dirname) ? [...REQUIRED, OPTIONAL] : REQUIRED;
+  return names.map((name) => `${name}@${devDependencies[name]!.slice(1)}`).join(" ");
+}
+
+function checkVersion(name: string, copy: string): void {
+  const version = versionOf(copy);
+  if (satisfies(version, peerDependencies[name]!)) return;
+  throw new Error(`${name} ${version}, in ${copy}, is not supported. ${howToInstall(name)}`);
+}
+
+function howToInstall(name: string): string {
+  return `Run: npm install "${name}@${peerDependencies[name]}"`;
+}
+
+function versionOf(copy: string): string {
+  return (require(join(copy, "package.json")) as { version: string }).version;
 }
 
 function locate(name: string, from: string): string | undefined {

@@ -33,7 +33,7 @@ function inputCheck(schemas: Schemas): Checks["input"] {
   if (StateSchema.isInstance(schema)) {
     return (input) =>
       Object.entries(input).flatMap(([name, value]) => {
-        // A field is a schema, or a value with a reducer or with no checkpoint that holds one.
+        // A field is either a schema, or a `ReducedValue` or an `UntrackedValue` that holds its schema.
         const field = Reflect.get(schema.fields, name) as Fields | undefined;
         const own = field && ("~standard" in field ? field : (field.inputSchema ?? field.schema));
         return problemsOf(own, value).map(({ path, message }) => ({ path: [name, ...path], message }));
@@ -44,7 +44,7 @@ function inputCheck(schemas: Schemas): Checks["input"] {
   return (input) => problemsOf(whole, input);
 }
 
-/** Asks any Standard Schema. One that answers asynchronously is left to the run. */
+/** Validates with any Standard Schema. An asynchronous one passes here, and LangGraph applies it when the run starts. */
 function problemsOf(schema: unknown, value: unknown): Problem[] {
   const standard = (
     schema as { "~standard"?: { validate(value: unknown): Validation | Promise<Validation> } } | undefined

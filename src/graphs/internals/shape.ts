@@ -1,6 +1,7 @@
 import type { Pregel } from "@langchain/langgraph/pregel";
 import { checksOf, type Checks, type Schemas } from "./schemas.ts";
-import { AGENT_MODEL } from "../events/task.ts";
+import { isReservedName } from "./channels.ts";
+import { AGENT_JUMP, AGENT_MODEL } from "./create-agent.ts";
 
 // oxlint-disable-next-line no-explicit-any -- any node and channel types will do
 export type Compiled = Pregel<any, any>;
@@ -35,23 +36,34 @@ export interface Shape {
   staticInterrupts: boolean;
 }
 
+/** The compiled graph that the value is, that an agent holds, or that a builder makes. */
+export function compiledFrom(value: unknown): Compiled | undefined {
+  const given = (value ?? {}) as { graph?: unknown; compile?: () => Compiled };
+  return [given, given.graph].find(isCompiled) ?? given.compile?.();
+}
+
+/** Unlike `instanceof`, this holds for a graph from another copy of LangGraph. */
+function isCompiled(value: unknown): value is Compiled {
+  return Boolean((value as { lg_is_pregel?: boolean } | undefined)?.lg_is_pregel);
+}
+
 export async function shapeOf(graph: Compiled): Promise<Shape> {
   const graphs = [graph];
   for await (const [, subgraph] of graph.getSubgraphsAsync(undefined, true)) graphs.push(subgraph);
   const builder = builderOf(graph);
   const all = Object.keys(builder?.channels ?? {});
-  // createAgent derives an input schema from all of its state and its middleware's, which is no choice of the author.
-  const agent = all.includes("jumpTo") && AGENT_MODEL in graph.nodes;
+  // `createAgent` makes an input schema of all its state. The author did not choose it, so it must not open those fields.
+  const agent = all.includes(AGENT_JUMP) && AGENT_MODEL in graph.nodes;
   return {
     functional: !builder,
-    state: all.filter((field) => !field.startsWith("__") && !(agent && field === "jumpTo")),
+    state: all.filter((field) => !isReservedName(field) && !(agent && field === AGENT_JUMP)),
     input: Object.keys(builder?._inputDefinition ?? {}),
     declaresInput:
       !agent &&
       builder?._inputDefinition !== builder?._schemaDefinition &&
       builder?._inputRuntimeDefinition !== builder?._schemaRuntimeDefinition,
     checks: checksOf(builder ?? {}),
-    nodes: graphs.flatMap((each) => Object.keys(each.nodes as object)).filter((node) => !node.startsWith("__")),
+    nodes: graphs.flatMap((each) => Object.keys(each.nodes as object)).filter((node) => !isReservedName(node)),
     tools: graphs.flatMap((each) => Object.values(builderOf(each)?.nodes ?? {})).flatMap(toolsOf),
     staticInterrupts: graphs.some((each) => each.interruptBefore?.length || each.interruptAfter?.length),
   };

@@ -21,10 +21,13 @@ const ORDINARY = [
 const PROTOTYPES = new Set<unknown>(ORDINARY.map(({ Class }) => Class.prototype));
 const [LIST, FIELDS, END] = [Symbol("list"), Symbol("fields"), Symbol("end")];
 
-/** All that a message holds, flat. It shares the message's strings, so it is cheap to make and to compare. */
+/**
+ * A flat list of a message's keys and values, to tell later whether the message has changed. It shares the message's
+ * strings, so it is cheap to make and to compare.
+ */
 export type Imprint = unknown[];
 
-/** Returns nothing unless the value is an ordinary message of plain data, in which every change shows. */
+/** Returns nothing unless the value is an ordinary message of plain data, as a change to other data could go unseen. */
 export function imprintOf(value: unknown): Imprint | undefined {
   if (!isFields(value) || !PROTOTYPES.has(Object.getPrototypeOf(value))) return undefined;
   const imprint: Imprint = [];

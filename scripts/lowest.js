@@ -1,0 +1,38 @@
+// Runs the graph tests on the lowest versions of LangGraph and LangChain that the peer ranges admit. Arguments go to
+// vitest. The sources are copied beside those versions in .lowest, and find every other package in the folder above.
+import { spawnSync } from "node:child_process";
+import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+const root = join(import.meta.dirname, "..");
+const folder = join(root, ".lowest");
+const stamp = join(folder, "node_modules/.lowest");
+
+function run(command, args) {
+  const shell = command === "npm" && process.platform === "win32";
+  const { status } = spawnSync(command, args, { cwd: folder, stdio: "inherit", shell });
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+const { peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+const lowest = Object.entries(peerDependencies)
+  .filter(([name]) => name.includes("langchain"))
+  .map(([name, range]) => `${name}@${range.slice(1)}`);
+
+if (!existsSync(stamp) || readFileSync(stamp, "utf8") !== lowest.join()) {
+  rmSync(folder, { recursive: true, force: true });
+  mkdirSync(folder);
+  writeFileSync(join(folder, "package.json"), "{}");
+  run("npm", ["install", "--save-exact", "--ignore-scripts", "--no-audit", "--no-fund", ...lowest]);
+  writeFileSync(stamp, lowest.join());
+}
+
+for (const name of ["src", "test", "examples", "package.json", "tsconfig.json", "vitest.config.ts"]) {
+  rmSync(join(folder, name), { recursive: true, force: true });
+  cpSync(join(root, name), join(folder, name), { recursive: true });
+}
+
+console.log(`Testing on ${lowest.join(", ")}`);
+const given = process.argv.slice(2);
+const files = given.some((argument) => argument.startsWith("test/")) ? [] : ["test/graphs/"];
+run(process.execPath, [join(root, "node_modules/vitest/vitest.mjs"), "run", ...files, ...given]);

@@ -1,0 +1,23 @@
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
+
+// How the graph that `createAgent` builds is laid out.
+
+/** The node that calls the model. */
+export const AGENT_MODEL = "model_request";
+
+/** The state field with which middleware chooses the next node. */
+export const AGENT_JUMP = "jumpTo";
+
+/** The state field to which the model's node writes the agent's structured output. */
+export const AGENT_OUTPUT = "structuredResponse";
+
+/** Whether the node runs one of a middleware's hooks. */
+export function isMiddlewareHook(node: string): boolean {
+  return /\.(before|after)_(agent|model)$/.test(node);
+}
+
+/** The call that a task is for, if its input is that of the node which runs a tool and the middleware around it. */
+export function agentToolCall(input: unknown): Fields | undefined {
+  return isFields(input) && isFields(input.lg_tool_call) ? input.lg_tool_call : undefined;
+}

@@ -1,0 +1,26 @@
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
+
+// What LangChain's chat models and their callback handlers tell each other.
+
+/** With these fields, a handler makes `invoke` stream its tokens. */
+export const PREFER_STREAMING = { lc_prefer_streaming: true };
+
+/** Whether the chain is the one that `withStructuredOutput` puts around a model. */
+export function isStructuredOutputChain(name: string | undefined): boolean {
+  return name === "StructuredOutput" || name === "StructuredOutputRunnable";
+}
+
+/** Whether a provider's own `withStructuredOutput` made the call, from the extra parameters of its start. */
+export function asksForStructuredOutput(extra: Fields | undefined): boolean {
+  return isFields(extra?.options) && extra.options.ls_structured_output_format !== undefined;
+}
+
+export function isTaggedNoStream(tags: string[] | undefined): boolean {
+  return tags?.some((tag) => tag === "nostream" || tag === "langsmith:nostream") ?? false;
+}
+
+/** The provider's name for the model, or else the name of its class. */
+export function modelName(model: { id: string[] }, metadata: Fields | undefined): string {
+  return typeof metadata?.ls_model_name === "string" ? metadata.ls_model_name : (model.id.at(-1) ?? "model");
+}
