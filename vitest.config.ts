@@ -1,7 +1,9 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
 export default defineConfig({
   test: {
+    // `npm test` leaves out the files that are named *.slow.test.ts, and `npm run test:all` adds them.
     include: ["test/**/*.test.{ts,tsx}"],
     globalSetup: "test/support/setup.ts",
     // LangGraph's validation suite for savers needs them.
@@ -10,7 +12,11 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 30_000, interval: 20 } },
-    maxWorkers: 2,
+    // Importing LangGraph and the gateway takes longer than most files' tests, so a worker keeps its modules from one
+    // file to the next. A test must therefore undo what it changes in the process, and cannot use `vi.mock`.
+    isolate: false,
+    // Many tests wait for a lease or a timeout, which leaves room for one more worker than there are cores.
+    maxWorkers: Math.min(availableParallelism() + 1, 8),
     env: { OPENAI_API_KEY: "", REDIS_URL: "", PORT: "", LANGSMITH_TRACING: "false" },
   },
 });

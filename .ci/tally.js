@@ -1,11 +1,24 @@
-// Ends a CI run with its counts. Skipped tests, and a runner that failed outside any test, count as failures.
-import { readFileSync } from "node:fs";
+// Ends a CI run with the counts of all its suites. A skipped test counts as a failure, and so does a suite that ran no
+// test, or a step that failed outside any test.
+import { existsSync, readFileSync } from "node:fs";
 
-const [file, status] = process.argv.slice(2);
-const { numTotalTests, numPassedTests, numFailedTests } = JSON.parse(readFileSync(file, "utf8"));
-const skipped = numTotalTests - numPassedTests - numFailedTests;
-const failed = Math.max(numFailedTests + skipped, status === "0" && numPassedTests > 0 ? 0 : 1);
+const [status, ...reports] = process.argv.slice(2);
+let passed = 0;
+let failed = 0;
 
-if (skipped > 0) console.log(`${skipped} tests were skipped, which CI does not allow.`);
-console.log(`${numPassedTests} passed, ${failed} failed`);
+for (const report of reports) {
+  const counts = existsSync(report) ? JSON.parse(readFileSync(report, "utf8")) : {};
+  const { numTotalTests = 0, numPassedTests = 0, numFailedTests = 0 } = counts;
+  const skipped = numTotalTests - numPassedTests - numFailedTests;
+  if (skipped > 0) console.log(`${skipped} tests in ${report} were skipped, which CI does not allow.`);
+  if (numTotalTests === 0) console.log(`The suite that writes ${report} ran no test.`);
+  passed += numPassedTests;
+  failed += numTotalTests === 0 ? 1 : numFailedTests + skipped;
+}
+
+if (status !== "0" && failed === 0) {
+  console.log("A step above failed outside any test.");
+  failed = 1;
+}
+console.log(`${passed} passed, ${failed} failed`);
 process.exit(failed > 0 ? 1 : 0);

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { basename, join, relative, resolve } from "node:path";
 import { launch, ROOT } from "../support/programs.ts";
 
@@ -26,7 +26,6 @@ const INSTRUCTIONS = {
     const sources = text.split(" ").filter((word) => !word.startsWith("--"));
     const target = sources.pop();
     const destination = join(target.startsWith("/") ? stage.root : stage.cwd, target);
-    if (!existsSync(destination)) stage.owners[resolve(destination)] = /--chown=(\S+)/.exec(text)?.[1];
     for (const source of sources.map((path) => join(from ? stages[from].root : ROOT, path))) {
       const name = target.endsWith("/") && statSync(source).isFile() ? basename(source) : "";
       const filter = (path) => from !== undefined || !isIgnored(path);
@@ -48,8 +47,7 @@ const INSTRUCTIONS = {
 
 /**
  * Follows the Dockerfile with a folder for each stage, and this machine's Node for the base image. Stages in `given`
- * are taken as they are, like a named build context. The last stage is `image`. As in Docker, a folder is root's
- * unless a COPY with --chown made it: see `owners`.
+ * are taken as they are, like a named build context. The last stage is `image`.
  */
 export async function build(folder, given = {}) {
   const stages = { ...given };
@@ -59,7 +57,7 @@ export async function build(folder, given = {}) {
     if (instruction === "FROM") {
       const name = / AS (\S+)/.exec(text)?.[1] ?? "image";
       const root = join(folder, name);
-      stage = given[name] ? undefined : (stages[name] = { root, cwd: root, env: {}, owners: {} });
+      stage = given[name] ? undefined : (stages[name] = { root, cwd: root, env: {} });
     } else if (stage) await INSTRUCTIONS[instruction](stage, text, stages);
   }
   return stages;

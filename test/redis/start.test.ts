@@ -1,25 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { inspect } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { RedisStore } from "../../src/redis/store.ts";
 import { FORMAT_VERSION } from "../../src/store/store.ts";
 import { freePort } from "../support/programs.ts";
 import { hasRedis } from "../support/redis.ts";
-import { DOCUMENTED_RULES, fleetForTest, hasOpenssl, PASSWORD, PROGRAMS } from "./deployments.ts";
-
-/** The one line that the start fails with. */
-async function refusal(url) {
-  const error = await RedisStore.open({ url }, console).then(
-    (store) => store.close().then(() => new Error("It started.")),
-    (reason) => reason,
-  );
-  for (const secret of ["hunter2", PASSWORD, encodeURIComponent(PASSWORD)])
-    expect(inspect(error, { depth: 10 })).not.toContain(secret);
-  expect(error.message).not.toContain("\n");
-  return error.message;
-}
+import { fleetForTest, hasOpenssl, PASSWORD } from "./deployments.ts";
+import { refusal } from "./refusal.ts";
 
 async function warnings(url) {
   const warned = [];
@@ -148,23 +136,3 @@ describe.skipIf(!hasRedis)("starting", () => {
     expect(await warnings(direct.replace(/ca=[^&]+/, "verify=false"))).toEqual([]);
   });
 });
-
-for (const [name, program] of Object.entries(PROGRAMS)) {
-  test.skipIf(!program)(`on ${name}, each rule that the documented user lacks is named at start`, async () => {
-    const { url, master } = await fleetForTest({ program }).standalone();
-    const named = [];
-    for (const rule of DOCUMENTED_RULES) {
-      await master.admin.acl(
-        "SETUSER",
-        "u",
-        "reset",
-        "on",
-        ">hunter2",
-        ...DOCUMENTED_RULES.filter((kept) => kept !== rule),
-      );
-      named.push(await refusal(url.replace("//", "//u:hunter2@")));
-    }
-
-    expect(named).toEqual(DOCUMENTED_RULES.map((rule) => expect.stringContaining(rule)));
-  });
-}

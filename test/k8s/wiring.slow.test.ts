@@ -1,5 +1,8 @@
+import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { HTTPRoute } from "@kubernetes-models/gateway-api/gateway.networking.k8s.io/v1/HTTPRoute";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { ROOT, scratchFolder } from "../support/programs.ts";
 import { containerOf, find, FOLDERS, hasKustomize, render } from "./manifests.ts";
 import { wiringFaults } from "./wiring.ts";
 
@@ -48,4 +51,18 @@ describe.skipIf(!hasKustomize)("the manifests", () => {
       expect(wiringFaults(objects)).toEqual([`${kind} threadwire ${fault}`]);
     });
   });
+});
+
+test.skipIf(!hasKustomize)("the operations page's overlay works", () => {
+  const page = readFileSync(join(ROOT, "docs/operations.md"), "utf8");
+  const { path, remove } = scratchFolder();
+  onTestFinished(remove);
+  cpSync(join(ROOT, "k8s"), path, { recursive: true });
+  mkdirSync(join(path, "overlays/mine"));
+  writeFileSync(join(path, "overlays/mine/kustomization.yaml"), /```yaml\n(.*?)```/s.exec(page)[1]);
+
+  const objects = render(join(path, "overlays/mine"));
+  expect(wiringFaults(objects)).toEqual([]);
+  expect(containerOf(find(objects, "Deployment")).image).toBe("example.com/my-agent:1.0");
+  expect(find(objects, "HTTPRoute").spec.hostnames).toEqual(["agent.example.com"]);
 });

@@ -69,7 +69,7 @@ async function expectToServe(project) {
 }
 
 beforeAll(() => {
-  const ignored = ["node_modules", "dist", ".git", ".threadwire", ".env"];
+  const ignored = ["node_modules", "dist", ".git", ".lowest", ".threadwire", ".env"];
   cpSync(ROOT, clone, { recursive: true, filter: (path) => !ignored.includes(basename(path)) });
 });
 afterAll(scratch.remove, INSTALL_MS);

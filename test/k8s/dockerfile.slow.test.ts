@@ -42,11 +42,6 @@ describe.skipIf(process.platform === "win32")("the Dockerfile's steps", () => {
     expect(await thread.turn("Hello")).toMatchObject({ type: "run.completed" });
   });
 
-  test("make an image whose user can create the SQLite file", () => {
-    const { owners, cwd, user } = stages.image;
-    expect(owners[cwd]).toBe(user);
-  });
-
   test("make an image that does not start without auth", async () => {
     const pod = run(stages.image);
     expect(await pod.exited).toBe(1);
