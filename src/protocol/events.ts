@@ -1,11 +1,20 @@
 import * as z from "zod/mini";
-import { alternativesSchema, channelSchema, fieldsSchema, messageSchema, ofReply, runViewSchema } from "./view.ts";
+import {
+  alternativesSchema,
+  channelSchema,
+  fieldsSchema,
+  messageSchema,
+  nesting,
+  ofReply,
+  runViewSchema,
+} from "./view.ts";
 
 const nothing = z.object({});
 const fault = z.object({ code: z.string(), message: z.string() });
-const node = { task_id: z.string(), node: z.string(), label: z.string() };
+const node = { task_id: z.string(), node: z.string(), label: z.string(), ...nesting };
 const call = { message_id: z.string(), tool_call_id: z.string() };
-const opens = { alternatives: z.optional(alternativesSchema) };
+const branches = { alternatives: z.optional(alternativesSchema) };
+const opens = { ...branches, ...nesting };
 
 const usageSchema = z.object({ input_tokens: z.number(), output_tokens: z.number(), total_tokens: z.number() });
 export type Usage = z.infer<typeof usageSchema>;
@@ -24,16 +33,22 @@ export const payloadSchemas = {
     position: z.number(),
     key: z.optional(z.string()),
     expires_at: z.optional(z.string()),
+    steer: z.optional(z.literal(true)),
   }),
+  "run.promoted": z.object({ position: z.number() }),
   "run.edited": z.object({ input: fieldsSchema }),
-  "run.started": z.object({ messages: z.array(messageSchema), trace_id: z.optional(z.string()), ...opens }),
+  "run.started": z.object({ messages: z.array(messageSchema), trace_id: z.optional(z.string()), ...branches }),
+  "run.steered": z.object({ messages: z.array(messageSchema) }),
   "run.paused": nothing,
   "run.resumed": nothing,
   "run.stopping": nothing,
   "run.recovered": z.object({ reason: z.enum(["crash", "handover"]) }),
   "run.completed": z.object({ usage: z.optional(usageSchema) }),
   "run.failed": fault,
-  "run.cancelled": z.object({ reason: z.enum(["stop", "dequeued", "interrupted", "rolled_back", "expired", "stale"]) }),
+  "run.cancelled": z.object({
+    reason: z.enum(["stop", "dequeued", "interrupted", "rolled_back", "expired", "stale", "merged"]),
+    into_run_id: z.optional(z.string()),
+  }),
   "node.started": z.object(node),
   "node.completed": z.object({ ...node, changed_fields: z.array(z.string()) }),
   "node.failed": z.object(node),

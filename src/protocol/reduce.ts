@@ -53,9 +53,17 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
       return { graph, title, metadata, archived };
     }
     case "run.queued": {
-      const { input, key, position } = event.payload;
-      const entry = defined({ run_id, input, key, created_at: event.occurred_at, after_run_id: null });
+      const { input, key, position, steer } = event.payload;
+      const entry = defined({ run_id, input, key, created_at: event.occurred_at, after_run_id: null, steer });
       return { queue: view.queue.toSpliced(position, 0, entry) };
+    }
+    case "run.promoted": {
+      const promoted = view.queue
+        .filter((run) => run.run_id === run_id)
+        .map((run) => ({ ...run, steer: true as const }));
+      return {
+        queue: view.queue.filter((run) => run.run_id !== run_id).toSpliced(event.payload.position, 0, ...promoted),
+      };
     }
     case "run.edited":
       return { queue: view.queue.map((run) => (run.run_id === run_id ? { ...run, input: event.payload.input } : run)) };
@@ -66,6 +74,8 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
         queue: view.queue.filter((run) => run.run_id !== run_id),
         messages: [...view.messages, ...event.payload.messages],
       };
+    case "run.steered":
+      return { messages: [...view.messages, ...event.payload.messages] };
     case "run.paused":
       return moveRun(view, "paused");
     case "run.resumed":
@@ -87,12 +97,14 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "node.failed":
       return moveNode(view, event.payload, "failed");
     case "text.start": {
-      const { message_id: id, channel, node, alternatives, reply_id } = event.payload;
+      const { message_id: id, channel, node, alternatives, parent_id, reply_id, agent } = event.payload;
       return add(view, {
         id,
         run_id,
         alternatives,
+        parent_id,
         reply_id,
+        agent,
         kind: "text",
         channel,
         node,
@@ -103,7 +115,7 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "text.end":
       return change(view, event.payload.message_id, "text", () => ({ status: event.payload.status }));
     case "tool.call": {
-      const { message_id: id, tool_call_id, name, args_text, alternatives, reply_id } = event.payload;
+      const { message_id: id, tool_call_id, name, args_text, alternatives, parent_id, reply_id, agent } = event.payload;
       return (
         change(view, id, "tool", (tool) => ({
           args_text: args_text ? (tool.args_text ?? "") + args_text : tool.args_text,
@@ -112,7 +124,9 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
           id,
           run_id,
           alternatives,
+          parent_id,
           reply_id,
+          agent,
           kind: "tool",
           tool_call_id,
           name,
@@ -137,18 +151,27 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
       }));
     }
     case "approval.required": {
-      const { approval_id: id, value, response_schema, alternatives } = event.payload;
-      return add(view, { id, run_id, alternatives, kind: "approval", value, status: "pending", response_schema });
+      const { approval_id: id, value, response_schema, alternatives, parent_id } = event.payload;
+      return add(view, {
+        id,
+        run_id,
+        alternatives,
+        parent_id,
+        kind: "approval",
+        value,
+        status: "pending",
+        response_schema,
+      });
     }
     case "approval.resolved": {
       const { approval_id, status, answer } = event.payload;
       return change(view, approval_id, "approval", () => ({ status, answer }));
     }
     case "custom": {
-      const { message_id: id, name, data, alternatives } = event.payload;
+      const { message_id: id, name, data, alternatives, parent_id } = event.payload;
       return (
         change(view, id, "custom", () => ({ name, data })) ??
-        add(view, { id, run_id, alternatives, kind: "custom", name, data })
+        add(view, { id, run_id, alternatives, parent_id, kind: "custom", name, data })
       );
     }
     case "values.changed":
@@ -176,12 +199,12 @@ function endRun({ run, queue }: ThreadView, runId: string, ending: Pick<RunView,
 
 function moveNode(
   { run }: ThreadView,
-  { task_id, node, label }: Payload<"node.started">,
+  { task_id, node, label, parent_id }: Payload<"node.started">,
   status: RunView["nodes"][number]["status"],
 ): Patch | undefined {
   if (!run) return undefined;
   const index = run.nodes.findLastIndex((known) => known.task_id === task_id);
-  const entry = { task_id, node, label, status };
+  const entry = defined({ task_id, node, label, status, parent_id });
   return { run: { ...run, nodes: index < 0 ? [...run.nodes, entry] : run.nodes.with(index, entry) } };
 }
 

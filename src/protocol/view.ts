@@ -9,10 +9,17 @@ export type Alternatives = z.infer<typeof alternativesSchema>;
 export const channelSchema = z.enum(["answer", "thinking"]);
 export type TextChannel = z.infer<typeof channelSchema>;
 
-const identity = { id: z.string(), run_id: z.string(), alternatives: z.optional(alternativesSchema) };
+/** `parent_id` is the tool message inside which something happened. */
+export const nesting = { parent_id: z.optional(z.string()) };
 
-/** The first message that the same model call opened, on each of its later ones. */
-export const ofReply = { reply_id: z.optional(z.string()) };
+const identity = { id: z.string(), run_id: z.string(), alternatives: z.optional(alternativesSchema), ...nesting };
+
+export const ofReply = {
+  /** The first message that the same model call opened, on each of its later ones. */
+  reply_id: z.optional(z.string()),
+  /** The agent that spoke, where the graph gave it a name. */
+  agent: z.optional(z.string()),
+};
 
 export const messageSchema = z.discriminatedUnion("kind", [
   z.object({
@@ -21,6 +28,8 @@ export const messageSchema = z.discriminatedUnion("kind", [
     text: z.string(),
     input: z.optional(fieldsSchema),
     client_id: z.optional(z.string()),
+    /** On a steer: the queued run that brought it. */
+    merged_from: z.optional(z.string()),
   }),
   z.object({
     ...identity,
@@ -65,6 +74,7 @@ export const runViewSchema = z.object({
       node: z.string(),
       label: z.string(),
       status: z.enum(["running", "completed", "failed", "stopped"]),
+      ...nesting,
     }),
   ),
   error: z.optional(z.object({ code: z.string(), message: z.string() })),
@@ -92,6 +102,7 @@ export const threadViewSchema = z.object({
       key: z.optional(z.string()),
       created_at: z.string(),
       after_run_id: z.nullable(z.string()),
+      steer: z.optional(z.literal(true)),
     }),
   ),
   messages: z.array(messageSchema),
