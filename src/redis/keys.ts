@@ -10,27 +10,35 @@ export class Keys {
 
   /** A hash: the record and its revision, the lease, each log's head, the view. */
   thread(thread: string): string {
+    return `${this.marker(thread)}:state`;
+  }
+
+  /**
+   * In format 1, the thread's hash was here. The first commit of a later format moves the hash and leaves a string in
+   * its place, so that every script of an older pod fails on this thread before it reads or writes anything.
+   */
+  marker(thread: string): string {
     return `${this.#prefix}{${thread}}`;
   }
 
   /** A stream whose entry ids are `<seq>-<time>`, and the channel that announces its new entries. */
   log(thread: string, log: LogName): string {
-    return `${this.thread(thread)}:${log}`;
+    return `${this.marker(thread)}:${log}`;
   }
 
   /** A hash by name. */
   documents(thread: string): string {
-    return `${this.thread(thread)}:documents`;
+    return `${this.marker(thread)}:documents`;
   }
 
   /** A list. */
   notes(thread: string): string {
-    return `${this.thread(thread)}:notes`;
+    return `${this.marker(thread)}:notes`;
   }
 
   /** Exists for a short while after that commit was applied. */
   commit(thread: string, id: string): string {
-    return `${this.thread(thread)}:commit:${id}`;
+    return `${this.marker(thread)}:commit:${id}`;
   }
 
   /** A sorted set of hints by due time. */

@@ -1,4 +1,4 @@
-import { PAGE_BYTES } from "../store/store.ts";
+import { FORMAT_VERSION, PAGE_BYTES } from "../store/store.ts";
 
 // A script that fails keeps its earlier writes, so each checks everything first. The `#!lua` line makes a full Redis
 // refuse a writing script before it starts. Lists of events and notes travel as one string, a line each.
@@ -11,11 +11,24 @@ local function now()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end`;
 
+// A thread of format 1 has its hash where a later one has its marker.
+const HOME = `
+local function home(thread, marker)
+  if redis.call('EXISTS', thread) == 1 then return thread end
+  return type(redis.pcall('HGET', marker, 'revision')) == 'string' and marker or thread
+end`;
+
+/**
+ * Begins a batch of a thread that is past format 1. An older pod reads no number there, takes the batch for a gap, and
+ * asks the log, which refuses it.
+ */
+export const BATCH_MARK = "#";
+
 // Lua turns numbers into text slowly, so a log's head and times stay text wherever they can.
 const WRITING = `${NOW}
 local time = now()
 local timeText = string.format('%d', time)
-local function add(log, lines, seq, previous)
+local function add(log, lines, seq, previous, mark)
   if lines == '' then return seq, previous end
   local at = tonumber(previous) > time and previous or timeText
   local first
@@ -24,7 +37,7 @@ local function add(log, lines, seq, previous)
     first = first or seq
     redis.call('XADD', log, seq .. '-' .. at, 'e', event)
   end
-  redis.call('SPUBLISH', log, first .. ' ' .. at .. ' ' .. previous .. '\\n' .. lines)
+  redis.call('SPUBLISH', log, (mark or '${BATCH_MARK}') .. first .. ' ' .. at .. ' ' .. previous .. '\\n' .. lines)
   return seq, at
 end
 local function append(key, log, token, number, lines)
@@ -44,41 +57,54 @@ local function put(documents, from)
 end`;
 
 /**
- * KEYS thread, user log, debug log, documents, notes, commit id, then any indexes.
- * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, then for each index LT or GT,
- * time and member, then name and body pairs.
+ * KEYS thread, user log, debug log, documents, notes, marker, commit id, then any indexes.
+ * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, keep format, then for each index
+ * LT or GT, time and member, then name and body pairs.
  * Returns seq and time, 'repeated' or 'conflict'.
  */
-const COMMIT = `${WRITING}
-if redis.call('EXISTS', KEYS[6]) == 1 then return 'repeated' end
-local thread = redis.call('HMGET', KEYS[1], 'revision', 'until', 'user', 'user_at')
+const COMMIT = `${WRITING}${HOME}
+if redis.call('EXISTS', KEYS[7]) == 1 then return 'repeated' end
+local key = home(KEYS[1], KEYS[6])
+local thread = redis.call('HMGET', key, 'revision', 'until', 'user', 'user_at')
 if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
 local lease, erase = ARGV[4], ARGV[8]
 if lease == 'expired' and (tonumber(thread[2]) or 0) > time then return 'conflict' end
 
-local rest = 9
-for i = 7, #KEYS do
+local rest = 10
+for i = 8, #KEYS do
   redis.call('ZADD', KEYS[i], unpack(ARGV, rest, rest + 2))
   rest = rest + 3
 end
-redis.call('SET', KEYS[6], 1, 'PX', ${COMMIT_ID_MS})
+redis.call('SET', KEYS[7], 1, 'PX', ${COMMIT_ID_MS})
+if key == KEYS[6] and ARGV[9] == '' then
+  local fields = { 'debug', 'debug_at', 'view' }
+  for i, value in ipairs(redis.call('HMGET', key, unpack(fields))) do
+    if value then redis.call('HSET', KEYS[1], fields[i], value) end
+  end
+  key = KEYS[1]
+  redis.call('SET', KEYS[6], ${FORMAT_VERSION})
+elseif not thread[1] then redis.call('SET', KEYS[6], ${FORMAT_VERSION}) end
 if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
 if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
-if lease == 'drop' then redis.call('HDEL', KEYS[1], 'lease', 'until', 'number')
-elseif lease ~= '' then redis.call('HSET', KEYS[1], 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
+if lease == 'drop' then redis.call('HDEL', key, 'lease', 'until', 'number')
+elseif lease ~= '' then redis.call('HSET', key, 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
 put(KEYS[4], rest)
-local seq, at = add(KEYS[2], ARGV[3], thread[3] or '0', thread[4] or '0')
-redis.call('HSET', KEYS[1], 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at)
+local seq, at = add(KEYS[2], ARGV[3], thread[3] or '0', thread[4] or '0', key == KEYS[6] and '')
+redis.call('HSET', key, 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at)
 if erase ~= '' then
-  for i = 1, 5 do redis.call('PEXPIRE', KEYS[i], erase) end
+  for i = 1, 6 do redis.call('PEXPIRE', KEYS[i], erase) end
 end
 return { seq, at }`;
 
 export const SCRIPTS = {
-  /** KEYS thread. Returns revision, record, end of the lease, now. Not read-only, so that a replica refuses it. */
-  read: `#!lua flags=allow-oom${NOW}
-local thread = redis.call('HMGET', KEYS[1], 'revision', 'record', 'until')
-return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, now() }`,
+  /**
+   * KEYS thread, marker. Returns revision, record, end of the lease, now, and 1 for a thread of format 1. Not read-only,
+   * so that a replica refuses it.
+   */
+  read: `#!lua flags=allow-oom${NOW}${HOME}
+local key = home(KEYS[1], KEYS[2])
+local thread = redis.call('HMGET', key, 'revision', 'record', 'until')
+return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, now(), key == KEYS[2] and 1 or 0 }`,
 
   commit: `#!lua${COMMIT}`,
 
@@ -86,7 +112,7 @@ return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, no
   erase: `#!lua flags=allow-oom${COMMIT}`,
 
   /**
-   * KEYS thread, user log, debug log, documents, notes. ARGV token, number, events, debug events, notes, then name and
+   * KEYS thread, user log, debug log, documents, notes, marker. ARGV token, number, events, debug events, notes, then name and
    * body pairs. Returns seq and time, 'repeated' or 'refused'.
    */
   append: `#!lua${WRITING}
@@ -119,8 +145,8 @@ if redis.call('HGET', KEYS[1], 'lease') ~= ARGV[1] then return 0 end
 redis.call('HSET', KEYS[1], 'until', now() + ARGV[2])
 return 1`,
 
-  /** KEYS thread, log. ARGV log name, seq, limit. Returns the head, and lines that alternate entry id and event. */
-  range: `#!lua flags=no-writes
+  /** KEYS thread, log, marker. ARGV log name, seq, limit. Returns the head, and lines that alternate entry id and event. */
+  range: `#!lua flags=no-writes${HOME}
 local lines, bytes = {}, 0
 for i, entry in ipairs(ARGV[3] == '0' and {} or redis.call('XRANGE', KEYS[2], ARGV[2], '+', 'COUNT', ARGV[3])) do
   local event = entry[2][2]
@@ -128,15 +154,16 @@ for i, entry in ipairs(ARGV[3] == '0' and {} or redis.call('XRANGE', KEYS[2], AR
   if i > 1 then bytes = bytes + #event end
   if bytes > ${PAGE_BYTES} then break end
 end
-return { tonumber(redis.call('HGET', KEYS[1], ARGV[1])) or 0, table.concat(lines, '\\n') }`,
+return { tonumber(redis.call('HGET', home(KEYS[1], KEYS[3]), ARGV[1])) or 0, table.concat(lines, '\\n') }`,
 
-  /** KEYS thread, user log, debug log, documents. ARGV seq, view, events to keep, ms to keep. */
-  putView: `#!lua flags=allow-oom${NOW}
-local thread = redis.call('HMGET', KEYS[1], 'view', 'user', 'debug')
+  /** KEYS thread, user log, debug log, documents, notes, marker. ARGV seq, view, events to keep, ms to keep. */
+  putView: `#!lua flags=allow-oom${NOW}${HOME}
+local key = home(KEYS[1], KEYS[6])
+local thread = redis.call('HMGET', key, 'view', 'user', 'debug')
 local seq, cutoff = tonumber(ARGV[1]), now() - ARGV[4]
 if seq < (tonumber(thread[1]) or 0) or seq > (tonumber(thread[2]) or 0) then return 0 end
-if redis.call('PTTL', KEYS[1]) ~= -1 then return 0 end
-redis.call('HSET', KEYS[1], 'view', seq)
+if redis.call('PTTL', key) ~= -1 then return 0 end
+redis.call('HSET', key, 'view', seq)
 redis.call('HSET', KEYS[4], '', ARGV[2])
 
 local function aged(log, from)
@@ -168,9 +195,11 @@ return names`,
   moveHint: `#!lua flags=allow-oom
 return redis.call('ZADD', KEYS[1], 'XX', ARGV[1], ARGV[2])`,
 
-  /** KEYS format. ARGV version, for a Redis that has none yet. Returns the version that it holds. */
+  /** KEYS format. ARGV version, and 'raise' to replace a lower one. Returns the version that Redis then holds. */
   format: `#!lua flags=allow-oom
-redis.call('SET', KEYS[1], ARGV[1], 'NX')
+local held = redis.call('GET', KEYS[1])
+local lower = (tonumber(held) or math.huge) < tonumber(ARGV[1])
+if not held or (lower and ARGV[2] == 'raise') then redis.call('SET', KEYS[1], ARGV[1]) end
 return redis.call('GET', KEYS[1])`,
 
   /** KEYS due index. Returns how many are due. */

@@ -8,7 +8,7 @@ import { Keys } from "./keys.ts";
 import type { RedisLog } from "./server-link.ts";
 import { RecentEntries, type IndexEntry } from "./recent.ts";
 import { checkMaster } from "./requirements.ts";
-import { SCRIPTS, type ScriptName } from "./scripts.ts";
+import { BATCH_MARK, SCRIPTS, type ScriptName } from "./scripts.ts";
 import { PubSub } from "./pub-sub.ts";
 import { Topology } from "./topology.ts";
 import { parseUrl, type Deployment, type Mode } from "./url.ts";
@@ -33,6 +33,8 @@ export class RedisStore implements Store {
   readonly #recent: RecentEntries | undefined;
   readonly #signalListeners: ((message: string) => void)[] = [];
   #prepared = false;
+  /** The format is raised by the first commit, so that a pod which fails to start leaves older ones able to. */
+  #raised = false;
 
   static async open(
     { url, prefix = "threadwire:" }: { url: string; prefix?: string },
@@ -71,7 +73,9 @@ export class RedisStore implements Store {
 
   async #prepare(mode: Mode, log: RedisLog): Promise<void> {
     await this.#redis.open((client) => checkMaster(client, mode, this.#keys, log));
-    refuseNewerFormat(await this.#markFormat(), "Redis");
+    const format = await this.#markFormat();
+    refuseNewerFormat(format, "Redis");
+    this.#raised = Number(format) === FORMAT_VERSION;
     this.#prepared = true;
     await this.#pubSub.open();
     await this.#pubSub.listen(this.#keys.signals, (message) => {
@@ -80,14 +84,19 @@ export class RedisStore implements Store {
   }
 
   async read(thread: string): Promise<Stored> {
-    type Reply = [number, string, number, number];
-    const [revision, record, leaseUntil, now] = await this.#script<Reply>("read", [this.#keys.thread(thread)], []);
-    return { revision, record: record || null, leaseUntil, now };
+    type Reply = [number, string, number, number, number];
+    const keys = [this.#keys.thread(thread), this.#keys.marker(thread)];
+    const [revision, record, leaseUntil, now, formatOne] = await this.#script<Reply>("read", keys, []);
+    return { revision, record: record || null, leaseUntil, now, ...(formatOne === 1 && { formatOne: true }) };
   }
 
   async commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
     const { hints, listed, lease } = commit;
     const keys = this.#keys;
+    if (!this.#raised) {
+      await this.#markFormat(true);
+      this.#raised = true;
+    }
     const entries = hints.map(({ index, name, at }): IndexEntry => ({
       key: keys.due(index),
       member: name,
@@ -111,6 +120,7 @@ export class RedisStore implements Store {
         ...leaseArguments,
         commit.clearNotes ? "clear" : "",
         commit.eraseFor ?? "",
+        commit.keepFormat ? "keep" : "",
         ...entries.flatMap(({ keep, at, member }) => [keep, at, member]),
         ...pairs(commit.documents),
       ],
@@ -127,7 +137,7 @@ export class RedisStore implements Store {
   }
 
   async range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
-    const keys = [this.#keys.thread(thread), this.#keys.log(thread, log)];
+    const keys = [this.#keys.thread(thread), this.#keys.log(thread, log), this.#keys.marker(thread)];
     const [head, text] = await this.#script<[number, string]>("range", keys, [log, seq, limit]);
     const lines = text.split("\n");
     const entries: Entry[] = [];
@@ -142,7 +152,7 @@ export class RedisStore implements Store {
   watch(thread: string, log: LogName, listener: (batch: Batch) => void): Promise<() => void> {
     return this.#pubSub.listen(this.#keys.log(thread, log), (message) => {
       const lines = message.split("\n");
-      const [seq, at, previousAt] = lines.shift()!.split(" ");
+      const [seq, at, previousAt] = lines.shift()!.replace(BATCH_MARK, "").split(" ");
       listener({ entries: entriesFrom(Number(seq), Number(at), lines), previousAt: Number(previousAt) });
     });
   }
@@ -248,8 +258,8 @@ export class RedisStore implements Store {
   }
 
   /** Returns the format that Redis holds, which is this one if it held none. */
-  #markFormat(): Promise<string> {
-    return this.#script("format", [this.#keys.format], [FORMAT_VERSION]);
+  #markFormat(raise = this.#raised): Promise<string> {
+    return this.#script("format", [this.#keys.format], [FORMAT_VERSION, raise ? "raise" : ""]);
   }
 
   #index({ key, member, at, keep }: IndexEntry): Promise<unknown> {
@@ -264,6 +274,7 @@ export class RedisStore implements Store {
       keys.log(thread, "debug"),
       keys.documents(thread),
       keys.notes(thread),
+      keys.marker(thread),
     ];
   }
 }

@@ -1,5 +1,5 @@
 /** Rises when stored data changes shape. A store refuses data of a newer format. */
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 export type LogName = "user" | "debug";
 
@@ -14,6 +14,8 @@ export interface Stored {
   leaseUntil: number;
   /** The store's clock, which is the only one that leases and due times go by. */
   now: number;
+  /** Pods that only know format 1 can still use this thread. Only a store that they can share says so. */
+  formatOne?: true;
 }
 
 /** "runs" need a pod with room for a graph; "chores" can be done by any pod that runs graphs. */
@@ -47,6 +49,8 @@ export interface Commit {
   hints: readonly (Hint & { at: number })[];
   /** Lists the thread in a directory. Like a hint, it may outlive a conflict. A thread keeps the later of two times. */
   listed?: { directory: string; at: number };
+  /** Leaves a thread that is `formatOne` so. Any other commit shuts the pods of that format out of it for good. */
+  keepFormat?: boolean;
 }
 
 export interface Append {

@@ -9,6 +9,7 @@ import type { Pod } from "../pod.ts";
 import { advance, expire } from "../scheduling/claim.ts";
 import { directoryOf, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
+import { staysInFormatOne } from "./format-one.ts";
 import { KeyedMutex } from "./keyed-mutex.ts";
 import type { Verdict } from "../scheduling/still-valid.ts";
 import { Fold } from "../delivery/fold.ts";
@@ -97,6 +98,7 @@ export class Committer {
       clearNotes: draft.clearNotes,
       eraseFor: draft.erase ? TOMBSTONE_MS : undefined,
       hints,
+      keepFormat: staysInFormatOne(draft),
       listed:
         live && live.activeAt !== before?.activeAt ? { directory: directoryOf(live), at: live.activeAt } : undefined,
     };
