@@ -28,6 +28,12 @@ const SCHEMA = `
   CREATE TABLE IF NOT EXISTS listings (
     directory TEXT, thread TEXT, at INTEGER NOT NULL, PRIMARY KEY (directory, thread)) WITHOUT ROWID;
   CREATE INDEX IF NOT EXISTS listings_order ON listings (directory, at, thread);
+  CREATE TABLE IF NOT EXISTS memory (
+    id INTEGER PRIMARY KEY, namespace TEXT NOT NULL, key TEXT NOT NULL, created INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL, ttl_ms INTEGER, expires_at INTEGER, value TEXT NOT NULL, vectors TEXT NOT NULL,
+    UNIQUE (namespace, key));
+  CREATE INDEX IF NOT EXISTS memory_order ON memory (namespace, created, key);
+  CREATE INDEX IF NOT EXISTS memory_expiry ON memory (expires_at) WHERE expires_at IS NOT NULL;
   PRAGMA user_version = ${FORMAT_VERSION};`;
 
 interface PendingWrite {

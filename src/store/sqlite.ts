@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import { Database } from "./database.ts";
+import { SqliteMemory } from "./sqlite-memory.ts";
 import type { Append, Batch, Commit, Documents, DueIndex, Entry, Hint, Listing, LogName } from "./store.ts";
 import type { Page, Position, Retention, Store, Stored } from "./store.ts";
 import { entriesFrom, PAGE_BYTES } from "./store.ts";
@@ -11,6 +12,7 @@ type Unpublished = [channel: string, batch: Batch][];
 
 /** The embedded store, for one process. */
 export class SqliteStore implements Store {
+  readonly memory: SqliteMemory;
   readonly #db: Database;
   readonly #bus = new EventEmitter().setMaxListeners(0);
 
@@ -24,6 +26,7 @@ export class SqliteStore implements Store {
 
   private constructor(db: Database) {
     this.#db = db;
+    this.memory = new SqliteMemory(db);
   }
 
   async read(thread: string): Promise<Stored> {
