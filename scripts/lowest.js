@@ -1,5 +1,6 @@
 // Runs the graph tests on the lowest versions of LangGraph and LangChain that the peer ranges admit. Arguments go to
-// vitest. The sources are copied beside those versions in .lowest, and find every other package in the folder above.
+// vitest. It needs a build, which it copies with the sources beside those versions in .lowest. Every other package is
+// found in the folder above.
 import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -14,6 +15,8 @@ function run(command, args) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
+if (!existsSync(join(root, "dist"))) throw new Error("There is no build to test. Run: npm run build");
+
 const { peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
 const lowest = Object.entries(peerDependencies)
   .filter(([name]) => name.includes("langchain"))
@@ -27,7 +30,7 @@ if (!existsSync(stamp) || readFileSync(stamp, "utf8") !== lowest.join()) {
   writeFileSync(stamp, lowest.join());
 }
 
-for (const name of ["src", "test", "examples", "package.json", "tsconfig.json", "vitest.config.ts"]) {
+for (const name of ["dist", "src", "test", "examples", "package.json", "tsconfig.json", "vitest.config.ts"]) {
   rmSync(join(folder, name), { recursive: true, force: true });
   cpSync(join(root, name), join(folder, name), { recursive: true });
 }

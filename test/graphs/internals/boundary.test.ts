@@ -1,0 +1,28 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { ROOT } from "../../support/programs.ts";
+
+const PRIVATE_NAME =
+  /["'`.^](__(?!proto__|esModule)[a-z]|_[a-z]+[A-Z]|~\w|(lg|lc|ls|langgraph)_[a-z]|lc["']|(branch|join|graph):\w*[:|]|langgraph\.(?!json)|checkpoint_map|model_request|jumpTo|structuredResponse|nostream|StructuredOutput|DeltaSnapshot|builder\b)/;
+
+/** The dialects speak LangGraph's public protocol, which has such names too, so other folders get a narrower search. */
+const ENGINE_NAME = /__pregel|\blg_[a-z]|\blc_[a-z]|branch:to:/;
+
+function linesIn(folder, pattern) {
+  return readdirSync(join(ROOT, folder), { recursive: true })
+    .filter((file) => file.endsWith(".ts"))
+    .flatMap((file) =>
+      readFileSync(join(ROOT, folder, file), "utf8")
+        .split("\n")
+        .map((line) => `${file}: ${line.trim()}`),
+    )
+    .filter((line) => !/^\S+ (\/\/|\/?\*)/.test(line) && pattern.test(line));
+}
+
+test("LangGraph's private names are used only in src/graphs/internals", () => {
+  const outside = (line) => !/^(graphs.)?internals/.test(line);
+  expect(linesIn("src/graphs", PRIVATE_NAME).filter(outside)).toEqual([]);
+  expect(linesIn("src", ENGINE_NAME).filter(outside)).toEqual([]);
+  expect(linesIn("src/graphs/internals", PRIVATE_NAME).length).toBeGreaterThan(30);
+});
