@@ -36,6 +36,10 @@ interface Scope {
   isTask?: true;
   reply?: ModelReply | undefined;
   call?: ToolCall;
+  /** How many more times than once each of the run's callbacks is made. See `#isRepeat`. */
+  repeats?: number;
+  /** How many repeats of the last token are still to come. */
+  repeatsDue?: number;
 }
 
 const ROOT: Scope = { task: undefined, inTool: false };
@@ -123,7 +127,7 @@ export class Callbacks extends BaseCallbackHandler {
 
   override handleChainStart(...args: unknown[]): void {
     const [, input, runId, parentId, tags, metadata, , name] = args as ChainStart;
-    if (this.#closed) return;
+    if (this.#closed || this.#isRepeat(runId)) return;
     const outer = this.#scopeAround(parentId, metadata);
     const start = taskStartIn(tags, metadata);
     // A chain inside a task can inherit that task's tags and metadata.
@@ -162,7 +166,7 @@ export class Callbacks extends BaseCallbackHandler {
     tags?: string[],
     metadata?: Fields,
   ): void {
-    if (this.#closed) return;
+    if (this.#closed || this.#isRepeat(runId)) return;
     const { task, inTool, structured, span } = this.#scopeAround(parentId, metadata);
     const hidden = inTool || structured || isTaggedNoStream(tags) || asksForStructuredOutput(extra);
     this.#scopes.set(runId, {
@@ -182,9 +186,12 @@ export class Callbacks extends BaseCallbackHandler {
     _tags?: string[],
     fields?: HandleLLMNewTokenCallbackFields,
   ): void {
+    const scope = this.#scopes.get(runId);
     // Of several choices, `invoke` returns the first.
-    if (index.completion > 0) return;
-    this.#scopes.get(runId)?.reply?.stream((fields?.chunk as ChatGeneration | undefined)?.message ?? token);
+    if (!scope || index.completion > 0) return;
+    if (scope.repeatsDue) return void scope.repeatsDue--;
+    scope.repeatsDue = scope.repeats;
+    scope.reply?.stream((fields?.chunk as ChatGeneration | undefined)?.message ?? token);
   }
 
   override handleLLMEnd(output: LLMResult, runId: string): void {
@@ -213,6 +220,7 @@ export class Callbacks extends BaseCallbackHandler {
     callId?: string,
   ): Promise<void> {
     if (this.#closed) throw new Error("The run has been stopped.");
+    if (this.#isRepeat(runId)) return;
     const { task, inTool, span } = this.#scopeAround(parentId, metadata);
     if (!task) return;
     const args = parsedIfJson(input);
@@ -276,6 +284,16 @@ export class Callbacks extends BaseCallbackHandler {
   #scopeAround(parentId: string | undefined, metadata: Fields | undefined): Scope {
     const known = parentId === undefined ? ROOT : this.#scopes.get(parentId);
     return known ?? { task: this.#taskOf(metadata), inTool: true };
+  }
+
+  /**
+   * Inside a `task()`, older releases of LangChain hold this handler more than once, and make each callback once for
+   * each copy. Counting a run's starts tells how many copies of each token to drop.
+   */
+  #isRepeat(runId: string): boolean {
+    const scope = this.#scopes.get(runId);
+    if (scope) scope.repeats = (scope.repeats ?? 0) + 1;
+    return scope !== undefined;
   }
 
   #taskOf(metadata: Fields | undefined): Task | undefined {

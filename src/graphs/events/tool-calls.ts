@@ -6,6 +6,7 @@ import { parsedIfJson, toJson } from "./json.ts";
 import { ruleFor } from "../loading/rules.ts";
 import type { Stage } from "./stage.ts";
 import type { Task } from "./task.ts";
+import { isErrorResult } from "../internals/create-agent.ts";
 
 /** Follows each tool call from the model's request to its result. */
 export class ToolCalls {
@@ -60,7 +61,7 @@ export class ToolCalls {
       : messagesIn(output).findLast(
           (each): each is ToolMessage => ToolMessage.isInstance(each) && each.tool_call_id === call.id,
         );
-    if (message?.status === "error") return this.fail(call, toJson(message.content));
+    if (message && isErrorResult(message)) return this.fail(call, toJson(message.content));
     const result = toJson(message ? message.content : output);
     const content = message || typeof result === "string" ? result : JSON.stringify(result);
     this.#finish(call, { content, status: "success" }, this.#summary(call, parsedIfJson(content)));

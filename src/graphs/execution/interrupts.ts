@@ -9,7 +9,7 @@ import type { Scheduled } from "./schedule.ts";
 import type { Compiled } from "../internals/shape.ts";
 import { INTERRUPTS } from "../internals/channels.ts";
 import { isInvalidResume } from "../internals/markers.ts";
-import { depthOf } from "../internals/namespaces.ts";
+import { depthOf, lastingNamespace } from "../internals/namespaces.ts";
 
 /** A place where the graph waits for an answer. */
 export interface Interrupt {
@@ -73,7 +73,13 @@ export async function staticInterrupts(
     for (const task of state.tasks) {
       if (!task.state || !("tasks" in task.state) || journal.finished(task.id)) continue;
       for await (const [, subgraph] of each.getSubgraphsAsync(task.name)) {
-        found.push(...(await search(subgraph, task.state, [...outer, { ns, checkpoint, task: task.id }])));
+        // Older releases of LangGraph leave the state of a lasting subgraph out of its parent's.
+        const at = { configurable: { ...config.configurable, checkpoint_ns: lastingNamespace(ns, task.name) } };
+        const missing = subgraph.checkpointer === true && !task.state.config.configurable?.checkpoint_id;
+        const inner = missing ? await subgraph.getState(at, { subgraphs: true }) : task.state;
+        // Until the subgraph starts in this step, its state is that of an earlier call.
+        if (missing && inner.metadata?.parents[ns] !== checkpoint) continue;
+        found.push(...(await search(subgraph, inner, [...outer, { ns, checkpoint, task: task.id }])));
       }
     }
     return found;

@@ -9,7 +9,7 @@ import type { Job } from "../port.ts";
 import { Saver, type SaverPort } from "../checkpoints/saver.ts";
 import type { Compiled } from "../internals/shape.ts";
 import { isSchedulingChannel, NO_TASK } from "../internals/channels.ts";
-import { lending } from "../internals/config.ts";
+import { lending, readState } from "../internals/config.ts";
 import { rootNodeOf } from "../internals/namespaces.ts";
 
 export interface Unsettled {
@@ -64,7 +64,7 @@ async function settleFrom(
     const at = { configurable: { thread_id: job.threadId, checkpoint_id: saver.head("") } };
     if (update) await saver.putWrites(at, Object.entries(update), NO_TASK);
     await graph.updateState(config, null, END);
-    return (await graph.getState(config)).values as Fields;
+    return (await readState(graph, job.threadId, saver)) as Fields;
   };
   const lastStep = new Set(journal.writesAt(from ?? "").map(({ task }) => task));
   const kept = (task: string) => (lastStep.has(task) ? scratch : journal).finished(task);

@@ -4,13 +4,13 @@ import type { Graph } from "../loading/graph.ts";
 import { Journal } from "./journal.ts";
 import type { DocumentReader, Head } from "../port.ts";
 import { Saver } from "../checkpoints/saver.ts";
-import { lending } from "../internals/config.ts";
+import { readState } from "../internals/config.ts";
 
 /** A graph's whole state where a run would start. */
 export async function stateAt(graph: Graph, threadId: string, heads: Head[], reader: DocumentReader): Promise<Fields> {
   const port = { ...reader, put() {}, async stored() {} };
   const saver = await new Saver(port, new Journal([])).startAt(heads);
   const compiled = await graph.compiled({ configurable: { thread_id: threadId, graph_id: graph.name } });
-  const values: unknown = (await compiled.getState(lending(threadId, saver))).values;
+  const values = await readState(compiled, threadId, saver);
   return isFields(values) ? values : {};
 }

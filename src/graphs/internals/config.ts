@@ -2,12 +2,21 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import type { BaseCheckpointSaver, LangGraphRunnableConfig } from "@langchain/langgraph";
 import { isDeepStrictEqual } from "node:util";
 import type { Fields } from "../../protocol/view.ts";
+import type { Compiled } from "./shape.ts";
 
 // The keys of a run's config that LangGraph does not document.
 
 /** The config that makes a graph, and each of its subgraphs, use this saver in place of its own. */
 export function lending(threadId: string, saver: BaseCheckpointSaver): RunnableConfig {
   return { configurable: { thread_id: threadId, __pregel_checkpointer: saver } };
+}
+
+/**
+ * A graph's state at the saver's head. Older releases of LangGraph rebuild a delta channel only from the graph's own
+ * saver, and would give it as empty, so the state is read from a copy of the graph that owns this saver.
+ */
+export async function readState(graph: Compiled, threadId: string, saver: BaseCheckpointSaver): Promise<unknown> {
+  return (await Object.assign(graph.withConfig({}), { checkpointer: saver }).getState(lending(threadId, saver))).values;
 }
 
 /** Makes a graph and its subgraphs wait for each step's checkpoint before they begin the next step. */

@@ -1,3 +1,4 @@
+import type { ToolMessage } from "@langchain/core/messages";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 
@@ -15,6 +16,12 @@ export const AGENT_OUTPUT = "structuredResponse";
 /** Whether the node runs one of a middleware's hooks. */
 export function isMiddlewareHook(node: string): boolean {
   return /\.(before|after)_(agent|model)$/.test(node);
+}
+
+/** Whether a tool's result is an error. Older releases give no status to the one for arguments that do not fit. */
+export function isErrorResult({ status, content }: ToolMessage): boolean {
+  if (status !== undefined) return status === "error";
+  return typeof content === "string" && /^(\w*Error: )?Error invoking tool '/.test(content);
 }
 
 /** The call that a task is for, if its input is that of the node which runs a tool and the middleware around it. */

@@ -29,6 +29,11 @@ export function isLasting(ns: string): boolean {
   return ns !== "" && !ns.includes(":");
 }
 
+/** The namespace of the lasting subgraph that a node runs. */
+export function lastingNamespace(graphNs: string, node: string): string {
+  return `${graphNs && `${graphNs}|`}${node}`.replace(/:[^|]*/g, "");
+}
+
 /** The root graph's node under which a lasting subgraph runs. */
 export function rootNodeOf(lastingNs: string): string {
   return lastingNs.split("|")[0]!;

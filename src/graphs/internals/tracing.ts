@@ -2,9 +2,13 @@ import type { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import { LangChainTracer } from "@langchain/core/tracers/tracer_langchain";
 
-/** A tracer that sends nothing. Where tracing is on, LangChain adds its own tracer only to a run that has none. */
-export function silentTracer(): BaseCallbackHandler {
-  return new LangChainTracer({ client: { async createRun() {}, async updateRun() {} } });
+/**
+ * The handlers that keep a run out of LangSmith. Where tracing is on, LangChain adds its tracer to each run that has
+ * none, so this is a tracer that sends nothing. It is slow, so it is left out where no variable asks for tracing.
+ */
+export function untraced(): BaseCallbackHandler[] {
+  const asked = Object.entries(process.env).some(([name, value]) => /^LANG\w+_TRACING/.test(name) && value !== "false");
+  return asked ? [new LangChainTracer({ client: { async createRun() {}, async updateRun() {} } })] : [];
 }
 
 /** Does the work outside the caller's run, and without the handlers that `registerConfigureHook` adds to every run. */

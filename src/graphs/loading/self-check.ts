@@ -2,7 +2,7 @@ import { AIMessage } from "@langchain/core/messages";
 import { MessagesAnnotation, START, StateGraph, type LangGraphRunnableConfig } from "@langchain/langgraph";
 import type { EventBody } from "../../protocol/events.ts";
 import { Attempt } from "../execution/attempt.ts";
-import { detached, silentTracer } from "../internals/tracing.ts";
+import { detached, untraced } from "../internals/tracing.ts";
 import type { Head, Outcome, RunPort } from "../port.ts";
 import { Graph } from "./graph.ts";
 import { installedVersions, testedVersions } from "./versions.ts";
@@ -50,7 +50,7 @@ async function findFault(stop: AbortController): Promise<string | undefined> {
     .addNode("reply", reply)
     .addEdge(START, "reply")
     .compile()
-    .withConfig({ callbacks: [silentTracer()] });
+    .withConfig({ callbacks: untraced() });
   const graph = await Graph.prepare("check", source, {}, { local: true, store: undefined, log: QUIET });
   const events: EventBody[] = [];
   const port = memoryPort(events);

@@ -8,6 +8,7 @@ import { InMemoryCache } from "@langchain/langgraph-checkpoint";
 import { describe, expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
 import { asking, chain, gate, ScriptedModel, toolCalls } from "../../support/graphs.ts";
+import { HAS } from "../../support/langgraph.ts";
 import { threadOf } from "../../support/pods.ts";
 import { afterTurn, payloads, replying, saying, shown, wire } from "../../support/turns.ts";
 
@@ -160,7 +161,7 @@ describe("an answer is shown once", () => {
     expect(shown(thread)).toEqual(["answer: Call 1.", "answer: Call 1."]);
   });
 
-  test.each(["the graph", "a subgraph"])("from a cached node of %s", async (where) => {
+  test.each(HAS.taskPaths ? ["the graph", "a subgraph"] : [])("from a cached node of %s", async (where) => {
     let calls = 0;
     const options = { cachePolicy: { keyFunc: () => "same" } };
     const graph = single(asking(new ScriptedModel(() => [`Call ${++calls}.`])), options, {

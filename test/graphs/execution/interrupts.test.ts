@@ -5,6 +5,7 @@ import * as z from "zod";
 import { agents, cast, fan, saying, toolLoop, toolNamed } from "../../support/agents.ts";
 import { answer, completes, fork, stop } from "../../support/controls.ts";
 import { asking, chain } from "../../support/graphs.ts";
+import { HAS } from "../../support/langgraph.ts";
 import { threadOf } from "../../support/pods.ts";
 
 /** Answers each pause of a run as it comes, and returns the values that were asked. */
@@ -148,7 +149,7 @@ test("tasks of the functional API ask, and finished ones do not run again", asyn
   expect(ran.filter((name) => name === "plain")).toHaveLength(1);
 });
 
-describe("an interrupt with a responseSchema", () => {
+describe.each(HAS.responseSchema ? ["responseSchema"] : [])("an interrupt with a %s", () => {
   const responseSchema = z.object({
     seats: z
       .int()
@@ -189,7 +190,7 @@ describe("an interrupt with a responseSchema", () => {
 
 describe.each([
   ["batched", (decision) => ({ decisions: [decision] }), "editedAction", ".decisions.0"],
-  ["per_call", (decision) => decision, "edited_action", ""],
+  ...(HAS.richReviews ? [["per_call", (decision) => decision, "edited_action", ""]] : []),
 ])("humanInTheLoopMiddleware, %s", (interruptMode, wrap, edited, path) => {
   async function review(config = true) {
     const { model, tools, prompts, ran } = cast();
@@ -203,7 +204,7 @@ describe.each([
     [{ type: "approve" }, "ok", "quick result", ["quick"]],
     [{ type: "edit", [edited]: { name: "quick", args: { note: "edited" } } }, "ok", "edited", ["quick"]],
     [{ type: "reject", message: "Not now." }, "error", "Not now.", []],
-    [{ type: "respond", message: "It is 4." }, "ok", "It is 4.", []],
+    ...(HAS.richReviews ? [[{ type: "respond", message: "It is 4." }, "ok", "It is 4.", []]] : []),
   ])("carries out %j", async (decision, status, result, calls) => {
     const { thread, approval, prompts, ran } = await review();
     await answerAll(thread, approval.run_id, () => wrap(decision));
@@ -239,8 +240,11 @@ test("a batched review needs one decision for each call", async () => {
     expect((await thread.refused("resume", { run_id, answers: { [id]: { decisions } } })).code).toBe("bad_request");
   }
   await answerAll(thread, run_id, () => ({ decisions: [approve, { type: "reject" }] }));
-  expect(ran).toEqual(["quick"]);
-  expect(thread.lines.slice(1, 3)).toEqual(["tool quick ok", "tool pay error"]);
+  expect(ran).toEqual(HAS.richReviews ? ["quick"] : []);
+  expect(thread.lines.slice(1, 3)).toEqual([
+    HAS.richReviews ? "tool quick ok" : "tool quick cancelled",
+    "tool pay error",
+  ]);
 });
 
 describe("a static interrupt", () => {

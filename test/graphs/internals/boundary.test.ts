@@ -10,7 +10,7 @@ const PRIVATE_NAME =
 const ENGINE_NAME = /__pregel|\blg_[a-z]|\blc_[a-z]|branch:to:/;
 
 function linesIn(folder, pattern) {
-  return readdirSync(join(ROOT, folder), { recursive: true })
+  return readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" })
     .filter((file) => file.endsWith(".ts"))
     .flatMap((file) =>
       readFileSync(join(ROOT, folder, file), "utf8")

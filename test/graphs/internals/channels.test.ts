@@ -30,7 +30,7 @@ test("a checkpoint says which nodes and sends come next", async () => {
 });
 
 test("a task that waits writes only to control channels, and one that finishes writes to another", async () => {
-  const graph = chain({ ask: () => (interrupt("first?"), interrupt("second?"), {}) });
+  const graph = chain({ ask: () => (interrupt("first?"), interrupt("second?"), HELLO) });
   const { saver, tasks } = await observe(graph);
   const written = () => saver.writes.filter(({ task }) => task === tasks[0].task.id).flatMap((each) => each.writes);
   expect(written().flat(2)).toMatchObject([channels.INTERRUPTS, { id: expect.any(String), value: "first?" }]);
