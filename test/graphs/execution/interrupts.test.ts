@@ -189,8 +189,8 @@ describe.each(HAS.responseSchema ? ["responseSchema"] : [])("an interrupt with a
 });
 
 describe.each([
-  ["batched", (decision) => ({ decisions: [decision] }), "editedAction", ".decisions.0"],
-  ...(HAS.richReviews ? [["per_call", (decision) => decision, "edited_action", ""]] : []),
+  ["batched", (decision) => ({ decisions: [decision] }), "editedAction", ".decisions.0"] as const,
+  ...(HAS.richReviews ? ([["per_call", (decision) => decision, "edited_action", ""]] as const) : []),
 ])("humanInTheLoopMiddleware, %s", (interruptMode, wrap, edited, path) => {
   async function review(config = true) {
     const { model, tools, prompts, ran } = cast();
