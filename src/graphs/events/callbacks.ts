@@ -189,7 +189,10 @@ export class Callbacks extends BaseCallbackHandler {
     const scope = this.#scopes.get(runId);
     // Of several choices, `invoke` returns the first.
     if (!scope || index.completion > 0) return;
-    if (scope.repeatsDue) return void scope.repeatsDue--;
+    if (scope.repeatsDue) {
+      scope.repeatsDue--;
+      return;
+    }
     scope.repeatsDue = scope.repeats;
     scope.reply?.stream((fields?.chunk as ChatGeneration | undefined)?.message ?? token);
   }

@@ -204,11 +204,15 @@ describe.each([
     [{ type: "approve" }, "ok", "quick result", ["quick"]],
     [{ type: "edit", [edited]: { name: "quick", args: { note: "edited" } } }, "ok", "edited", ["quick"]],
     [{ type: "reject", message: "Not now." }, "error", "Not now.", []],
-    ...(HAS.richReviews ? [[{ type: "respond", message: "It is 4." }, "ok", "It is 4.", []]] : []),
+    ...(HAS.richReviews ? ([[{ type: "respond", message: "It is 4." }, "ok", "It is 4.", []]] as const) : []),
   ])("carries out %j", async (decision, status, result, calls) => {
     const { thread, approval, prompts, ran } = await review();
     await answerAll(thread, approval.run_id, () => wrap(decision));
-    expect(thread.lines.slice(1)).toEqual([`tool quick ${status}`, "approval answered", "answer: re: call:quick"]);
+    expect(thread.lines.slice(1)).toEqual([
+      `tool quick ${status as string}`,
+      "approval answered",
+      "answer: re: call:quick",
+    ]);
     expect(prompts.at(-1).at(-1).endsWith(result)).toBe(true);
     expect(ran).toEqual(calls);
   });
