@@ -3,6 +3,7 @@ import { commandSchemas, resultSchemas } from "../../src/protocol/commands.ts";
 import { errorSchema } from "../../src/protocol/errors.ts";
 import { envelopeSchema, payloadSchemas } from "../../src/protocol/events.ts";
 import { replySchema, snapshotSchema, unsubscribedSchema } from "../../src/protocol/frames.ts";
+import { listFrameSchemas } from "../../src/protocol/list.ts";
 import { alternativesSchema, messageSchema, runViewSchema, threadViewSchema } from "../../src/protocol/view.ts";
 
 type Schemas = Record<string, z.ZodMiniType>;
@@ -29,6 +30,7 @@ export const serverFrames: Schemas = {
   Reply: replySchema,
   Snapshot: snapshotSchema,
   Unsubscribed: unsubscribedSchema,
+  ...named<z.ZodMiniType>(listFrameSchemas, "", (frame) => frame),
   ...named(payloadSchemas, "Event", (payload, type) =>
     z.object({ ...envelopeSchema.shape, type: z.literal(type), payload, log: z.optional(z.never()) }),
   ),

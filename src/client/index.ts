@@ -1,4 +1,5 @@
-export type { Params, Result, ThreadSummary } from "../protocol/commands.ts";
+export type { Params, Result } from "../protocol/commands.ts";
+export type { ThreadSummary } from "../protocol/list.ts";
 export { ProtocolError } from "../protocol/errors.ts";
 export type { Envelope, ThreadEvent } from "../protocol/events.ts";
 export type { Snapshot } from "../protocol/frames.ts";

@@ -7,6 +7,7 @@ import type { Principal } from "../sessions/access/access.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Sink } from "../sessions/delivery/sink.ts";
+import type { ListSubscription } from "../sessions/live-list/list-subscription.ts";
 import type { Subscription } from "../sessions/delivery/subscription.ts";
 import { inSpan, markFailed, tracer } from "../telemetry/tracing.ts";
 import { Allowance } from "./limits/allowance.ts";
@@ -38,6 +39,7 @@ export class Channel {
   #span: Span | undefined;
   #expiry: NodeJS.Timeout | undefined;
   #subscriptions: Map<string, Subscription> | undefined;
+  #list: ListSubscription | undefined;
   #closed = false;
 
   /** `parent` is the caller's own trace, if it sent one. */
@@ -150,12 +152,30 @@ export class Channel {
     this.#subscriptions?.delete(keyOf(target));
   }
 
+  /** Replaces any subscription to the list. The caller replies, then starts it. */
+  subscribeList(sink: Sink, ended = () => {}): Promise<ListSubscription> {
+    return this.#observed({ type: "subscribe_list" }, async () => {
+      const paced = new PacedSink(sink, this.allowance);
+      const subscription = await this.#services.sessions.subscribeList(() => this.principal, paced, ended);
+      this.unsubscribeList();
+      if (this.#closed) subscription.close();
+      else this.#list = subscription;
+      return subscription;
+    });
+  }
+
+  unsubscribeList(): void {
+    this.#list?.close();
+    this.#list = undefined;
+  }
+
   /** Ends its subscriptions. Commands that it has taken still run. */
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
     for (const subscription of this.#subscriptions?.values() ?? []) subscription.close();
     this.#subscriptions = undefined;
+    this.unsubscribeList();
     if (!this.#holder) return;
     clearTimeout(this.#expiry);
     if (this.#principal?.user) this.allowance.disconnect();

@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import { fieldsSchema, messageSchema, runViewSchema, threadStatusSchema } from "./view.ts";
+import { threadSummarySchema } from "./list.ts";
+import { fieldsSchema, messageSchema, runViewSchema } from "./view.ts";
 
 const name = z.string().check(z.minLength(1), z.maxLength(256));
 const threadId = z.string().check(
@@ -26,9 +27,12 @@ export const commandSchemas = {
   list: z.strictObject({
     archived: z.optional(z.boolean()),
     metadata: z.optional(fieldsSchema),
+    query: z.optional(z.string().check(z.maxLength(256))),
     limit: pageSize,
     cursor: z.optional(z.string().check(z.regex(/^\d{1,15}~\S{1,128}$/, "must be the cursor of an earlier list"))),
   }),
+  subscribe_list: z.strictObject({}),
+  unsubscribe_list: z.strictObject({}),
   update: z.strictObject({ ...change, title, metadata: z.optional(fieldsSchema), archived: z.optional(z.boolean()) }),
   delete: z.strictObject(change),
   subscribe: z.strictObject({
@@ -65,18 +69,6 @@ export const commandSchemas = {
 const done = z.object({});
 const runStatus = z.object({ status: runViewSchema.shape.status });
 
-const threadSummarySchema = z.object({
-  thread_id: z.string(),
-  graph: z.string(),
-  title: z.nullable(z.string()),
-  status: threadStatusSchema,
-  metadata: fieldsSchema,
-  archived: z.boolean(),
-  created_at: z.string(),
-  updated_at: z.string(),
-});
-export type ThreadSummary = z.infer<typeof threadSummarySchema>;
-
 export const resultSchemas = {
   hello: z.object({
     connection_id: z.string(),
@@ -88,6 +80,8 @@ export const resultSchemas = {
   ping: done,
   create: z.object({ thread_id: z.string() }),
   list: z.object({ threads: z.array(threadSummarySchema), cursor: z.optional(z.string()) }),
+  subscribe_list: done,
+  unsubscribe_list: done,
   update: done,
   delete: done,
   subscribe: z.object({ seq: z.number() }),

@@ -1,6 +1,7 @@
-export type { Command, CommandType, Params, Result, ThreadSummary } from "./commands.ts";
+export type { Command, CommandType, Params, Result } from "./commands.ts";
 export { ProtocolError, type ErrorCode } from "./errors.ts";
 export type { Envelope, EventType, Payload, ThreadEvent } from "./events.ts";
 export type { Reply, ServerFrame, Snapshot, Unsubscribed } from "./frames.ts";
+export type { ListFrame, ThreadSummary } from "./list.ts";
 export { reduce } from "./reduce.ts";
 export type { Message, RunView, ThreadView } from "./view.ts";

@@ -51,6 +51,11 @@ export class Keys {
     return `${this.#prefix}directory:${encodeURIComponent(name)}`;
   }
 
+  /** A channel. */
+  topic(name: string): string {
+    return `${this.#prefix}topic:${encodeURIComponent(name)}`;
+  }
+
   /** Matches them all, in an ACL rule. */
   get pattern(): string {
     return `${this.#prefix}*`;

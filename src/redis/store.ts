@@ -233,6 +233,14 @@ export class RedisStore implements Store {
     this.#signalListeners.push(listener);
   }
 
+  async announce(topic: string, message: string): Promise<void> {
+    await this.#redis.send(this.#keys.topic(topic), (redis, key) => redis.spublish(key, message));
+  }
+
+  listen(topic: string, listener: (message: string) => void): Promise<() => void> {
+    return this.#pubSub.listen(this.#keys.topic(topic), listener);
+  }
+
   async ping(): Promise<void> {
     await this.#redis.send(this.#keys.format, (redis) => redis.ping());
   }

@@ -8,6 +8,8 @@ import { noSuchThread, type Draft } from "./state/draft.ts";
 import { Watches } from "./delivery/watches.ts";
 import { history } from "./queries/history.ts";
 import { digest, once } from "./commands/idempotency.ts";
+import type { ListSubscription } from "./live-list/list-subscription.ts";
+import { LiveLists } from "./live-list/live-lists.ts";
 import type { Pod } from "./pod.ts";
 import { handle, type ChangeType } from "./commands/handlers.ts";
 import { endingOf, type Ending } from "./commands/queue.ts";
@@ -27,6 +29,7 @@ export class Sessions {
   readonly #background: Background;
   readonly #runner: Runner;
   readonly #watches: Watches;
+  readonly #lists: LiveLists;
 
   constructor(pod: Pod, hooks: Hooks) {
     this.#access = new Access(hooks);
@@ -34,6 +37,7 @@ export class Sessions {
     this.#background = new Background(pod.log);
     this.#runner = new Runner(pod, this.#background);
     this.#watches = new Watches(pod);
+    this.#lists = new LiveLists(pod);
   }
 
   /** Whether access to a thread can be lost without any change to the thread. */
@@ -110,6 +114,12 @@ export class Sessions {
     return Subscription.open(this.#pod, this.#watches, params, { sink, permit, ended });
   }
 
+  async subscribeList(principal: () => Principal, sink: Sink, ended: () => void): Promise<ListSubscription> {
+    const permit = () => this.#access.permitList(principal());
+    await permit();
+    return this.#lists.subscribe(principal().id, { sink, permit, ended });
+  }
+
   /** Hands this pod's runs over. Commands and subscriptions go on working. */
   drain(ms: number): Promise<void> {
     return this.#runner.drain(ms);
@@ -117,6 +127,7 @@ export class Sessions {
 
   async close(): Promise<void> {
     this.#watches.close();
+    this.#lists.close();
     await this.#background.done();
   }
 

@@ -214,6 +214,15 @@ export class SqliteStore implements Store {
     this.#bus.on("signal", listener);
   }
 
+  async announce(topic: string, message: string): Promise<void> {
+    this.#bus.emit(`topic ${topic}`, message);
+  }
+
+  async listen(topic: string, listener: (message: string) => void): Promise<() => void> {
+    this.#bus.on(`topic ${topic}`, listener);
+    return () => this.#bus.off(`topic ${topic}`, listener);
+  }
+
   async ping(): Promise<void> {
     this.#db.row("SELECT 1");
   }

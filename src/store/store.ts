@@ -137,6 +137,10 @@ export interface Store {
   /** Tells every pod, this one included. A signal may be lost. */
   signal(message: string): Promise<void>;
   onSignal(listener: (message: string) => void): void;
+  /** Tells only the pods that listen to the topic. Like a batch, an announcement may be lost. */
+  announce(topic: string, message: string): Promise<void>;
+  /** Resolves, once it listens, with the function that stops. */
+  listen(topic: string, listener: (message: string) => void): Promise<() => void>;
 
   ping(): Promise<void>;
   close(): Promise<void>;

@@ -46,6 +46,7 @@ test("every frame of a real conversation fits both documents", async () => {
 
   await client.send({ type: "hello" });
   await client.send({ type: "ping" });
+  await client.send({ type: "subscribe_list" });
   const thread = await client.create("support", { title: "Orders", metadata: { shop: 1 } });
   await thread.send("subscribe", { view: "debug", after_seq: 0 });
   const refund = await thread.say("Refund it", { key: "k" });
@@ -70,6 +71,8 @@ test("every frame of a real conversation fits both documents", async () => {
   await thread.send("unsubscribe", { view: "debug" });
   await thread.send("delete");
   await client.frame(({ type }) => type === "unsubscribed");
+  await client.frame(({ type }) => type === "unlisted");
+  await client.send({ type: "unsubscribe_list" });
 
   const { sendCommand, followThread } = asyncApi.operations;
   expect(new Set(sent.map(({ type }) => type))).toEqual(new Set(Object.keys(commandSchemas)));

@@ -262,6 +262,20 @@ export function storeContract(open) {
     expect([await store.countDue("runs"), await store.countDue("chores")]).toEqual([2, 0]);
   });
 
+  test("an announcement reaches those who listen to its topic, until they stop", async () => {
+    const heard = [];
+    const topic = `list:a {b} "c" 名${"x".repeat(300)}`;
+    const stop = await store.listen(topic, (message) => heard.push(message));
+    await store.announce(`${topic}y`, "another's");
+    await store.announce(topic, "first");
+    await expect.poll(() => heard).toEqual(["first"]);
+
+    await store.listen(topic, (message) => heard.push(`again ${message}`));
+    stop();
+    await store.announce(topic, "second");
+    await expect.poll(() => heard).toEqual(["first", "again second"]);
+  });
+
   test("a signal reaches the store's listeners", async () => {
     const heard = [];
     store.onSignal((signal) => heard.push(signal));

@@ -1,4 +1,5 @@
-import type { Params, ThreadSummary } from "../../protocol/commands.ts";
+import type { Params } from "../../protocol/commands.ts";
+import type { ThreadSummary } from "../../protocol/list.ts";
 import type { ProtocolError } from "../../protocol/errors.ts";
 import { Store } from "../store.ts";
 import type { Multiplexer } from "../connection/multiplexer.ts";

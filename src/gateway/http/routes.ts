@@ -14,7 +14,7 @@ import type { Services } from "../services.ts";
 import type { Endpoint } from "../socket/sockets.ts";
 
 const OPERATOR_PATH = /^\/(healthz|readyz|metrics)$/;
-const CLIENT_PATH = /^\/v1\/(info|commands|socket|threads\/[^/]+(\/events)?)$/;
+const CLIENT_PATH = /^\/v1\/(info|commands|list\/events|socket|threads\/[^/]+(\/events)?)$/;
 
 export interface Health {
   /** Rejects with the reason why the pod should get no traffic. */
@@ -103,6 +103,14 @@ export class Routes {
       subscription.start();
       return RESPONSE_ALREADY_SENT;
     });
+    app.get("/v1/list/events", async (c) => {
+      const stream = new EventStream(c.var.channel, c.env.outgoing);
+      const subscription = await c.var.channel.subscribeList(stream.outlet, () => stream.end());
+      this.#streams.begin(stream);
+      stream.write(": open\n\n");
+      subscription.start();
+      return RESPONSE_ALREADY_SENT;
+    });
 
     for (const { prefix, routes } of this.#dialects) {
       const lend = new Hono<{ Variables: { channel: unknown } }>().use((c, next) => {
@@ -127,6 +135,8 @@ export class Routes {
         `${command.type} needs a socket. Over HTTP there are /v1/info and /v1/threads/:id/events.`,
       );
     }
+    if (command.type === "subscribe_list" || command.type === "unsubscribe_list")
+      throw badField("type", `${command.type} needs a socket. Over HTTP there is /v1/list/events.`);
     return c.json(success(body.id, command.type === "ping" ? {} : await channel.execute(command)));
   }
 }

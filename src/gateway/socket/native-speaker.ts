@@ -68,7 +68,8 @@ export class NativeSpeaker implements Speaker {
         this.#refuse(id, error);
       }
     };
-    const thread = "thread_id" in command ? command.thread_id : undefined;
+    // Subscribing to the list and leaving it keep their order too, under a name that no thread has.
+    const thread = "thread_id" in command ? command.thread_id : command.type.endsWith("_list") ? "" : undefined;
     const done = thread === undefined ? work() : (this.#mutex ??= new KeyedMutex()).take(thread, work);
     if (command.type !== "hello") return;
     const checked = done.finally(() => {
@@ -92,6 +93,14 @@ export class NativeSpeaker implements Speaker {
       }
       case "unsubscribe":
         channel.unsubscribe(command);
+        return this.#reply(success(id, {}));
+      case "subscribe_list": {
+        const subscription = await channel.subscribeList(outlet);
+        this.#reply(success(id, {}));
+        return subscription.start();
+      }
+      case "unsubscribe_list":
+        channel.unsubscribeList();
         return this.#reply(success(id, {}));
       default:
         return this.#reply(success(id, await channel.execute(command)));

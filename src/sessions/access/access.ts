@@ -30,7 +30,7 @@ export interface Hooks {
   langgraphAuth?: LangGraphAuth | undefined;
 }
 
-type OnThread = Exclude<CommandType, "hello" | "ping" | "unsubscribe" | "create" | "list">;
+type OnThread = Exclude<CommandType, "hello" | "ping" | "unsubscribe" | "create" | "list" | `${string}_list`>;
 
 /** What each command needs, and what LangGraph calls that. A new command does not compile until it is here. */
 const NEEDS: Record<OnThread, ["read" | "write", ThreadAction]> = {

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Command } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
-import { isFields } from "../../protocol/parse.ts";
+import { canonicalJson } from "../../protocol/list.ts";
 import type { Principal } from "../access/access.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames } from "../state/record.ts";
@@ -36,7 +36,5 @@ export async function once(
 
 /** The same for equal JSON, whatever the order of its keys. */
 export function digest(value: unknown): string {
-  const sorted = (_: string, item: unknown) =>
-    isFields(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item;
-  return createHash("sha256").update(JSON.stringify(value, sorted)).digest("base64url").slice(0, 22);
+  return createHash("sha256").update(canonicalJson(value)).digest("base64url").slice(0, 22);
 }

@@ -1,10 +1,11 @@
-import { isDeepStrictEqual } from "node:util";
-import type { Params, Result, ThreadSummary } from "../../protocol/commands.ts";
+import type { Params, Result } from "../../protocol/commands.ts";
+import { matchesList, type ThreadSummary } from "../../protocol/list.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Listing, Store } from "../../store/store.ts";
 import type { Principal } from "../access/access.ts";
-import { directoryOf, statusOf, type ThreadRecord } from "../state/record.ts";
+import { directoryOf } from "../state/record.ts";
 import type { Committer } from "../state/committer.ts";
+import { rowMaker } from "./rows.ts";
 
 const PAGE_THREADS = 50;
 /** A filter that matches little returns a short page and a cursor after looking at this many threads. */
@@ -18,12 +19,9 @@ export async function list(
   params: Params<"list">,
   visible: (metadata: Fields) => boolean,
 ): Promise<Result<"list">> {
-  const { archived = false, metadata = {}, limit = PAGE_THREADS, cursor } = params;
+  const { archived = false, limit = PAGE_THREADS, cursor } = params;
   const directory = directoryOf({ owner: principal.id, archived });
-  const matches = (record: ThreadRecord) =>
-    directoryOf(record) === directory &&
-    visible(record.metadata) &&
-    Object.entries(metadata).every(([key, value]) => isDeepStrictEqual(record.metadata[key], value));
+  const rowOf = rowMaker(store);
   const found: ThreadSummary[] = [];
   let after = cursor === undefined ? undefined : listingAt(cursor);
 
@@ -34,7 +32,8 @@ export async function list(
     for (const [index, { live, thread }] of drafts.entries()) {
       if (found.length === limit || scanned++ === SCAN_THREADS)
         return { threads: found, cursor: `${after!.at}~${after!.thread}` };
-      if (live && matches(live)) found.push(summaryOf(thread, live));
+      const row = live?.owner === principal.id && visible(live.metadata) && (await rowOf(thread, live));
+      if (row && matchesList(row, params)) found.push(row);
       after = listings[index];
     }
     if (listings.length < wanted) return { threads: found };
@@ -44,13 +43,4 @@ export async function list(
 function listingAt(cursor: string): Listing {
   const [at, thread = ""] = cursor.split("~");
   return { at: Number(at), thread };
-}
-
-function summaryOf(thread_id: string, record: ThreadRecord): ThreadSummary {
-  const { graph, title, metadata, archived } = record;
-  const times = {
-    created_at: new Date(record.createdAt).toISOString(),
-    updated_at: new Date(record.activeAt).toISOString(),
-  };
-  return { thread_id, graph, title, status: statusOf(record), metadata, archived, ...times };
 }

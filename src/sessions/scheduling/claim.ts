@@ -2,7 +2,7 @@ import { baseOf } from "../branches/base.ts";
 import type { Draft } from "../state/draft.ts";
 import { claimableAt, expiresAt } from "./due.ts";
 import { cancelQueued, dropQueued } from "../commands/queue.ts";
-import { documentNames, type Active, type Queued, type RunRequest } from "../state/record.ts";
+import { documentNames, previewOf, type Active, type Queued, type RunRequest } from "../state/record.ts";
 import { remove } from "../commands/thread.ts";
 import { Transcript } from "../branches/transcript.ts";
 import { needsVerdict, questionOf, type Verdict } from "./still-valid.ts";
@@ -58,6 +58,7 @@ async function start(draft: Draft, entry: Queued): Promise<void> {
   const siblings = base.fork?.siblings;
   if (siblings && messages[0])
     messages[0].alternatives = { index: siblings.length, ids: [...siblings, messages[0].id] };
+  if (base.offset === 0) record.preview = previewOf(messages);
   record.queue.shift();
   record.active = {
     id,

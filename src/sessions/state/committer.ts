@@ -6,6 +6,7 @@ import type { Background } from "../background.ts";
 import { Draft } from "./draft.ts";
 import { DUE_INDEXES, dueTimes, hintFor } from "../scheduling/due.ts";
 import type { Pod } from "../pod.ts";
+import { listTopic, rowChanged } from "../queries/rows.ts";
 import { advance, expire } from "../scheduling/claim.ts";
 import { directoryOf, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
@@ -115,6 +116,8 @@ export class Committer {
       this.#on.signalled(signal);
       this.#background.add("signal other pods", thread, store.signal(signal));
     }
+    if (rowChanged(before, live))
+      this.#background.add("announce a change", thread, store.announce(listTopic((live ?? before)!.owner), thread));
     if (before) this.#background.add("tidy up after a commit", thread, this.#tidy(draft, before));
     return true;
   }

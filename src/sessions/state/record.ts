@@ -1,5 +1,5 @@
 import type { Head } from "../../graphs/port.ts";
-import type { Fields, ThreadStatus } from "../../protocol/view.ts";
+import type { Fields, Message, ThreadStatus } from "../../protocol/view.ts";
 import type { TraceParent } from "../../telemetry/tracing.ts";
 
 /** Where a branch ends. */
@@ -69,6 +69,8 @@ export interface ThreadRecord {
   graph: string;
   owner: string;
   title: string | null;
+  /** The start of the first user message, once a run has shown one. */
+  preview?: string;
   metadata: Fields;
   archived: boolean;
   createdAt: number;
@@ -120,6 +122,12 @@ export function statusOf({ active }: ThreadRecord): ThreadStatus {
   if (!active) return "idle";
   if (active.stop) return "stopping";
   return active.state.is === "paused" ? "paused" : "running";
+}
+
+/** The first 120 characters of the first user message, on one line. */
+export function previewOf(messages: Message[]): string {
+  const text = messages.find((message) => message.kind === "user")?.text ?? "";
+  return /^.{0,120}/u.exec(text.trimStart().slice(0, 1000).replaceAll(/\s+/g, " "))![0].trimEnd();
 }
 
 export function directoryOf({ owner, archived }: Pick<ThreadRecord, "owner" | "archived">): string {

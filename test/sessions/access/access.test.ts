@@ -41,7 +41,7 @@ async function sharedThread() {
 }
 
 test("the table has every command", () => {
-  const threadless = ["hello", "ping", "create", "list", "unsubscribe"];
+  const threadless = ["hello", "ping", "create", "list", "subscribe_list", "unsubscribe_list", "unsubscribe"];
   expect([...Object.keys(COMMANDS), ...threadless].sort()).toEqual(Object.keys(commandSchemas).sort());
 });
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { Hono, type Context } from "hono";
 import * as z from "zod/mini";
-import type { ThreadSummary } from "../../../protocol/commands.ts";
+import type { ThreadSummary } from "../../../protocol/list.ts";
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { fieldsSchema, type Fields, type ThreadStatus, type ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
