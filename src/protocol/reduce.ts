@@ -1,5 +1,5 @@
-import type { Payload, ThreadEvent } from "./events.ts";
-import type { Message, MessageOf, RunView, ThreadView } from "./view.ts";
+import type { EventBody, Payload, ThreadEvent } from "./events.ts";
+import type { Message, MessageOf, RunEnding, RunView, ThreadView } from "./view.ts";
 
 type Patch = Partial<ThreadView>;
 
@@ -85,10 +85,11 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "run.completed":
       return endRun(view, run_id, { status: "completed" });
     case "run.cancelled":
-      return endRun(view, run_id, { status: "cancelled" });
+      return { ...endRun(view, run_id, { status: "cancelled" }), ...markEnding(view, endingOf(run_id, event)) };
     case "run.failed": {
       const { code, message } = event.payload;
-      return endRun(view, run_id, { status: "failed", error: { code, message } });
+      const ended = endRun(view, run_id, { status: "failed", error: { code, message } });
+      return { ...ended, ...markEnding(view, endingOf(run_id, event)) };
     }
     case "node.started":
       return moveNode(view, event.payload, "running");
@@ -112,8 +113,10 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
         status: "streaming",
       });
     }
-    case "text.end":
-      return change(view, event.payload.message_id, "text", () => ({ status: event.payload.status }));
+    case "text.end": {
+      const { message_id, status, finish_reason } = event.payload;
+      return change(view, message_id, "text", () => defined({ status, finish_reason }));
+    }
     case "tool.call": {
       const { message_id: id, tool_call_id, name, args_text, alternatives, parent_id, reply_id, agent } = event.payload;
       return (
@@ -195,6 +198,21 @@ function endRun({ run, queue }: ThreadView, runId: string, ending: Pick<RunView,
   if (run?.run_id !== runId) return { queue: queue.filter((entry) => entry.run_id !== runId) };
   const nodes = run.nodes.map((node) => (node.status === "running" ? { ...node, status: "stopped" as const } : node));
   return { status: "idle", run: { ...run, ...ending, nodes } };
+}
+
+export function endingOf(
+  run_id: string,
+  event: Extract<EventBody, { type: "run.failed" | "run.cancelled" }>,
+): RunEnding {
+  if (event.type === "run.cancelled") return { run_id, status: "cancelled", reason: event.payload.reason };
+  const { code, message } = event.payload;
+  return { run_id, status: "failed", error: { code, message } };
+}
+
+/** The ending goes on the run's last message, where it outlasts `view.run`. A run that never started has none. */
+function markEnding({ messages }: ThreadView, ending: RunEnding): Patch | undefined {
+  const last = messages.at(-1);
+  return last?.run_id === ending.run_id ? { messages: messages.with(-1, { ...last, endings: [ending] }) } : undefined;
 }
 
 function moveNode(

@@ -12,7 +12,27 @@ export type TextChannel = z.infer<typeof channelSchema>;
 /** `parent_id` is the tool message inside which something happened. */
 export const nesting = { parent_id: z.optional(z.string()) };
 
-const identity = { id: z.string(), run_id: z.string(), alternatives: z.optional(alternativesSchema), ...nesting };
+/** Why a provider cut an answer off. */
+export const finishReasonSchema = z.enum(["length", "content_filter"]);
+export type FinishReason = z.infer<typeof finishReasonSchema>;
+
+const faultSchema = z.object({ code: z.string(), message: z.string() });
+
+/** How a run that did not complete ended. */
+export const runEndingSchema = z.discriminatedUnion("status", [
+  z.object({ run_id: z.string(), status: z.literal("failed"), error: faultSchema }),
+  z.object({ run_id: z.string(), status: z.literal("cancelled"), reason: z.string() }),
+]);
+export type RunEnding = z.infer<typeof runEndingSchema>;
+
+const identity = {
+  id: z.string(),
+  run_id: z.string(),
+  alternatives: z.optional(alternativesSchema),
+  ...nesting,
+  /** The runs that failed or were stopped right after this message: its own, then regenerates that showed nothing. */
+  endings: z.optional(z.array(runEndingSchema)),
+};
 
 export const ofReply = {
   /** The first message that the same model call opened, on each of its later ones. */
@@ -39,6 +59,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
     node: z.string(),
     text: z.string(),
     status: z.enum(["streaming", "complete", "partial"]),
+    finish_reason: z.optional(finishReasonSchema),
   }),
   z.object({
     ...identity,
@@ -77,7 +98,7 @@ export const runViewSchema = z.object({
       ...nesting,
     }),
   ),
-  error: z.optional(z.object({ code: z.string(), message: z.string() })),
+  error: z.optional(faultSchema),
 });
 export type RunView = z.infer<typeof runViewSchema>;
 

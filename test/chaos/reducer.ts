@@ -47,6 +47,9 @@ function end({ view, event, payload }) {
   view.status = "idle";
   view.run.status = event.type.replace("run.", "");
   if (event.type === "run.failed") view.run.error = { code: payload.code, message: payload.message };
+  const last = view.messages.findLast((message) => message.run_id === event.run_id);
+  const { run_id, status, error } = view.run;
+  if (last && status !== "completed") last.endings = [{ run_id, status, error, reason: payload.reason }];
   for (const node of view.run.nodes) if (node.status === "running") node.status = "stopped";
 }
 

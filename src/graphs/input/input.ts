@@ -1,10 +1,10 @@
-import { HumanMessage, type MessageContent } from "@langchain/core/messages";
 import { en } from "zod/locales";
 import * as z from "zod/mini";
 import { messageId } from "../../protocol/ids.ts";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import type { Fields, MessageOf } from "../../protocol/view.ts";
 import type { Log } from "../port.ts";
+import { humanMessage } from "./blocks.ts";
 import type { GraphRules } from "../loading/rules.ts";
 import type { Checks, Problem } from "../internals/schemas.ts";
 import type { Shape } from "../internals/shape.ts";
@@ -22,6 +22,7 @@ const block = z.discriminatedUnion(
     z.strictObject({ type: z.literal("text"), text: words }),
     z.strictObject({
       ...Object.fromEntries(mediaKeys.split(" ").map((key) => [key, z.optional(z.unknown())])),
+      convert: z.optional(z.boolean()),
       type: z.enum(["image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"]),
     }),
   ],
@@ -166,8 +167,6 @@ export function forkedInput(input: Fields, index: number, edit: Fields | undefin
 
 /** What the graph receives. Each message is rebuilt from its content alone. */
 export function graphInput(runId: string, input: Fields): Fields {
-  const messages = messagesOf(input).map(
-    ({ content }, index) => new HumanMessage({ id: messageId(runId, index), content: content as MessageContent }),
-  );
+  const messages = messagesOf(input).map(({ content }, index) => humanMessage(messageId(runId, index), content));
   return { ...input, ...(messages.length > 0 && { messages }) };
 }

@@ -6,6 +6,9 @@ import type { Fields } from "../../protocol/view.ts";
 /** With these fields, a handler makes `invoke` stream its tokens. */
 export const PREFER_STREAMING = { lc_prefer_streaming: true };
 
+/** With this metadata, a message tells a provider's client that its content is LangChain's standard blocks. */
+export const STANDARD_BLOCKS = { output_version: "v1" };
+
 /** Whether the chain is the one that `withStructuredOutput` puts around a model. */
 export function isStructuredOutputChain(name: string | undefined): boolean {
   return name === "StructuredOutput" || name === "StructuredOutputRunnable";

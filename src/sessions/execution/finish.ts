@@ -1,6 +1,6 @@
 import type { RunFacts, Step } from "../../graphs/port.ts";
 import type { EventBody } from "../../protocol/events.ts";
-import { reduce } from "../../protocol/reduce.ts";
+import { endingOf, reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
 import { enveloped } from "../delivery/codec.ts";
 import type { Draft } from "../state/draft.ts";
@@ -44,25 +44,35 @@ export async function finish(
   const messages = messagesOfRun(view, id);
   const steps = stepsOf(messages, facts);
   const run = { id, base, messages, steps, effects: facts.effects, values: view.values, view: view.run };
-  if (base.fork) return addBranch(draft, run, checkpoint);
+  if (base.fork) return addBranch(draft, run, checkpoint, ending);
   const segment = { ...run, branch: record.tip?.branch ?? 0 };
   draft.write(documentNames.transcript(id), segment);
   record.tip = tipOf(draft, segment, checkpoint);
 }
 
-async function addBranch(draft: Draft, run: Omit<Segment, "branch">, checkpoint: string | null): Promise<void> {
+async function addBranch(
+  draft: Draft,
+  run: Omit<Segment, "branch">,
+  checkpoint: string | null,
+  ending: EndingEvent,
+): Promise<void> {
   const { record } = draft;
   const transcript = await Transcript.open(draft);
   const [first] = run.messages;
   // Rolling back a regenerate returns to the branch that was on show before it, since its own base is the middle of a turn.
   const undone = first?.kind !== "user" && record.queue.some(({ rollback }) => rollback === run.id);
-  // A branch with no message is dropped.
   if (first) {
     const messages = run.messages.map(({ alternatives: _, ...message }) => message);
     const { segment, tip } = transcript.grow({ ...run, messages }, checkpoint);
     draft.write(documentNames.transcript(run.id), segment);
     transcript.save();
     if (!undone) record.tip = tip;
+  } else if (!undone && ending.type !== "run.completed") {
+    // A branch with no message is dropped, so the branch that is shown again says how the run ended.
+    const segment = (await transcript.segment(record.tip!.run))!;
+    const last = segment.messages.at(-1)!;
+    last.endings = [...(last.endings ?? []), endingOf(run.id, ending)];
+    draft.write(documentNames.transcript(segment.id), segment);
   }
   // If the branch's opening message was discarded, the one that is now first lacks `alternatives`, so the page is sent again.
   if (undone || !first?.alternatives) await transcript.show(endOf(record.tip), record.tip!.run);
