@@ -5,6 +5,8 @@ import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
 import { Command, getConfig, isCommand, isGraphBubbleUp, isParentCommand, START } from "@langchain/langgraph";
 import type { Fields } from "../../protocol/view.ts";
 import type { ToolCall } from "../execution/journal.ts";
+import { noteAnswer, noteError } from "../execution/flaws.ts";
+import { finishReasonOf } from "./finish-reason.ts";
 import { parsedIfJson } from "./json.ts";
 import { Presenter } from "./presenter.ts";
 import type { ModelReply } from "./model-reply.ts";
@@ -18,6 +20,7 @@ import {
   isTaggedNoStream,
   modelName,
   PREFER_STREAMING,
+  streamsBlankThoughts,
 } from "../internals/models.ts";
 import { callerNamespace, outerNamespace, taskNamespace } from "../internals/namespaces.ts";
 import { nodeInPath, taskNamespaceIn, taskStartIn, wrappedList, type ChainStart } from "../internals/tasks.ts";
@@ -174,6 +177,7 @@ export class Callbacks extends BaseCallbackHandler {
       inTool,
       reply: task && !hidden ? this.#presenter.modelStarted(task, runId) : undefined,
     });
+    if (streamsBlankThoughts(metadata)) this.#scopes.get(runId)!.reply?.expectBlankThoughts();
     const name = modelName(model, metadata);
     this.#timeline?.start("model", runId, name, span, { task_id: task?.id, messages: messages[0] });
   }
@@ -199,10 +203,13 @@ export class Callbacks extends BaseCallbackHandler {
 
   override handleLLMEnd(output: LLMResult, runId: string): void {
     const scope = this.#leave(runId);
-    const message = (output.generations[0]?.[0] as ChatGeneration | undefined)?.message as AIMessage | undefined;
+    const generation = output.generations[0]?.[0] as ChatGeneration | undefined;
+    const message = generation?.message as AIMessage | undefined;
     if (!scope) return;
     this.#timeline?.end(runId, "completed", { output: message });
-    if (message) this.#presenter.modelEnded(scope.task, message, scope.reply);
+    if (!generation || !message) return;
+    this.#presenter.modelEnded(scope.task, message, scope.reply, finishReasonOf(generation));
+    if (scope.task && !scope.inTool) noteAnswer(this.#stage.journal, scope.task.id, message);
   }
 
   override handleLLMError(error: Error, runId: string): void {
@@ -210,6 +217,7 @@ export class Callbacks extends BaseCallbackHandler {
     if (!scope) return;
     this.#endWith(error, runId);
     scope.reply?.fail();
+    if (scope.task && !scope.inTool) noteError(this.#stage.journal, scope.task.id, error);
   }
 
   override async handleToolStart(

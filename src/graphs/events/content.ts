@@ -27,7 +27,7 @@ export function readText(message: BaseMessage, take: TakeText): void {
   if (isText(extra.refusal)) take("answer", extra.refusal);
 }
 
-function isThought(block: Fields): boolean {
+export function isThought(block: Fields): boolean {
   return block.type === "reasoning" || block.type === "thinking" || block.thought === true;
 }
 

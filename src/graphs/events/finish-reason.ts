@@ -6,8 +6,16 @@ import type { Fields, FinishReason } from "../../protocol/view.ts";
 const WORDS: Record<FinishReason, string[]> = {
   length: ["length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"],
   content_filter: [
-    ...["content_filter", "content_filtered", "guardrail_intervened", "refusal"],
-    ...["safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"],
+    "content_filter",
+    "content_filtered",
+    "guardrail_intervened",
+    "refusal",
+    "safety",
+    "recitation",
+    "blocklist",
+    "prohibited_content",
+    "spii",
+    "image_safety",
   ],
 };
 
@@ -16,8 +24,13 @@ export function finishReasonOf({ message, generationInfo }: Omit<ChatGeneration,
   const said: Fields = { ...message.additional_kwargs, ...generationInfo, ...message.response_metadata };
   const nested = (fields: unknown, key: string) => (isFields(fields) ? fields[key] : undefined);
   const given = [
-    ...[said.finish_reason, said.finishReason, said.stop_reason, said.stopReason, said.done_reason],
-    ...[nested(said.incomplete_details, "reason"), nested(said.messageStop, "stopReason")],
+    said.finish_reason,
+    said.finishReason,
+    said.stop_reason,
+    said.stopReason,
+    said.done_reason,
+    nested(said.incomplete_details, "reason"),
+    nested(said.messageStop, "stopReason"),
   ].flatMap((word) => (typeof word === "string" ? word.toLowerCase() : []));
   return (["length", "content_filter"] as const).find((reason) => given.some((word) => WORDS[reason].includes(word)));
 }

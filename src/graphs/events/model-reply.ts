@@ -1,5 +1,5 @@
 import type { AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk } from "@langchain/core/messages";
-import type { TextChannel } from "../../protocol/view.ts";
+import type { FinishReason, TextChannel } from "../../protocol/view.ts";
 import { answerOf, readText, type TakeText } from "./content.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { toJson } from "./json.ts";
@@ -25,11 +25,13 @@ export class ModelReply {
   finished: { id: string | undefined; answer: string } | undefined;
   readonly #stage: Stage;
   readonly #tools: ToolCalls;
-  readonly #key: string;
+  #key: string;
   readonly #texts = new Map<TextChannel, string>();
   readonly #calls = new Map<unknown, ToolCall>();
-  /** The model's own channels that have come token by token. */
-  readonly #streamed = { answer: false, thinking: false };
+  /** What has come token by token, on each of the model's own channels. */
+  #streamed = { answer: "", thinking: "" };
+  /** For a client that gives a thought's text only at the end: whether it has shown that there is a thought. */
+  #blankThought: "expected" | "came" | undefined;
   /** How many more characters of a "thinking" node's text are shown. */
   #charsLeft: number;
   #thoughtPart: unknown;
@@ -47,21 +49,28 @@ export class ModelReply {
     return [...this.#texts.values(), ...[...this.#calls.values()].map((call) => call.message)];
   }
 
+  expectBlankThoughts(): void {
+    this.#blankThought = "expected";
+  }
+
   /** Some clients report a token with no chunk. */
   stream(chunk: BaseMessage | string): void {
     if (this.task.rule.text === "whole" || this.state !== "open") return;
-    if (typeof chunk === "string") return chunk ? this.#token("answer", chunk) : undefined;
+    if (typeof chunk === "string") return this.#bareToken(chunk);
     readText(chunk, this.#token);
     const pieces = (chunk as AIMessageChunk).tool_call_chunks;
     if (pieces) for (const piece of pieces) this.#streamCall(piece);
   }
 
   /** `message` is missing if the node stopped reading the model's stream before its end. */
-  complete(message?: AIMessage): void {
+  complete(message?: AIMessage, cutOff?: FinishReason): void {
     if (this.state !== "open") return;
     this.finished = message && { id: message.id, answer: answerOf(message) };
-    if (message) readText(message, (channel, text, part) => this.#streamed[channel] || this.#text(channel, text, part));
-    this.#close("complete");
+    if (message) this.#agreeWith(message, this.finished!.answer);
+    // Hidden reasoning can use up every token, and then only an empty answer can say that it was cut off.
+    const calls = [message?.tool_calls, message?.invalid_tool_calls].some((list) => list?.length);
+    if (cutOff && !calls && this.task.rule.text !== "thinking") this.#open("answer");
+    this.#close("complete", cutOff);
     const unmatched = new Set(this.#calls.values());
     const invalid = (message?.invalid_tool_calls ?? []).map((request) => ({ ...request, invalid: true }));
     for (const request of [...(message?.tool_calls ?? []), ...invalid]) {
@@ -117,36 +126,71 @@ export class ModelReply {
     else this.#stage.journal.add({ t: "call", message: call.message, id: id || call.id, args });
   }
 
-  #close(state: "complete" | "failed"): void {
+  /** Shows what was not streamed. Some clients stream text that they then rewrite, such as a thought in `<think>` tags. */
+  #agreeWith(message: AIMessage, answer: string): void {
+    const { answer: streamed } = this.#streamed;
+    if (streamed && streamed !== answer && this.task.rule.text !== "thinking") {
+      if (answer.startsWith(streamed)) this.#text("answer", answer.slice(streamed.length), undefined);
+      else this.#startOver();
+    }
+    readText(message, (channel, text, part) => this.#streamed[channel] || this.#text(channel, text, part));
+  }
+
+  #startOver(): void {
+    this.#stage.shown.discard(this.withdraw());
+    this.#texts.clear();
+    this.#calls.clear();
+    this.#streamed = { answer: "", thinking: "" };
+    this.#thoughtPart = undefined;
+    // A new key makes a new reply, whose `reply_id` names no message that is gone.
+    this.#key += "+";
+  }
+
+  #close(state: "complete" | "failed", cutOff?: FinishReason): void {
     this.state = state;
+    const last = this.#texts.get("answer") ?? this.#texts.get("thinking");
     for (const message_id of this.#texts.values()) {
       this.#stage.port.emit({
         type: "text.end",
-        payload: { message_id, status: state === "failed" ? "partial" : state },
+        payload: {
+          message_id,
+          status: state === "failed" ? "partial" : state,
+          ...(cutOff && message_id === last && { finish_reason: cutOff }),
+        },
       });
     }
   }
 
+  /** A thought whose text comes last still gets its place before the answer. */
+  #bareToken(text: string): void {
+    if (text === "") return void (this.#blankThought &&= "came");
+    if (this.#blankThought === "came") this.#open("thinking");
+    this.#blankThought = undefined;
+    this.#token("answer", text);
+  }
+
   readonly #token: TakeText = (channel, text, part) => {
-    this.#streamed[channel] = true;
+    this.#streamed[channel] += text;
     this.#text(channel, text, part);
   };
 
   #text(given: TextChannel, piece: string, part: unknown): void {
-    const { port, shown } = this.#stage;
     const whole = given === "thinking" ? this.#paragraphed(piece, part) : piece;
     const thinking = this.task.rule.text === "thinking";
     const channel = thinking ? "thinking" : given;
     const text = thinking ? this.#cut(whole) : whole;
-    if (!text) return;
-    let message_id = this.#texts.get(channel);
-    if (message_id === undefined) {
-      const opened = shown.open({ steps: shown.stepsOf(this.task), reply: this.#key });
-      message_id = opened.message_id;
-      this.#texts.set(channel, message_id);
-      port.emit({ type: "text.start", payload: { ...opened, channel, node: this.task.identity.node } });
-    }
-    port.emit({ type: "text.delta", payload: { message_id, text } });
+    if (text) this.#stage.port.emit({ type: "text.delta", payload: { message_id: this.#open(channel), text } });
+  }
+
+  /** Returns the channel's message, which is opened if need be. */
+  #open(channel: TextChannel): string {
+    const known = this.#texts.get(channel);
+    if (known !== undefined) return known;
+    const { port, shown } = this.#stage;
+    const opened = shown.open({ steps: shown.stepsOf(this.task), reply: this.#key });
+    this.#texts.set(channel, opened.message_id);
+    port.emit({ type: "text.start", payload: { ...opened, channel, node: this.task.identity.node } });
+    return opened.message_id;
   }
 
   /** Each block of reasoning is a paragraph. An answer's blocks can end in mid-sentence, at a citation. */

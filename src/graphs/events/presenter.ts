@@ -1,7 +1,9 @@
 import { createHash, randomUUID } from "node:crypto";
 import { AIMessage, ToolMessage, type BaseMessage, type UsageMetadata } from "@langchain/core/messages";
 import { isFields } from "../../protocol/parse.ts";
+import type { FinishReason } from "../../protocol/view.ts";
 import { answerOf, messagesIn, updatesOf } from "./content.ts";
+import { finishReasonOf } from "./finish-reason.ts";
 import { toJson } from "./json.ts";
 import { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
@@ -56,8 +58,8 @@ export class Presenter {
     return reply;
   }
 
-  modelEnded(task: Task | undefined, message: AIMessage, reply: ModelReply | undefined): void {
-    reply?.complete(message);
+  modelEnded(task: Task | undefined, message: AIMessage, reply: ModelReply | undefined, cutOff?: FinishReason): void {
+    reply?.complete(message, cutOff);
     // Copies count as seen only if the text was shown in full. A node that returns a copy of hidden or shortened text
     // has chosen to show it.
     if (task) this.#markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
@@ -110,7 +112,7 @@ export class Presenter {
   #showReturned(task: Task, message: AIMessage): ModelReply[] {
     const hidden = task.inTool || task.rule.text === "hidden";
     const reply = hidden ? undefined : new ModelReply(this.#stage, this.tools, task, randomUUID());
-    reply?.complete(message);
+    reply?.complete(message, finishReasonOf({ message }));
     this.#markSeen(task, message, reply, !task.inTool);
     return reply ? [reply] : [];
   }

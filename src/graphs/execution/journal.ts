@@ -35,6 +35,9 @@ export interface ToolCall {
   result?: { content: unknown; status: "success" | "error" };
 }
 
+/** A provider would not take a request. With "file", it said that a file was why. */
+export type Refusal = "request" | "file";
+
 export type Note =
   | { t: "head"; ns: string; checkpoint: string }
   | ({ t: "writes" } & TaskWrites)
@@ -43,7 +46,9 @@ export type Note =
   | { t: "effect"; effect: Effect; tasks: string[] }
   | { t: "task"; task: string; node: string }
   | { t: "seen"; keys: string[]; as: string | null }
-  | { t: "usage"; usage: Usage };
+  | { t: "usage"; usage: Usage }
+  | { t: "flawed" }
+  | { t: "refused"; task: string; refusal?: Refusal };
 
 /**
  * What a run must remember and clients do not see: its heads, its tasks' writes, and where each message was made. The
@@ -59,6 +64,10 @@ export class Journal {
   /** Keys of AI messages that a node may return later, with the message that shows each, or `null` if it is hidden. */
   readonly seen = new Map<string, string | null>();
   usage: Usage | undefined;
+  /** A model gave a message that a provider would refuse to be sent. */
+  flawed = false;
+  /** By task: why the provider refused its last model call. */
+  readonly refusals = new Map<string, Refusal>();
   readonly #effects = new Map<string, { effect: Effect; tasks: string[] }>();
   readonly #writes = new Map<string, Map<string, TaskWrites>>();
   readonly #finished = new Set<string>();
@@ -119,6 +128,13 @@ export class Journal {
         return;
       case "seen":
         for (const key of note.keys) this.seen.set(key, note.as);
+        return;
+      case "flawed":
+        this.flawed = true;
+        return;
+      case "refused":
+        if (note.refusal) this.refusals.set(note.task, note.refusal);
+        else this.refusals.delete(note.task);
         return;
       case "usage":
         this.usage = {

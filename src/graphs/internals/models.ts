@@ -23,6 +23,11 @@ export function isTaggedNoStream(tags: string[] | undefined): boolean {
   return tags?.some((tag) => tag === "nostream" || tag === "langsmith:nostream") ?? false;
 }
 
+/** Whether the client reports each piece of a thought as an empty token with no chunk, as Gemini's does. */
+export function streamsBlankThoughts(metadata: Fields | undefined): boolean {
+  return metadata?.ls_provider === "google_genai";
+}
+
 /** The provider's name for the model, or else the name of its class. */
 export function modelName(model: { id: string[] }, metadata: Fields | undefined): string {
   return typeof metadata?.ls_model_name === "string" ? metadata.ls_model_name : (model.id.at(-1) ?? "model");
