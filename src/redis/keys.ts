@@ -51,6 +51,11 @@ export class Keys {
     return `${this.#prefix}directory:${encodeURIComponent(name)}`;
   }
 
+  /** A part of long-term memory. All share a hash tag, so that an item and its indexes change together in a cluster. */
+  memory(part: string): string {
+    return `${this.#prefix}memory:{memory}:${part}`;
+  }
+
   /** A channel. */
   topic(name: string): string {
     return `${this.#prefix}topic:${encodeURIComponent(name)}`;

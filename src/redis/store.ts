@@ -5,6 +5,8 @@ import { Appends } from "./appends.ts";
 import { Router } from "./router.ts";
 import { cannotUse } from "./faults.ts";
 import { Keys } from "./keys.ts";
+import { MEMORY_SCRIPTS } from "./memory-scripts.ts";
+import { RedisMemory } from "./memory.ts";
 import type { RedisLog } from "./server-link.ts";
 import { RecentEntries, type IndexEntry } from "./recent.ts";
 import { checkMaster } from "./requirements.ts";
@@ -17,14 +19,16 @@ import { parseUrl, type Deployment, type Mode } from "./url.ts";
 const VIEW = "";
 
 type Argument = string | number;
+type AnyScript = ScriptName | keyof typeof MEMORY_SCRIPTS;
 type Scripted = Record<
-  `threadwire_${ScriptName}`,
+  `threadwire_${AnyScript}`,
   (count: number, keys: string[], args: Argument[]) => Promise<unknown>
 >;
 type Written<Refusal> = [seq: string, at: string] | "repeated" | Refusal;
 
 /** The store for many pods. */
 export class RedisStore implements Store {
+  readonly memory: RedisMemory;
   readonly #topology: Topology;
   readonly #redis: Router;
   readonly #pubSub: PubSub;
@@ -55,7 +59,8 @@ export class RedisStore implements Store {
     this.#topology = topology;
     this.#recent = mode === "cluster" ? new RecentEntries((entry) => this.#index(entry)) : undefined;
     this.#redis = new Router(topology, login, log, ({ client }) => {
-      for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(`threadwire_${name}`, { lua });
+      for (const [name, lua] of Object.entries({ ...SCRIPTS, ...MEMORY_SCRIPTS }))
+        client.defineCommand(`threadwire_${name}`, { lua });
       client.on("ready", () => {
         this.#recent?.restore();
         // Redis may have restarted empty, so the format's version is written again. The link logs any failure.
@@ -64,6 +69,7 @@ export class RedisStore implements Store {
     });
     this.#pubSub = new PubSub(topology, login, log);
     this.#keys = keys;
+    this.memory = new RedisMemory(this.#redis, keys, (...call) => this.#script(...call));
     this.#appends = new Appends(
       keys,
       { together: (...call) => this.#script("appendEvents", ...call), alone: (...call) => this.#appendAlone(...call) },
@@ -252,7 +258,7 @@ export class RedisStore implements Store {
     this.#topology.close();
   }
 
-  #script<Reply>(name: ScriptName, keys: string[], args: Argument[]): Promise<Reply> {
+  #script<Reply>(name: AnyScript, keys: string[], args: Argument[]): Promise<Reply> {
     return this.#redis.send(
       keys[0]!,
       (redis) => (redis as unknown as Scripted)[`threadwire_${name}`](keys.length, keys, args) as Promise<Reply>,

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, describe } from "vitest";
+import { memoryContract } from "../memory/contract.ts";
 import { Fleet, hasOpenssl, PROGRAMS } from "../redis/deployments.ts";
 import { openRedisStore } from "../support/stores.ts";
 import { storeContract } from "./contract.ts";
@@ -17,7 +18,9 @@ function onDeployment(name, mode, secured) {
     });
     afterAll(() => fleet.stop());
 
-    storeContract(() => openRedisStore({ redis, redisPrefix: `threadwire:${randomUUID()}:` }));
+    const open = () => openRedisStore({ redis, redisPrefix: `threadwire:${randomUUID()}:` });
+    describe("threads", () => storeContract(open));
+    describe("memory", () => memoryContract(open));
   });
 }
 
