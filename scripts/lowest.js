@@ -18,7 +18,8 @@ function run(command, args) {
 if (!existsSync(join(root, "dist"))) throw new Error("There is no build to test. Run: npm run build");
 
 const { peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-const lowest = Object.entries(peerDependencies)
+const { LANGCHAIN_RANGE } = await import("../dist/graphs/loading/versions.js");
+const lowest = Object.entries({ ...peerDependencies, langchain: LANGCHAIN_RANGE })
   .filter(([name]) => name.includes("langchain"))
   .map(([name, range]) => `${name}@${range.slice(1)}`);
 

@@ -3,6 +3,8 @@ import { dirname, join } from "node:path";
 
 const REQUIRED = ["@langchain/langgraph", "@langchain/core"];
 const OPTIONAL = "langchain";
+/** It is no peer dependency, as the gateway does not load it and must go on serving projects that have an older one. */
+export const LANGCHAIN_RANGE = "^1.5.10";
 
 const require = createRequire(import.meta.url);
 const { peerDependencies, devDependencies } = require("../../../package.json") as Record<
@@ -12,14 +14,13 @@ const { peerDependencies, devDependencies } = require("../../../package.json") a
 
 /**
  * Throws if LangGraph is missing, or if the gateway or the project in `folder` would load an unsupported version.
- * Returns a warning for each second copy. It imports none of them, as that fails with a far worse message.
+ * Returns a warning for each second copy, and for an untested `langchain`. It imports none of them, as that fails with a far worse message.
  */
 export function checkVersions(folder?: string): string[] {
   const langchain = locate(OPTIONAL, folder ?? import.meta.dirname);
-  if (langchain) checkVersion(OPTIONAL, langchain);
   // `langchain` depends on LangGraph, so it can bring a copy of its own.
   const users = folder ? [folder, langchain ?? folder] : [];
-  return REQUIRED.flatMap((name) => {
+  const copies = REQUIRED.flatMap((name) => {
     const own = locate(name, import.meta.dirname);
     if (!own) throw new Error(`${name} is not installed. ${howToInstall(name)}`);
     const others = [...new Set(users.map((user) => locate(name, user) ?? own))].filter((copy) => copy !== own);
@@ -29,6 +30,12 @@ export function checkVersions(folder?: string): string[] {
         `the graphs load ${name} from ${copy}, and the gateway a second copy from ${own}; install threadwire in the project and run npm dedupe`,
     );
   });
+  if (!langchain || satisfies(versionOf(langchain), LANGCHAIN_RANGE)) return copies;
+  const risk = "approvals and the text of its agents may be shown wrongly";
+  return [
+    ...copies,
+    `langchain ${versionOf(langchain)} is untested, and ${risk}; run: npm install "langchain@${LANGCHAIN_RANGE}"`,
+  ];
 }
 
 /** The versions that the gateway has loaded, in words. */

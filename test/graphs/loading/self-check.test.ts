@@ -126,7 +126,7 @@ test("a run that completes without storing a checkpoint fails", async () => {
   });
 });
 
-test("a project's langchain must be in the peer range", () => {
+test("a project with an untested langchain is served, with a warning", () => {
   const withLangchain = (version) => {
     const project = scratch();
     mkdirSync(join(project, "node_modules/langchain"), { recursive: true });
@@ -135,7 +135,7 @@ test("a project's langchain must be in the peer range", () => {
   };
   expect(checkVersions(scratch())).toEqual([]);
   expect(checkVersions(withLangchain("1.5.10"))).toEqual([]);
-  expect(() => checkVersions(withLangchain("0.3.30"))).toThrow(
-    /^langchain 0.3.30, in .*, is not supported. Run: npm install/,
-  );
+  expect(checkVersions(withLangchain("1.5.9"))).toEqual([
+    expect.stringMatching(/^langchain 1.5.9 is untested.*npm install/),
+  ]);
 });
