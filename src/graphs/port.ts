@@ -125,6 +125,7 @@ export interface Approval {
   value: unknown;
   response_schema?: Fields | undefined;
   alternatives?: Alternatives | undefined;
+  parent_id?: string | undefined;
   /** A static interrupt, whose only answer is `true`. */
   static?: true;
 }

@@ -51,7 +51,9 @@ export async function obey(thread: Thread, line: string): Promise<string | undef
         rest,
       );
     case "regenerate":
-      return fork(last("answer", (message) => message.kind === "text" && message.channel === "answer"));
+      return fork(
+        last("answer", (message) => message.kind === "text" && message.channel === "answer" && !message.parent_id),
+      );
     case "switch": {
       const { ids } = last("fork", (message) => message.alternatives).alternatives!;
       const id = ids[Number(rest) - 1];

@@ -3,6 +3,8 @@ import { reviewOf, textOf, type Message, type ThreadState, type View } from "../
 
 type Style = Parameters<typeof styleText>[0];
 
+const STYLES = { user: "bold", text: "dim", approval: "yellow", tool: "cyan", custom: "cyan" } as const;
+
 /** Takes text that is safe to print, with the style to give it. */
 export type Print = (text: string, style?: Style) => void;
 
@@ -70,7 +72,7 @@ export class Printer {
   #message(message: Message, before: Message | undefined): void {
     const { alternatives } = message;
     if (alternatives && !before) this.note(`Branch ${alternatives.index + 1} / ${alternatives.ids.length}`);
-    if (message.kind === "text") {
+    if (message.kind === "text" && !message.parent_id) {
       const added = message.text.slice(before?.kind === "text" ? before.text.length : 0);
       if (added) {
         if (this.#open !== message.id) this.endLine();
@@ -82,7 +84,15 @@ export class Printer {
     }
     const text = describe(message);
     if (!text || (before && text === describe(before))) return;
-    this.note(text, message.kind === "user" ? "bold" : message.kind === "approval" ? "yellow" : "cyan");
+    const margin = this.#margin(message);
+    this.note(margin ? text.replace(/^/gm, () => margin) : text, STYLES[message.kind]);
+  }
+
+  /** Sets what happened inside a tool apart from the root's own messages: a bar for each level, and who spoke. */
+  #margin(message: Message): string {
+    let bars = "";
+    for (let id = message.parent_id; id; id = this.#shown.get(id)?.parent_id) bars += "| ";
+    return bars && "agent" in message ? `${bars}${message.agent}: ` : bars;
   }
 
   #queue({ queue, status }: View, before: View["queue"]): void {
@@ -116,7 +126,8 @@ function describe(message: Message): string | undefined {
     }
     case "custom":
       return `[${message.name}] ${line(message.data)}`;
+    // Sub-agents speak at the same time, so each text is printed when it is whole.
     case "text":
-      return undefined;
+      return message.status === "streaming" ? undefined : message.text;
   }
 }

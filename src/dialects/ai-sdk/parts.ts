@@ -50,7 +50,9 @@ export function partsOf(messages: Message[]): UiParts {
   const parts: UiParts = new Map();
   for (const [index, message] of messages.entries()) {
     const { id } = message;
-    if (message.kind === "text") parts.set(id, textPart(message));
+    if (message.parent_id && (message.kind === "text" || message.kind === "tool"))
+      parts.set(id, { type: "data-subagent", id, data: message });
+    else if (message.kind === "text") parts.set(id, textPart(message));
     else if (message.kind === "tool") parts.set(id, toolPart(message, reviews.get(id), asking, index < lastPause));
     else if (message.kind === "custom") parts.set(id, { type: `data-${message.name}`, id, data: message.data });
     else if (message.kind === "approval" && !reviewed.has(message)) {

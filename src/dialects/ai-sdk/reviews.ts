@@ -22,7 +22,7 @@ export interface CallDecision {
   reason?: string | undefined;
 }
 
-/** The reviews by the id of their tool's message. An approval gets none if any of its calls is hidden from clients. */
+/** The reviews by the id of their tool's message. An approval gets none if any of its calls is hidden from clients, or a sub-agent's. */
 export function reviewsIn(messages: Message[]): Map<string, CallReview> {
   const reviews = new Map<string, CallReview>();
   for (const [position, approval] of messages.entries()) {
@@ -33,7 +33,8 @@ export function reviewsIn(messages: Message[]): Map<string, CallReview> {
     const decisions = decisionsIn(request.form, approval.answer);
     const free = messages
       .slice(0, position)
-      .filter((each): each is Tool => each.kind === "tool" && !reviews.has(each.id));
+      .filter((each): each is Tool => each.kind === "tool" && !reviews.has(each.id))
+      .filter(({ id, parent_id }) => !parent_id && (approval.parent_id ?? id) === id);
     const calls = callsFor(actions, free);
     for (const [index, { id }] of calls.entries()) {
       reviews.set(id, {

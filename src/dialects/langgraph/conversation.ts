@@ -18,8 +18,9 @@ export type ConversationEntry = MessageOf<"user"> | ModelTurn;
 /** A message as LangGraph's server sends it. */
 export type WireMessage = Fields & { type: string; id: string; content: unknown };
 
+/** Whether the root agent said it. What a sub-agent says is no part of the root's state. */
 export function isPart(message: Message): message is ReplyPart {
-  return message.kind === "text" || message.kind === "tool";
+  return (message.kind === "text" || message.kind === "tool") && message.parent_id === undefined;
 }
 
 export function replyIdOf(part: ReplyPart): string {

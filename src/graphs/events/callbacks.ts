@@ -1,17 +1,28 @@
 import { randomUUID } from "node:crypto";
 import { BaseCallbackHandler, type HandleLLMNewTokenCallbackFields } from "@langchain/core/callbacks/base";
+import type { CallbackManager } from "@langchain/core/callbacks/manager";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
-import { Command, getConfig, isCommand, isGraphBubbleUp, isParentCommand, START } from "@langchain/langgraph";
+import {
+  Command,
+  getConfig,
+  isCommand,
+  isGraphBubbleUp,
+  isGraphInterrupt,
+  isParentCommand,
+  START,
+} from "@langchain/langgraph";
 import type { Fields } from "../../protocol/view.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { noteAnswer, noteError } from "../execution/flaws.ts";
 import { finishReasonOf } from "./finish-reason.ts";
+import type { Interrupt } from "../execution/interrupts.ts";
+import { showsAgentsIn } from "../loading/rules.ts";
 import { parsedIfJson } from "./json.ts";
 import { Presenter } from "./presenter.ts";
 import type { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
-import { taskFrom, type Task } from "./task.ts";
+import { partInside, speaks, taskFrom, type Nest, type Task } from "./task.ts";
 import { Timeline } from "./timeline.ts";
 import { isSchedulingChannel } from "../internals/channels.ts";
 import {
@@ -22,8 +33,15 @@ import {
   PREFER_STREAMING,
   streamsBlankThoughts,
 } from "../internals/models.ts";
-import { callerNamespace, outerNamespace, taskNamespace } from "../internals/namespaces.ts";
-import { nodeInPath, taskNamespaceIn, taskStartIn, wrappedList, type ChainStart } from "../internals/tasks.ts";
+import { callerNamespace, outerNamespace, taskIdsIn, taskNamespace } from "../internals/namespaces.ts";
+import {
+  graphNameIn,
+  nodeInPath,
+  taskNamespaceIn,
+  taskStartIn,
+  wrappedList,
+  type ChainStart,
+} from "../internals/tasks.ts";
 
 /**
  * What one of LangChain's runs (a chain, a model call or a tool) lies inside. `isTask`, `reply` or `call` is set if the
@@ -31,7 +49,9 @@ import { nodeInPath, taskNamespaceIn, taskStartIn, wrappedList, type ChainStart 
  */
 interface Scope {
   task: Task | undefined;
-  inTool: boolean;
+  nest: Nest | undefined;
+  /** The name of a chain, which may be a graph. */
+  name?: string | undefined;
   /** Under `withStructuredOutput`. */
   structured?: boolean;
   /** The id of the nearest run, this one or one around it, that has an entry in the debug log. */
@@ -45,7 +65,7 @@ interface Scope {
   repeatsDue?: number;
 }
 
-const ROOT: Scope = { task: undefined, inTool: false };
+const ROOT: Scope = { task: undefined, nest: undefined };
 
 /** The callbacks whose errors are logged and not thrown. A tool's start is left out: unrecorded, the tool must not run. */
 const GUARDED = [
@@ -79,6 +99,8 @@ export class Callbacks extends BaseCallbackHandler {
   /** By the task's own namespace. */
   readonly #tasks = new Map<string, Task>();
   readonly #started = new Set<string>();
+  /** The tools that an interrupt has left, innermost first. A static interrupt has no id. */
+  readonly #interrupted: { message: string; task: string; ids: (string | undefined)[] }[] = [];
   #closed = false;
 
   constructor(stage: Stage, noteNodes: boolean) {
@@ -107,10 +129,20 @@ export class Callbacks extends BaseCallbackHandler {
     return [...this.#tasks.values()].some((task) => task.ns === ns);
   }
 
+  /** The message of the innermost tool that the interrupt was raised in. */
+  parentOf({ id, static: isStatic, steps }: Interrupt): string | undefined {
+    const around = taskIdsIn(steps.at(-1)!.ns);
+    return this.#interrupted.find(({ task, ids }) =>
+      isStatic ? ids.length === 0 && around.includes(task) : ids.includes(id),
+    )?.message;
+  }
+
   /** The graph's `config.writer`. */
   readonly write = (data: unknown): void => {
     if (this.#closed) return;
-    this.#presenter.custom(this.#taskOf(getConfig()?.metadata), data);
+    const { callbacks, metadata } = getConfig() ?? {};
+    const scope = this.#scopes.get((callbacks as CallbackManager | undefined)?.getParentRunId?.() ?? "");
+    this.#presenter.custom(scope?.task ?? this.#taskOf(metadata), data);
   };
 
   /** Hears each task's writes. They are all that is heard of a node whose output comes from LangGraph's cache. */
@@ -121,7 +153,7 @@ export class Callbacks extends BaseCallbackHandler {
     const outer = this.#tasks.get(callerNamespace(ns));
     if (node === undefined || node === START || updates.length === 0 || (ns !== "" && !outer)) return;
     const taskNs = taskNamespace(ns, node, id);
-    const around = { task: outer, inTool: outer?.inTool ?? false };
+    const around = { task: outer, nest: outer?.nest };
     const task = taskFrom({ id, node, taskNs, call: false }, undefined, outer, around, this.#stage.rules);
     const runId = randomUUID();
     this.#startTask(task, taskNs, runId, undefined);
@@ -135,9 +167,9 @@ export class Callbacks extends BaseCallbackHandler {
     const start = taskStartIn(tags, metadata);
     // A chain inside a task can inherit that task's tags and metadata.
     if (!start || start.id === outer.task?.id) {
-      const { task, inTool, span } = outer;
+      const { task, nest, span } = outer;
       const structured = outer.structured || isStructuredOutputChain(name);
-      return void this.#scopes.set(runId, { task, inTool, span, structured });
+      return void this.#scopes.set(runId, { task, nest, span, structured, name: graphNameIn(name) });
     }
     const task = taskFrom(start, input, this.#tasks.get(outerNamespace(start.taskNs)), outer, this.#stage.rules);
     this.#startTask(task, start.taskNs, runId, outer.span);
@@ -170,11 +202,11 @@ export class Callbacks extends BaseCallbackHandler {
     metadata?: Fields,
   ): void {
     if (this.#closed || this.#isRepeat(runId)) return;
-    const { task, inTool, structured, span } = this.#scopeAround(parentId, metadata);
-    const hidden = inTool || structured || isTaggedNoStream(tags) || asksForStructuredOutput(extra);
+    const { task, nest, structured, span } = this.#scopeAround(parentId, metadata);
+    const hidden = !speaks({ nest }) || structured || isTaggedNoStream(tags) || asksForStructuredOutput(extra);
     this.#scopes.set(runId, {
       task,
-      inTool,
+      nest,
       reply: task && !hidden ? this.#presenter.modelStarted(task, runId) : undefined,
     });
     if (streamsBlankThoughts(metadata)) this.#scopes.get(runId)!.reply?.expectBlankThoughts();
@@ -232,27 +264,32 @@ export class Callbacks extends BaseCallbackHandler {
   ): Promise<void> {
     if (this.#closed) throw new Error("The run has been stopped.");
     if (this.#isRepeat(runId)) return;
-    const { task, inTool, span } = this.#scopeAround(parentId, metadata);
+    const { task, span } = this.#scopeAround(parentId, metadata);
     if (!task) return;
     const args = parsedIfJson(input);
-    const { call, sideEffect } = this.#presenter.tools.start(inTool ? { ...task, inTool } : task, callId, name, args);
-    this.#scopes.set(runId, { task, inTool: true, call, span: runId });
+    const { call, sideEffect } = this.#presenter.tools.start(task, callId, name, args);
+    const nest = { parent: call.message, speaks: showsAgentsIn(this.#stage.rules, name) };
+    this.#scopes.set(runId, { task: partInside(task, nest), nest, call, span: runId });
     this.#timeline?.start("tool", runId, name, span, { task_id: task.id, message_id: call.message, args });
     if (sideEffect) await this.#stage.port.stored();
   }
 
   override handleToolEnd(output: unknown, runId: string): void {
-    const call = this.#leave(runId)?.call;
+    const { call, task } = this.#leave(runId) ?? {};
     if (!call) return;
     this.#timeline?.end(runId, "completed", { output });
+    this.#presenter.taskLeft(task!, false);
     this.#presenter.tools.end(call, output);
   }
 
   override handleToolError(error: Error, runId: string): void {
     if (isParentCommand(error)) return this.handleToolEnd(error.command, runId);
-    const call = this.#leave(runId)?.call;
+    const { call, task } = this.#leave(runId) ?? {};
     if (!call) return;
     this.#endWith(error, runId);
+    this.#presenter.taskLeft(task!, false);
+    if (isGraphInterrupt(error))
+      this.#interrupted.push({ message: call.message, task: task!.id, ids: error.interrupts.map(({ id }) => id) });
     if (!isGraphBubbleUp(error)) this.#presenter.tools.fail(call, `Error: ${error?.message}`);
   }
 
@@ -261,7 +298,7 @@ export class Callbacks extends BaseCallbackHandler {
     if (again || task.replaces) this.#abandon((task.replaces ?? task).id);
     this.#started.add(task.id);
     this.#tasks.set(taskNs, task);
-    this.#scopes.set(runId, { task, inTool: task.inTool, isTask: true, span: runId });
+    this.#scopes.set(runId, { task, nest: task.nest, isTask: true, span: runId });
     if (this.#noteNodes) this.#stage.journal.add({ t: "task", task: task.id, node: task.name });
     const ids = { task_id: task.id, parent_task_id: task.path.at(-2)?.id };
     this.#timeline?.start("node", runId, task.name, parentSpan, ids);
@@ -294,7 +331,10 @@ export class Callbacks extends BaseCallbackHandler {
   /** A run whose parent is of a kind that is not heard here, such as a retriever, is hidden as if a tool had started it. */
   #scopeAround(parentId: string | undefined, metadata: Fields | undefined): Scope {
     const known = parentId === undefined ? ROOT : this.#scopes.get(parentId);
-    return known ?? { task: this.#taskOf(metadata), inTool: true };
+    if (known) return known;
+    const task = this.#taskOf(metadata);
+    const nest = { parent: task?.nest?.parent, speaks: false };
+    return { task: task && partInside(task, nest), nest };
   }
 
   /**

@@ -187,9 +187,10 @@ export class ModelReply {
     const known = this.#texts.get(channel);
     if (known !== undefined) return known;
     const { port, shown } = this.#stage;
-    const opened = shown.open({ steps: shown.stepsOf(this.task), reply: this.#key });
+    const { nest, identity, agent } = this.task;
+    const opened = shown.open({ steps: shown.stepsOf(this.task), reply: this.#key, parent: nest?.parent });
     this.#texts.set(channel, opened.message_id);
-    port.emit({ type: "text.start", payload: { ...opened, channel, node: this.task.identity.node } });
+    port.emit({ type: "text.start", payload: { ...opened, channel, node: identity.node, agent } });
     return opened.message_id;
   }
 

@@ -7,7 +7,7 @@ import { finishReasonOf } from "./finish-reason.ts";
 import { toJson } from "./json.ts";
 import { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
-import { isAgentModel, newTo, type Task } from "./task.ts";
+import { isAgentModel, newTo, speaks, type Task } from "./task.ts";
 import { ToolCalls } from "./tool-calls.ts";
 import { AGENT_OUTPUT, agentToolCall } from "../internals/create-agent.ts";
 
@@ -78,7 +78,7 @@ export class Presenter {
     const opened =
       earlier && shown.has(earlier.id)
         ? { message_id: earlier.id }
-        : shown.open({ steps: shown.stepsOf(task), custom });
+        : shown.open({ steps: shown.stepsOf(task), custom, parent: task?.nest?.parent });
     const label = [name, type].find((each) => typeof each === "string") ?? "custom";
     port.emit({ type: "custom", payload: { ...opened, name: label, data } });
   }
@@ -110,10 +110,10 @@ export class Presenter {
   }
 
   #showReturned(task: Task, message: AIMessage): ModelReply[] {
-    const hidden = task.inTool || task.rule.text === "hidden";
+    const hidden = !speaks(task) || task.rule.text === "hidden";
     const reply = hidden ? undefined : new ModelReply(this.#stage, this.tools, task, randomUUID());
     reply?.complete(message, finishReasonOf({ message }));
-    this.#markSeen(task, message, reply, !task.inTool);
+    this.#markSeen(task, message, reply, true);
     return reply ? [reply] : [];
   }
 
@@ -123,10 +123,11 @@ export class Presenter {
 
   /**
    * Keeps a message from being shown twice when this task, or one around it, returns it. With `copiesToo`, that also
-   * holds for a message with the same text and a new id.
+   * holds for a message with the same text and a new id, unless a task outside the tool returns it as its own answer.
    */
   #markSeen(task: Task, message: BaseMessage, reply: ModelReply | undefined, copiesToo: boolean): void {
-    const keys = copiesToo ? task.path.map((each) => textKey(each, message)) : [];
+    const around = copiesToo ? task.path.filter(({ nest }) => nest === task.nest) : [];
+    const keys = around.map((each) => textKey(each, message));
     if (message.id) keys.push(`id ${message.id}`);
     this.#stage.journal.add({ t: "seen", keys, as: reply?.messageIds[0] ?? null });
   }
@@ -159,7 +160,7 @@ function isSuperseded({ task, finished }: ModelReply, returned: BaseMessage[]): 
 }
 
 function isVisible(task: Task): boolean {
-  return !task.hook && !task.inTool;
+  return !task.hook && speaks(task);
 }
 
 /** The ids of the tool calls that these messages make and do not answer. */

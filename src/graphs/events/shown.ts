@@ -10,6 +10,7 @@ interface Opened {
   message_id: string;
   /** The first message of the same AI message, unless this is it. */
   reply_id?: string;
+  parent_id?: string | undefined;
   alternatives?: Alternatives;
 }
 
@@ -47,9 +48,10 @@ export class Shown {
   open(note: Omit<MessageNote, "id">): Opened {
     const { runId, siblings } = this.#job;
     const id = messageId(runId, this.#userMessages + this.#journal.messages.size);
-    this.#journal.add({ t: "message", id, ...note });
+    // Settling gives the root's model every reply that is noted, so a sub-agent's is not.
+    this.#journal.add({ t: "message", id, ...note, ...(note.parent && { reply: undefined }) });
     this.#ids.add(id);
-    const opened: Opened = { message_id: id };
+    const opened: Opened = { message_id: id, parent_id: note.parent };
     if (note.reply !== undefined) {
       if (this.#firstOfReply.has(note.reply)) opened.reply_id = this.#firstOfReply.get(note.reply);
       else this.#firstOfReply.set(note.reply, id);
@@ -72,9 +74,16 @@ export class Shown {
     );
   }
 
+  /** What happened inside a call goes with it, apart from approvals, whose answers the run still needs. */
   discard(ids: string[]): void {
-    const message_ids = ids.filter((id) => this.#ids.delete(id));
-    if (message_ids.length === 0) return;
+    const gone = new Set(ids.filter((id) => this.#ids.delete(id)));
+    if (gone.size === 0) return;
+    // A call comes before all that is inside it, so one pass reaches every depth.
+    for (const id of this.#ids) {
+      const { parent, interrupt } = this.#journal.messages.get(id)!;
+      if (parent && gone.has(parent) && !interrupt && this.#ids.delete(id)) gone.add(id);
+    }
+    const message_ids = [...gone];
     if (this.#opener && message_ids.includes(this.#opener)) this.#opener = undefined;
     this.#port.emit({ type: "message.discarded", payload: { message_ids } });
   }

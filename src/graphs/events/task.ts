@@ -5,6 +5,14 @@ import { AGENT_MODEL, agentToolCall, isMiddlewareHook } from "../internals/creat
 import { outerNamespace } from "../internals/namespaces.ts";
 import { isErrorHandler, type TaskStart } from "../internals/tasks.ts";
 
+/** The inside of one run of a tool. */
+export interface Nest {
+  /** The tool's message. It is missing inside something that has none, such as a retriever. */
+  parent: string | undefined;
+  /** Clients see the text and the nodes in it. Its tools, approvals and custom writes they see either way. */
+  speaks: boolean;
+}
+
 /** One execution of one node. It keeps its id when it runs again. */
 export interface Task {
   id: string;
@@ -14,12 +22,16 @@ export interface Task {
   /** The tasks around it, outermost first, and itself. */
   path: Task[];
   /** What events call it. */
-  identity: { task_id: string; node: string; label: string };
+  identity: { task_id: string; node: string; label: string; parent_id: string | undefined };
   rule: NodeRule;
   /** A middleware's hook: clients see the messages that it returns, and nothing else of it. */
   hook: boolean;
-  /** Part of an agent that a tool invoked: clients see its tools, approvals and custom writes only. */
-  inTool: boolean;
+  /** The innermost tool that it runs inside. */
+  nest: Nest | undefined;
+  /** The name of the agent that it is part of. */
+  agent: string | undefined;
+  /** The name in its metadata, which may be that of an agent around its own. */
+  declaredAgent: string | undefined;
   /** A `task()` of the functional API, whose return value is its caller's and no write to the state. */
   call: boolean;
   /** The task whose error it handles. Events give it that task's name. */
@@ -30,6 +42,16 @@ export interface Task {
 /** Whether it is the node in which `createAgent` calls its model. */
 export function isAgentModel(task: Task): boolean {
   return task.name === AGENT_MODEL;
+}
+
+/** Whether clients may see what is said there. */
+export function speaks({ nest }: Pick<Task, "nest">): boolean {
+  return nest?.speaks !== false;
+}
+
+/** The part of a task that a tool's own function is. What the function does is not the work of the task's agent. */
+export function partInside(task: Task, nest: Nest): Task {
+  return { ...task, nest, agent: undefined, input: undefined };
 }
 
 /**
@@ -51,13 +73,13 @@ export function newTo(task: Task, returned: BaseMessage[]): BaseMessage[] {
 
 /**
  * `above` is the task whose namespace holds this one's. `around` is where the task lies by the parents of LangChain's
- * runs, which also tell whether a tool is among them.
+ * runs, which also tell whether a tool is among them, and what its graph is called.
  */
 export function taskFrom(
-  { id, node: name, taskNs, call }: TaskStart,
+  { id, node: name, taskNs, call, agent }: TaskStart,
   input: unknown,
   above: Task | undefined,
-  around: { task: Task | undefined; inTool: boolean },
+  around: { task: Task | undefined; nest: Nest | undefined; name?: string | undefined },
   rules: GraphRules,
 ): Task {
   // A `task()` and an error handler both run in the graph and the step of the task above them.
@@ -68,16 +90,20 @@ export function taskFrom(
   // A message that a hook returns is shown as coming from the agent's model.
   const shownAs = hook ? AGENT_MODEL : (replaces?.name ?? name);
   const { key = shownAs, label = key } = ruleFor(rules.nodes, shownAs);
+  // An agent's name in the metadata overrides those of the agents inside it, whose graphs still carry their own.
+  const declared = agent === around.task?.declaredAgent ? undefined : agent;
   const task: Task = {
     id,
     name,
     ns: (call ? parent : replaces)?.ns ?? outerNamespace(taskNs),
     path: [...(parent?.path ?? [])],
-    identity: { task_id: id, node: key, label },
+    identity: { task_id: id, node: key, label, parent_id: around.nest?.parent },
     // How a node's text is shown also holds for the subgraph that it runs.
     rule: { ...parent?.rule, ...own },
     hook: hook || parent?.hook === true,
-    inTool: around.inTool,
+    nest: around.nest,
+    agent: declared ?? (around.task && (around.name ?? around.task.agent)),
+    declaredAgent: agent,
     call,
     replaces,
     input,

@@ -20,11 +20,19 @@ export class ToolCalls {
   /** `reply` is the AI message that asks, if clients see one. */
   ask(task: Task, { id, name }: { id: string | undefined; name: string }, reply?: string, argsText?: string): ToolCall {
     const { shown, journal, port } = this.#stage;
-    const opened = shown.open({ steps: shown.stepsOf(task), reply });
+    const { ns, nest, agent } = task;
+    const opened = shown.open({ steps: shown.stepsOf(task), reply, parent: nest?.parent });
     const message = opened.message_id;
-    journal.add({ t: "call", message, id: id || message, name, ns: task.ns, ...(task.inTool && { nested: true }) });
+    journal.add({
+      t: "call",
+      message,
+      id: id || message,
+      name,
+      ns,
+      ...(nest && { nested: true, parent: nest.parent }),
+    });
     const args_text = argsText && this.#showsAllArgs(name) ? argsText : undefined;
-    port.emit({ type: "tool.call", payload: { ...opened, tool_call_id: id || message, name, args_text } });
+    port.emit({ type: "tool.call", payload: { ...opened, tool_call_id: id || message, name, args_text, agent } });
     return journal.calls.get(message)!;
   }
 
@@ -77,23 +85,37 @@ export class ToolCalls {
     if (call) this.end(call, message);
   }
 
-  /** Models reuse ids, also across parallel agents, so calls of the task's own graph come first. */
-  #find(task: Task, id: string | undefined): ToolCall[] {
+  /** Models reuse ids, also across parallel agents, so only calls inside the same tool count, and those of the task's own graph come first. */
+  #find({ ns, nest }: Task, id: string | undefined): ToolCall[] {
     const { journal, shown } = this.#stage;
-    const all = [...journal.calls.values()].filter((call) => call.id === id && shown.has(call.message));
-    const own = all.filter((call) => call.ns === task.ns);
-    return own.length > 0 || task.inTool ? own : all.filter((call) => !call.nested);
+    const isBeside = (call: ToolCall) => (nest ? call.nested && call.parent === nest.parent : !call.nested);
+    const all = [...journal.calls.values()].filter(
+      (call) => call.id === id && isBeside(call) && shown.has(call.message),
+    );
+    const own = all.filter((call) => call.ns === ns);
+    return own.length > 0 || nest?.speaks === false ? own : all;
   }
 
   #finish(call: ToolCall, result: NonNullable<ToolCall["result"]>, summary: unknown): void {
     const { journal, port, shown } = this.#stage;
     this.#running.delete(call);
     if (!shown.has(call.message)) return;
+    this.#cancelUnstarted(call);
     journal.add({ t: "call", message: call.message, result });
     port.emit({
       type: "tool.result",
       payload: { ...identify(call), status: result.status === "error" ? "error" : "ok", summary },
     });
+  }
+
+  /** A tool has ended, so nothing will run the calls that a model inside it asked for and that still wait. */
+  #cancelUnstarted({ message }: ToolCall): void {
+    const { journal, port, shown } = this.#stage;
+    for (const call of journal.calls.values()) {
+      if (call.parent !== message || call.result || this.#running.has(call) || !shown.has(call.message)) continue;
+      journal.add({ t: "call", message: call.message, result: { content: "", status: "error" } });
+      port.emit({ type: "tool.result", payload: { ...identify(call), status: "cancelled" } });
+    }
   }
 
   #summary(call: ToolCall, result: unknown): unknown {

@@ -206,9 +206,11 @@ export class Attempt implements RunAttempt {
   }
 
   #pause(interrupts: Interrupt[]): Outcome {
-    const approvals = interrupts.map(({ id, steps, value, ...rest }) => {
-      const { message_id, alternatives } = this.#shown.open({ steps, interrupt: id });
-      return { ...rest, approval_id: message_id, value: toJson(value), alternatives };
+    const approvals = interrupts.map((interrupt) => {
+      const { id, steps, value, ...rest } = interrupt;
+      const parent = this.#callbacks.parentOf(interrupt);
+      const { message_id, alternatives } = this.#shown.open({ steps, interrupt: id, parent });
+      return { ...rest, approval_id: message_id, value: toJson(value), alternatives, parent_id: parent };
     });
     return { status: "paused", approvals };
   }

@@ -14,8 +14,10 @@ export interface TaskWrites {
 export interface MessageNote {
   id: string;
   steps: Step[];
-  /** Shared by the messages that stand for one AI message of the model's history. */
+  /** Shared by the messages that stand for one AI message of the root model's history, which a sub-agent's never do. */
   reply?: string | undefined;
+  /** The tool message inside which it happened. */
+  parent?: string | undefined;
   /** The `id` that a custom write gave itself. */
   custom?: string | undefined;
   /** What an approval answers: an interrupt's id, or a key for a static one. */
@@ -29,6 +31,8 @@ export interface ToolCall {
   ns: string;
   /** Made by an agent inside another tool. */
   nested?: boolean;
+  /** That tool's message. */
+  parent?: string | undefined;
   /** The checkpoint before the step in which the tool ran. */
   ranAt?: string | undefined;
   args?: unknown;

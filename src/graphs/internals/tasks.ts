@@ -22,6 +22,8 @@ export interface TaskStart {
   taskNs: string;
   /** A `task()` of the functional API. */
   call: boolean;
+  /** The name that `createAgent` was given. */
+  agent?: string | undefined;
 }
 
 /** The namespace of the task that one of LangChain's runs lies in, from that run's metadata. */
@@ -33,10 +35,16 @@ export function taskNamespaceIn(metadata: Fields | undefined): string | undefine
 /** The task that a chain with these tags and metadata runs as. Taking in the input does not count as one. */
 export function taskStartIn(tags: string[] | undefined, metadata: Fields | undefined): TaskStart | undefined {
   const taskNs = taskNamespaceIn(metadata);
-  const { langgraph_node: node, langgraph_path: path } = metadata ?? {};
+  const { langgraph_node: node, langgraph_path: path, lc_agent_name: name } = metadata ?? {};
   if (taskNs === undefined || node === START || !tags?.some((tag) => tag.startsWith("graph:step:"))) return undefined;
   const id = taskNs.slice(taskNs.lastIndexOf(":") + 1);
-  return { id, node: node as string, taskNs, call: Array.isArray(path) && path.at(-1) === true };
+  const agent = typeof name === "string" ? name : undefined;
+  return { id, node: node as string, taskNs, call: Array.isArray(path) && path.at(-1) === true, agent };
+}
+
+/** The name that a graph's author gave it, from the name of its chain. */
+export function graphNameIn(chainName: string | undefined): string | undefined {
+  return chainName === "LangGraph" ? undefined : chainName;
 }
 
 /** Whether LangGraph added the node to run another node's `errorHandler`. */

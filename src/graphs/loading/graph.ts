@@ -83,6 +83,14 @@ export class Graph {
     check("input", "field", rules.input ?? [], shape.input);
     check("nodes", "node", findable(rules.nodes), shape.nodes, hint);
     check("tools", "tool", findable(rules.tools), shape.tools, hint);
+    const withAgents = Array.isArray(rules.subagents) ? rules.subagents : [];
+    check(
+      "subagents",
+      "tool",
+      withAgents,
+      Object.keys(rules.tools!),
+      " If a function invokes it, give it a rule in tools with dynamic: true.",
+    );
   }
 }
 

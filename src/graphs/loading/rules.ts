@@ -29,6 +29,8 @@ export interface ToolRule {
 export interface GraphRules {
   nodes?: Record<string, NodeRule>;
   tools?: Record<string, ToolRule>;
+  /** The tools whose agents' text and nodes clients see, nested in the call. `true` is every tool. */
+  subagents?: boolean | string[];
   /** State fields that clients see. */
   values?: string[];
   /** State fields that clients may set, beside user messages. */
@@ -67,6 +69,7 @@ export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
   z.strictObject({
     nodes: z.record(z.string(), z.partial(nodeRule)),
     tools: z.record(z.string(), z.partial(toolRule)),
+    subagents: z.union([z.boolean(), names], "expected true or a list of tool names"),
     values: names,
     input: names,
     context: names,
@@ -76,6 +79,11 @@ export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
     stillValid: callback,
   }),
 );
+
+/** Each tool decides for what it runs itself, so an unlisted tool stays private inside a listed one. */
+export function showsAgentsIn({ subagents = false }: GraphRules, tool: string): boolean {
+  return typeof subagents === "boolean" ? subagents : subagents.includes(tool);
+}
 
 /** A model picks tool names, so a name like "constructor" must not find anything. */
 export function ruleFor<Rule>(rules: Record<string, Rule> | undefined, name: string): Partial<Rule> {

@@ -15,9 +15,9 @@ export function pause(draft: Draft, active: Active, approvals: Approval[]): void
   draft.lease = "drop";
   draft.touch();
   for (const approval of approvals) {
-    const { approval_id, value, response_schema, alternatives } = approval;
+    const { approval_id, value, response_schema, alternatives, parent_id } = approval;
     draft.write(documentNames.approval(approval_id), approval);
-    draft.emit(active.id, "approval.required", { approval_id, value, response_schema, alternatives });
+    draft.emit(active.id, "approval.required", { approval_id, value, response_schema, alternatives, parent_id });
   }
   draft.emit(active.id, "run.paused", {});
 }

@@ -48,7 +48,9 @@ export class ThreadEvents {
       ...(hook ? branch.flatMap((_, index) => checkpoint({ branch, length: index + 1 })) : []),
       ...(hook ? laterStep(view) : [values(view)]),
       ...this.#replies.replay(view, hook),
-      ...(hook ? view.messages : latest).flatMap((message) => (message.kind === "tool" ? tool(message) : [])),
+      ...(hook ? view.messages : latest).flatMap((message) =>
+        message.kind === "tool" && !message.parent_id ? tool(message) : [],
+      ),
       ...latest.flatMap((message) => (message.kind === "custom" ? custom(message) : [])),
       // After an ending, the client holds back events until one has a higher `seq`, which no replay would have.
       ...resting(view).map((event) => ({ ...event, unordered: true as const })),

@@ -106,7 +106,8 @@ export function stateAt(view: ThreadView, checkpoint: Checkpoint, head = headOf(
 function nextNodes(view: ThreadView): string[] {
   if (view.status === "idle" && view.queue.length === 0) return [];
   const stops = interruptsOf(view).flatMap(({ value }) => staticStop(value)?.before ?? []) as string[];
-  const running = view.run?.nodes.filter((node) => node.status === "running").map(({ node }) => node) ?? [];
+  const running =
+    view.run?.nodes.filter((node) => node.status === "running" && !node.parent_id).map(({ node }) => node) ?? [];
   const nodes = [...new Set([...stops, ...running])];
   return nodes.length > 0 ? nodes : [view.status === "paused" ? "__interrupt__" : "__start__"];
 }
@@ -115,7 +116,9 @@ function tasksOf(view: ThreadView): Fields[] {
   const { run } = view;
   const interrupts = interruptsOf(view);
   if (!run || (!run.error && interrupts.length === 0)) return [];
-  const name = run.error ? run.nodes.findLast((node) => node.status === "failed")?.node : nextNodes(view)[0];
+  const name = run.error
+    ? run.nodes.findLast((node) => node.status === "failed" && !node.parent_id)?.node
+    : nextNodes(view)[0];
   const error = run.error ? JSON.stringify({ name: run.error.code, message: run.error.message }) : null;
   return [{ id: run.run_id, name: name ?? "__start__", error, interrupts, checkpoint: null, state: null }];
 }
