@@ -241,7 +241,7 @@ export class Callbacks extends BaseCallbackHandler {
     this.#timeline?.end(runId, "completed", { output: message });
     if (!generation || !message) return;
     this.#presenter.modelEnded(scope.task, message, scope.reply, finishReasonOf(generation));
-    if (scope.task && !scope.inTool) noteAnswer(this.#stage.journal, scope.task.id, message);
+    if (scope.task && !scope.nest) noteAnswer(this.#stage.journal, scope.task.id, message);
   }
 
   override handleLLMError(error: Error, runId: string): void {
@@ -249,7 +249,7 @@ export class Callbacks extends BaseCallbackHandler {
     if (!scope) return;
     this.#endWith(error, runId);
     scope.reply?.fail();
-    if (scope.task && !scope.inTool) noteError(this.#stage.journal, scope.task.id, error);
+    if (scope.task && !scope.nest) noteError(this.#stage.journal, scope.task.id, error);
   }
 
   override async handleToolStart(
