@@ -3,8 +3,9 @@
 programs="${XDG_CACHE_HOME:-$HOME/.cache}/threadwire"
 
 missing=()
-for pair in redis-server:redis-server nginx:nginx-light chromium:chromium openssl:openssl; do
-  command -v "${pair%%:*}" >/dev/null || missing+=("${pair##*:}")
+for pair in redis-server:redis-server nginx:nginx-light chromium:chromium openssl:openssl initdb:postgresql pgbouncer:pgbouncer; do
+  program=${pair%%:*}
+  command -v "$program" >/dev/null || compgen -G "/usr/lib/postgresql/*/bin/$program" >/dev/null || missing+=("${pair##*:}")
 done
 if [ "${#missing[@]}" -gt 0 ]; then
   apt-get update -qq
@@ -20,6 +21,11 @@ from_conda_forge redis8 redis-server 'redis-server>=8,<9'
 from_conda_forge valkey valkey-server valkey-server
 from_conda_forge kubernetes kube-apiserver kubernetes-server kubernetes-client etcd kustomize docker-compose
 
+# Root runs Postgres as another user, who cannot enter root's home.
+shared=$([ "$EUID" = 0 ] && echo /var/cache/threadwire || echo "$programs")
+programs=$shared from_conda_forge postgres initdb postgresql
+
+export NEWEST_POSTGRES_BIN="$shared/postgres/bin"
 export REDIS8_SERVER="$programs/redis8/bin/redis-server"
 export VALKEY_SERVER="$programs/valkey/bin/valkey-server"
 export PATH="$PATH:$programs/kubernetes/bin"

@@ -2,20 +2,19 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import type { Logger } from "pino";
 import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
 import { checkLangGraph } from "../graphs/loading/self-check.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
-import type { Store } from "../store/store.ts";
 import { Allowances } from "./limits/allowance.ts";
 import { isLoopback } from "./auth/origin-guard.ts";
 import { Identity } from "./auth/identity.ts";
 import { adoptLogger, createLogger } from "../telemetry/log.ts";
 import { mount, pathOf } from "./http/mount.ts";
-import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
+import { parseOptions, type GatewayOptions } from "./options.ts";
+import { openStore } from "./stores.ts";
 import { Routes } from "./http/routes.ts";
 import { Sockets } from "./socket/sockets.ts";
 
@@ -128,11 +127,6 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
 function urlOf(server: Server, basePath: string): string | undefined {
   const { address, family, port } = (server.address() ?? {}) as Partial<AddressInfo>;
   return port ? `http://${family === "IPv6" ? `[${address}]` : address}:${port}${basePath}` : undefined;
-}
-
-async function openStore({ redis, redisPrefix, data }: Options, log: Logger): Promise<Store> {
-  if (!redis) return (await import("../store/sqlite.ts")).SqliteStore.open(data);
-  return (await import("../redis/store.ts")).RedisStore.open({ url: redis, prefix: redisPrefix }, log);
 }
 
 /** Requests under way get a moment to finish. */

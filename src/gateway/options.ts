@@ -17,9 +17,14 @@ export interface GatewayOptions {
   server?: Server;
   host?: string;
   port?: number;
-  /** A Redis URL, for many pods. Without one, threads are kept in the SQLite file `data`. */
+  /** A Redis URL, for many pods. With neither this nor `postgres`, threads are kept in the SQLite file `data`. */
   redis?: string;
   redisPrefix?: string;
+  /** A Postgres URL, for many pods. */
+  postgres?: string;
+  postgresSchema?: string;
+  /** Where `postgres` names a pooler: a URL that leads past it, for one connection that listens. */
+  postgresListen?: string;
   data?: string;
   /** A "gateway" runs no graphs, and a "worker" serves no clients. */
   role?: "all" | "gateway" | "worker";
@@ -77,6 +82,12 @@ const optionsSchema = z.strictObject({
   port: z._default(z.int().check(z.gte(0), z.lte(65535)), 8787),
   redis: z.optional(z.string()),
   redisPrefix: z._default(z.string().check(z.regex(/^[^{}]*$/, "braces are not allowed")), "threadwire:"),
+  postgres: z.optional(z.string()),
+  postgresSchema: z._default(
+    z.string().check(z.regex(/^[\w-]{1,63}$/, "expected up to 63 letters, digits, _ and -")),
+    "threadwire",
+  ),
+  postgresListen: z.optional(z.string()),
   data: z._default(z.string().check(z.minLength(1)), ".threadwire/threads.db"),
   role: z._default(z.enum(["all", "gateway", "worker"]), "all"),
   maxRuns: z._default(positive, 500),
@@ -119,8 +130,8 @@ export type Options = Omit<z.infer<typeof optionsSchema>, "graphs" | "limits"> &
 export function parseOptions(given: unknown): Options {
   const refuse = (problem: string) => new Error(`The option ${problem}.`);
   const options = parseWith(optionsSchema, given, refuse);
-  if (options.role !== "all" && !options.redis)
-    throw new Error(`The role "${options.role}" needs Redis, to share threads with other pods.`);
+  if (options.role !== "all" && !options.redis && !options.postgres)
+    throw new Error(`The role "${options.role}" needs Redis or Postgres, to share threads with other pods.`);
   const graphs = Object.entries(options.graphs).map(([name, entry]) => {
     const withRules = typeof entry === "object" && entry !== null && Object.getPrototypeOf(entry) === Object.prototype;
     const { graph: source, ...rest } = (withRules ? entry : { graph: entry }) as { graph?: GraphSource };

@@ -152,6 +152,6 @@ export class Database {
 }
 
 function explain({ message }: Error): string {
-  if (message.includes("locked")) return "another process is using it. Pods that share threads need Redis.";
+  if (message.includes("locked")) return "another process is using it. Pods that share threads need Redis or Postgres.";
   return message.includes("Unable to open") ? "it is a folder, or this user may not write there." : message;
 }

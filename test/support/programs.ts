@@ -29,8 +29,8 @@ export function scratchFolder() {
 }
 
 /** Starts a program in a process group of its own, and collects what it prints. */
-export function launch(command, args, { env, cwd = ROOT } = {}) {
-  const child = spawn(command, args, { cwd, env: { ...process.env, ...env }, detached: true });
+export function launch(command, args, { env, cwd = ROOT, uid, gid } = {}) {
+  const child = spawn(command, args, { cwd, uid, gid, env: { ...process.env, ...env }, detached: true });
   const printed = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"])
     child[name].setEncoding("utf8").on("data", (text) => (printed[name] += text));

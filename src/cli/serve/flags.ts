@@ -38,6 +38,9 @@ const FLAGS: Flag[] = [
   { flag: "--port <number>", help: "port to listen on (default: 8787)", parse: whole, fallback: "PORT" },
   { flag: "--redis <url>", help: "keep threads in Redis, shared by many pods", parse: text, fallback: "REDIS_URL" },
   { flag: "--redis-prefix <text>", help: "start of every Redis key (default: threadwire:)", parse: text },
+  { flag: "--postgres <url>", help: "keep threads in Postgres, shared by many pods", parse: text },
+  { flag: "--postgres-schema <name>", help: "the schema of its tables (default: threadwire)", parse: text },
+  { flag: "--postgres-listen <url>", help: "behind a pooler: a direct URL, which spares polling", parse: text },
   {
     flag: "--data <file>",
     help: "SQLite file, or :memory: (default: .threadwire/threads.db in the project)",

@@ -31,7 +31,7 @@ export async function serve(flags: Flags, defaults: object, warnings: string[]):
 
   const gateway = await starting;
   const graphs = options.graphs.map(({ name }) => name);
-  const store = options.redis ? "redis" : options.data;
+  const store = [options.redis && "redis", options.postgres && "postgres"].filter(Boolean).join("+") || options.data;
   log.info({ url: gateway.url, graphs, store, role: options.role }, "listening");
   if (options.role !== "worker") process.stderr.write(welcome(gateway, options));
   return gateway.url!;
