@@ -1,6 +1,7 @@
 import type { CommandType, Params, Result } from "../protocol/commands.ts";
 import type { Fields } from "../protocol/view.ts";
 import type { ConnectionState } from "./connection/connection.ts";
+import type { PendingCommand } from "./connection/pending.ts";
 import { Instances } from "./instances.ts";
 import type { ClientOptions } from "./options.ts";
 import type { Store } from "./store.ts";
@@ -35,6 +36,10 @@ type Commands = {
 export interface Client extends Commands {
   /** The state of the connection to the gateway. Runs go on whatever it is. */
   readonly connection: Store<ConnectionState>;
+  /** The changes that wait for the gateway, oldest first, and refused ones whose text would be missed. */
+  readonly pending: Store<{ commands: PendingCommand[] }>;
+  /** Gives up a pending command. Returns true if it never left this client, and so has certainly had no effect. */
+  withdraw(key: string): boolean;
   /** The same object each time for the same id. `Values` is the graph's state. */
   thread<Values = Fields>(id: string): Thread<Values>;
   threads(filter?: ThreadFilter): ThreadList;
@@ -55,9 +60,11 @@ export function createClient(options: ClientOptions = {}): Client {
   return {
     ...(Object.fromEntries(commands) as Commands),
     connection: multiplexer.connection,
+    pending: multiplexer.pending,
+    withdraw: (key) => multiplexer.pending.withdraw(key),
     thread: <Values>(id: string) => threads.get(id, () => new Thread(multiplexer, id)) as unknown as Thread<Values>,
-    threads: ({ archived = false, metadata, limit } = {}) => {
-      const filter = { archived, metadata, limit };
+    threads: ({ archived = false, metadata, query, limit } = {}) => {
+      const filter = { archived, metadata, query, limit };
       return lists.get(JSON.stringify(filter), () => new ThreadList(multiplexer, filter));
     },
     connect: () => multiplexer.connection.connect(),

@@ -6,6 +6,8 @@ export type { Snapshot } from "../protocol/frames.ts";
 export type { Message, MessageOf, RunView } from "../protocol/view.ts";
 export { createClient, type Client } from "./client.ts";
 export type { ConnectionState } from "./connection/connection.ts";
+export type { PendingCommand } from "./connection/pending.ts";
+export type { Attachment } from "./threads/upload.ts";
 export type { DebugState } from "./threads/debug-log.ts";
 export { textOf } from "./threads/input.ts";
 export type { ClientOptions } from "./options.ts";

@@ -9,6 +9,8 @@ export interface ClientOptions {
   silenceMs?: number;
   /** How long the gateway then has to answer, and how long connecting may take. The default is 10 s. */
   timeoutMs?: number;
+  /** Such as `localStorage`. Waiting commands and refused text are kept there, apart for each principal. */
+  storage?: Storage;
   /** In place of the platform's own, for instance to add headers. */
   fetch?: typeof fetch;
   WebSocket?: typeof WebSocket;

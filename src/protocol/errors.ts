@@ -18,7 +18,7 @@ export type ErrorCode = z.infer<typeof errorCodeSchema>;
 export const errorSchema = z.object({
   code: errorCodeSchema,
   message: z.string(),
-  details: z.optional(z.record(z.string(), z.unknown())),
+  details: z.optional(z.looseObject({})),
 });
 export type ErrorBody = z.infer<typeof errorSchema>;
 

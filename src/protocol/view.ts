@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 
-export const fieldsSchema = z.record(z.string(), z.unknown());
+/** Any JSON object. `z.record` would do too, but adds 600 bytes to the client. */
+export const fieldsSchema = z.looseObject({});
 export type Fields = z.infer<typeof fieldsSchema>;
 
 export const alternativesSchema = z.object({ index: z.number(), ids: z.array(z.string()) });

@@ -33,6 +33,9 @@ const HELLO = -1;
 const PING = -2;
 /** A transport that closes sooner counts as a failure, so that a gateway which accepts and drops is not hammered. */
 const STEADY_MS = 5000;
+/** While a command has no reply, a silence this long gets a ping, which has at least `PROBE_MS` for its answer. */
+const REPLY_MS = 1500;
+const PROBE_MS = 3000;
 const WAKING = ["online", "offline", "visibilitychange", "pageshow"];
 
 /** Keeps one transport to the gateway open and authenticated. It knows nothing of threads. */
@@ -49,6 +52,9 @@ export class Connection extends Store<ConnectionState> {
   #socketWorked = false;
   #openedAt = 0;
   #heardAt = 0;
+  #triedAt = 0;
+  /** The ids of the commands that this transport has carried and no reply has come for. */
+  readonly #unanswered = new Set<Reply["id"]>();
   /** While disconnected, the next try to connect. While connected, the next check for silence. */
   #timer: Timer | undefined;
   #renewal: Timer | undefined;
@@ -85,6 +91,9 @@ export class Connection extends Store<ConnectionState> {
 
   send(id: number, command: Command): void {
     this.#transport?.send(id, command);
+    if (id < 0 || this.#unanswered.add(id).size > 1) return;
+    this.#heardAt = Date.now();
+    this.#listen();
   }
 
   /** Gives up the transport, and opens another after a wait. */
@@ -104,6 +113,7 @@ export class Connection extends Store<ConnectionState> {
   #try(change: Partial<ConnectionState> = {}): void {
     const { transport = this.#options.transport === "http" ? "http" : "websocket" } = change;
     const generation = this.#release();
+    this.#triedAt = Date.now();
     const current = () => generation === this.#generation;
     const events: TransportEvents = {
       frame: (text) => current() && this.#receive(text),
@@ -119,14 +129,14 @@ export class Connection extends Store<ConnectionState> {
         : new HttpTransport(fetch, this.#base, events);
       this.send(HELLO, { type: "hello", token });
     };
-    this.#token().then(
+    this.token().then(
       (token) => open(token).catch((error: Error) => events.lost(error.message)),
       (error: Error) => current() && this.#retry(error),
     );
     this.set({ ...change, transport });
   }
 
-  async #token(): Promise<string | undefined> {
+  async token(): Promise<string | undefined> {
     const { token } = this.#options;
     return (typeof token === "function" ? await token() : token) || undefined;
   }
@@ -134,6 +144,7 @@ export class Connection extends Store<ConnectionState> {
   #receive(text: string): void {
     this.#heardAt = Date.now();
     const frame = readFrame(text);
+    if (frame?.is === "reply") this.#unanswered.delete(frame.reply.id);
     if (frame?.is === "reply" && frame.reply.id === HELLO) this.#greeted(frame.reply);
     else if (frame) this.#events.frame(frame);
   }
@@ -141,6 +152,9 @@ export class Connection extends Store<ConnectionState> {
   #greeted(reply: Reply): void {
     if (!reply.ok) return this.#turnedAway(new ProtocolError(reply.error.code, reply.error.message));
     const info = reply.result as Result<"hello">;
+    // Or one user's waiting commands would be sent, and stored, as another's.
+    if (this.#options.storage && info.principal !== (this.state.info ?? info).principal)
+      return this.#turnedAway(new ProtocolError("forbidden", "This token is of another principal."));
     const { expires_in_ms } = reply.result;
     if (typeof expires_in_ms === "number") this.#renewIn(Math.max(expires_in_ms * 0.7, expires_in_ms - 60_000));
     if (this.state.status === "open") return this.set({ info });
@@ -165,7 +179,7 @@ export class Connection extends Store<ConnectionState> {
     if (typeof this.#options.token !== "function") return;
     const generation = this.#generation;
     const renew = () =>
-      void this.#token().then(
+      void this.token().then(
         (token) => generation === this.#generation && this.send(HELLO, { type: "hello", token }),
         () => generation === this.#generation && this.#renewIn(2000),
       );
@@ -174,7 +188,8 @@ export class Connection extends Store<ConnectionState> {
   }
 
   #listen(): void {
-    const left = this.#heardAt + (this.#options.silenceMs ?? 25_000) - Date.now();
+    const silenceMs = Math.min(this.#options.silenceMs ?? 25_000, this.#unanswered.size > 0 ? REPLY_MS : Infinity);
+    const left = this.#heardAt + silenceMs - Date.now();
     if (left <= 0) return this.#probe();
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#listen(), left);
@@ -184,19 +199,25 @@ export class Connection extends Store<ConnectionState> {
     this.#heardAt = 0;
     this.send(PING, { type: "ping" } as Command);
     const backlog = this.#transport!.backlog();
+    // A link that was slow to connect gets longer, or none of its replies might ever come in time.
+    const patience = this.#unanswered.size > 0 ? Math.max(PROBE_MS, this.#openedAt - this.#triedAt) : Infinity;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => {
-      // The ping may be waiting behind a large upload that is still moving.
-      const uploading = this.#transport!.backlog() > 0 && this.#transport!.backlog() < backlog;
-      if (this.#heardAt > 0 || uploading) this.#listen();
-      else this.lose(new Error("The gateway has gone silent."));
-    }, this.#timeoutMs);
+    this.#timer = setTimeout(
+      () => {
+        // The ping may be waiting behind a large upload that is still moving.
+        const uploading = this.#transport!.backlog() > 0 && this.#transport!.backlog() < backlog;
+        if (this.#heardAt > 0 || uploading) this.#listen();
+        else this.lose(new Error("The gateway has gone silent."));
+      },
+      Math.min(patience, this.#timeoutMs),
+    );
   }
 
   readonly #wake = ({ type }: Event): void => {
     if (type === "visibilitychange" && document.hidden) return;
     const { status } = this.state;
-    if (status === "open") this.#probe();
+    if (status === "open" && type === "offline") this.lose(new Error("The browser is offline."));
+    else if (status === "open") this.#probe();
     else if (status === "reconnecting" && type !== "offline") this.connect();
   };
 
@@ -216,6 +237,7 @@ export class Connection extends Store<ConnectionState> {
     clearTimeout(this.#timer);
     clearTimeout(this.#renewal);
     this.#generation++;
+    this.#unanswered.clear();
     this.#transport?.close();
     this.#transport = undefined;
     return this.#generation;

@@ -7,6 +7,7 @@ import {
   type Snapshot,
   type Unsubscribed,
 } from "../../protocol/frames.ts";
+import { listFrameSchemas, type ListFrame } from "../../protocol/list.ts";
 import { messageSchema, threadViewSchema, type Message } from "../../protocol/view.ts";
 
 /** A frame of one log. An "unreadable" one matters to the view, but does not have the shape that this version knows. */
@@ -17,7 +18,7 @@ export type LogFrame = { thread_id: string; log?: "debug" | undefined } & (
   | { is: "unreadable"; type: string }
 );
 
-export type GatewayFrame = { is: "reply"; reply: Reply } | LogFrame;
+export type GatewayFrame = { is: "reply"; reply: Reply } | { is: "list"; change: ListFrame } | LogFrame;
 
 const headSchema = z.object({ type: z.string(), thread_id: z.string(), log: z.optional(z.literal("debug")) });
 
@@ -30,6 +31,10 @@ export function readFrame(text: string): GatewayFrame | undefined {
     return undefined;
   }
   if (frame?.type === "reply") return { is: "reply", reply: replyIn(frame) };
+  if (Object.hasOwn(listFrameSchemas, frame?.type as string)) {
+    const valid = listFrameSchemas[frame!.type as ListFrame["type"]].safeParse(frame).success;
+    return { is: "list", change: valid ? (frame as ListFrame) : { type: "relist" } };
+  }
   const head = headSchema.safeParse(frame).data;
   if (!frame || !head) return undefined;
   const unreadable = { ...head, is: "unreadable" } as const;

@@ -56,18 +56,19 @@ export class HttpTransport implements Transport {
       if (!info?.limits) throw new Error(strange(response));
       return this.#succeed(id, info);
     }
-    if (command.type !== "subscribe" && command.type !== "unsubscribe") {
+    if (!command.type.includes("subscribe")) {
       return this.#relay(id, await this.#request("commands", request, JSON.stringify(command)));
     }
-    const { type, thread_id, ...cursor } = command;
-    const key = `${command.view} ${thread_id}`;
+    const { type, thread_id, ...cursor } = command as Command<"subscribe">;
+    const source = type.endsWith("list") ? "list" : `threads/${encodeURIComponent(thread_id)}`;
+    const key = `${cursor.view} ${source}`;
     this.#streams.get(key)?.abort();
     this.#streams.delete(key);
-    if (type === "unsubscribe") return queueMicrotask(() => this.#succeed(id, {}));
+    if (type.startsWith("un")) return queueMicrotask(() => this.#succeed(id, {}));
 
     this.#streams.set(key, request);
     const query = new URLSearchParams(Object.entries(cursor).map(([name, value]) => [name, String(value)]));
-    const response = await this.#request(`threads/${encodeURIComponent(thread_id)}/events?${query}`, request);
+    const response = await this.#request(`${source}/events?${query}`, request);
     if (!response.ok) return this.#relay(id, response);
     let last = "";
     for await (const line of linesOf(response)) {

@@ -12,6 +12,7 @@ import type { Connection } from "./connection.ts";
 export interface Letter {
   /** Builds the command. It is called again for each resend. */
   command(): Command;
+  sent?(): unknown;
   done(result: Fields): void;
   failed(error: ProtocolError): void;
 }
@@ -38,14 +39,25 @@ export class Outbox {
     this.#connection = connection;
   }
 
-  post(thread: string, letter: Letter): void {
+  /** A letter may only go `ahead` while nothing is in flight. */
+  post(thread: string, letter: Letter, ahead = false): void {
     this.#connection.need();
     const { status, error } = this.#connection.state;
     if (status === "closed") return letter.failed(closedError());
     if (status === "unauthorized") return letter.failed(error as ProtocolError);
     const lane = this.#lanes.get(thread) ?? { letters: [], failures: 0 };
     this.#lanes.set(thread, lane);
-    if (lane.letters.push(letter) === 1) this.#send(thread);
+    if (lane.letters[ahead ? "unshift" : "push"](letter) === 1) this.#send(thread);
+  }
+
+  /** Sends the letter no more, and ignores any reply to it. */
+  withdraw(thread: string, letter: Letter): void {
+    const lane = this.#lanes.get(thread);
+    if (!lane) return;
+    if (lane.letters[0] !== letter) return void (lane.letters = lane.letters.filter((each) => each !== letter));
+    for (const [id, sentFor] of this.#sent) if (sentFor === thread) this.#sent.delete(id);
+    clearTimeout(lane.timer);
+    this.#next(thread);
   }
 
   opened(): void {
@@ -88,7 +100,8 @@ export class Outbox {
     // The gateway would close the socket, and the resend would close the next.
     const limit = this.#connection.state.info?.limits.frame_bytes ?? Infinity;
     if (new TextEncoder().encode(JSON.stringify({ id, ...command })).length <= limit) {
-      return this.#connection.send(id, command);
+      this.#connection.send(id, command);
+      return void letter.sent?.();
     }
     const error = new ProtocolError("limit", `The command is too large: frame_bytes is ${limit}.`, {
       limit: "frame_bytes",

@@ -1,5 +1,6 @@
 import type { Fields, Message, MessageOf, RunView } from "../../protocol/view.ts";
 import type { ConnectionState } from "../connection/connection.ts";
+import type { PendingCommand } from "../connection/pending.ts";
 import type { DebugState } from "../threads/debug-log.ts";
 import type { Submission } from "../threads/submissions.ts";
 import type { ThreadFilter, ThreadListState } from "../threads/thread-list.ts";
@@ -51,8 +52,16 @@ export function useMessageIds(id: string): string[] {
   return useThreadState(id, ({ view }) => view?.messages.map((message) => message.id) ?? []);
 }
 
+/**
+ * The ids of the messages inside a tool call or, without `parentId`, at the top. A message whose parent is not loaded
+ * counts as at the top, so that none is left out.
+ */
+export function useChildIds(id: string, parentId?: string): string[] {
+  return useThreadState(id, ({ view }) => (view && indexOf(view.messages).children.get(parentId)) ?? []);
+}
+
 export function useMessage(id: string, messageId: string): Message | undefined {
-  return useThreadState(id, ({ view }) => (view ? indexOf(view.messages).get(messageId) : undefined));
+  return useThreadState(id, ({ view }) => (view ? indexOf(view.messages).byId.get(messageId) : undefined));
 }
 
 /** All of them at once, so the component redraws in each frame that brings a token. */
@@ -68,6 +77,13 @@ export function useSubmissions(id: string): Submission[] {
   return useThreadState(id, ({ submissions }) => submissions);
 }
 
+/** The commands that wait or were refused, of one thread or of all. */
+export function usePending(id?: string): PendingCommand[] {
+  return useStore(useClient().pending, ({ commands }) =>
+    commands.filter(({ command }) => id === undefined || command.thread_id === id),
+  );
+}
+
 /** Those that wait for an answer. */
 export function useApprovals(id: string): MessageOf<"approval">[] {
   return useThreadState(id, ({ view }) => pendingApprovals(view));
@@ -81,11 +97,22 @@ export function useDebugLog(id: string): DebugState {
   return useStore(useClient().thread(id).debug, (state) => state);
 }
 
-const indexes = new WeakMap<Message[], Map<string, Message>>();
+interface Index {
+  byId: Map<string, Message>;
+  children: Map<string | undefined, string[]>;
+}
+
+const indexes = new WeakMap<Message[], Index>();
 
 /** Every row looks for its message in every frame, which must not cost the square of their number. */
-function indexOf(messages: Message[]): Map<string, Message> {
-  let index = indexes.get(messages);
-  if (!index) indexes.set(messages, (index = new Map(messages.map((message) => [message.id, message]))));
+function indexOf(messages: Message[]): Index {
+  const known = indexes.get(messages);
+  if (known) return known;
+  const index: Index = { byId: new Map(messages.map((message) => [message.id, message])), children: new Map() };
+  for (const { id, parent_id } of messages) {
+    const parent = index.byId.get(parent_id ?? "")?.id;
+    if (!index.children.get(parent)?.push(id)) index.children.set(parent, [id]);
+  }
+  indexes.set(messages, index);
   return index;
 }

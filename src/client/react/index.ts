@@ -2,11 +2,13 @@
 
 export {
   useApprovals,
+  useChildIds,
   useConnection,
   useDebugLog,
   useMessage,
   useMessageIds,
   useMessages,
+  usePending,
   useQueue,
   useSubmissions,
   useThread,

@@ -68,7 +68,6 @@ export class Cursor implements Receiver {
   end(error: ProtocolError): void {
     this.#phase = "ended";
     this.#reader.status({ status: ENDINGS[error.code] ?? "failed", error });
-    this.#multiplexer.changed();
   }
 
   receive(frame: LogFrame): void {

@@ -28,6 +28,7 @@ function place(submission: Submission, { queue, run, status, messages }: ThreadV
   // The event can come before the reply.
   const entry = queue.find((entry) => entry.key === key);
   if (entry) return as("queued", entry.run_id);
+  if (run_id && messages.some((message) => message.kind === "user" && message.merged_from === run_id)) return undefined;
   if (run && run.run_id === run_id) return status === "idle" ? undefined : as("started", run_id);
   if (submission.status === "queued" || submission.status === "started") return undefined;
   return run_id && messages.some((message) => message.run_id === run_id) ? undefined : submission;

@@ -1,8 +1,8 @@
 import type { Params } from "../../protocol/commands.ts";
-import type { ThreadSummary } from "../../protocol/list.ts";
 import type { ProtocolError } from "../../protocol/errors.ts";
-import { Store } from "../store.ts";
+import { matchesList, type ListFrame, type ThreadSummary } from "../../protocol/list.ts";
 import type { Multiplexer } from "../connection/multiplexer.ts";
+import { Store } from "../store.ts";
 
 export type ThreadFilter = Omit<Params<"list">, "cursor">;
 
@@ -13,26 +13,24 @@ export interface ThreadListState {
   error?: ProtocolError;
 }
 
-const PAGE_THREADS = 50;
-/** One change often comes as several events. */
-const SETTLE_MS = 100;
-const BUSY_POLL_MS = 3000;
-const IDLE_POLL_MS = 15_000;
+type RowChange = Exclude<ListFrame, { type: "relist" }>;
 
-/** The caller's threads. The gateway pushes no list, so it is read again after each change seen, and now and then. */
+const PAGE_THREADS = 50;
+
+/** The caller's threads. It is read once for each connection, and then kept up to date by the gateway's frames. */
 export class ThreadList extends Store<ThreadListState> {
   readonly #multiplexer: Multiplexer;
-  readonly #filter: ThreadFilter;
+  readonly #filter: ThreadFilter & { limit: number };
   #pages = 1;
   #reading: Promise<void> = Promise.resolve();
   #next: Promise<void> | undefined;
-  #timer: ReturnType<typeof setTimeout> | undefined;
-  #dueAt = Infinity;
+  /** The changes that came during the reading under way, which may be newer than its pages. */
+  #during: RowChange[] | undefined;
 
   constructor(multiplexer: Multiplexer, filter: ThreadFilter) {
     super({ status: "loading", threads: [], has_more: false });
     this.#multiplexer = multiplexer;
-    this.#filter = filter;
+    this.#filter = { ...filter, limit: filter.limit ?? PAGE_THREADS };
   }
 
   /** Resolves once a reading that began after this call is in the state. */
@@ -49,50 +47,48 @@ export class ThreadList extends Store<ThreadListState> {
   }
 
   protected override watchChanged(): void {
-    const { lists } = this.#multiplexer;
-    if (this.watched === lists.has(this.#changed)) return;
-    if (this.watched) {
-      lists.add(this.#changed);
-      return void this.refresh();
-    }
-    lists.delete(this.#changed);
-    clearTimeout(this.#timer);
-    this.#dueAt = Infinity;
+    this.#multiplexer.followList(this.#changed, this.watched);
   }
 
-  readonly #changed = (): void => this.#readIn(SETTLE_MS);
-
-  #readIn(ms: number): void {
-    if (!this.watched || Date.now() + ms >= this.#dueAt) return;
-    clearTimeout(this.#timer);
-    this.#dueAt = Date.now() + ms;
-    this.#timer = setTimeout(() => {
-      this.#dueAt = Infinity;
-      // While disconnected there is nothing to do: the list is read again when the connection opens.
-      if (this.#multiplexer.connection.state.status === "open") void this.refresh();
-    }, ms);
-    // In Node, the connection alone decides whether the process lives on.
-    (this.#timer as { unref?(): void }).unref?.();
-  }
+  readonly #changed = (change: ListFrame): void => {
+    if (change.type === "relist") return void this.refresh();
+    this.#during?.push(change);
+    if (this.state.status === "ready") this.#show(this.state.threads, this.state.has_more, [change]);
+  };
 
   async #read(): Promise<void> {
-    const { limit = PAGE_THREADS } = this.#filter;
-    // By id, as a thread that becomes active between two pages can be in both.
-    const found = new Map<string, ThreadSummary>();
+    const read: ThreadSummary[] = [];
     let cursor: string | undefined;
+    this.#during = [];
     try {
       do {
-        const page = await this.#multiplexer.request("list", { ...this.#filter, limit, cursor });
-        for (const thread of page.threads) found.set(thread.thread_id, thread);
+        const page = await this.#multiplexer.request("list", { ...this.#filter, cursor });
+        read.push(...page.threads);
         cursor = page.cursor;
-      } while (cursor && found.size < this.#pages * limit);
-      const read = [...found.values()];
-      const threads = JSON.stringify(read) === JSON.stringify(this.state.threads) ? this.state.threads : read;
-      this.set({ status: "ready", threads, has_more: cursor !== undefined, error: undefined });
+      } while (cursor && read.length < this.#size);
+      this.#show(read, cursor !== undefined, this.#during);
     } catch (error) {
       this.set({ status: "failed", error: error as ProtocolError });
     }
-    const busy = this.state.threads.some(({ status }) => status === "running" || status === "stopping");
-    this.#readIn(busy && !globalThis.document?.hidden ? BUSY_POLL_MS : IDLE_POLL_MS);
+    this.#during = undefined;
+  }
+
+  #show(before: ThreadSummary[], more: boolean, changes: RowChange[]): void {
+    const rows = new Map(before.map((row) => [row.thread_id, row]));
+    for (const change of changes) {
+      if (change.type === "unlisted") rows.delete(change.thread_id);
+      else if (matchesList(change.thread, this.#filter)) rows.set(change.thread.thread_id, change.thread);
+      else rows.delete(change.thread.thread_id);
+    }
+    const order = (row: ThreadSummary) => row.updated_at + row.thread_id;
+    const shown = [...rows.values()].sort((a, b) => (order(a) < order(b) ? 1 : -1)).slice(0, this.#size);
+    const threads = JSON.stringify(shown) === JSON.stringify(this.state.threads) ? this.state.threads : shown;
+    this.set({ status: "ready", threads, has_more: more || rows.size > this.#size, error: undefined });
+    // A thread has left, and one that is not loaded takes its place.
+    if (more && shown.length < this.#size) void this.refresh();
+  }
+
+  get #size(): number {
+    return this.#pages * this.#filter.limit;
   }
 }

@@ -11,6 +11,8 @@ import { Inbox } from "../inbox.ts";
 import { Store } from "../store.ts";
 import { placed, type SendParams, type Submission } from "./submissions.ts";
 import { newKey, type Multiplexer } from "../connection/multiplexer.ts";
+import type { Change, PendingCommand } from "../connection/pending.ts";
+import { attachmentRequest, type Attachment, type UploadOptions } from "./upload.ts";
 
 /** `Values` is the graph's state. A view holds only the fields that the gateway shows, once they are set. */
 export type View<Values = Fields> = Omit<ThreadView, "values"> & { values: Partial<Values> };
@@ -18,6 +20,8 @@ export type View<Values = Fields> = Omit<ThreadView, "values"> & { values: Parti
 export interface ThreadState<Values = Fields> extends CursorState {
   view: View<Values> | null;
   submissions: Submission[];
+  /** This thread's part of `client.pending`. */
+  pending: PendingCommand[];
 }
 
 type OwnCommandType =
@@ -48,9 +52,12 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   /** The run of a fork that the view does not show yet. */
   #forked: Promise<string | undefined> | undefined;
   #earlier: Promise<void> | undefined;
+  #leavePending: (() => void) | undefined;
+  /** The restored messages that have become submissions. */
+  readonly #adopted = new WeakSet<Change>();
 
   constructor(multiplexer: Multiplexer, id: string) {
-    super({ status: "loading", view: null, submissions: [] });
+    super({ status: "loading", view: null, submissions: [], pending: [] });
     this.id = id;
     this.debug = new DebugLog(multiplexer, id);
     this.#multiplexer = multiplexer;
@@ -69,7 +76,9 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   /** Sends a message. It never rejects: the submission that it resolves with has a `run_id`, or has failed. */
   send(content: string | SendParams): Promise<Submission> {
     const { key = newKey(), ...params } = typeof content === "string" ? { text: content, key: undefined } : content;
-    return (this.#lastSent = this.#submit({ key, params, status: "sending" }));
+    return (this.#lastSent = this.#submit({ key, params, status: "sending" }, () =>
+      this.#request("enqueue", { ...params, key }),
+    ));
   }
 
   /** Sends a failed submission again. It keeps its key, so if the first did get through, there is no second run. */
@@ -81,6 +90,7 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
 
   /** Forgets a failed submission. */
   dismiss(key: string): void {
+    if (this.#submission(key)?.status === "failed") this.#multiplexer.pending.withdraw(key);
     this.set({ submissions: this.state.submissions.filter((each) => each.key !== key || each.status !== "failed") });
   }
 
@@ -105,6 +115,20 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   /** Changes a queued run. */
   edit(run_id: string, content: Content): Promise<Result<"edit">> {
     return this.#request("edit", { run_id, ...(typeof content === "string" ? { text: content } : content) });
+  }
+
+  /** Stores a file with the thread, for a message to refer to. Unlike a command, it does not wait out an outage. */
+  async upload(file: Blob, { name = (file as File).name, ...options }: UploadOptions = {}): Promise<Attachment> {
+    const query = name ? `?${new URLSearchParams({ name })}` : "";
+    const response = await attachmentRequest(this.#multiplexer, this.id, query, { ...options, body: file });
+    options.onProgress?.(1);
+    return (await response.json()) as Attachment;
+  }
+
+  async download(attachment_id: string, options: { signal?: AbortSignal } = {}): Promise<Blob> {
+    return (
+      await attachmentRequest(this.#multiplexer, this.id, `/${encodeURIComponent(attachment_id)}`, options)
+    ).blob();
   }
 
   dequeue(run_id: string): Promise<Result<"dequeue">> {
@@ -191,6 +215,25 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
 
   protected override watchChanged(): void {
     this.#cursor.want(this.watched);
+    this.#leavePending?.();
+    this.#leavePending = this.watched ? this.#multiplexer.pending.subscribe(() => this.#showPending()) : undefined;
+    this.#showPending();
+  }
+
+  /** Messages from before a reload become submissions, as if this page had sent them. */
+  #showPending(): void {
+    const all = this.#multiplexer.pending;
+    const pending = all.state.commands.filter(({ command }) => command.thread_id === this.id);
+    if (pending.length !== this.state.pending.length || pending.some((each, at) => each !== this.state.pending[at]))
+      this.set({ pending });
+    for (const { key, command, error } of pending) {
+      if (command.type !== "enqueue" || this.#submission(key) || this.#adopted.has(command)) continue;
+      const { type: _type, thread_id: _thread, key: _key, ...params } = command;
+      const outcome = error ? Promise.reject(error) : all.restored(command);
+      if (!outcome) continue;
+      this.#adopted.add(command);
+      void this.#submit({ key, params, status: "sending" }, () => outcome as Promise<Result<"enqueue">>);
+    }
   }
 
   get #view(): ThreadView | null {
@@ -205,7 +248,6 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
 
   #apply(event: ThreadEvent, known: boolean): void {
     this.#show(reduce(this.#view, event), known ? event : undefined);
-    if (/^(run|thread)\./.test(event.type)) this.#multiplexer.changed();
   }
 
   #show(view: ThreadView, cause?: ThreadEvent | Snapshot): void {
@@ -214,18 +256,18 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     this.set({ view: view as View<Values>, submissions: placed(this.state.submissions, view) });
   }
 
-  async #submit(sending: Submission): Promise<Submission> {
+  async #submit(sending: Submission, request: () => Promise<Result<"enqueue">>): Promise<Submission> {
     const { key, params } = sending;
     const { submissions } = this.state;
     const put = (list: Submission[]) => this.set({ submissions: placed(list, this.#view) });
     put([...submissions.filter((each) => each.key !== key), sending]);
-    const outcome = await this.#request("enqueue", { ...params, key }).then(
+    const outcome = await request().then(
       ({ run_id }): Submission => ({ key, params, status: "accepted", run_id }),
       (error: ProtocolError): Submission => ({ key, params, status: "failed", error }),
     );
     // If events have already updated the submission, it is left alone. If nobody follows the thread, no event will ever
     // remove it, so it is kept only if it failed.
-    const kept = this.watched || outcome.status === "failed" ? [outcome] : [];
+    const kept = (outcome.error ? !outcome.error.details?.withdrawn : this.watched) ? [outcome] : [];
     put(this.state.submissions.flatMap((each) => (each === sending ? kept : each)));
     return this.#submission(key) ?? outcome;
   }
@@ -235,6 +277,6 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   }
 
   #request<Type extends OwnCommandType>(type: Type, params: Own<Type>): Promise<Result<Type>> {
-    return this.#multiplexer.request(type, { ...params, thread_id: this.id } as Params<Type>);
+    return this.#multiplexer.request(type, { ...params, thread_id: this.id } as Params<Type>, true);
   }
 }

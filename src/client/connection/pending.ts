@@ -1,0 +1,183 @@
+import type { Command } from "../../protocol/commands.ts";
+import { ProtocolError, type ErrorBody } from "../../protocol/errors.ts";
+import type { Fields } from "../../protocol/view.ts";
+import type { ClientOptions } from "../options.ts";
+import { Store } from "../store.ts";
+import type { Connection } from "./connection.ts";
+import type { Letter, Outbox } from "./outbox.ts";
+
+export type Change = Command & { key: string; thread_id?: string; run_id?: string; message_id?: string };
+
+/** A change that waits for the gateway's reply, or was refused and holds something that the user would miss. */
+export interface PendingCommand {
+  key: string;
+  command: Change;
+  /** When it was made, in milliseconds since 1970. */
+  at: number;
+  /** It has left at least once, so it may have taken effect. */
+  sent?: boolean;
+  /** Why it was refused. Without this it waits. */
+  error?: ProtocolError;
+  /** It is in the `storage`, and so survives a reload. */
+  saved?: boolean;
+}
+
+interface Entry {
+  shown: PendingCommand;
+  outcome: Promise<Fields>;
+  letter: Letter;
+  /** It was restored from the storage, so no caller waits for its outcome. */
+  restored?: boolean;
+  /** It is not in the outbox, and goes there when the connection next opens. */
+  parked?: boolean;
+}
+
+/** The gateway remembers a key for a day. Past that, sending a command again could repeat it. */
+const KEPT_MS = 23 * 3_600_000;
+/** Doing one of these again means nothing, even after other commands. */
+const ONCE = /^(cancel|dequeue|resume|steer|fork|delete)$/;
+
+/** The changes that a client has been asked to make, as state and in the `storage`, until they are made or given up. */
+export class Pending extends Store<{ commands: PendingCommand[] }> {
+  readonly #options: ClientOptions;
+  readonly #connection: Connection;
+  readonly #outbox: Outbox;
+  #entries: Entry[] = [];
+  /** What the names of this principal's items in the storage start with, once the principal is known. */
+  #prefix: string | undefined;
+
+  constructor(options: ClientOptions, connection: Connection, outbox: Outbox) {
+    super({ commands: [] });
+    this.#options = options;
+    this.#connection = connection;
+    this.#outbox = outbox;
+  }
+
+  /** With `keepText`, a command that holds text or input stays in the state if it is refused. */
+  post(command: Change, keepText: boolean): Promise<Fields> {
+    // It takes the place of an earlier try that was refused.
+    for (const entry of this.#entries)
+      if (entry.shown.error && subjectOf(entry.shown.command) === subjectOf(command)) this.#remove(entry);
+    const at = Math.max(Date.now(), (this.#entries.at(-1)?.shown.at ?? 0) + 1);
+    const entry = this.#add({ key: command.key, command, at }, keepText && ("text" in command || "input" in command));
+    this.#outbox.post(command.thread_id ?? "", entry.letter);
+    this.#change(entry, {});
+    return entry.outcome;
+  }
+
+  /** The outcome of a waiting command that this one would only repeat. */
+  repeated(command: Change): Promise<Fields> | undefined {
+    const waiting = this.#entries.filter(({ shown }) => !shown.error && shown.command.thread_id === command.thread_id);
+    const content = (each: Change) => JSON.stringify({ ...each, key: "" });
+    return waiting
+      .slice(ONCE.test(command.type) ? 0 : -1)
+      .find(({ shown }) => content(shown.command) === content(command))?.outcome;
+  }
+
+  /** The outcome of a command that was restored from the storage. */
+  restored(command: Change): Promise<Fields> | undefined {
+    return this.#entries.find((entry) => entry.restored && entry.shown.command === command)?.outcome;
+  }
+
+  withdraw(key: string): boolean {
+    const entry = this.#entries.find(({ shown }) => shown.key === key);
+    if (!entry) return false;
+    this.#remove(entry);
+    this.#outbox.withdraw(entry.shown.command.thread_id ?? "", entry.letter);
+    entry.letter.failed(new ProtocolError("conflict", "The command was withdrawn.", { withdrawn: true }));
+    return !entry.shown.sent;
+  }
+
+  /** Called before the outbox sends anything on a new connection. What waited longer goes ahead of what is in there. */
+  opened(principal: string): void {
+    const { storage, url = "" } = this.#options;
+    if (!storage) return;
+    if (!this.#prefix) this.#restore(storage, (this.#prefix = JSON.stringify(["threadwire", url, principal])));
+    for (const entry of this.#entries.toReversed()) {
+      if (entry.parked) this.#outbox.post(entry.shown.command.thread_id ?? "", entry.letter, true);
+      entry.parked = false;
+      this.#change(entry, {});
+    }
+  }
+
+  /** Rejects what waits for a new token. It stays in the storage, for the next client. */
+  close(error: ProtocolError): void {
+    for (const entry of this.#entries) if (entry.parked) entry.letter.failed(error);
+  }
+
+  #restore(storage: Storage, prefix: string): void {
+    for (let index = 0; index < storage.length; index++) {
+      const name = storage.key(index)!;
+      try {
+        if (!name.startsWith(prefix)) continue;
+        const { error, ...shown } = JSON.parse(storage.getItem(name)!) as PendingCommand & { error?: ErrorBody };
+        const refusal = error
+          ? new ProtocolError(error.code, error.message, error.details)
+          : Date.now() - shown.at > KEPT_MS
+            ? new ProtocolError("conflict", "This waited too long to be sent unasked.")
+            : undefined;
+        const entry = this.#add({ ...shown, key: shown.command.key, error: refusal }, true);
+        Object.assign(entry, { restored: true, parked: !refusal }).outcome.catch(() => {});
+      } catch {
+        // An item that cannot be read must not cost the others.
+      }
+    }
+    this.#entries.sort((a, b) => a.shown.at - b.shown.at);
+  }
+
+  #add(shown: PendingCommand, keepRefusal: boolean): Entry {
+    const entry = { shown } as Entry;
+    entry.outcome = new Promise((resolve, reject) => {
+      entry.letter = {
+        command: () => shown.command,
+        sent: () => entry.shown.sent || this.#change(entry, { sent: true }),
+        done: (result) => {
+          this.#remove(entry);
+          resolve(result);
+        },
+        failed: (error) => {
+          const { status } = this.#connection.state;
+          const listed = this.#entries.includes(entry);
+          if (listed && status === "unauthorized" && this.#options.storage) return void (entry.parked = true);
+          if (keepRefusal && status !== "closed") this.#change(entry, { error });
+          else this.#remove(entry, status === "closed");
+          reject(error);
+        },
+      };
+    });
+    this.#entries.push(entry);
+    return entry;
+  }
+
+  #change(entry: Entry, change: Partial<PendingCommand>): void {
+    if (!this.#entries.includes(entry)) return;
+    const shown: PendingCommand = (entry.shown = { ...entry.shown, ...change, saved: false });
+    try {
+      if (this.#prefix) this.#options.storage!.setItem(this.#nameOf(shown), JSON.stringify(shown));
+      shown.saved = this.#prefix !== undefined;
+    } catch {
+      // The storage is full. The command is still sent, and `saved` says that a reload would lose it.
+    }
+    this.#publish();
+  }
+
+  #remove(entry: Entry, staysSaved = false): void {
+    this.#entries = this.#entries.filter((each) => each !== entry);
+    if (this.#prefix && !staysSaved) this.#options.storage!.removeItem(this.#nameOf(entry.shown));
+    this.#publish();
+  }
+
+  /** Each command is an item of its own, so that two tabs do not overwrite each other's. */
+  #nameOf({ key, command }: PendingCommand): string {
+    return `${this.#prefix}${command.thread_id} ${key}`;
+  }
+
+  #publish(): void {
+    this.set({ commands: this.#entries.map(({ shown }) => shown) });
+  }
+}
+
+/** What a command is about: the message or queued run that it edits, or else only itself. */
+function subjectOf({ type, thread_id, message_id, run_id, key }: Change): string {
+  return [type, thread_id, message_id ?? run_id ?? key].join();
+}
