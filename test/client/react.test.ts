@@ -25,8 +25,8 @@ describe.skipIf(!hasChromium)("in a browser", () => {
   const open = browserPages();
 
   /** Hydrates the source's `App` in strict mode, with React's development checks, on the gateway's origin. */
-  async function mount(graph, source) {
-    const { url } = await startGateway({ graph }, { console: false });
+  async function mount(graph, source, options) {
+    const { url } = await startGateway({ graph }, { console: false, ...options });
     const thread = await (await connect(url)).create("graph");
     const contents = `${source.replace("http://127.0.0.1:8787", url)}
       import { StrictMode } from "react";
@@ -82,6 +82,21 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       "answer: so far and the rest",
     ]);
     expect(page.errors).toEqual([]);
+  });
+
+  test("the example chat shows a message that was refused, and sends it again", async () => {
+    const { graph, finish } = held();
+    const { page, thread } = await mount(graph, chatExample("README.md"), { limits: { queue_length: 1 } });
+    await thread.event("text.delta", await thread.say("wait"));
+    const queued = await thread.say("in the way");
+    await page.getByRole("textbox").fill("mine");
+    await page.keyboard.press("Enter");
+    await page.getByText(/Not sent \(The queue is full.*mine/).waitFor();
+    finish();
+    await thread.ended(queued);
+    await page.getByRole("button", { name: "Retry" }).click();
+    await page.getByText("re: mine").waitFor();
+    expect(await page.getByText("Not sent").count()).toBe(0);
   });
 
   test("a token redraws only its own message, and no more than once a frame", async () => {
