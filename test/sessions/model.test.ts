@@ -5,7 +5,7 @@ import { reduce } from "../../src/protocol/index.ts";
 import { isOpen } from "../../src/protocol/view.ts";
 import { agents, cast } from "../support/agents.ts";
 import { connect } from "../support/client.ts";
-import { never, toolCalls } from "../support/graphs.ts";
+import { never, toolCalls, withoutNotes } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { onBothStores } from "../support/stores.ts";
 
@@ -274,7 +274,7 @@ function checkPrompts(log, views, prompts) {
     const number = /^#(\d+)#/.exec(type === "tool.call" ? payload.tool_call_id : payload.text)?.[1];
     if (!number || checked.has(number)) continue;
     checked.add(number);
-    expect(promptLines(prompts[number])).toEqual(screenLines(views[seq - 1].messages.slice(0, -1)));
+    expect(promptLines(withoutNotes(prompts[number]))).toEqual(screenLines(views[seq - 1].messages.slice(0, -1)));
   }
   expect(checked.size).toBeGreaterThan(0);
 }

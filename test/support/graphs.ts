@@ -16,10 +16,15 @@ export const never = new Promise(() => {});
 export function recordingModel(script) {
   const prompts = [];
   const model = new ScriptedModel((messages, signal) => {
-    prompts.push(messages.map(promptLine));
+    prompts.push(withoutNotes(messages).map(promptLine));
     return script(messages, signal);
   });
   return { model, prompts };
+}
+
+/** Leaves out the note that closes a turn with no answer. The tests in graphs/providers show where it belongs. */
+export function withoutNotes(messages) {
+  return messages.filter(({ content }) => content !== "[The turn ended here, with no answer.]");
 }
 
 function promptLine(message) {

@@ -1,9 +1,14 @@
 import { styleText } from "node:util";
-import { reviewOf, textOf, type Message, type ThreadState, type View } from "../../client/index.ts";
+import { reviewOf, textOf, type Message, type RunView, type ThreadState, type View } from "../../client/index.ts";
 
 type Style = Parameters<typeof styleText>[0];
 
 const STYLES = { user: "bold", text: "dim", approval: "yellow", tool: "cyan", custom: "cyan" } as const;
+
+const CUT_OFF = {
+  length: "the answer reached the model's limit on length",
+  content_filter: "the provider's filter held back the rest",
+};
 
 /** Takes text that is safe to print, with the style to give it. */
 export type Print = (text: string, style?: Style) => void;
@@ -36,7 +41,7 @@ export class Printer {
     if (status === "away" && last?.status === "live") this.note("The connection is lost. Any run goes on.");
     if (status === "live" && last?.status === "away") this.note("Connected again.");
     if (!last && view.has_earlier) this.note("Earlier messages are left out.");
-    if (view.messages !== last?.view?.messages) this.#messages(view.messages);
+    if (view.messages !== last?.view?.messages) this.#messages(view);
     for (const [name, value] of Object.entries(view.values)) {
       const before = last?.view?.values[name];
       if (value !== before && line(value) !== line(before)) this.note(`${name} = ${line(value)}`);
@@ -44,8 +49,7 @@ export class Printer {
     this.#queue(view, last?.view?.queue ?? []);
     const { run } = view;
     if (run?.run_id === last?.view?.run?.run_id && run?.status === last?.view?.run?.status) return;
-    if (run?.status === "cancelled") this.note("Stopped.");
-    if (run?.error) this.note(`Failed: ${run.error.message}`, "red");
+    if (run) this.#ending(run);
   }
 
   note(text: string, style: Style = "dim"): void {
@@ -58,15 +62,26 @@ export class Printer {
     this.#open = undefined;
   }
 
-  #messages(messages: Message[]): void {
+  #messages({ messages, run }: View): void {
     const before = this.#shown;
     this.#shown = new Map(messages.map((message) => [message.id, message]));
     const latest = [...before.keys()].at(-1);
     if (latest !== undefined && !this.#shown.has(latest)) this.note("The thread goes on from an earlier point.");
     // A new branch's page can reach further back than what was printed.
     const known = messages.findIndex(({ id }) => before.has(id));
-    for (const message of messages.slice(Math.max(known, 0)))
-      if (message !== before.get(message.id)) this.#message(message, before.get(message.id));
+    for (const message of messages.slice(Math.max(known, 0))) {
+      const last = before.get(message.id);
+      if (message === last) continue;
+      this.#message(message, last);
+      // `show` prints the ending of the view's own run, which older threads have on no message.
+      for (const ending of message.endings?.slice(last?.endings?.length) ?? [])
+        if (ending.run_id !== run?.run_id) this.#ending(ending);
+    }
+  }
+
+  #ending({ status, error }: Pick<RunView, "status" | "error">): void {
+    if (status === "cancelled") this.note("Stopped.");
+    if (error) this.note(`Failed: ${error.message}`, "red");
   }
 
   #message(message: Message, before: Message | undefined): void {
@@ -80,6 +95,8 @@ export class Printer {
         this.#write(added, message.channel === "thinking" ? "dim" : undefined);
       }
       if (message.status !== "streaming" && this.#open === message.id) this.endLine();
+      const marked = before?.kind === "text" && before.finish_reason;
+      if (message.finish_reason && !marked) this.note(`Cut off: ${CUT_OFF[message.finish_reason]}.`, "yellow");
       return;
     }
     const text = describe(message);

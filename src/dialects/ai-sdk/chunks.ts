@@ -38,7 +38,7 @@ function textChunks(
   return [
     ...(before ? [] : [{ type: `${type}-start`, id, providerMetadata }]),
     ...(delta ? [{ type: `${type}-delta`, id, delta }] : []),
-    ...(state === "done" ? [{ type: `${type}-end`, id }] : []),
+    ...(state === "done" ? [{ type: `${type}-end`, id, providerMetadata }] : []),
   ];
 }
 

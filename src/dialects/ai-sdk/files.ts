@@ -7,7 +7,7 @@ export interface FilePart {
   filename?: string | undefined;
 }
 
-/** A file as one of LangChain's standard content blocks. */
+/** A file as one of LangChain's standard content blocks. A page cannot choose its form, so the gateway converts it. */
 export function blockOf({ mediaType, url, filename }: FilePart): Fields {
   const header = /^data:[^,]*;base64,/.exec(url)?.[0];
   return {
@@ -15,6 +15,7 @@ export function blockOf({ mediaType, url, filename }: FilePart): Fields {
     mimeType: mediaType,
     ...(header ? { data: url.slice(header.length) } : { url }),
     ...(filename !== undefined && { metadata: { filename } }),
+    convert: true,
   };
 }
 

@@ -8,7 +8,7 @@ export interface TextPart {
   text: string;
   state: "streaming" | "done";
   /** The client keeps no other id on a text part. */
-  providerMetadata: { threadwire: { id: string } };
+  providerMetadata: { threadwire: { id: string; finishReason?: string } };
 }
 
 export interface ToolPart {
@@ -63,12 +63,14 @@ export function partsOf(messages: Message[]): UiParts {
   return parts;
 }
 
-function textPart({ id, channel, text, status }: MessageOf<"text">): TextPart {
+export const CUT_OFF = { length: "length", content_filter: "content-filter" };
+
+function textPart({ id, channel, text, status, finish_reason }: MessageOf<"text">): TextPart {
   return {
     type: channel === "answer" ? "text" : "reasoning",
     text,
     state: status === "streaming" ? "streaming" : "done",
-    providerMetadata: { threadwire: { id } },
+    providerMetadata: { threadwire: { id, ...(finish_reason && { finishReason: CUT_OFF[finish_reason] }) } },
   };
 }
 

@@ -98,7 +98,11 @@ export function parseRequest(fields: Fields): Say | Continue {
     const verdicts = message.parts.flatMap((part) => responded.safeParse(part).data?.approval ?? []);
     return { wants: "continue", thread_id, id, held: heldParts(message.parts), verdicts, answers };
   }
-  const blocks = message.parts.map((part) => (part.type === "text" ? part : blockOf(part)));
+  // A page sends its text box with a file, also when the box is empty.
+  const filled = message.parts.filter((part) => part.type === "file" || part.text.trim() !== "");
+  const blocks = (filled.length > 0 ? filled : message.parts).map((part) =>
+    part.type === "text" ? part : blockOf(part),
+  );
   const content = blocks.length === 1 && blocks[0]!.type === "text" ? blocks[0]!.text : blocks;
   const input = { ...body.input, messages: [{ role: "user", content, client_id: id }] };
   const wants = body.trigger === "regenerate-message" ? "regenerate" : index < 0 ? "send" : "edit";

@@ -3,8 +3,8 @@ import type { ThreadView } from "../../protocol/view.ts";
 import type { DialectHost, Wire } from "../dialect.ts";
 import { ThreadGone, type ThreadFollower } from "../follower.ts";
 import { chunksBetween, type Chunk } from "./chunks.ts";
-import { partsOf, type UiParts } from "./parts.ts";
-import { assistantId, turnOfRun } from "./turns.ts";
+import { CUT_OFF, partsOf, type UiParts } from "./parts.ts";
+import { assistantId, turnOfRun, type Turn } from "./turns.ts";
 
 const GONE = "The thread was deleted, or access to it was lost.";
 
@@ -75,10 +75,10 @@ export class MessageStream implements ThreadFollower {
     if (view.values !== this.#values && Object.keys(view.values).length > 0)
       chunks.push({ type: "data-values", data: view.values, transient: true });
     this.#values = view.values;
-    return [...chunks, ...this.#ending()];
+    return [...chunks, ...this.#ending(turn)];
   }
 
-  #ending(): Chunk[] {
+  #ending({ replies }: Turn): Chunk[] {
     const { run } = this.#view;
     switch (run?.run_id === this.#run ? run.status : "completed") {
       case "running":
@@ -86,8 +86,10 @@ export class MessageStream implements ThreadFollower {
         return [];
       case "paused":
         return this.#end({ type: "finish", finishReason: "tool-calls" });
-      case "completed":
-        return this.#end({ type: "finish", finishReason: "stop" });
+      case "completed": {
+        const cutOff = replies.filter((message) => message.kind === "text").at(-1)?.finish_reason;
+        return this.#end({ type: "finish", finishReason: cutOff ? CUT_OFF[cutOff] : "stop" });
+      }
       case "cancelled":
         return this.#end({ type: "abort" }, { type: "finish", finishReason: "other" });
       case "failed":

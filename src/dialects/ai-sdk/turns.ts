@@ -43,7 +43,11 @@ export function uiMessages(messages: Message[]): Fields[] {
     // The client would add a resumed stream to a message with such a part, and not put the stream in its place.
     const parts = [...partsOf(turn.replies).values()].filter((part) => !("rawInput" in part));
     const user = { id: userId(turn), role: "user", parts: userParts(turn.user) };
-    return parts.length > 0 ? [user, { id: assistantId(turn), role: "assistant", parts }] : [user];
+    const endings = [turn.user, ...turn.replies].flatMap((message) => message.endings ?? []);
+    const ended = endings.length > 0 && { metadata: { endings } };
+    return parts.length > 0
+      ? [user, { id: assistantId(turn), role: "assistant", parts, ...ended }]
+      : [{ ...user, ...ended }];
   });
 }
 

@@ -75,7 +75,9 @@ export function aiMessage(reply: ModelTurn): WireMessage {
   const texts = reply.parts.filter((part) => part.kind === "text");
   const content = hasThinking(reply) ? texts.map((part) => blockOf(part)) : texts.map(({ text }) => text).join("");
   const tool_calls = callsOf(reply).map((call) => blockOf(call));
-  return { ...plain("ai", reply.id, content), tool_calls, invalid_tool_calls: [] };
+  const finish_reason = texts.find((part) => part.finish_reason)?.finish_reason;
+  const cutOff = finish_reason && { response_metadata: { finish_reason } };
+  return { ...plain("ai", reply.id, content), ...cutOff, tool_calls, invalid_tool_calls: [] };
 }
 
 /** Undefined until the call has a result. */

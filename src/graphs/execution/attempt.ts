@@ -1,6 +1,7 @@
 import { Command, isGraphDrained, RunControl, type LangGraphRunnableConfig } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
+import { needsClosing } from "./closing.ts";
 import { inputOf, settleEntrypoint } from "./entrypoint.ts";
 import type { Graph } from "../loading/graph.ts";
 import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
@@ -82,7 +83,7 @@ export class Attempt implements RunAttempt {
         new Error("The graph completed without storing a checkpoint, so the thread would forget the run."),
       );
     }
-    await this.#closeOpenCalls();
+    await this.#closeTurn();
     return outcome;
   }
 
@@ -98,14 +99,13 @@ export class Attempt implements RunAttempt {
     return head;
   }
 
-  /** A graph can end with a tool call that has no result. Providers refuse such a history, so it is marked cancelled. */
-  async #closeOpenCalls(): Promise<void> {
-    const calls = [...this.#journal.calls.values()];
-    if (!calls.some((call) => !call.result && !call.nested && this.#shown.has(call.message))) return;
+  /** A graph can complete with a history that providers refuse, such as one with a tool call that has no result. */
+  async #closeTurn(): Promise<void> {
+    if (!needsClosing(this.#journal, (id) => this.#shown.has(id))) return;
     try {
       this.#settledHead = await this.settle([]);
     } catch (err) {
-      this.#log.warn({ err }, "the graph left a tool call without a result, and it could not be closed");
+      this.#log.warn({ err }, "the graph left a history that providers may refuse, and it could not be mended");
     }
   }
 

@@ -4,7 +4,8 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Checkpoints, StoredCheckpoint } from "../checkpoints/checkpoints.ts";
 import { graphInput } from "../input/input.ts";
-import { asHistory, shownReplies, withResults } from "./model-history.ts";
+import { closed } from "./closing.ts";
+import { asHistory, shownReplies } from "./model-history.ts";
 import type { Job } from "../port.ts";
 import type { Settled, Unsettled } from "./settle.ts";
 import { PREVIOUS } from "../internals/channels.ts";
@@ -23,7 +24,8 @@ export async function inputOf(job: Job, checkpoints: Checkpoints): Promise<Field
  * would have saved. If its last saved value is a list of messages, or has one in `messages`, the run's messages are
  * added to that list. Otherwise they are kept as `unread`, and go in front of the next run's input.
  */
-export async function settleEntrypoint({ job, journal, saver, messages }: Unsettled): Promise<Settled> {
+export async function settleEntrypoint(run: Unsettled): Promise<Settled> {
+  const { job, journal, saver, messages } = run;
   const { checkpoints } = saver;
   const reached = await checkpoints.get(journal.heads.get(""));
   const returned = reached?.metadata.source === "loop";
@@ -36,8 +38,8 @@ export async function settleEntrypoint({ job, journal, saver, messages }: Unsett
   const previous = await read(PREVIOUS);
   const saved = isFields(previous) ? previous.messages : previous;
   const history = asHistory(saved) ?? [];
-  const whole = withResults([...history, ...said], journal);
-  if (whole.length === history.length || history.length + asked.length === 0) {
+  const whole = closed([...history, ...said], run);
+  if (whole.every((message, index) => message === history[index]) || history.length + asked.length === 0) {
     return { head: from?.checkpoint.id, values: {} };
   }
 

@@ -31,7 +31,7 @@ export function shownReplies(messages: Message[], journal: Journal, has: (task: 
     .filter(({ content, calls }) => content.trim() !== "" || calls.length > 0)
     .map(({ id, content, calls }) => {
       const tool_calls = calls.map(({ id, name, args }) => ({ id, name, args: isFields(args) ? args : {} }));
-      return new AIMessage({ id, content, tool_calls });
+      return new AIMessage({ id, content: content.trim() && content, tool_calls });
     });
 }
 

@@ -3,10 +3,11 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { END, Overwrite } from "@langchain/langgraph";
 import type { Fields, Message } from "../../protocol/view.ts";
 import { graphInput } from "../input/input.ts";
+import { closed } from "./closing.ts";
 import { Journal, type TaskWrites } from "./journal.ts";
-import { asHistory, shownReplies, withResults } from "./model-history.ts";
-import type { Job } from "../port.ts";
-import { Saver, type SaverPort } from "../checkpoints/saver.ts";
+import { asHistory, shownReplies } from "./model-history.ts";
+import type { Job, RunPort } from "../port.ts";
+import { Saver } from "../checkpoints/saver.ts";
 import type { Compiled } from "../internals/shape.ts";
 import { isSchedulingChannel, NO_TASK } from "../internals/channels.ts";
 import { lending, readState } from "../internals/config.ts";
@@ -15,7 +16,7 @@ import { rootNodeOf } from "../internals/namespaces.ts";
 export interface Unsettled {
   graph: Compiled;
   job: Job;
-  port: SaverPort;
+  port: RunPort;
   journal: Journal;
   /** The run's own saver, closed. */
   saver: Saver;
@@ -30,7 +31,7 @@ export interface Settled {
 
 /**
  * Makes a checkpoint for a run that left work open: nothing is left scheduled, and the history holds what the user saw
- * and a result for every tool call. It moves no head, so doing it twice is harmless.
+ * in a form that providers take. It moves no head, so doing it twice is harmless.
  */
 export async function settle(run: Unsettled): Promise<Settled> {
   const { job, journal, saver } = run;
@@ -75,9 +76,9 @@ async function settleFrom(
   const history = asHistory(values.messages);
   if (history) {
     const lacking = [...(await inheritedMessages(run, history, kept)), ...shownReplies(run.messages, journal, kept)];
-    const whole = withResults([...history, ...lacking], journal);
+    const whole = closed([...history, ...lacking], run);
     const appended = history.every((message, index) => whole[index] === message);
-    if (whole.length > history.length) {
+    if (!appended || whole.length > history.length) {
       values = await endStep({ messages: appended ? whole.slice(history.length) : new Overwrite(whole) });
     }
   }

@@ -103,7 +103,7 @@ describe("a message", () => {
     await chat.sendMessage({ text: "Look", files }, { body });
     expect(seen).toEqual([
       [
-        { type: "image", mimeType: "image/png", data: "AAAA" },
+        { type: "image_url", image_url: { url: files[0].url } },
         { type: "file", mimeType: "application/pdf", url: files[1].url, metadata: { filename: "a.pdf" } },
         { type: "text", text: "Look" },
       ],

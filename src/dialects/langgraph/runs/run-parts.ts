@@ -88,6 +88,7 @@ export class RunParts {
     if (!found) return [];
     const { part, reply } = found;
     if (event.type === "text.delta") return this.#chunk(view, reply, part, event.payload.text);
+    if (event.type === "text.end" && event.payload.finish_reason) return this.#chunk(view, reply, part, "");
     if (part.kind !== "tool") return [];
     const call = { toolCallId: part.tool_call_id, name: part.name };
     switch (event.type) {
@@ -112,6 +113,7 @@ export class RunParts {
     if (part.kind === "text") chunk.content = hasThinking(reply) ? [{ ...blockOf(part, text), index }] : text;
     else
       chunk.tool_call_chunks = [{ type: "tool_call_chunk", index, id: part.tool_call_id, name: part.name, args: text }];
+    if (part.kind === "text" && part.finish_reason) chunk.response_metadata = { finish_reason: part.finish_reason };
     const node = reply.parts.find((each) => each.kind === "text")?.node;
     const parts = this.#tuple(view, chunk, node);
     if (this.#modes.has("messages")) parts.push(["messages/partial", [aiMessage(reply)]]);

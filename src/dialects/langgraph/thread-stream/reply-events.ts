@@ -127,7 +127,8 @@ function growing(part: ReplyPart): Fields {
 function finish(reply: ModelTurn, named = false): StreamEvent[] {
   const { id, parts } = reply;
   const ends = parts.map((part, index) => ({ event: "content-block-finish", index, content: blockOf(part) }));
-  return [...ends, { event: "message-finish" }].map((data, index) =>
+  const reason = parts.filter((part) => part.kind === "text").find((part) => part.finish_reason)?.finish_reason;
+  return [...ends, { event: "message-finish", reason }].map((data, index) =>
     of(reply, `${id}:finish:${index}/${parts.length}`, { ...data, ...(named && { id }) }),
   );
 }
