@@ -22,7 +22,7 @@ export function recordingModel(script) {
   return { model, prompts };
 }
 
-/** Leaves out the note that closes a turn with no answer. The tests in graphs/providers show where it belongs. */
+/** Leaves out the note that closes a turn with no answer. The tests in test/providers show where it belongs. */
 export function withoutNotes(messages) {
   return messages.filter(({ content }) => content !== "[The turn ended here, with no answer.]");
 }

@@ -14,8 +14,9 @@ export function needsClosing(journal: Journal, isShown: (message: string) => boo
   const calls = [...journal.calls.values()].filter((call) => !call.nested && isShown(call.message));
   if (journal.flawed || journal.refusals.size > 0 || calls.some((call) => !call.result)) return true;
   // A tool can have the last word, as with `returnDirect`.
-  const last = calls.length > 0 && [...journal.messages.values()].findLast(({ id, reply }) => reply && isShown(id));
-  return last && calls.some((call) => call.message === last.id);
+  if (calls.length === 0) return false;
+  const last = [...journal.messages.values()].findLast(({ id, reply }) => reply && isShown(id));
+  return calls.some((call) => call.message === last?.id);
 }
 
 /**

@@ -1,8 +1,8 @@
 import { createAgent, modelRetryMiddleware } from "langchain";
 import { expect, test } from "vitest";
-import { chatWith } from "../../dialects/ai-sdk/chat.ts";
-import { completes } from "../../support/controls.ts";
-import { threadOf } from "../../support/pods.ts";
+import { chatWith } from "../dialects/ai-sdk/chat.ts";
+import { completes } from "../support/controls.ts";
+import { threadOf } from "../support/pods.ts";
 import { files, PROVIDERS, startReplying } from "./servers.ts";
 
 /** Beside pictures and text, the files that each client can send at all. */

@@ -1,13 +1,13 @@
 import { Client } from "@langchain/langgraph-sdk";
 import { createAgent } from "langchain";
 import { expect, onTestFinished, test } from "vitest";
-import { chatOn, chatWith, expectHistoryToAgree } from "../../dialects/ai-sdk/chat.ts";
-import { cast } from "../../support/agents.ts";
-import { completes, showing, stop } from "../../support/controls.ts";
-import { asking, chain } from "../../support/graphs.ts";
-import { CLI, startGateway, threadOf } from "../../support/pods.ts";
-import { launch } from "../../support/programs.ts";
-import { afterTurn, shown } from "../../support/turns.ts";
+import { chatOn, chatWith, expectHistoryToAgree } from "../dialects/ai-sdk/chat.ts";
+import { cast } from "../support/agents.ts";
+import { completes, showing, stop } from "../support/controls.ts";
+import { asking, chain } from "../support/graphs.ts";
+import { CLI, startGateway, threadOf } from "../support/pods.ts";
+import { launch } from "../support/programs.ts";
+import { afterTurn, shown } from "../support/turns.ts";
 import { PROVIDERS, startReplying } from "./servers.ts";
 
 const chatOf = ({ model }) => chain({ chat: asking(model) });
@@ -18,7 +18,7 @@ test.each(PROVIDERS)("an answer that %s cuts off is marked, and a whole one is n
   const thread = await threadOf(
     chatOf(await startReplying(name, ...cuts.map((cut) => ({ text: ["It ", "is"], cut })))),
   );
-  for (const _ of [...cuts, "whole"]) await completes(thread, thread.say("When?"));
+  for (const text of [...cuts, "whole"]) await completes(thread, thread.say(text));
   const answers = thread.view.messages.filter(({ kind }) => kind === "text");
   expect(answers.map(({ text, status, finish_reason }) => [text, status, finish_reason])).toEqual([
     ...cuts.map((cut) => ["It is", "complete", cut]),

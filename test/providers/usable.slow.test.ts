@@ -2,11 +2,11 @@ import fc from "fast-check";
 import { createAgent, tool } from "langchain";
 import { expect, test } from "vitest";
 import * as z from "zod";
-import { blockOf } from "../../../src/dialects/ai-sdk/files.ts";
-import { cast, toolLoop, toolNamed } from "../../support/agents.ts";
-import { connect } from "../../support/client.ts";
-import { chain } from "../../support/graphs.ts";
-import { startGateway } from "../../support/pods.ts";
+import { blockOf } from "../../src/dialects/ai-sdk/files.ts";
+import { cast, toolLoop, toolNamed } from "../support/agents.ts";
+import { connect } from "../support/client.ts";
+import { chain } from "../support/graphs.ts";
+import { startGateway } from "../support/pods.ts";
 import { withRejectionsCaught } from "./rejections.ts";
 import { files, PROVIDERS, startStrict } from "./servers.ts";
 
@@ -56,7 +56,7 @@ function graphsOf(model) {
   );
 }
 
-// To search further: MODEL_SEED=7 MODEL_RUNS=20 npx vitest run test/graphs/providers/usable.slow.test.ts
+// To search further: MODEL_SEED=7 MODEL_RUNS=20 npx vitest run test/providers/usable.slow.test.ts
 test.each(PROVIDERS)(
   "however turns end, %s takes the next",
   async (name) => {
