@@ -19,7 +19,8 @@ export function serveGraphs(loaded: Graph[]): Graphs {
     factsIn: (notes) => new Journal(notes).facts(),
     userMessages,
     forkedInput,
-    checkAnswer,
+    checkAnswer: (name, approval, answer) =>
+      checkAnswer(approval, answer, byName.get(name)?.graph.shape.toolSchemas ?? []),
   };
 }
 

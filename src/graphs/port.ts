@@ -15,7 +15,7 @@ export interface Graphs {
   /** A run's input up to its message at `index`, with an edit on top. */
   forkedInput(input: Fields, index: number, edit: Fields | undefined): Fields;
   /** Throws `bad_request` for an answer that the graph could not use. */
-  checkAnswer(approval: Approval, answer: unknown): void;
+  checkAnswer(graph: string, approval: Approval, answer: unknown): void;
 }
 
 export interface ServedGraph {

@@ -7,6 +7,7 @@ import {
   messageSchema,
   nesting,
   ofReply,
+  rejectionSchema,
   runViewSchema,
 } from "./view.ts";
 
@@ -62,7 +63,12 @@ export const payloadSchemas = {
   }),
   "tool.call": z.object({ ...call, name: z.string(), args_text: z.optional(z.string()), ...ofReply, ...opens }),
   "tool.start": z.object({ ...call, name: z.string(), args: z.optional(z.unknown()) }),
-  "tool.result": z.object({ ...call, status: z.enum(["ok", "error", "cancelled"]), summary: z.optional(z.unknown()) }),
+  "tool.result": z.object({
+    ...call,
+    status: z.enum(["ok", "error", "cancelled"]),
+    summary: z.optional(z.unknown()),
+    rejected: z.optional(rejectionSchema),
+  }),
   "approval.required": z.object({
     approval_id: z.string(),
     value: z.unknown(),
@@ -83,7 +89,7 @@ export const payloadSchemas = {
     values: fieldsSchema,
     run: z.nullable(runViewSchema),
   }),
-  error: fault,
+  error: z.extend(fault, { approval_ids: z.optional(z.array(z.string())) }),
 };
 
 export type EventType = keyof typeof payloadSchemas;

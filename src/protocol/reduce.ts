@@ -146,10 +146,11 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
         summary: undefined,
       }));
     case "tool.result": {
-      const { message_id, status, summary } = event.payload;
+      const { message_id, status, summary, rejected } = event.payload;
       return change(view, message_id, "tool", (tool) => ({
         status,
         summary,
+        rejected,
         ...(status === "ok" && tool.status === "pending" && { missing_start: true }),
       }));
     }
@@ -169,6 +170,11 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "approval.resolved": {
       const { approval_id, status, answer } = event.payload;
       return change(view, approval_id, "approval", () => ({ status, answer }));
+    }
+    case "error": {
+      const { approval_ids, message: refusal } = event.payload;
+      if (!approval_ids) return undefined;
+      return { messages: view.messages.map((each) => (approval_ids.includes(each.id) ? { ...each, refusal } : each)) };
     }
     case "custom": {
       const { message_id: id, name, data, alternatives, parent_id } = event.payload;

@@ -8,11 +8,13 @@ import { fieldsSchema, type Fields } from "./view.ts";
 export interface ReviewedCall {
   name: string;
   args: unknown;
+  /** What the graph's author wrote for the reviewer, without the call that the middleware spells out by default. */
+  description?: string | undefined;
   /** Only the single form names its call. */
   tool_call_id?: string | undefined;
   /** The types of decision that may be made. Undefined where the payload does not say. */
   allowed: string[] | undefined;
-  /** The JSON Schema that edited arguments must fit. The single form has it within its `response_schema` instead. */
+  /** The JSON Schema that edited arguments must fit. */
   argsSchema?: Fields | undefined;
 }
 
@@ -25,7 +27,7 @@ export interface ReviewRequest {
 /** The field of an "edit" decision that holds the changed call. */
 export const EDITED_CALL = { single: "edited_action", batch: "editedAction" } as const;
 
-const call = { name: z.string(), args: z.optional(z.unknown()) };
+const call = { name: z.string(), args: z.optional(z.unknown()), description: z.optional(z.unknown()) };
 const singleSchema = z.object({ ...call, type: z.literal("tool_approval"), tool_call_id: z.optional(z.string()) });
 const batchSchema = z.object({ actionRequests: z.array(z.object(call)) });
 const configsSchema = z.object({
@@ -35,6 +37,9 @@ const configsSchema = z.object({
 });
 /** The JSON Schema of one type of decision. */
 const optionSchema = z.object({ properties: z.object({ type: z.object({ const: z.string() }) }) });
+const editOptionSchema = z.object({
+  properties: z.object({ [EDITED_CALL.single]: z.object({ properties: z.object({ args: fieldsSchema }) }) }),
+});
 const batchAnswerSchema = z.object({ decisions: z.array(z.unknown()) });
 
 /** The review that an approval asks for, or undefined if it is some other interrupt. */
@@ -48,16 +53,26 @@ export function parseReview(approval: {
     const { name, args, tool_call_id } = single;
     const options = [response_schema.oneOf ?? response_schema.anyOf ?? response_schema].flat();
     const allowed = options.flatMap((option) => optionSchema.safeParse(option).data?.properties.type.const ?? []);
-    return { form: "single", calls: [{ name, args, tool_call_id, allowed: allowed.length > 0 ? allowed : undefined }] };
+    const [edit] = options.flatMap((option) => editOptionSchema.safeParse(option).data?.properties ?? []);
+    const argsSchema = edit?.[EDITED_CALL.single].properties.args;
+    const asked = { name, args, description: authored(single), tool_call_id, argsSchema };
+    return { form: "single", calls: [{ ...asked, allowed: allowed.length > 0 ? allowed : undefined }] };
   }
   const actions = batchSchema.safeParse(value).data?.actionRequests;
   if (!actions?.length) return undefined;
   const configs = configsSchema.safeParse(value).data?.reviewConfigs;
-  const calls = actions.map(({ name, args }) => {
+  const calls = actions.map((action) => {
+    const { name, args } = action;
     const config = configs?.find(({ actionName }) => actionName === name);
-    return { name, args, allowed: configs && (config?.allowedDecisions ?? []), argsSchema: config?.argsSchema };
+    const allowed = configs && (config?.allowedDecisions ?? []);
+    return { name, args, description: authored(action), allowed, argsSchema: config?.argsSchema };
   });
   return { form: "batch", calls };
+}
+
+function authored({ name, description }: { name: string; description?: unknown }): string | undefined {
+  const words = typeof description === "string" ? description.split(`\n\nTool: ${name}\nArgs: `)[0] : undefined;
+  return words && words !== "Tool execution requires approval" ? words : undefined;
 }
 
 /** The answer that carries these decisions, one for each call. */

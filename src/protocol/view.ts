@@ -42,6 +42,9 @@ export const ofReply = {
   agent: z.optional(z.string()),
 };
 
+/** A person rejected a tool call, so it did not run. */
+export const rejectionSchema = z.object({ reason: z.optional(z.string()) });
+
 export const messageSchema = z.discriminatedUnion("kind", [
   z.object({
     ...identity,
@@ -72,6 +75,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
     args_text: z.optional(z.string()),
     args: z.optional(z.unknown()),
     summary: z.optional(z.unknown()),
+    rejected: z.optional(rejectionSchema),
     missing_start: z.optional(z.literal(true)),
   }),
   z.object({
@@ -81,6 +85,8 @@ export const messageSchema = z.discriminatedUnion("kind", [
     status: z.enum(["pending", "answered", "cancelled"]),
     response_schema: z.optional(fieldsSchema),
     answer: z.optional(z.unknown()),
+    /** Why the graph did not take the answer. It then asks again, with a new approval. */
+    refusal: z.optional(z.string()),
   }),
   z.object({ ...identity, kind: z.literal("custom"), name: z.string(), data: z.unknown() }),
 ]);

@@ -124,6 +124,10 @@ export class Callbacks extends BaseCallbackHandler {
     this.#timeline?.close();
   }
 
+  failed(cause: unknown): void {
+    this.#timeline?.failRun(cause);
+  }
+
   /** Whether a task started in that graph's namespace. */
   ranIn(ns: string): boolean {
     return [...this.#tasks.values()].some((task) => task.ns === ns);
@@ -301,7 +305,7 @@ export class Callbacks extends BaseCallbackHandler {
     this.#scopes.set(runId, { task, nest: task.nest, isTask: true, span: runId });
     if (this.#noteNodes) this.#stage.journal.add({ t: "task", task: task.id, node: task.name });
     const ids = { task_id: task.id, parent_task_id: task.path.at(-2)?.id };
-    this.#timeline?.start("node", runId, task.name, parentSpan, ids);
+    this.#timeline?.startNode(runId, task.name, parentSpan, ids, task.input);
     this.#presenter.taskStarted(task, again);
   }
 
@@ -359,6 +363,6 @@ export class Callbacks extends BaseCallbackHandler {
 
   #endWith(error: Error, runId: string): void {
     if (isGraphBubbleUp(error)) this.#timeline?.end(runId, "interrupted");
-    else this.#timeline?.end(runId, "failed", { error: String(error) });
+    else this.#timeline?.fail(runId, error);
   }
 }

@@ -20,6 +20,31 @@ export function toJson(value: unknown): unknown {
   }
 }
 
+const KEPT = { characters: 1000, items: 10, fields: 50, values: 1000 };
+
+/** A value without the bulk: the start of long texts, the end of long lists, and only so much in all. */
+export function abridged(whole: unknown): unknown {
+  let left = KEPT.values;
+  const cut = (given: unknown, depth: number): unknown => {
+    if (left-- <= 0 || depth > 12) return "…";
+    if (typeof given === "string" && given.length > KEPT.characters) {
+      return `${given.slice(0, KEPT.characters)}… (${given.length} characters)`;
+    }
+    if (typeof given !== "object" || given === null || given instanceof Date) return given;
+    if (ArrayBuffer.isView(given)) return `(${given.byteLength} bytes)`;
+    const value = plain(given) ?? given;
+    if (Array.isArray(value)) {
+      const earlier = value.length > KEPT.items ? [`… (${value.length - KEPT.items} earlier items)`] : [];
+      return [...earlier, ...value.slice(-KEPT.items).map((item) => cut(item, depth + 1))];
+    }
+    const fields = Object.entries(value);
+    const kept = fields.slice(0, KEPT.fields).map(([name, item]) => [name, cut(item, depth + 1)]);
+    if (fields.length > KEPT.fields) kept.push(["…", `(${fields.length - KEPT.fields} more fields)`]);
+    return Object.fromEntries(kept);
+  };
+  return cut(whole, 0);
+}
+
 function plain(value: unknown): object | undefined {
   if (BaseMessage.isInstance(value)) return { ...value.toDict().data, type: value.type };
   if (value instanceof Map) return Object.fromEntries(value as Map<string, unknown>);

@@ -1,5 +1,6 @@
 import type { Fields } from "../../protocol/view.ts";
-import { toJson } from "./json.ts";
+import { errorFields } from "./error-fields.ts";
+import { abridged, toJson } from "./json.ts";
 import type { RunPort } from "../port.ts";
 
 type Kind = "node" | "model" | "tool";
@@ -8,6 +9,7 @@ type Kind = "node" | "model" | "tool";
 export class Timeline {
   readonly #port: RunPort;
   readonly #spans = new Map<string, { kind: Kind; name: string; started: number }>();
+  readonly #thrown = new Set<unknown>();
 
   constructor(port: RunPort) {
     this.#port = port;
@@ -16,6 +18,21 @@ export class Timeline {
   start(kind: Kind, span_id: string, name: string, parent_span_id: string | undefined, fields: Fields): void {
     this.#spans.set(span_id, { kind, name, started: performance.now() });
     this.#write(`${kind}.started`, { span_id, name, parent_span_id }, fields);
+  }
+
+  /** Every node is given much the same state, so the log keeps only enough of each to see what it was working on. */
+  startNode(span_id: string, name: string, parent_span_id: string | undefined, ids: Fields, input: unknown): void {
+    this.start("node", span_id, name, parent_span_id, { ...ids, input: abridged(input) });
+  }
+
+  fail(span_id: string, thrown: unknown): void {
+    this.#thrown.add(thrown);
+    this.end(span_id, "failed", errorFields(thrown));
+  }
+
+  /** For a failure that no span has had, such as two nodes writing one field, or too many steps. */
+  failRun(thrown: unknown): void {
+    if (!this.#thrown.has(thrown)) this.#write("run.failed", {}, errorFields(thrown));
   }
 
   end(span_id: string, how: "completed" | "failed" | "interrupted", fields: Fields = {}): void {

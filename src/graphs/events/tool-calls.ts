@@ -1,4 +1,5 @@
 import { ToolMessage } from "@langchain/core/messages";
+import type { Payload } from "../../protocol/events.ts";
 import { isFields } from "../../protocol/parse.ts";
 import { messagesIn } from "./content.ts";
 import type { ToolCall } from "../execution/journal.ts";
@@ -6,7 +7,9 @@ import { parsedIfJson, toJson } from "./json.ts";
 import { ruleFor } from "../loading/rules.ts";
 import type { Stage } from "./stage.ts";
 import type { Task } from "./task.ts";
-import { isErrorResult } from "../internals/create-agent.ts";
+import { isErrorResult, rejectionIn } from "../internals/create-agent.ts";
+
+type Told = Pick<Payload<"tool.result">, "summary" | "rejected">;
 
 /** Follows each tool call from the model's request to its result. */
 export class ToolCalls {
@@ -69,14 +72,14 @@ export class ToolCalls {
       : messagesIn(output).findLast(
           (each): each is ToolMessage => ToolMessage.isInstance(each) && each.tool_call_id === call.id,
         );
-    if (message && isErrorResult(message)) return this.fail(call, toJson(message.content));
+    if (message && isErrorResult(message)) return this.fail(call, toJson(message.content), rejectionIn(message));
     const result = toJson(message ? message.content : output);
     const content = message || typeof result === "string" ? result : JSON.stringify(result);
-    this.#finish(call, { content, status: "success" }, this.#summary(call, parsedIfJson(content)));
+    this.#finish(call, { content, status: "success" }, { summary: this.#summary(call, parsedIfJson(content)) });
   }
 
-  fail(call: ToolCall, content: unknown): void {
-    this.#finish(call, { content, status: "error" }, undefined);
+  fail(call: ToolCall, content: unknown, rejected?: Told["rejected"]): void {
+    this.#finish(call, { content, status: "error" }, { rejected });
   }
 
   /** A call that is rejected, or has bad arguments, gets its result from a node without the tool running. */
@@ -96,7 +99,7 @@ export class ToolCalls {
     return own.length > 0 || nest?.speaks === false ? own : all;
   }
 
-  #finish(call: ToolCall, result: NonNullable<ToolCall["result"]>, summary: unknown): void {
+  #finish(call: ToolCall, result: NonNullable<ToolCall["result"]>, told: Told): void {
     const { journal, port, shown } = this.#stage;
     this.#running.delete(call);
     if (!shown.has(call.message)) return;
@@ -104,7 +107,7 @@ export class ToolCalls {
     journal.add({ t: "call", message: call.message, result });
     port.emit({
       type: "tool.result",
-      payload: { ...identify(call), status: result.status === "error" ? "error" : "ok", summary },
+      payload: { ...identify(call), status: result.status === "error" ? "error" : "ok", ...told },
     });
   }
 

@@ -74,6 +74,7 @@ export class Attempt implements RunAttempt {
     if (signal.aborted) onAbort();
     const outcome = await Promise.race([aborted, this.#execute(signal).catch(failure)]);
     signal.removeEventListener("abort", onAbort);
+    if (outcome.status === "failed") this.#callbacks.failed(outcome.cause);
     this.#callbacks.close();
     await this.#saver.close();
     if (outcome.status !== "completed") return outcome;
@@ -150,7 +151,8 @@ export class Attempt implements RunAttempt {
       const refusal = refusalIn(error);
       if (refusal === undefined || signal.aborted) throw error;
       const message = `The answer was not accepted. ${refusal}`.trim();
-      this.#port.emit({ type: "error", payload: { code: "invalid_answer", message } });
+      const approval_ids = (await this.#answered()).map(({ approval }) => approval.id);
+      this.#port.emit({ type: "error", payload: { code: "invalid_answer", message, approval_ids } });
     }
 
     const waiting = [...(await raisedInterrupts(this.#journal, this.#saver)), ...(await this.#unansweredStatic(graph))];
@@ -185,14 +187,17 @@ export class Attempt implements RunAttempt {
     return this.#job.messages.findLast((message) => this.#journal.messages.get(message.id)?.interrupt === interrupt.id);
   }
 
+  /** The interrupts that still wait, although they have been answered. */
+  async #answered() {
+    return (await raisedInterrupts(this.#journal, this.#saver)).flatMap((interrupt) => {
+      const approval = this.#approvalFor(interrupt);
+      return approval?.kind === "approval" && approval.status === "answered" ? [{ id: interrupt.id, approval }] : [];
+    });
+  }
+
   /** An answer that was already used would answer its node's next interrupt, so only waiting ones are sent. */
   async #answers(): Promise<Fields | undefined> {
-    const answered = (await raisedInterrupts(this.#journal, this.#saver)).flatMap((interrupt) => {
-      const approval = this.#approvalFor(interrupt);
-      return approval?.kind === "approval" && approval.status === "answered"
-        ? [[interrupt.id, approval.answer] as const]
-        : [];
-    });
+    const answered = (await this.#answered()).map(({ id, approval }) => [id, approval.answer] as const);
     return answered.length > 0 ? Object.fromEntries(answered) : undefined;
   }
 

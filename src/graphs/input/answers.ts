@@ -4,16 +4,51 @@ import { badField, isFields, parseWith } from "../../protocol/parse.ts";
 import { decisionsIn, EDITED_CALL, parseReview } from "../../protocol/reviews.ts";
 import { fieldsSchema, type Fields } from "../../protocol/view.ts";
 import { refuseReservedKeys } from "./input.ts";
+import { problemsOf, type Problem } from "../internals/schemas.ts";
+import type { Shape } from "../internals/shape.ts";
 import type { Approval } from "../port.ts";
 
 const taggedOptions = z.array(z.looseObject({ properties: z.record(z.string(), fieldsSchema) }));
 
 /** LangGraph stores an answer before it reads it, so one that it cannot use would fail every later attempt. */
-export function checkAnswer(approval: Approval, answer: unknown): void {
+export function checkAnswer(approval: Approval, answer: unknown, tools: Shape["toolSchemas"]): void {
   const id = approval.approval_id;
   refuseReservedKeys(answer, `answers.${id}`);
   const schema = z.object({ answers: z.object({ [id]: answerSchema(approval, answer) }) });
   parseWith(schema, { answers: { [id]: answer } }, (problem, field) => badField(field, `The field ${problem}.`));
+  checkEdits(approval, answer, tools);
+}
+
+/** A tool checks its arguments only as it is about to run, by when a wrong edit has used the approval up. */
+function checkEdits(approval: Approval, answer: unknown, tools: Shape["toolSchemas"]): void {
+  const { form, calls } = parseReview(approval) ?? {};
+  if (!form || !calls) return;
+  for (const [index, decision] of decisionsIn(form, answer).entries()) {
+    const edited = isFields(decision) && decision.type === "edit" ? decision[EDITED_CALL[form]] : undefined;
+    const call = calls[index];
+    if (!isFields(edited) || !call) continue;
+    // An agent inside a tool may have another tool of the same name, so there a schema must fit the model's own call.
+    const problems = tools
+      .filter(({ name }) => name === call.name)
+      .filter(({ schema }) => approval.parent_id === undefined || !problemWith(schema, call.args))
+      .map(({ schema }) => problemWith(schema, edited.args));
+    if (problems.length === 0 || problems.includes(undefined)) continue;
+    const { path, message } = problems[0]!;
+    const place = form === "batch" ? ["decisions", index] : [];
+    const field = ["answers", approval.approval_id, ...place, EDITED_CALL[form], "args", ...path]
+      .join(".")
+      .slice(0, 200);
+    throw badField(field, `The field "${field}" is wrong: ${message.replace(/^Invalid input: |\.$/g, "")}.`);
+  }
+}
+
+function problemWith(schema: unknown, args: unknown): Problem | undefined {
+  try {
+    return problemsOf(isFields(schema) && !("~standard" in schema) ? schemaFrom(schema) : schema, args)[0];
+  } catch {
+    // A rule that throws is the tool's to report, when it runs.
+    return undefined;
+  }
 }
 
 function answerSchema(approval: Approval, answer: unknown): z.core.$ZodType {

@@ -24,6 +24,13 @@ export function isErrorResult({ status, content }: ToolMessage): boolean {
   return typeof content === "string" && /^(\w*Error: )?Error invoking tool '/.test(content);
 }
 
+/** If `humanInTheLoopMiddleware` made this result because a person rejected the call: what they gave as a reason. */
+export function rejectionIn({ additional_kwargs, text }: ToolMessage): { reason?: string } | undefined {
+  const { lc_source, lc_data } = additional_kwargs;
+  if (lc_source !== "hitl_interrupt_decision" || !isFields(lc_data) || lc_data.decision !== "reject") return undefined;
+  return text.startsWith("User rejected the tool call for `") ? {} : { reason: text };
+}
+
 /** The call that a task is for, if its input is that of the node which runs a tool and the middleware around it. */
 export function agentToolCall(input: unknown): Fields | undefined {
   return isFields(input) && isFields(input.lg_tool_call) ? input.lg_tool_call : undefined;

@@ -45,7 +45,7 @@ function inputCheck(schemas: Schemas): Checks["input"] {
 }
 
 /** Validates with any Standard Schema. An asynchronous one passes here, and LangGraph applies it when the run starts. */
-function problemsOf(schema: unknown, value: unknown): Problem[] {
+export function problemsOf(schema: unknown, value: unknown): Problem[] {
   const standard = (
     schema as { "~standard"?: { validate(value: unknown): Validation | Promise<Validation> } } | undefined
   )?.["~standard"];

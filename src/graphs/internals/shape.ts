@@ -7,7 +7,7 @@ import { AGENT_JUMP, AGENT_MODEL } from "./create-agent.ts";
 export type Compiled = Pregel<any, any>;
 
 interface ToolHolder {
-  tools?: { name?: string }[];
+  tools?: { name?: string; schema?: unknown }[];
   bound?: ToolHolder;
   runnable?: ToolHolder;
 }
@@ -33,6 +33,8 @@ export interface Shape {
   checks: Checks;
   nodes: string[];
   tools: string[];
+  /** What each tool asks of its arguments: a Standard Schema or a JSON Schema. Subgraphs may reuse a name. */
+  toolSchemas: { name: string; schema: unknown }[];
   staticInterrupts: boolean;
 }
 
@@ -54,6 +56,7 @@ export async function shapeOf(graph: Compiled): Promise<Shape> {
   const all = Object.keys(builder?.channels ?? {});
   // `createAgent` makes an input schema of all its state. The author did not choose it, so it must not open those fields.
   const agent = all.includes(AGENT_JUMP) && AGENT_MODEL in graph.nodes;
+  const tools = graphs.flatMap((each) => Object.values(builderOf(each)?.nodes ?? {})).flatMap(toolsOf);
   return {
     functional: !builder,
     state: all.filter((field) => !isReservedName(field) && !(agent && field === AGENT_JUMP)),
@@ -64,14 +67,15 @@ export async function shapeOf(graph: Compiled): Promise<Shape> {
       builder?._inputRuntimeDefinition !== builder?._schemaRuntimeDefinition,
     checks: checksOf(builder ?? {}),
     nodes: graphs.flatMap((each) => Object.keys(each.nodes as object)).filter((node) => !isReservedName(node)),
-    tools: graphs.flatMap((each) => Object.values(builderOf(each)?.nodes ?? {})).flatMap(toolsOf),
+    tools: tools.map(({ name }) => name),
+    toolSchemas: tools,
     staticInterrupts: graphs.some((each) => each.interruptBefore?.length || each.interruptAfter?.length),
   };
 }
 
 /** Looks through what `withConfig`, `withRetry` and `withFallbacks` wrap around a `ToolNode`. */
-function toolsOf({ tools, bound, runnable }: ToolHolder): string[] {
-  if (Array.isArray(tools)) return tools.flatMap((tool) => tool.name ?? []);
+function toolsOf({ tools, bound, runnable }: ToolHolder): Shape["toolSchemas"] {
+  if (Array.isArray(tools)) return tools.flatMap(({ name, schema }) => (name ? { name, schema } : []));
   const inner = bound ?? runnable;
   return inner ? toolsOf(inner) : [];
 }

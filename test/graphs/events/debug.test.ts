@@ -1,5 +1,7 @@
+import { Annotation, MessagesAnnotation } from "@langchain/langgraph";
 import { createAgent } from "langchain";
 import { expect, test } from "vitest";
+import { fan } from "../../support/agents.ts";
 import { chain, echo, toolCalls } from "../../support/graphs.ts";
 import { threadOf } from "../../support/pods.ts";
 import { afterTurn, replying, toolOf, wire } from "../../support/turns.ts";
@@ -46,7 +48,12 @@ test("the debug log has every node, model call and tool, numbered apart from wha
   const [node, model, answered, , tools, tool, result] = log.map((event) => event.payload);
   const { run, messages } = thread.view;
   expect(log[0].run_id).toBe(run.run_id);
-  expect(node).toEqual({ span_id: expect.any(String), name: "model_request", task_id: run.nodes[0].task_id });
+  expect(node).toEqual({
+    span_id: expect.any(String),
+    name: "model_request",
+    task_id: run.nodes[0].task_id,
+    input: expect.objectContaining({ messages: [expect.objectContaining({ type: "human", content: "hi" })] }),
+  });
   expect(model).toMatchObject({
     parent_span_id: node.span_id,
     messages: [{ type: "system" }, { type: "human", content: "hi" }],
@@ -68,6 +75,39 @@ test("it has the text of errors, and says which task a subgraph's node runs in",
     parent_span_id: log[0].payload.span_id,
   });
   expect(log[2].payload.error).toBe("Error: SECRET");
+});
+
+async function logOf(graph, text = "hi") {
+  const thread = await threadOf({ graph, debug: true });
+  await thread.turn(text);
+  expect(wire(thread)).not.toContain("SECRET");
+  return debugLog(thread);
+}
+
+test("an error has its stack and its causes, and a thrown object is spelt out", async () => {
+  const thrown = new Error("SECRET outer", { cause: new TypeError("SECRET inner", { cause: { status: 503 } }) });
+  expect((await logOf(chain({ work: () => Promise.reject(thrown) }))).at(-1).payload).toMatchObject({
+    error: "Error: SECRET outer",
+    stack: expect.stringContaining("debug.test.ts"),
+    cause: { error: "TypeError: SECRET inner", cause: { error: "{ status: 503 }" } },
+  });
+  const [, failed] = await logOf(chain({ work: () => Promise.reject({ code: "SECRET" }) }));
+  expect(failed.payload.error).toContain("code: 'SECRET'");
+});
+
+test("a failure that is no node's has its reason too", async () => {
+  const state = Annotation.Root({ ...MessagesAnnotation.spec, total: Annotation() });
+  const log = await logOf(fan({ a: () => ({ total: "SECRET" }), b: () => ({ total: 2 }) }, state));
+  expect(log.at(-1)).toMatchObject({ type: "run.failed", payload: { error: expect.stringContaining('"total"') } });
+});
+
+test("a node's input is abridged, so that a large state is not stored again for each node", async () => {
+  const state = Annotation.Root({ ...MessagesAnnotation.spec, rows: Annotation() });
+  const rows = Array.from({ length: 5000 }, (_, at) => at);
+  const log = await logOf(chain({ fill: () => ({ rows }), read: () => ({}) }, state), "x".repeat(100_000));
+  const { input } = log[2].payload;
+  expect(input.rows).toEqual(["… (4990 earlier items)", ...rows.slice(-10)]);
+  expect(input.messages[0].content).toBe(`${"x".repeat(1000)}… (100000 characters)`);
 });
 
 test("it is followed live, and a stop ends every span", async () => {

@@ -183,7 +183,10 @@ describe.each(HAS.responseSchema ? ["responseSchema"] : [])("an interrupt with a
     expect((await thread.event("error", run)).payload).toEqual({
       code: "invalid_answer",
       message: expect.stringContaining("Not 13."),
+      approval_ids: [`${run}.1`],
     });
+    const refusals = thread.view.messages.filter(({ kind }) => kind === "approval").map(({ refusal }) => refusal);
+    expect(refusals).toEqual(["The answer was not accepted. Not 13.", undefined]);
     expect(thread.lines.at(-1)).toBe("answer: 2 seats");
   });
 });
