@@ -1,15 +1,14 @@
-import { createHash } from "node:crypto";
 import type { BaseCheckpointSaver } from "@langchain/langgraph";
 import { imprintOf, ordinaryMessage, sameImprint, type Imprint } from "../internals/ordinary-messages.ts";
-import type { RunPort } from "../port.ts";
 import { isSerialised, isWrapper } from "../internals/markers.ts";
+import { Texts, type Ref, type TextPort } from "./texts.ts";
 
 const FAN_OUT = 16;
-const INLINE_CHARS = 48;
 const SEARCH_DEPTH = 5;
-
-/** A short text itself, or "#" and the name of the document that holds a longer one. */
-type Ref = string;
+/** With more lists than this, a packed value is itself stored, or each checkpoint would repeat all their ends. */
+const INLINE_LISTS = 8;
+/** Comes before the ref of such a packed value. */
+const STORED = "&";
 
 /**
  * A list as a tree: level 0 holds its last items, and each ref at level n a full chunk of refs of level n - 1.
@@ -27,15 +26,13 @@ type Container = Record<string, unknown>;
  * in the arguments of each `Send`; here each is stored once for the thread.
  */
 export class Values {
-  readonly #port: Pick<RunPort, "documents" | "put">;
+  readonly #texts: Texts;
   readonly #serde: BaseCheckpointSaver["serde"];
-  readonly #refs = new Map<string, Ref>();
-  readonly #texts = new Map<Ref, string>();
   /** Each message as it was last stored or loaded. Graphs change messages in place, so identity alone proves nothing. */
   readonly #messages = new WeakMap<object, { imprint: Imprint; ref: Ref }>();
 
-  constructor(port: Pick<RunPort, "documents" | "put">, serde: BaseCheckpointSaver["serde"]) {
-    this.#port = port;
+  constructor(port: TextPort, serde: BaseCheckpointSaver["serde"]) {
+    this.#texts = new Texts(port);
     this.#serde = serde;
   }
 
@@ -45,20 +42,26 @@ export class Values {
     for (const [path, items] of found) {
       packed.push([path, this.#extend([], await Promise.all(items.map((item) => this.#dump(item))))]);
     }
-    return packed;
+    return found.length > INLINE_LISTS
+      ? [STORED + (await this.#texts.store(Buffer.from(JSON.stringify(packed))))]
+      : packed;
   }
 
   async unpack([rest, ...lists]: Packed): Promise<unknown> {
-    const [[text], ...itemTexts] = await Promise.all([
-      this.#read([rest]),
-      ...lists.map(([, list]) => this.items(list)),
+    if (rest.startsWith(STORED)) {
+      const [packed] = await this.#texts.read([rest.slice(STORED.length)], (text) => JSON.parse(text) as Packed);
+      return this.unpack(packed!);
+    }
+    const [[value], ...items] = await Promise.all([
+      this.#texts.read([rest], this.#load),
+      ...lists.map(async ([, list]) => this.#texts.read(await this.#itemRefs(list), this.#load)),
     ]);
-    const root: Container = { value: await this.#load(text!) };
+    const root: Container = { value };
     for (const [index, [path]] of lists.entries()) {
       const keys = ["value", ...path];
       const last = keys.pop()!;
       const holder = keys.reduce((container, key) => container[key] as Container, root);
-      holder[last] = await Promise.all(itemTexts[index]!.map((item) => this.#load(item)));
+      holder[last] = items[index];
     }
     return root.value;
   }
@@ -67,17 +70,12 @@ export class Values {
   append(list: List, texts: string[]): List {
     return this.#extend(
       list,
-      texts.map((text) => this.#store(text)),
+      texts.map((text) => this.#texts.storeWhole(text)),
     );
   }
 
   async items(list: List): Promise<string[]> {
-    let refs: Ref[] = [];
-    for (const level of list.toReversed()) {
-      const chunks = await this.#read(refs);
-      refs = [...chunks.flatMap((chunk) => JSON.parse(chunk) as Ref[]), ...level];
-    }
-    return this.#read(refs);
+    return this.#texts.read(await this.#itemRefs(list), (text) => text);
   }
 
   #extend(list: List, refs: Ref[]): List {
@@ -86,11 +84,20 @@ export class Values {
       const level = [...(list[levels.length] ?? []), ...carried];
       const full = Math.floor(level.length / FAN_OUT);
       carried = Array.from({ length: full }, (_, chunk) =>
-        this.#store(JSON.stringify(level.slice(chunk * FAN_OUT, (chunk + 1) * FAN_OUT))),
+        this.#texts.storeWhole(JSON.stringify(level.slice(chunk * FAN_OUT, (chunk + 1) * FAN_OUT))),
       );
       levels.push(level.slice(full * FAN_OUT));
     }
     return levels;
+  }
+
+  async #itemRefs(list: List): Promise<Ref[]> {
+    let refs: Ref[] = [];
+    for (const level of list.toReversed()) {
+      const chunks = await this.#texts.read(refs, (chunk) => JSON.parse(chunk) as Ref[]);
+      refs = [...chunks.flat(), ...level];
+    }
+    return refs;
   }
 
   async #dump(value: unknown): Promise<Ref> {
@@ -99,45 +106,19 @@ export class Values {
     if (known && sameImprint(known.imprint, imprint)) return known.ref;
     const [type, data] = await this.#serde.dumpsTyped(value);
     const bytes = Buffer.from(data.buffer, data.byteOffset, data.byteLength);
-    const ref = this.#store(type === "bytes" ? `%${bytes.toString("base64")}` : bytes.toString());
+    const ref = await this.#texts.store(type === "bytes" ? Buffer.from(`%${bytes.toString("base64")}`) : bytes);
     if (imprint) this.#messages.set(value as object, { imprint, ref });
     return ref;
   }
 
-  async #load(text: string): Promise<unknown> {
+  readonly #load = (text: string, ref: Ref): unknown => {
     if (text.startsWith("%")) return Uint8Array.from(Buffer.from(text.slice(1), "base64"));
     const message = ordinaryMessage(text);
     if (!message) return this.#serde.loadsTyped("json", text);
     const imprint = imprintOf(message);
-    if (imprint) this.#messages.set(message, { imprint, ref: this.#store(text) });
+    if (imprint) this.#messages.set(message, { imprint, ref });
     return message;
-  }
-
-  #store(text: string): Ref {
-    if (text.length <= INLINE_CHARS) return text;
-    let ref = this.#refs.get(text);
-    if (ref === undefined) {
-      ref = `#${createHash("sha256").update(text).digest("base64url").slice(0, 20)}`;
-      this.#port.put(ref, text);
-      this.#remember(ref, text);
-    }
-    return ref;
-  }
-
-  async #read(refs: Ref[]): Promise<string[]> {
-    const missing = [...new Set(refs.filter((ref) => ref.startsWith("#") && !this.#texts.has(ref)))];
-    const texts = missing.length > 0 ? await this.#port.documents(missing) : [];
-    for (const [index, text] of texts.entries()) {
-      if (text === null) throw new Error(`The stored value ${missing[index]} is missing.`);
-      this.#remember(missing[index]!, text);
-    }
-    return refs.map((ref) => this.#texts.get(ref) ?? ref);
-  }
-
-  #remember(ref: Ref, text: string): void {
-    this.#refs.set(text, ref);
-    this.#texts.set(ref, text);
-  }
+  };
 }
 
 /** A copy of the containers in `value`, with each list of items emptied and added to `found`. */

@@ -40,6 +40,11 @@ export class Writer implements RunPort {
   readonly #lease: Lease;
   readonly #onStored: (events: EventBody[], end: Position) => void;
   readonly #eventBytes: number;
+  /**
+   * The documents named by their content that the run has read or written, and need not write again. Each has the
+   * number of the append that stores it, so that a read can wait for that.
+   */
+  readonly #contents = new Map<string, number>();
   #pile: Pile | undefined;
   #sent = 0;
   #busy = false;
@@ -76,6 +81,8 @@ export class Writer implements RunPort {
   }
 
   put(name: string, body: string): void {
+    if (this.#contents.has(name)) return;
+    if (name.startsWith("#")) this.#contents.set(name, this.#sent + 1);
     this.#extras().documents.set(name, body);
   }
 
@@ -87,8 +94,12 @@ export class Writer implements RunPort {
     );
   }
 
-  documents(names: readonly string[]): Promise<(string | null)[]> {
-    return this.#lease.persist(() => this.#store.documents(this.#thread, names));
+  async documents(names: readonly string[]): Promise<(string | null)[]> {
+    if (names.some((name) => (this.#contents.get(name) ?? -1) >= this.#sent)) await this.stored();
+    const bodies = await this.#lease.persist(() => this.#store.documents(this.#thread, names));
+    for (const [index, name] of names.entries())
+      if (name.startsWith("#") && bodies[index]) this.#contents.set(name, -1);
+    return bodies;
   }
 
   documentNames(prefix: string): Promise<string[]> {

@@ -1,0 +1,110 @@
+import { chunksOf, joinChunks, LONGEST_CHUNK, nameOf, nameOfLong } from "../../store/chunks.ts";
+import type { RunPort } from "../port.ts";
+
+const INLINE_CHARS = 48;
+/** How much of what it has stored or read a run keeps at hand. */
+const CACHE_CHARS = 8 * 1024 * 1024;
+/** Begins the document of a long text, which holds a ref to the list of its chunks. No value's text begins so. */
+const CHUNKED = "*";
+
+/** A short text itself, or "#" and the name of the document that holds a longer one. */
+export type Ref = string;
+
+export type TextPort = Pick<RunPort, "documents" | "put">;
+
+/** A thread's texts, each stored once under a name that comes from its content. */
+export class Texts {
+  readonly #port: TextPort;
+  /** The documents that the thread is known to have. */
+  readonly #stored = new Set<Ref>();
+  readonly #refs = new Map<string, Ref>();
+  readonly #cache = new Map<Ref, string>();
+  #cached = 0;
+  #joining: Promise<unknown> = Promise.resolve();
+
+  constructor(port: TextPort) {
+    this.#port = port;
+  }
+
+  /** For a text that is known to be short. */
+  storeWhole(text: string): Ref {
+    if (text.length <= INLINE_CHARS) return text;
+    let ref = this.#refs.get(text);
+    if (ref === undefined) {
+      this.#put((ref = nameOf(text)), text);
+      this.#remember(ref, text);
+    }
+    return ref;
+  }
+
+  /** A long text shares its chunks with the thread's other texts and files. */
+  async store(bytes: Buffer): Promise<Ref> {
+    if (bytes.length <= LONGEST_CHUNK) return this.storeWhole(bytes.toString());
+    const ref = await nameOfLong(bytes);
+    if (this.#stored.has(ref)) return ref;
+    const text = bytes.toString();
+    if (text.length <= LONGEST_CHUNK) return this.storeWhole(text);
+    const chunks = await chunksOf(text);
+    for (const [name, chunk] of chunks) this.#put(name, chunk);
+    this.#put(ref, CHUNKED + (await this.store(Buffer.from(JSON.stringify(chunks.map(([name]) => name))))));
+    return ref;
+  }
+
+  /** Gives each text to `use`. Long ones are read one after another, so that only one is held beside the results. */
+  async read<Result>(refs: Ref[], use: (text: string, ref: Ref) => Result): Promise<Awaited<Result>[]> {
+    const bodies = await this.#bodies(refs);
+    const results = bodies.map((body, index) => {
+      if (!body.startsWith(CHUNKED)) return use(body, refs[index]!);
+      const result = this.#joining.then(async () => use(await this.#join(body), refs[index]!));
+      this.#joining = result.then(
+        () => {},
+        () => {},
+      );
+      return result;
+    });
+    return Promise.all(results) as Promise<Awaited<Result>[]>;
+  }
+
+  async #join(body: string): Promise<string> {
+    if (!body.startsWith(CHUNKED)) return body;
+    const [list] = await this.#bodies([body.slice(CHUNKED.length)]);
+    const names = JSON.parse(await this.#join(list!)) as string[];
+    const text = await joinChunks(names, (batch) => this.#port.documents(batch));
+    for (const name of names) this.#stored.add(name);
+    return text;
+  }
+
+  async #bodies(refs: Ref[]): Promise<string[]> {
+    const bodies = refs.map((ref) => (ref.startsWith("#") ? this.#cache.get(ref) : ref));
+    const missing = [...new Set(refs.filter((_, index) => bodies[index] === undefined))];
+    if (missing.length === 0) return bodies as string[];
+    const read = new Map<Ref, string>();
+    for (const [index, body] of (await this.#port.documents(missing)).entries()) {
+      const ref = missing[index]!;
+      if (body === null) throw new Error(`The stored value ${ref} is missing.`);
+      read.set(ref, body);
+      this.#stored.add(ref);
+      this.#remember(ref, body);
+    }
+    return refs.map((ref, index) => bodies[index] ?? read.get(ref)!);
+  }
+
+  #put(ref: Ref, body: string): void {
+    if (!this.#stored.has(ref)) this.#port.put(ref, body);
+    this.#stored.add(ref);
+  }
+
+  /** What was remembered first is forgotten first. */
+  #remember(ref: Ref, body: string): void {
+    if (body.length > LONGEST_CHUNK || this.#cache.has(ref)) return;
+    this.#refs.set(body, ref);
+    this.#cache.set(ref, body);
+    this.#cached += body.length;
+    if (this.#cached <= CACHE_CHARS) return;
+    for (const [oldest, text] of this.#cache) {
+      this.#cache.delete(oldest);
+      this.#refs.delete(text);
+      if ((this.#cached -= text.length) <= CACHE_CHARS / 2) return;
+    }
+  }
+}
