@@ -1,4 +1,4 @@
-import { chunksOf, joinChunks, LONGEST_CHUNK, nameOf, nameOfLong } from "../../store/chunks.ts";
+import { chunksOf, joinChunks, LONGEST_CHUNK, nameOf, nameOfLong } from "../../content/chunks.ts";
 import type { RunPort } from "../port.ts";
 
 const INLINE_CHARS = 48;
