@@ -107,3 +107,11 @@ test("useChat's history says how a run that showed nothing ended", async () => {
   const endings = (await chat.history()).map(({ metadata }) => metadata?.endings);
   expect(endings).toMatchObject([[{ status: "failed", error: { code: "graph_error" } }], undefined, undefined]);
 });
+
+test("a turn that times out in a tool is closed too", async () => {
+  const provider = await startReplying("vLLM", { calls: [["stuck", "{}"]] });
+  const thread = await threadOf(agentOf(provider), { limits: { run_ms: 1500 } });
+  expect((await thread.turn("hi")).payload.code).toBe("timeout");
+  await thread.turn("go on");
+  expect([provider.refused, provider.accepted.at(-1).messages.at(-1).content]).toEqual([[], "go on"]);
+});
