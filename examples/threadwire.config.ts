@@ -1,5 +1,6 @@
 import type { Config } from "threadwire";
+import planner from "./planner/threadwire.config.ts";
 import research from "./research/threadwire.config.ts";
 import support from "./support/threadwire.config.ts";
 
-export default { graphs: { ...support.graphs, ...research.graphs } } satisfies Config;
+export default { graphs: { ...support.graphs, ...research.graphs, ...planner.graphs } } satisfies Config;

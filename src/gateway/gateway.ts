@@ -2,10 +2,13 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
+import type { Logger } from "pino";
 import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
 import { checkLangGraph } from "../graphs/loading/self-check.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
+import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
+import { Memory } from "../memory/memory.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
 import { Allowances } from "./limits/allowance.ts";
@@ -13,7 +16,7 @@ import { isLoopback } from "./auth/origin-guard.ts";
 import { Identity } from "./auth/identity.ts";
 import { adoptLogger, createLogger } from "../telemetry/log.ts";
 import { mount, pathOf } from "./http/mount.ts";
-import { parseOptions, type GatewayOptions } from "./options.ts";
+import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
 import { openStore } from "./stores.ts";
 import { Routes } from "./http/routes.ts";
 import { Sockets } from "./socket/sockets.ts";
@@ -37,13 +40,15 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
     throw new Error(`Anyone who can reach ${host} could use every thread. Set up auth, or pass --no-auth.`);
   }
   const log = options.logger ? adoptLogger(options.logger) : await createLogger(options.logLevel);
-  const setting = { local: !options.secured && !options.noAuth, store: options.store, log };
-  const graphs = await Promise.all(
-    options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),
-  );
   const identity = new Identity(options, log);
   const metrics = createMetrics();
   const store = await openStore(options, log);
+  const memory = new Memory(store.memory, options.memory, log);
+  const closeStore = () => memory.close().then(() => store.close());
+  const graphs = await prepareGraphs(options, new LongTermStore(memory), log).catch(async (error: unknown) => {
+    await closeStore();
+    throw error;
+  });
   const sessions = new Sessions(
     {
       store,
@@ -100,7 +105,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
     unmount();
     if (!options.server) await closeServer(server);
     await sessions.close();
-    await store.close();
+    await closeStore();
   }
 
   if (!options.server) {
@@ -122,6 +127,18 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
     },
     close: () => (closing ??= close()),
   };
+}
+
+async function prepareGraphs(options: Options, memory: LongTermStore, log: Logger): Promise<Graph[]> {
+  const { store, redis, postgres } = options;
+  const setting = { local: !options.secured && !options.noAuth, store, memory, log };
+  const graphs = await Promise.all(
+    options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),
+  );
+  const configured = Object.values(options.memory).some((value) => value !== undefined);
+  for (const warning of storeWarnings(graphs, { given: store, shared: Boolean(redis ?? postgres), configured }))
+    log.warn(warning);
+  return graphs;
 }
 
 function urlOf(server: Server, basePath: string): string | undefined {

@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import * as z from "zod/mini";
 import type { GraphSource } from "../graphs/loading/graph.ts";
 import { callback, rulesSchema, type GraphRules } from "../graphs/loading/rules.ts";
+import type { Embedder, MemoryOptions } from "../memory/memory.ts";
 import { isFields, parseWith } from "../protocol/parse.ts";
 import type { Authorize } from "../sessions/access/access.ts";
 import type { LangGraphAuth } from "../sessions/access/langgraph-auth.ts";
@@ -55,8 +56,10 @@ export interface GatewayOptions {
   /** Allows an address other than loopback without auth. */
   noAuth?: boolean;
   limits?: Partial<Limits>;
-  /** LangGraph's long-term store, for every graph. */
+  /** LangGraph's long-term store, for every graph. Without it, a graph that has none gets the gateway's memory. */
   store?: BaseStore;
+  /** Semantic search and expiry in the gateway's memory. `threadwire serve` takes them from `langgraph.json`. */
+  memory?: MemoryOptions;
   logger?: Logger;
   logLevel?: "silent" | "error" | "warn" | "info" | "debug";
 }
@@ -116,6 +119,18 @@ const optionsSchema = z.strictObject({
   noAuth: z._default(z.boolean(), false),
   limits: z.prefault(z.strictObject(limitsShape), {}),
   store: instance<BaseStore>(),
+  memory: z.prefault(
+    z.partial(
+      z.strictObject({
+        embeddings: z.custom<Embedder>((value) => isFields(value) && "embedQuery" in value, "expected embeddings"),
+        fields: z.array(text),
+        ttlMs: z.int().check(z.gte(1)),
+        refreshOnRead: z.boolean(),
+        sweepMs: positive,
+      }),
+    ),
+    {},
+  ),
   logger: z.optional(z.custom<Logger>((value) => isFields(value) && "child" in value, "expected a pino logger")),
   logLevel: z._default(z.enum(["silent", "error", "warn", "info", "debug"]), "info"),
 });

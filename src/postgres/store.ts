@@ -4,6 +4,7 @@ import { Batcher } from "./batcher.ts";
 import { Bus, topicLine } from "./bus.ts";
 import { BULK_MS, Database, escapeName, unescapeName, type PostgresLog } from "./database.ts";
 import { cannotUse } from "./faults.ts";
+import { PostgresMemory } from "./memory.ts";
 import { checkRights, checkServer, migrate } from "./migrations.ts";
 import { Notices } from "./notices.ts";
 import { parseUrl } from "./url.ts";
@@ -22,6 +23,7 @@ export interface PostgresOptions {
 
 /** The store for many pods that keeps threads on disk. */
 export class PostgresStore implements Store {
+  readonly memory: PostgresMemory;
   readonly #db: Database;
   readonly #bus: Bus;
   readonly #writes: Writes;
@@ -55,6 +57,7 @@ export class PostgresStore implements Store {
 
   private constructor(db: Database) {
     this.#db = db;
+    this.memory = new PostgresMemory(db);
     this.#bus = new Bus(db);
     this.#writes = new Writes(db, this.#bus);
   }

@@ -1,10 +1,7 @@
 import type { Database } from "./database.ts";
 import { prefixEnd, type ItemName, type ItemPosition, type MemoryBackend, type StoredItem } from "./memory.ts";
+import { COLUMNS, itemOf, rowOf, type Row } from "./memory-rows.ts";
 import { PAGE_BYTES } from "./store.ts";
-
-type Row = [string, string, number, number, number | null, number | null, string, string];
-
-const COLUMNS = "namespace, key, created, updated_at, ttl_ms, expires_at, value, vectors";
 
 /** Long-term memory in the table `memory` of the data file. */
 export class SqliteMemory implements MemoryBackend {
@@ -20,14 +17,11 @@ export class SqliteMemory implements MemoryBackend {
   }
 
   async put(item: StoredItem, ifAbsent = false): Promise<void> {
-    const { namespace, key, created, updatedAt, ttlMs, expiresAt, value, vectors } = item;
     const sql = `INSERT INTO memory (${COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
       ON CONFLICT DO UPDATE SET created = iif(expires_at <= ?4, ?3, created),
         updated_at = ?4, ttl_ms = ?5, expires_at = ?6, value = ?7, vectors = ?8
       WHERE NOT ?9 OR expires_at <= ?4`;
-    await this.#db.write(() =>
-      this.#db.run(sql, namespace, key, created, updatedAt, ttlMs, expiresAt, value, vectors, Number(ifAbsent)),
-    );
+    await this.#db.write(() => this.#db.run(sql, ...rowOf(item), Number(ifAbsent)));
   }
 
   async remove({ namespace, key }: ItemName): Promise<void> {
@@ -88,8 +82,4 @@ export class SqliteMemory implements MemoryBackend {
       return count;
     });
   }
-}
-
-function itemOf([namespace, key, created, updatedAt, ttlMs, expiresAt, value, vectors]: Row): StoredItem {
-  return { namespace, key, created, updatedAt, ttlMs, expiresAt, value, vectors };
 }

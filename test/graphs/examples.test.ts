@@ -53,3 +53,21 @@ test("without a key, the research example says that it is scripted, and runs up 
   expect(Object.keys(thread.view.values)).toEqual(["sources"]);
   expect(thread.view.values.sources).toHaveLength(3);
 });
+
+test("without a key, the planner remembers across threads, and plans with two sub-agents at once", async () => {
+  const { pod, thread: first } = await serve("planner");
+  await first.turn("I am vegetarian.");
+  const thread = await (await connect(pod.url)).create("planner");
+  expect((await thread.turn("Plan a weekend in Porto")).type).toBe("run.completed");
+
+  const { messages, values } = thread.view;
+  const tasks = messages.filter(({ name }) => name === "task");
+  const inside = ({ id }) => messages.filter(({ parent_id }) => parent_id === id).map(({ name, kind }) => name ?? kind);
+  expect(tasks.map(inside)).toEqual(Array(2).fill(["find_places", "write_file", "text"]));
+  const scouts = thread.events.filter(({ type }) => /^text\.(start|end)/.test(type)).map(({ type }) => type);
+  expect(scouts.slice(0, 2)).toEqual(["text.start", "text.start"]);
+  expect(messages.at(-1).text).toMatch(/Porto.*I am vegetarian/);
+  expect(values.todos.map(({ status }) => status)).toEqual(Array(3).fill("completed"));
+  expect(Object.keys(values.files).sort()).toEqual(["/food.md", "/plan.md", "/sights.md"]);
+  expect(values.files["/plan.md"].content).toMatch(/^(?!.*fish).*Green Table/s);
+});

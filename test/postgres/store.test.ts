@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { memoryContract } from "../memory/contract.ts";
 import { storeContract } from "../store/contract.ts";
 import { hasPostgres } from "../support/postgres.ts";
 import { openPostgresStore, postgresOptions } from "../support/stores.ts";
@@ -10,6 +11,8 @@ describe.skipIf(!hasPostgres)("Postgres", () => {
   const options = () => postgresOptions(postgres.url);
 
   describe("the store contract", () => storeContract(() => openPostgresStore(options())));
+
+  describe("the memory contract", () => memoryContract(() => openPostgresStore(options())));
 
   betweenPods(() => Array(2).fill(options()));
 

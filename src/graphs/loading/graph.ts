@@ -2,6 +2,7 @@ import type { BaseStore, LangGraphRunnableConfig } from "@langchain/langgraph";
 import type { Fields } from "../../protocol/view.ts";
 import { InputFilter } from "../input/input.ts";
 import { toJson } from "../events/json.ts";
+import { storesOf } from "../memory/long-term-store.ts";
 import type { Log } from "../port.ts";
 import type { GraphRules } from "./rules.ts";
 import { compiledFrom, shapeOf, type Compiled, type Shape } from "../internals/shape.ts";
@@ -12,7 +13,10 @@ export type GraphSource = object;
 export interface GraphSetting {
   /** The gateway is on loopback and has no auth. */
   local: boolean;
+  /** The option `store`, which every graph gets. */
   store: BaseStore | undefined;
+  /** The gateway's own long-term store, for a graph that has none. */
+  memory?: BaseStore;
   log: Log;
 }
 
@@ -22,23 +26,36 @@ export class Graph {
   readonly rules: GraphRules;
   readonly shape: Shape;
   readonly filter: InputFilter;
+  /** The long-term store that runs are lent, which takes the place of the graph's own and its subgraphs'. */
   readonly store: BaseStore | undefined;
+  readonly ownStores: BaseStore[];
   /** The state fields that clients see. Messages reach them as the transcript instead. */
   readonly shown: string[];
   readonly #source: unknown;
 
   static async prepare(name: string, source: GraphSource, rules: GraphRules, setting: GraphSetting): Promise<Graph> {
     const value: unknown = await Promise.resolve(source);
-    const compiled = await compile(name, value, { configurable: { graph_id: name } });
-    return new Graph(name, typeof value === "function" ? value : compiled, rules, await shapeOf(compiled), setting);
+    const compiled = await compile(name, value, {
+      configurable: { graph_id: name },
+      store: setting.store ?? setting.memory,
+    });
+    const shape = { ...(await shapeOf(compiled)), stores: await storesOf(compiled) };
+    return new Graph(name, typeof value === "function" ? value : compiled, rules, shape, setting);
   }
 
-  private constructor(name: string, source: unknown, rules: GraphRules, shape: Shape, setting: GraphSetting) {
+  private constructor(
+    name: string,
+    source: unknown,
+    rules: GraphRules,
+    shape: Shape & { stores: BaseStore[] },
+    setting: GraphSetting,
+  ) {
     this.name = name;
     // Every tool that was found gets a rule, if only an empty one, so that the rules also say which tools exist.
     this.rules = { ...rules, tools: { ...Object.fromEntries(shape.tools.map((tool) => [tool, {}])), ...rules.tools } };
     this.shape = shape;
-    this.store = setting.store;
+    this.ownStores = shape.stores.filter((store) => store !== setting.memory);
+    this.store = setting.store ?? (this.ownStores.length > 0 ? undefined : setting.memory);
     this.#source = source;
     this.#checkRules();
     this.filter = new InputFilter(name, rules, shape, setting);

@@ -5,6 +5,7 @@ import { parse as parseEnv } from "dotenv";
 import * as z from "zod/mini";
 import { isFields, parseWith } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
+import { memoryOption, storeSettings } from "../memory/store-settings.ts";
 
 const reference = z.string().check(z.minLength(1));
 
@@ -12,6 +13,7 @@ const reference = z.string().check(z.minLength(1));
 const manifestSchema = z.looseObject({
   graphs: z.record(z.string(), z.union([reference, z.looseObject({ path: reference })], 'expected "./file.ts:export"')),
   auth: z.optional(z.looseObject({ path: z.optional(reference) })),
+  store: z.nullish(storeSettings),
   env: z.optional(
     z.union(
       [z.string(), z.record(z.string(), z.coerce.string()), z.array(z.string())],
@@ -45,7 +47,8 @@ export async function loadProject(path: string, warn: (message: string) => void)
     graphs[name] = { graph, ...graphs[name] };
   }
   const auth = manifest.auth?.path && { langgraphAuth: await importReference(folder, manifest.auth.path) };
-  return { ...auth, ...config, graphs };
+  const memory = manifest.store && (await memoryOption(manifest.store, (path) => importReference(folder, path)));
+  return { ...auth, ...config, graphs, ...(memory && { memory: { ...memory, ...(config.memory as Fields) } }) };
 }
 
 function readText(file: string): string {

@@ -1,0 +1,18 @@
+import type { Config } from "threadwire";
+
+export default {
+  graphs: {
+    planner: {
+      nodes: { model_request: { label: "Writing" }, tools: { label: "Using tools" } },
+      subagents: ["task"],
+      values: ["todos", "files"],
+      tools: {
+        task: { args: "all" },
+        remember: { args: ["fact"] },
+        write_file: { args: ["file_path"] },
+        find_places: { args: "all", summary: (result) => `${result.places.length} places`, dynamic: true },
+      },
+      debug: true,
+    },
+  },
+} satisfies Config;
