@@ -62,7 +62,7 @@ async function* plan(city: string, known: string[], results: BaseMessage[], roun
     [{ name: "write_file", args: { file_path: "/plan.md", content } }],
     [todos("completed", "completed", "completed")],
   ][round];
-  if (calls) return yield toolCalls(...calls);
+  if (calls) return yield* [toolCalls(...calls)];
   const recalled = known.length > 0 ? ` I kept in mind what you told me: “${known.join("”, “")}”.` : "";
   yield* spoken(
     `Your weekend in **${city}** is planned, with sights for each morning and a table for each evening. It is all in \`/plan.md\`.${recalled}`,
