@@ -3,7 +3,20 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { register } from "tsx/esm/api";
 
-const ROWS = ["relay", "fan-out", "replay", "idle", "runs", "latency", "growth", "neighbours", "leaks"];
+const ROWS = [
+  "relay",
+  "capacity",
+  "fan-out",
+  "replay",
+  "idle",
+  "runs",
+  "loop",
+  "turn",
+  "latency",
+  "growth",
+  "neighbours",
+  "leaks",
+];
 
 function refuse(problem) {
   console.error(`${problem}\nUsage: npm run bench -- [--quick] [--profile] [${ROWS.join(" ")}]`);

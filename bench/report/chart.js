@@ -2,7 +2,7 @@ import { NAMES } from "./tables.js";
 import { figure, targets } from "./targets.js";
 
 const [PANEL_WIDTH, PANEL_HEIGHT, LABEL_WIDTH, BAR_WIDTH, LINE, MARGIN] = [430, 112, 146, 190, 22, 20];
-const VARIANTS = new Set(["embedded", "half", "tenWorkers"]);
+const VARIANTS = new Set(["embedded", "half", "socketIoHalf", "tenWorkers"]);
 
 // It has a background of its own, since a page's theme need not be the system's.
 const STYLE = `
@@ -25,7 +25,7 @@ function panel({ row, work, name, unit }, index, results) {
 <rect class="${system === "threadwire" ? "ours" : "peer"}" x="${LABEL_WIDTH}" y="${y}" width="${width}" height="15" rx="2"/>
 <text x="${LABEL_WIDTH + width + 6}" y="${y + 12}">${figure(value, unit)}</text>`;
   });
-  const better = name === "perCpuSecond" ? "more" : "less";
+  const better = name === "perCpuSecond" || name === "streams" ? "more" : "less";
   return `<g transform="translate(${MARGIN + (index % 2) * PANEL_WIDTH} ${MARGIN + Math.floor(index / 2) * PANEL_HEIGHT})">
 <text y="12"><tspan class="title">${work}</tspan><tspan class="note" dx="8">${better} is better</tspan></text>
 ${lines.join("\n")}
@@ -34,7 +34,13 @@ ${lines.join("\n")}
 
 /** A panel of bars for each figure that has a target. */
 export function chart(results) {
-  const panels = [...new Map(targets(results).map((target) => [target.work, target])).values()];
+  const panels = [
+    ...new Map(
+      targets(results)
+        .filter(({ own }) => own === "threadwire")
+        .map((target) => [target.work, target]),
+    ).values(),
+  ];
   const [width, height] = [MARGIN + 2 * PANEL_WIDTH, MARGIN + Math.ceil(panels.length / 2) * PANEL_HEIGHT];
   return `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" role="img">
 <title>Threadwire and its peers</title>

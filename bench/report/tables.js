@@ -5,7 +5,9 @@ export const NAMES = {
   embedded: "Threadwire, embedded store",
   half: "Threadwire, half the streams",
   socketIo: "Socket.IO",
+  socketIoHalf: "Socket.IO, half the streams",
   ws: "bare ws",
+  quiet: "no other clients",
   langgraphApi: "langgraph-api",
   tenWorkers: "langgraph-api, default workers",
   inProcess: "the graph in process",
@@ -49,20 +51,10 @@ function growth(figures) {
     `${pair({ usual, tenfold })} ${what}`,
     ...cells.map(pair),
   ];
-  const share = ({ turnMs, graphMs }) => ({
-    usual: turnMs.usual - graphMs.usual,
-    tenfold: turnMs.tenfold - graphMs.tenfold,
-  });
-  return [
-    table(
-      ["store", "what grows", "snapshot, CPU ms", "`list` page, CPU ms", "idle, CPU ms/s"],
-      figures.map((it) => row(it, [it.snapshotMs, it.listMs, it.idleMs])),
-    ),
-    table(
-      ["store", "what grows", "a turn, CPU ms", "the graph alone", "the gateway's share"],
-      figures.filter((it) => it.turnMs).map((it) => row(it, [it.turnMs, it.graphMs, share(it)])),
-    ),
-  ].join("\n\n");
+  return table(
+    ["store", "what grows", "snapshot, CPU ms", "`list` page, CPU ms", "idle, CPU ms/s"],
+    figures.map((it) => row(it, [it.snapshotMs, it.listMs, it.idleMs])),
+  );
 }
 
 function neighbours(figures) {
@@ -86,11 +78,18 @@ export const ROW_TABLES = {
     p99Ms: "p99, ms",
     bytes: "Redis bytes per token",
   }),
+  capacity: bySystem({ streams: "streams", p99Ms: "p99 there, ms" }),
   "fan-out": bySystem({ perCpuSecond: "deliveries per CPU-second", p50Ms: "p50, ms", p99Ms: "p99, ms" }),
   replay: bySystem({ cpuMs: "CPU, ms", wallMs: "time, ms" }),
   idle: bySystem({ rssKb: "RSS, KB", heapKb: "heap, KB" }),
   runs: bySystem({ cpuUs: "CPU per token, µs", perSecond: "tokens per second" }),
-  latency: bySystem({ firstTokenMs: "first token, ms", cancelMs: "cancel, ms" }),
+  loop: bySystem({ cpuMs: "CPU, ms" }),
+  turn: bySystem({ shortMs: "CPU at 100 turns, ms", longMs: "at 1,000 turns" }),
+  latency: bySystem({
+    firstTokenMs: "first token, ms",
+    stopMs: "until the model stops, ms",
+    cancelMs: "until the client knows, ms",
+  }),
   growth,
   neighbours,
   leaks: ({ before, after }) =>
@@ -104,7 +103,7 @@ export function targetTable(results) {
   const rows = targets(results).map(({ work, unit, peer, ours, theirs, result, target, met }) => [
     work,
     figure(ours, unit),
-    `${NAMES[peer]}: ${figure(theirs, unit)}`,
+    peer ? `${NAMES[peer]}: ${figure(theirs, unit)}` : "–",
     result,
     target,
     met ? "yes" : "**no**",

@@ -1,15 +1,19 @@
 /** Each target is a bound on the ratio of two figures, or on one figure, of one row. */
 const TARGETS = [
-  ["relay", "Relay, CPU per token", "cpuUs", "µs", "socketIo", { cheaper: 1.5 }],
-  ["relay", "Relay, p99 delay", "p99Ms", "ms", "socketIo", { atMost: 10 }],
-  ["fan-out", "Fan-out, deliveries per CPU-second", "perCpuSecond", "", "socketIo", { more: 1.5 }],
-  ["replay", "Replay, CPU", "cpuMs", "ms", "socketIo", { cheaper: 6 }],
-  ["idle", "Memory per idle connection", "rssKb", "KB", "ws", { within: 1.4 }],
-  ["runs", "Real graph, CPU per token", "cpuUs", "µs", "inProcess", { within: 1.5 }],
+  ["runs", "Real graph, CPU per token", "cpuUs", "µs", "inProcess", { within: 1.25 }],
   ["runs", "Real graph, CPU per token", "cpuUs", "µs", "langgraphApi", { cheaper: 3 }],
-  ["latency", "Enqueue to first token, p50", "firstTokenMs", "ms", "langgraphApi", { cheaper: 4 }],
-  ["latency", "Cancel to the run's end, p50", "cancelMs", "ms", "langgraphApi", { cheaper: 25 }],
+  ["turn", "A short turn at 100 turns, CPU", "shortMs", "ms", "inProcess", { within: 2 }],
+  ["turn", "A short turn at 1,000 turns, CPU", "longMs", "ms", "inProcess", { within: 3 }],
+  ["loop", "An agent's 100 tool steps, CPU", "cpuMs", "ms", "inProcess", { within: 1 }],
+  ["latency", "Enqueue to first token, p50", "firstTokenMs", "ms", "inProcess", { within: 1.6 }],
+  ["relay", "Relay, CPU per token", "cpuUs", "µs", "socketIo", { cheaper: 1.5 }],
+  ["capacity", "Streams with a p99 of 25 ms", "streams", "", "socketIo", { more: 1.5 }],
+  ["relay", "Relay on the embedded store, p50", "p50Ms", "ms", undefined, { atMost: 10 }, "embedded"],
+  ["fan-out", "Fan-out, deliveries per CPU-second", "perCpuSecond", "", "socketIo", { more: 1.5 }],
+  ["replay", "Replay, CPU", "cpuMs", "ms", "socketIo", { cheaper: 8 }],
+  ["idle", "Memory per idle connection", "rssKb", "KB", "ws", { within: 1.4 }],
   ["relay", "Redis bytes per stored token", "bytes", "B", "socketIo", { cheaper: 3 }],
+  ["neighbours", "First token among hostile clients, p99", "p99Ms", "ms", "quiet", { within: 2 }, "all"],
 ];
 
 export function figure(value, unit = "") {
@@ -28,9 +32,9 @@ function judge({ cheaper, more, within, atMost }, ours, theirs, unit) {
 
 /** The targets of the rows that have been measured. */
 export function targets(results) {
-  return TARGETS.filter(([row]) => results[row]).map(([row, work, name, unit, peer, bound]) => {
+  return TARGETS.filter(([row]) => results[row]).map(([row, work, name, unit, peer, bound, own = "threadwire"]) => {
     const { figures } = results[row];
-    const [ours, theirs] = [figures.threadwire[name], figures[peer][name]];
-    return { row, work, name, unit, peer, ours, theirs, ...judge(bound, ours, theirs, unit) };
+    const [ours, theirs] = [figures[own][name], figures[peer]?.[name]];
+    return { row, own, work, name, unit, peer, ours, theirs, ...judge(bound, ours, theirs, unit) };
   });
 }

@@ -1,25 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { medians, times } from "../rounds.js";
 import { threadwire } from "../systems/threadwire.js";
-import { Tally } from "../tally.js";
+import { SHORT_TURN, shortTurn } from "./turn.js";
 
-const SCRIPT = { tokens: 10 };
 const PAGE = 20;
 const QUEUES = 10;
-
-async function turn(client, thread) {
-  const tally = new Tally();
-  client.onText = tally.reader(SCRIPT.tokens);
-  await client.turn(thread, SCRIPT);
-  await tally.complete();
-}
 
 const create = async (client) => (await client.send("create", { graph: "chat", title: "A thread" })).thread_id;
 
 /** What can grow: its usual size, and how to add to it. The snapshot is of `thread`. */
 const GROWTH = {
   threads: { usual: 1000, add: ({ client }, count) => times(count, () => create(client)) },
-  turns: { usual: 100, add: ({ client, thread }, count) => times(count, () => turn(client, thread), 1) },
+  turns: { usual: 100, add: ({ client, thread }, count) => times(count, () => shortTurn(client, thread), 1) },
   branches: {
     usual: 10,
     async add({ client, thread }, count) {
@@ -44,7 +36,7 @@ const GROWTH = {
         await client.turn(thread, "pause", "run.paused");
         return thread;
       });
-      const text = JSON.stringify(SCRIPT);
+      const text = JSON.stringify(SHORT_TURN);
       await times(count, (index) => client.send("enqueue", { thread_id: paused[index % QUEUES], text }));
     },
   },
@@ -56,7 +48,7 @@ async function stage(rig, store, what, size) {
   const client = await system.connect();
   await times(PAGE, () => create(client));
   const thread = await client.thread();
-  await turn(client, thread);
+  await shortTurn(client, thread);
   const scene = { what, system, client, thread, size };
   await GROWTH[what].add(scene, size);
   // Code that is still being compiled at the usual size would hide growth.
@@ -85,19 +77,6 @@ function operation(rig, pair, name, work) {
   return medians(rig, () => inTurns(pair, rig.quick ? 1 : 4, each));
 }
 
-async function turns(rig, pair) {
-  for (const scene of pair) {
-    scene.alone = rig.process("servers/in-process.js", { node: ["--import", "tsx"] });
-    await scene.alone.call("remember", scene.size, SCRIPT);
-    await times(rig.quick ? 5 : 100, () => scene.alone.call("turn", SCRIPT), 1);
-  }
-  const served = ({ system, client, thread, size }) =>
-    cpuEach(rig, system.processes, 2, () => turn(client, thread), `turn-${size}`);
-  const bare = ({ alone }) => cpuEach(rig, [alone], 2, () => alone.call("turn", SCRIPT));
-  const measured = (work) => medians(rig, () => inTurns(pair, 2, work), { warmUp: false });
-  return { turnMs: await measured(served), graphMs: await measured(bare) };
-}
-
 function idle(rig, pair) {
   const seconds = rig.quick ? 1 : 5;
   const each = async ({ what, size, system }) =>
@@ -119,7 +98,7 @@ export async function measure(rig) {
       const pair = await Promise.all(sizes.map((size) => stage(rig, store, what, size)));
       const snapshotMs = await operation(rig, pair, "snapshot", ({ client, thread }) => client.snapshot(thread));
       const listMs = await operation(rig, pair, "list", ({ client }) => client.send("list", { limit: PAGE }));
-      const figures = { store, what, sizes, snapshotMs, listMs, ...(what === "turns" && (await turns(rig, pair))) };
+      const figures = { store, what, sizes, snapshotMs, listMs };
       await Promise.all(pair.map(({ system }) => system.writer.call("memory")));
       pairs.push({ pair, figures });
     }

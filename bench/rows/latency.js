@@ -1,6 +1,7 @@
 import { compare, medians, percentile, times } from "../rounds.js";
 import { systems } from "../systems/index.js";
 import { Tally } from "../tally.js";
+import { now } from "../tokens.js";
 
 /** The first token comes at once. The second would come long after the cancel. */
 const SCRIPT = { tokens: 2, everyMs: 60_000 };
@@ -8,14 +9,16 @@ const SCRIPT = { tokens: 2, everyMs: 60_000 };
 async function startAndStop(system) {
   const tally = new Tally();
   const chat = await system.chat(tally.reader(1));
-  const began = performance.now();
-  const ended = chat.run(SCRIPT, { cancelled: true }).then(() => performance.now());
+  const name = crypto.randomUUID();
+  const began = now();
+  const ended = chat.run({ ...SCRIPT, name }, { cancelled: true }).then(now);
   await Promise.race([tally.complete(), ended]);
-  const heard = performance.now();
-  const [stopped] = await Promise.all([ended, chat.cancel()]);
+  const heard = now();
+  const [over] = await Promise.all([ended, chat.cancel()]);
+  const stopped = await system.processes[0].call("stoppedAt", name);
   chat.close();
   await tally.complete();
-  return { first: heard - began, cancel: stopped - heard };
+  return { first: heard - began, stop: stopped - heard, cancel: over - heard };
 }
 
 export function measure(rig) {
@@ -34,7 +37,7 @@ export function measure(rig) {
           taken.map((each) => each[name]),
           0.5,
         );
-      return { firstTokenMs: median("first"), ...(!alone && { cancelMs: median("cancel") }) };
+      return { firstTokenMs: median("first"), ...(!alone && { stopMs: median("stop"), cancelMs: median("cancel") }) };
     });
   });
 }

@@ -4,9 +4,10 @@ import { stream } from "./streaming.js";
 
 export function measure(rig) {
   const tokens = rig.quick ? 50 : 200;
-  const { threadwire, ...others } = systems(["threadwire", "embedded", "socketIo", "ws"], { pods: 2 });
-  return compare(rig, { threadwire, half: threadwire, ...others }, async (start, name) => {
-    const streams = (rig.quick ? 50 : 500) / (name === "half" ? 2 : 1);
+  const { threadwire, socketIo, ...others } = systems(["threadwire", "embedded", "socketIo", "ws"], { pods: 2 });
+  const all = { threadwire, half: threadwire, socketIo, socketIoHalf: socketIo, ...others };
+  return compare(rig, all, async (start, name) => {
+    const streams = (rig.quick ? 50 : 500) / (/half$/i.test(name) ? 2 : 1);
     const each = (total) => total / (streams * tokens);
     const system = await start();
     return medians(rig, async (warming) => {

@@ -2,7 +2,8 @@ import { compare, medians, MOST_ROUNDS, times } from "../rounds.js";
 import { systems } from "../systems/index.js";
 import { Tally } from "../tally.js";
 
-const REPLAYS_PER_ROUND = 3;
+/** Enough for a profile of the round to show where its time goes. */
+const REPLAYS_PER_ROUND = 20;
 
 export function measure(rig) {
   const events = rig.quick ? 1000 : 10_000;

@@ -1,7 +1,9 @@
-// The graph by itself: no checkpointer, no store and no socket.
+// The graph by itself: no store, no socket, and but for the agent's loop no checkpointer.
+import { MemorySaver } from "@langchain/langgraph";
 import { Tally } from "../tally.js";
 import { answer } from "./agent.js";
 import { graph } from "./project/chat.js";
+import { agentWith } from "./project/loop.js";
 
 answer("runs", async (count, script) => {
   const tally = new Tally();
@@ -22,6 +24,13 @@ answer("firstToken", async () => {
   const first = performance.now() - began;
   while (!(await chunks.next()).done);
   return { first };
+});
+
+answer("loop", async (script) => {
+  const messages = [{ role: "user", content: JSON.stringify(script) }];
+  const config = { streamMode: "messages", configurable: { thread_id: "loop" } };
+  const chunks = await agentWith(new MemorySaver()).stream({ messages }, config);
+  while (!(await chunks.next()).done);
 });
 
 let history = [];

@@ -2,7 +2,7 @@ import { createServer } from "node:http";
 import { createAdapter } from "@socket.io/redis-streams-adapter";
 import { Redis } from "ioredis";
 import { Server } from "socket.io";
-import { eventsOf, speakThrough } from "./speaker.js";
+import { speakThrough } from "./speaker.js";
 
 const redis = new Redis(process.env.REDIS_URL, { enableAutoPipelining: true });
 const server = createServer();
@@ -21,12 +21,11 @@ io.on("connection", (socket) => {
   if (stream) void socket.join(stream);
 });
 
-const streams = new Map();
+// Its adapter stores what it sends, so it sends only what Threadwire stores of a token: the message's id and the text.
 speakThrough((stream) => {
-  if (!streams.has(stream)) streams.set(stream, eventsOf(stream));
-  const event = streams.get(stream);
   const room = io.to(stream);
-  return (text) => room.emit("e", event(text));
+  const message = `${stream.slice(0, 14)}.1`;
+  return (text) => room.emit("e", message, text);
 });
 
 server.listen(Number(process.env.PORT), "127.0.0.1");

@@ -19,19 +19,3 @@ export function speakThrough(voiceOf) {
     }
   });
 }
-
-/** Makes a stream's events with the fields of Threadwire's, so that every system's clients are told as much. */
-export function eventsOf(thread_id) {
-  const run_id = thread_id.slice(0, 12);
-  let seq = 0;
-  return (text) => ({
-    id: `${run_id}:${++seq}`,
-    version: 1,
-    type: "text.delta",
-    run_id,
-    thread_id,
-    seq,
-    occurred_at: new Date().toISOString(),
-    payload: { message_id: `${run_id}.1`, text },
-  });
-}

@@ -1,6 +1,6 @@
 // The floor: one process, with no store and no auth. A socket's path names its stream.
 import { WebSocketServer } from "ws";
-import { eventsOf, speakThrough } from "./speaker.js";
+import { speakThrough } from "./speaker.js";
 
 const readers = new Map();
 
@@ -19,3 +19,19 @@ speakThrough((stream) => {
     for (const socket of sockets) socket.send(bytes, { binary: false });
   };
 });
+
+/** Makes a stream's events with the fields of Threadwire's, so that its clients are told as much. */
+function eventsOf(thread_id) {
+  const run_id = thread_id.slice(0, 12);
+  let seq = 0;
+  return (text) => ({
+    id: `${run_id}:${++seq}`,
+    version: 1,
+    type: "text.delta",
+    run_id,
+    thread_id,
+    seq,
+    occurred_at: new Date().toISOString(),
+    payload: { message_id: `${run_id}.1`, text },
+  });
+}

@@ -12,7 +12,7 @@ export async function socketIo(rig, { pods = 1 } = {}) {
     const socket = io(reader.url, { transports: ["websocket"], forceNew: true, reconnection: false, auth: { stream } });
     const connected = () =>
       new Promise((resolve, reject) => socket.once("connect", resolve).once("connect_error", reject));
-    socket.on("e", ({ payload }) => onText(payload.text));
+    socket.on("e", (_message, text) => onText(text));
     await connected();
     return {
       // Only a connection that breaks leaves a session to recover.
