@@ -5,6 +5,7 @@ import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
 import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
+import { noticesFor } from "../graphs/loading/notices.ts";
 import { checkLangGraph } from "../graphs/loading/self-check.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
 import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
@@ -49,6 +50,9 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
     await closeStore();
     throw error;
   });
+  for (const graph of graphs) {
+    for (const notice of noticesFor(graph, options.secured)) log.warn({ graph: graph.name }, notice);
+  }
   const sessions = new Sessions(
     {
       store,

@@ -29,7 +29,11 @@ function served(graph: Graph): ServedGraph {
   return {
     hasSideEffects: graph.hasSideEffects,
     failsOnCrash: rules.recovery === "fail",
-    showsValues: graph.shown.length > 0,
+    get showsValues() {
+      return graph.shown.length > 0;
+    },
+    open: Boolean(rules.open),
+    permission: typeof rules.open === "string" ? rules.open : undefined,
     checksQueuedRuns: rules.stillValid !== undefined,
     acceptInput: (command) => filter.input(command),
     acceptContext: (context) => filter.context(context),

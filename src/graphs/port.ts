@@ -1,7 +1,8 @@
 // All that `sessions` knows of graphs. What passes through it, either way, is JSON, apart from a failure's `cause` for the log.
 
+import type { RunConfig } from "../protocol/commands.ts";
 import type { EventBody, Usage } from "../protocol/events.ts";
-import type { Alternatives, Fields, Message, MessageOf } from "../protocol/view.ts";
+import type { Alternatives, Fields, Message } from "../protocol/view.ts";
 
 /** The graphs of one pod. What takes no graph also works for threads whose graph this pod lacks. */
 export interface Graphs {
@@ -11,7 +12,7 @@ export interface Graphs {
   attempt(graph: string, job: Job, port: RunPort, log: Log): RunAttempt;
   factsIn(notes: string[]): RunFacts;
   /** The messages that an accepted input adds to the transcript. There is at least one. */
-  userMessages(runId: string, input: Fields): MessageOf<"user">[];
+  userMessages(runId: string, input: Fields): Message[];
   /** A run's input up to its message at `index`, with an edit on top. */
   forkedInput(input: Fields, index: number, edit: Fields | undefined): Fields;
   /** Throws `bad_request` for an answer that the graph could not use. */
@@ -25,6 +26,10 @@ export interface ServedGraph {
   readonly failsOnCrash: boolean;
   /** Clients see some of its state. */
   readonly showsValues: boolean;
+  /** It is served as LangGraph's own server would. */
+  readonly open: boolean;
+  /** What a caller needs to use it at all. */
+  readonly permission: string | undefined;
   /** It has a `stillValid` rule. */
   readonly checksQueuedRuns: boolean;
   /** The input that a command's `text` or `input` stands for. Throws `bad_request` for what no rule lets through. */
@@ -110,6 +115,15 @@ export interface Job {
   context: Fields | undefined;
   /** Who asked for the run, as graphs read it. */
   user: Fields | undefined;
+  config?: RunConfig | undefined;
+  /** Those headers of the request that graphs may read. */
+  headers?: Fields | undefined;
+  /** The saved assistant that the run was asked of. The default is the graph's name. */
+  assistantId?: string | undefined;
+  /** The thread's. */
+  metadata?: Fields;
+  /** One more than the crashes that the run has been through. */
+  attempt?: number;
   /** Root first. Empty for a thread's first run. */
   start: Head[];
   /** For a run that opens a branch: the first message of each older sibling. */

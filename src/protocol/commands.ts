@@ -14,6 +14,20 @@ const confirm = z.optional(z.boolean());
 const content = { text: z.optional(z.string()), input: z.optional(fieldsSchema) };
 const change = { thread_id: threadId, key: z.optional(name) };
 
+const nodes = z.union([z.literal("*"), z.array(name).check(z.maxLength(1000))], 'expected a list of nodes or "*"');
+
+/** A graph that is not open takes only `metadata`, and a `recursion_limit` that is not above its own. */
+const runConfigSchema = z.partial(
+  z.strictObject({
+    recursion_limit: z.int().check(z.gte(1)),
+    metadata: fieldsSchema,
+    tags: z.array(name).check(z.maxLength(100)),
+    interrupt_before: nodes,
+    interrupt_after: nodes,
+  }),
+);
+export type RunConfig = z.infer<typeof runConfigSchema>;
+
 export const commandSchemas = {
   hello: z.strictObject({ token: z.optional(z.string()) }),
   ping: z.strictObject({}),
@@ -74,6 +88,7 @@ export const resultSchemas = {
     connection_id: z.string(),
     principal: z.string(),
     graphs: z.array(z.string()),
+    open_graphs: z.optional(z.array(z.string())),
     limits: z.record(z.string(), z.number()),
     expires_in_ms: z.optional(z.number()),
   }),

@@ -40,6 +40,8 @@ export const ofReply = {
   reply_id: z.optional(z.string()),
   /** The agent that spoke, where the graph gave it a name. */
   agent: z.optional(z.string()),
+  /** For an open graph: the id that the model's message has in the graph's state. */
+  state_id: z.optional(z.string()),
 };
 
 /** A person rejected a tool call, so it did not run. */
@@ -77,6 +79,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
     summary: z.optional(z.unknown()),
     rejected: z.optional(rejectionSchema),
     missing_start: z.optional(z.literal(true)),
+    result_id: z.optional(z.string()),
   }),
   z.object({
     ...identity,

@@ -60,3 +60,11 @@ export function parsedIfJson(value: unknown): unknown {
     return value;
   }
 }
+
+const ERROR_CHARS = 10_000;
+
+/** What was thrown, in words. */
+export function errorText(thrown: unknown): string {
+  const said = thrown instanceof Error ? thrown.message : thrown;
+  return (typeof said === "string" ? said : JSON.stringify(toJson(said))).slice(0, ERROR_CHARS);
+}

@@ -31,7 +31,7 @@ export class Shown {
     this.#port = port;
     this.#journal = journal;
     this.#saver = saver;
-    this.#ids = new Set(job.messages.filter((message) => message.kind !== "user").map((message) => message.id));
+    this.#ids = new Set(job.messages.map(({ id }) => id).filter((id) => journal.messages.has(id)));
     this.#userMessages = job.input ? userMessages(job.runId, job.input).length : 0;
     this.#opener = job.input ? messageId(job.runId, 0) : job.messages.find((message) => message.alternatives)?.id;
   }

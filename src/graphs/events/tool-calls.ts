@@ -79,7 +79,7 @@ export class ToolCalls {
   }
 
   fail(call: ToolCall, content: unknown, rejected?: Told["rejected"]): void {
-    this.#finish(call, { content, status: "error" }, { rejected });
+    this.#finish(call, { content, status: "error" }, { rejected, ...(this.#stage.rules.open && { summary: content }) });
   }
 
   /** A call that is rejected, or has bad arguments, gets its result from a node without the tool running. */

@@ -6,7 +6,7 @@ import { inputOf, settleEntrypoint } from "./entrypoint.ts";
 import type { Graph } from "../loading/graph.ts";
 import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
 import { Journal } from "./journal.ts";
-import { toJson } from "../events/json.ts";
+import { errorText, toJson } from "../events/json.ts";
 import type { Failure, Job, Log, Outcome, RunAttempt, RunFacts, RunPort } from "../port.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import { scheduled, type Scheduled } from "./schedule.ts";
@@ -14,7 +14,8 @@ import { settle } from "./settle.ts";
 import type { Compiled } from "../internals/shape.ts";
 import { Shown } from "../events/shown.ts";
 import { Callbacks } from "../events/callbacks.ts";
-import { durable, lending, userKeys, writingTo } from "../internals/config.ts";
+import { durable, lending, writingTo } from "../internals/config.ts";
+import { runConfig } from "./run-config.ts";
 
 /** One pod's turn at a run: from its start, a resume or a takeover, until it pauses, ends or is handed over. */
 export class Attempt implements RunAttempt {
@@ -43,13 +44,7 @@ export class Attempt implements RunAttempt {
     const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
     this.#callbacks = new Callbacks({ rules: graph.rules, port, journal, shown, log }, graph.shape.staticInterrupts);
     this.#saver.onWrites = this.#callbacks.written;
-    const ids = { thread_id: job.threadId, run_id: job.runId, graph_id: graph.name };
-    this.#config = writingTo(this.#callbacks.write, {
-      configurable: { ...job.context, ...ids, ...(job.user && userKeys(job.user)) },
-      metadata: ids,
-      ...(job.context && { context: job.context }),
-      ...(graph.store && { store: graph.store }),
-    });
+    this.#config = writingTo(this.#callbacks.write, runConfig(graph, job));
   }
 
   get head(): string | undefined {
@@ -72,7 +67,7 @@ export class Attempt implements RunAttempt {
     // This listener comes before the graph's own, so the errors and writes that the abort causes are ignored.
     signal.addEventListener("abort", onAbort);
     if (signal.aborted) onAbort();
-    const outcome = await Promise.race([aborted, this.#execute(signal).catch(failure)]);
+    const outcome = await Promise.race([aborted, this.#execute(signal).catch((error) => failure(error, this.#graph))]);
     signal.removeEventListener("abort", onAbort);
     if (outcome.status === "failed") this.#callbacks.failed(outcome.cause);
     this.#callbacks.close();
@@ -82,6 +77,7 @@ export class Attempt implements RunAttempt {
     if (this.#job.input !== null && !this.#journal.heads.has("")) {
       return failure(
         new Error("The graph completed without storing a checkpoint, so the thread would forget the run."),
+        this.#graph,
       );
     }
     await this.#closeTurn();
@@ -142,6 +138,8 @@ export class Attempt implements RunAttempt {
         ...durable({ ...this.#config, configurable: { ...this.#config.configurable, ...this.#lent.configurable } }),
         // Some mode is needed. Custom writes go to our own writer, so that mode yields nothing and costs least.
         streamMode: this.#graph.shown.length > 0 ? "values" : "custom",
+        // A trace's id can be used once, so only the run's first attempt has the run's own.
+        ...(this.#job.notes.length === 0 && this.#job.attempt === 1 && { runId: this.#job.runId }),
         callbacks: [this.#callbacks],
         control: this.#control,
         signal,
@@ -238,8 +236,9 @@ function nodeGone(node: string): Failure {
   };
 }
 
-function failure(cause: unknown): Outcome {
+function failure(cause: unknown, { rules }: Graph): Outcome {
   if (isGraphDrained(cause)) return { status: "drained" };
+  if (rules.open) return { status: "failed", code: "graph_error", message: errorText(cause), cause };
   const looped = (cause as Error | undefined)?.name === "GraphRecursionError";
   const message = looped ? "The agent took too many steps without finishing." : "The agent ran into an error.";
   return { status: "failed", code: "graph_error", message, cause };

@@ -10,7 +10,10 @@ import { readState } from "../internals/config.ts";
 export async function stateAt(graph: Graph, threadId: string, heads: Head[], reader: DocumentReader): Promise<Fields> {
   const port = { ...reader, put() {}, async stored() {} };
   const saver = await new Saver(port, new Journal([])).startAt(heads);
-  const compiled = await graph.compiled({ configurable: { thread_id: threadId, graph_id: graph.name } });
+  const compiled = await graph.compiled(
+    { configurable: { thread_id: threadId, graph_id: graph.name } },
+    "threads.read",
+  );
   const values = await readState(compiled, threadId, saver);
   return isFields(values) ? values : {};
 }

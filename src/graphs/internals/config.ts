@@ -29,6 +29,19 @@ export function writingTo(writer: (data: unknown) => void, config: LangGraphRunn
   return { ...config, writer, configurable: { ...config.configurable, writer } };
 }
 
+/** Where LangGraph's server puts the logger that the SDK's `getLogger()` returns. */
+export const SDK_LOGGER = Symbol.for("langgraph.api.sdk-logger");
+
+/** Whether LangGraph or its server gives this key of `configurable` a meaning, so that no client may set it. */
+export function isPrivateKey(key: string): boolean {
+  return /^(__|checkpoint_(id|ns|map)$|langgraph_|writer$)/.test(key);
+}
+
+/** The same for `metadata`, from which callbacks learn what task, model and agent they are hearing. */
+export function isPrivateMetadata(key: string): boolean {
+  return isPrivateKey(key) || /^(ls|lc)_/.test(key);
+}
+
 /** Who asked for a run, under the keys of `configurable` that LangGraph's own server uses. */
 export function userKeys(user: Fields): Fields {
   return {

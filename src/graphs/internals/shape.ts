@@ -7,7 +7,7 @@ import { AGENT_JUMP, AGENT_MODEL } from "./create-agent.ts";
 export type Compiled = Pregel<any, any>;
 
 interface ToolHolder {
-  tools?: { name?: string; schema?: unknown }[];
+  tools?: { name?: string; schema?: unknown; returnDirect?: boolean }[];
   bound?: ToolHolder;
   runnable?: ToolHolder;
 }
@@ -36,6 +36,25 @@ export interface Shape {
   /** What each tool asks of its arguments: a Standard Schema or a JSON Schema. Subgraphs may reuse a name. */
   toolSchemas: { name: string; schema: unknown }[];
   staticInterrupts: boolean;
+  /** The tools whose result ends the run, in place of an answer. */
+  directTools: string[];
+  recursionLimit: number;
+  /** `withConfig` gave it a context. */
+  bindsContext: boolean;
+  ownCheckpointer: boolean;
+  /** The graph could not be made at start, so this is a guess. */
+  assumed?: true;
+}
+
+const DEFAULT_RECURSION_LIMIT = 25;
+
+/** What is taken for a graph that cannot be looked at: a chat that also has these fields. */
+export function assumedShape(fields: string[]): Shape {
+  const state = [...new Set(["messages", ...fields])];
+  const lists = { state, input: state, nodes: [], tools: [], toolSchemas: [], directTools: [] };
+  const flags = { functional: false, declaresInput: false, bindsContext: false, ownCheckpointer: false };
+  const checks = checksOf({});
+  return { ...lists, ...flags, checks, staticInterrupts: true, recursionLimit: DEFAULT_RECURSION_LIMIT, assumed: true };
 }
 
 /** The compiled graph that the value is, that an agent holds, or that a builder makes. */
@@ -69,13 +88,18 @@ export async function shapeOf(graph: Compiled): Promise<Shape> {
     nodes: graphs.flatMap((each) => Object.keys(each.nodes as object)).filter((node) => !isReservedName(node)),
     tools: tools.map(({ name }) => name),
     toolSchemas: tools,
+    directTools: tools.filter(({ returnDirect }) => returnDirect).map(({ name }) => name),
+    recursionLimit: graph.config?.recursionLimit ?? DEFAULT_RECURSION_LIMIT,
+    bindsContext: graph.config?.context !== undefined,
+    ownCheckpointer: typeof graph.checkpointer === "object",
     staticInterrupts: graphs.some((each) => each.interruptBefore?.length || each.interruptAfter?.length),
   };
 }
 
 /** Looks through what `withConfig`, `withRetry` and `withFallbacks` wrap around a `ToolNode`. */
-function toolsOf({ tools, bound, runnable }: ToolHolder): Shape["toolSchemas"] {
-  if (Array.isArray(tools)) return tools.flatMap(({ name, schema }) => (name ? { name, schema } : []));
+function toolsOf({ tools, bound, runnable }: ToolHolder): { name: string; schema: unknown; returnDirect?: boolean }[] {
+  if (Array.isArray(tools))
+    return tools.flatMap(({ name, schema, returnDirect }) => (name ? { name, schema, returnDirect } : []));
   const inner = bound ?? runnable;
   return inner ? toolsOf(inner) : [];
 }

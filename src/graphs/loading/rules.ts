@@ -43,6 +43,11 @@ export interface GraphRules {
   debug?: boolean;
   /** Show every value, argument and result. */
   show?: "all";
+  /**
+   * Serve the graph as LangGraph's own server would: clients see all of it, and may set its state and context. With the
+   * name of a permission, only callers who have that may use the graph at all.
+   */
+  open?: boolean | string;
   /** Asked before a queued run starts; `false` cancels it as stale. */
   stillValid?: (run: QueuedRun, values: Fields) => boolean | Promise<boolean>;
 }

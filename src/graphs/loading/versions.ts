@@ -38,6 +38,12 @@ export function checkVersions(folder?: string): string[] {
   ];
 }
 
+let loadedLangGraph: string | undefined;
+
+export function langGraphVersion(): string {
+  return (loadedLangGraph ??= versionOf(locate("@langchain/langgraph", import.meta.dirname)!));
+}
+
 /** The versions that the gateway has loaded, in words. */
 export function installedVersions(): string {
   return REQUIRED.map((name) => `${name} ${versionOf(locate(name, import.meta.dirname)!)}`).join(" with ");

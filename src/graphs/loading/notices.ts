@@ -1,0 +1,35 @@
+import type { Graph } from "./graph.ts";
+import { ruleFor } from "./rules.ts";
+
+/** What will surprise someone who knows the graph from LangGraph's own server, each with its fix. */
+export function noticesFor({ name, rules, shape }: Graph, secured: boolean): string[] {
+  const option = `graphs.${name}`;
+  const notices: string[] = [];
+  if (rules.open === true && secured) {
+    notices.push(
+      `every signed-in user sees all that this graph does, and may set its state and context; to limit that, set ${option}.open to the name of a permission`,
+    );
+  }
+  if (typeof rules.open === "string" && !secured) {
+    notices.push(
+      `nobody can use this graph, as without auth no caller has the permission "${rules.open}"; set up auth, or set ${option}.open to true`,
+    );
+  }
+  for (const tool of rules.show === "all" ? [] : shape.directTools) {
+    if (ruleFor(rules.tools, tool).summary) continue;
+    notices.push(
+      `the tool "${tool}" has returnDirect, so its result is the answer, which clients do not see; to show it, set ${option}.tools.${tool}.summary to (result) => result`,
+    );
+  }
+  const needed = rules.open ? [] : shape.checks.context({}).flatMap(({ path }) => path[0] ?? []);
+  for (const field of new Set(shape.bindsContext ? [] : needed)) {
+    if (rules.context?.includes(field)) continue;
+    notices.push(`the graph's context needs "${field}", which clients may not set; list it in ${option}.context`);
+  }
+  if (shape.ownCheckpointer) {
+    notices.push(
+      "the graph's own checkpointer is not used, as threads are kept by the gateway; compile it without one",
+    );
+  }
+  return notices;
+}
