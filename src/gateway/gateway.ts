@@ -16,11 +16,15 @@ import { Allowances } from "./limits/allowance.ts";
 import { isLoopback } from "./auth/origin-guard.ts";
 import { Identity } from "./auth/identity.ts";
 import { adoptLogger, createLogger } from "../telemetry/log.ts";
+import { guardProcess } from "../telemetry/stray-errors.ts";
 import { mount, pathOf } from "./http/mount.ts";
 import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
 import { openStore } from "./stores.ts";
 import { Routes } from "./http/routes.ts";
 import { Sockets } from "./socket/sockets.ts";
+
+/** A load balancer answers 502 when it reuses a connection that the pod is closing. Google's keep theirs for 600 s. */
+const KEEP_ALIVE_MS = 620_000;
 
 export interface Gateway {
   /** Such as `http://127.0.0.1:8787`. Undefined while the application's own server is not listening. */
@@ -29,6 +33,8 @@ export interface Gateway {
   readonly consoleUrl: string | undefined;
   /** Hands runs over, closes sockets with 1012 and lets go of the store. An application's own server stays open. */
   close(): Promise<void>;
+  /** Installs process handlers, so that an exception which a graph leaves uncaught fails its own run and not the process. */
+  guardProcess(): void;
 }
 
 /** Starts a gateway. It rejects, leaving nothing open, with a message that names what is wrong. */
@@ -84,7 +90,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   };
   const routes = new Routes(services, health, withConsole);
   const listener = getRequestListener(routes.app.fetch, { overrideGlobalObjects: false });
-  const server = options.server ?? createServer();
+  const server = options.server ?? createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   const unmount = mount(server, {
     request(request, response) {
       const path = pathOf(request, options.basePath);
@@ -130,6 +136,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
       return withConsole ? urlOf(server, `${options.basePath}/`) : undefined;
     },
     close: () => (closing ??= close()),
+    guardProcess: () => guardProcess(log, () => (closing ??= close())),
   };
 }
 

@@ -1,6 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { createGateway, type Gateway } from "../../gateway/gateway.ts";
 import { createLogger } from "../../telemetry/log.ts";
+import { guardProcess } from "../../telemetry/stray-errors.ts";
 import { parseOptions, type GatewayOptions, type Options } from "../../gateway/options.ts";
 import { loadProject } from "../../graphs/loading/project.ts";
 import { withFlags, type Flags } from "./flags.ts";
@@ -16,8 +17,7 @@ export async function serve(flags: Flags, defaults: object, warnings: string[]):
 
   // Signals are heard from now on, as a gateway can claim runs before it listens.
   const starting = createGateway({ ...given, logger: log });
-  // A promise that one graph forgets to await must not end every other run on the pod.
-  process.on("unhandledRejection", (err) => log.error({ err }, "a promise was rejected and nothing handled it"));
+  guardProcess(log, async () => (await starting).close());
   let signalledAt: number | undefined;
   const stop = (signal: string) => {
     // A terminal and the npm around us both pass on one Ctrl-C.

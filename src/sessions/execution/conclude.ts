@@ -1,11 +1,13 @@
 import type { Logger } from "pino";
 import type { Outcome, RunAttempt } from "../../graphs/port.ts";
+import { blaming } from "../../telemetry/stray-errors.ts";
+import type { Suspect } from "../blame/suspect.ts";
 import { pause } from "../commands/approvals.ts";
 import { messagesOfRun } from "../delivery/fold.ts";
 import { documentNames, type Active, type Occasion } from "../state/record.ts";
 import { finish, type EndingEvent } from "./finish.ts";
 import type { LeasedThread } from "./leased-thread.ts";
-import { handOver, MAX_CRASHES_TO_SETTLE } from "./recovery.ts";
+import { handOver } from "./recovery.ts";
 
 /** An attempt that has returned. */
 export interface Attempted {
@@ -16,7 +18,7 @@ export interface Attempted {
   /** What the next pod is told, should the run be handed over. */
   nextOccasion: Occasion;
   ranMs: number;
-  crashes: number;
+  suspect: Suspect;
   log: Logger;
 }
 
@@ -48,11 +50,11 @@ function letGo({ thread, outcome, nextOccasion, ranMs }: Attempted): Promise<boo
   });
 }
 
-async function settle({ thread, active, attempt, crashes, log }: Attempted): Promise<string | undefined> {
+async function settle({ thread, active, attempt, suspect, log }: Attempted): Promise<string | undefined> {
   const messages = messagesOfRun(await thread.view(), active.id);
   try {
-    if (crashes > MAX_CRASHES_TO_SETTLE) throw new Error("Every pod that tried has died.");
-    return await attempt.settle(messages);
+    if (!(await suspect.maySettle())) throw new Error("Every pod that tried has died.");
+    return await blaming({ log, fail: () => false }, () => attempt.settle(messages));
   } catch (err) {
     thread.lease.lost.throwIfAborted();
     log.error({ err }, "could not settle the run; the graph goes on from before it");

@@ -2,6 +2,7 @@ import type { EventBody } from "../../protocol/events.ts";
 import type { ThreadView } from "../../protocol/view.ts";
 import type { Position } from "../../store/store.ts";
 import type { Background } from "../background.ts";
+import type { Trials } from "../blame/trials.ts";
 import { Fold } from "../delivery/fold.ts";
 import type { Pod } from "../pod.ts";
 import type { Committer } from "../state/committer.ts";
@@ -17,6 +18,7 @@ export interface RunHost {
   pod: Pod;
   committer: Committer;
   background: Background;
+  trials: Trials;
 }
 
 /** A thread as the holder of its lease uses it. Each call outlasts an outage of the store, or rejects with `LeaseLost`. */

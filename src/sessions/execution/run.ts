@@ -1,15 +1,18 @@
 import type { Logger } from "pino";
 import type { Failure, Outcome, RunAttempt, ServedGraph } from "../../graphs/port.ts";
+import { blaming, type Culprit } from "../../telemetry/stray-errors.ts";
 import { inRunSpan, markFailed } from "../../telemetry/tracing.ts";
+import { Suspect } from "../blame/suspect.ts";
+import type { Trials } from "../blame/trials.ts";
 import type { Pod } from "../pod.ts";
 import type { Active, Occasion, ThreadRecord } from "../state/record.ts";
 import { conclude } from "./conclude.ts";
 import { loadJob } from "./job.ts";
 import { LeaseLost } from "./lease.ts";
 import { LeasedThread, type RunHost } from "./leased-thread.ts";
-import { countCrashes, markMidStep, whyNotRecover } from "./recovery.ts";
+import { markMidStep, whyNotRecover } from "./recovery.ts";
 
-type AbortCause = "stop" | "timeout" | "shutdown" | "lost";
+type AbortCause = "stop" | "timeout" | "shutdown" | "lost" | "stray";
 
 const failed = (code: string, message: string): Failure => ({ status: "failed", code, message });
 
@@ -23,7 +26,12 @@ export class Run {
   readonly #occasion: Occasion;
   readonly #log: Logger;
   readonly #abort = new AbortController();
-  readonly #began = performance.now();
+  readonly #trials: Trials;
+  readonly #culprit: Culprit;
+  #began = performance.now();
+  #timeout: NodeJS.Timeout | undefined;
+  #strayError: unknown;
+  #graphRunning = false;
   #abortCause: AbortCause | undefined;
   #attempt: RunAttempt | undefined;
   #draining = false;
@@ -39,6 +47,8 @@ export class Run {
     this.#active = active;
     this.#occasion = occasion;
     this.#log = pod.log.child({ thread_id: thread, run_id: active.id });
+    this.#trials = host.trials;
+    this.#culprit = { log: this.#log, fail: (error) => this.#fail(error) };
     let awaitsFirstToken = occasion === "start";
     if (awaitsFirstToken) pod.metrics.queueWait.observe((record.writtenAt - active.queuedAt) / 1000);
     this.thread = new LeasedThread(host, { thread, run: active.id, lease }, (events, end) => {
@@ -52,7 +62,15 @@ export class Run {
 
   abort(cause: AbortCause): void {
     this.#abortCause ??= cause;
-    this.#abort.abort();
+    // The graph's own abort listeners can throw too.
+    blaming(this.#culprit, () => this.#abort.abort());
+  }
+
+  #fail(error: unknown): boolean {
+    if (!this.#graphRunning || this.#abortCause) return false;
+    this.#strayError = error;
+    this.abort("stray");
+    return true;
   }
 
   /** Lets the current step finish, then hands the run over. */
@@ -73,10 +91,9 @@ export class Run {
   }
 
   async #observed(request?: string | null): Promise<void> {
-    const { metrics, settings } = this.#pod;
+    const { metrics } = this.#pod;
     const graph = this.#graph;
     metrics.runs.inc({ graph });
-    const timer = setTimeout(() => this.abort("timeout"), settings.limits.run_ms - this.#active.ranMs);
     this.#log.debug({ graph, occasion: this.#occasion }, "run claimed");
     try {
       const state = await this.#work(request);
@@ -88,25 +105,34 @@ export class Run {
       else this.#log.error({ err }, "gave up on the run; it will be recovered");
     } finally {
       metrics.runs.dec({ graph });
-      clearTimeout(timer);
+      clearTimeout(this.#timeout);
       this.thread.lease.release();
     }
   }
 
   async #work(request?: string | null): Promise<string> {
-    const { graphs } = this.#pod;
+    const { graphs, settings } = this.#pod;
     const [thread, active, log] = [this.thread, this.#active, this.#log];
     const graph = graphs.find(this.#graph);
-    const crashes = await countCrashes(thread.writer, active);
-    const job = await loadJob(thread, active, this.#occasion, graph, request);
-    const attempt = (this.#attempt = graphs.attempt(this.#graph, job, thread.writer, log));
-
-    let outcome = await this.#execute(graph, attempt, crashes);
+    const suspect = await Suspect.load(thread.writer, active);
+    let attempt: RunAttempt;
+    let outcome: Outcome;
+    try {
+      if (this.#occasion === "crash" && !suspect.guilty && !this.#abortCause) await this.#awaitTurn(suspect);
+      this.#timeout = setTimeout(() => this.abort("timeout"), settings.limits.run_ms - active.ranMs);
+      const job = await loadJob(thread, active, this.#occasion, graph, request);
+      attempt = this.#attempt = graphs.attempt(this.#graph, job, thread.writer, log);
+      outcome = await this.#execute(graph, attempt, suspect.guilty);
+    } finally {
+      this.#trials.leave(suspect);
+    }
     if (outcome.status === "aborted" && this.#abortCause === "timeout")
       outcome = failed("timeout", "The run took too long.");
+    if (this.#abortCause === "stray")
+      outcome = { ...failed("graph_error", "The agent ran into an error."), cause: this.#strayError };
 
     const nextOccasion = this.#graphStarted ? "handover" : this.#occasion;
-    const state = await conclude({ thread, active, attempt, outcome, nextOccasion, ranMs: this.#ranMs, crashes, log });
+    const state = await conclude({ thread, active, attempt, outcome, nextOccasion, ranMs: this.#ranMs, suspect, log });
     if (outcome.status === "failed") {
       markFailed(outcome.code);
       log.error({ code: outcome.code, err: outcome.cause }, "the graph failed");
@@ -114,20 +140,30 @@ export class Run {
     return state;
   }
 
-  async #execute(graph: ServedGraph | undefined, attempt: RunAttempt, crashes: number): Promise<Outcome> {
+  async #awaitTurn(suspect: Suspect): Promise<void> {
+    if (suspect.crashes > 1)
+      this.#log.warn({ crashes: suspect.crashes }, "the run waits to be tried apart from others");
+    this.#abort.signal.addEventListener("abort", () => this.#trials.leave(suspect));
+    await this.#trials.turnOf(suspect);
+    this.#began = performance.now();
+  }
+
+  async #execute(graph: ServedGraph | undefined, attempt: RunAttempt, guilty: boolean): Promise<Outcome> {
     if (this.#abortCause || this.#draining) return { status: "aborted" };
     const { writer } = this.thread;
     const reason = this.#occasion;
     if (graph && (reason === "crash" || reason === "handover")) {
-      const why = await whyNotRecover(writer, graph, this.id, crashes, attempt.facts());
+      const why = await whyNotRecover(writer, graph, this.id, guilty, attempt.facts());
       if (why) return failed("crashed", why);
       this.#log.info({ reason }, "run recovered");
       this.#pod.metrics.recoveries.inc({ reason });
       writer.emit({ type: "run.recovered", payload: { reason } });
     }
     if (graph) await markMidStep(writer, graph, this.id);
-    this.#graphStarted = true;
-    return attempt.run(this.#abort.signal);
+    this.#graphStarted = this.#graphRunning = true;
+    const outcome = await blaming(this.#culprit, () => attempt.run(this.#abort.signal));
+    this.#graphRunning = false;
+    return outcome;
   }
 
   get #ranMs(): number {

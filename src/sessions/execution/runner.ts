@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isProcessBroken } from "../../telemetry/stray-errors.ts";
 import type { Background } from "../background.ts";
+import { Trials } from "../blame/trials.ts";
 import type { Draft } from "../state/draft.ts";
 import type { Pod } from "../pod.ts";
 import { documentNames } from "../state/record.ts";
@@ -18,6 +20,7 @@ export class Runner {
   readonly #background: Background;
   readonly #capacity: Capacity;
   readonly #sweeper: Sweeper;
+  readonly #trials: Trials;
   readonly #postponing: NodeJS.Timeout;
   readonly #runs = new Map<string, Run>();
 
@@ -25,6 +28,7 @@ export class Runner {
     this.#pod = pod;
     this.#background = background;
     this.#capacity = new Capacity(pod.settings.maxRuns);
+    this.#trials = new Trials(pod.settings.leaseMs);
     this.committer = new Committer(pod, this.#capacity, background, {
       claimed: (draft) => this.#begin(draft),
       signalled: (signal) => this.#hear(signal),
@@ -40,8 +44,13 @@ export class Runner {
     this.#sweeper.stop();
     clearInterval(this.#postponing);
     for (const run of this.#runs.values()) run.drain();
+    this.#trials.close();
     await this.#emptied(ms);
-    for (const run of this.#runs.values()) run.abort("shutdown");
+    for (const run of this.#runs.values()) {
+      // A step that is repeated could break the next pod in the same way, so it must count as a crash.
+      if (isProcessBroken()) run.abandon("the process is broken");
+      else run.abort("shutdown");
+    }
     await this.#emptied(HANDOVER_MS);
     for (const run of this.#runs.values()) run.abandon("the pod is closing");
   }
@@ -64,7 +73,8 @@ export class Runner {
 
   #begin(draft: Draft): void {
     const { thread, record } = draft;
-    const run = new Run({ pod: this.#pod, committer: this.committer, background: this.#background }, thread, record);
+    const host = { pod: this.#pod, committer: this.committer, background: this.#background, trials: this.#trials };
+    const run = new Run(host, thread, record);
     this.#runs.get(run.id)?.abandon("this pod has claimed the run again");
     if (!this.#capacity.open) run.drain();
     this.#runs.set(run.id, run);

@@ -1,0 +1,44 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import type { Logger } from "pino";
+
+// Node reports an error that nothing catches to the whole process, so what is kept here is the process's too.
+
+/** The run that answers for some code, and for every timer, stream and promise that the code starts. */
+export interface Culprit {
+  log: Logger;
+  /** Returns false if the run is past failing. */
+  fail(error: unknown): boolean;
+}
+
+const culprits = new AsyncLocalStorage<Culprit>();
+/** How to close each gateway that guards the process. */
+const closers: (() => Promise<void>)[] = [];
+let broken = false;
+
+export function blaming<Result>(culprit: Culprit, work: () => Result): Result {
+  return culprits.run(culprit, work);
+}
+
+/** Whether the process is closing because of an exception that was traced to no run. */
+export function isProcessBroken(): boolean {
+  return broken;
+}
+
+/** Keeps the process alive through errors that runs leave behind. After any other exception it closes, and exits with 1. */
+export function guardProcess(log: Logger, close: () => Promise<void>): void {
+  if (closers.push(close) > 1) return;
+  process.on("unhandledRejection", (err) => {
+    (culprits.getStore()?.log ?? log).error({ err }, "a promise was rejected and nothing handled it");
+  });
+  process.on("uncaughtException", (err) => {
+    const culprit = culprits.getStore();
+    if (culprit) {
+      const outcome = culprit.fail(err) ? "its run fails" : "its run had already ended here";
+      return culprit.log.error({ err }, `a graph threw an exception that nothing caught; ${outcome}`);
+    }
+    log.fatal({ err }, "nothing caught an exception that belongs to no run; draining");
+    if (broken) return;
+    broken = true;
+    void Promise.allSettled(closers.map((each) => each())).then(() => process.exit(1));
+  });
+}
