@@ -1,9 +1,12 @@
 import { ROOT_CONTEXT, SpanKind, trace, type Context, type Span } from "@opentelemetry/api";
 import { nanoid } from "nanoid";
+import type { Attachment } from "../protocol/attachments.ts";
 import type { Params, Result } from "../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../protocol/errors.ts";
 import type { ThreadView } from "../protocol/view.ts";
 import type { Principal } from "../sessions/access/access.ts";
+import type { Piece } from "../sessions/attachments/files.ts";
+import { storedSizeOf } from "../sessions/attachments/stand-in.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Sink } from "../sessions/delivery/sink.ts";
@@ -40,6 +43,8 @@ export class Channel {
   #expiry: NodeJS.Timeout | undefined;
   #subscriptions: Map<string, Subscription> | undefined;
   #list: ListSubscription | undefined;
+  /** How many bytes it holds of what it has read, or of an upload. */
+  #held = 0;
   #closed = false;
 
   /** `parent` is the caller's own trace, if it sent one. */
@@ -110,11 +115,50 @@ export class Channel {
   }
 
   execute(command: ThreadCommand): Promise<object> {
-    return this.#observed(command, () => this.#services.sessions.execute(this.principal, command));
+    const execute = () => this.#services.sessions.execute(this.principal, command, this.allowance.reads.inTurn);
+    return this.#observed(command, command.type === "history" ? () => this.#read(execute) : execute);
   }
 
+  /** The view and the pages of history that are read after it count as one answer, which is held until `letGo`. */
   view(thread_id: string): Promise<ThreadView> {
-    return this.#observed({ type: "view", thread_id }, () => this.#services.sessions.view(this.principal, thread_id));
+    this.letGo();
+    const view = () => this.#services.sessions.view(this.principal, thread_id, this.allowance.reads.inTurn);
+    return this.#observed({ type: "view", thread_id }, () => this.#read(view));
+  }
+
+  /** What it has read is no longer in memory. */
+  letGo(): void {
+    if (this.#held > 0) this.#hold(-this.#held);
+  }
+
+  upload(
+    thread_id: string,
+    file: Pick<Attachment, "media_type" | "name">,
+    readFile: () => Promise<Buffer>,
+  ): Promise<Attachment> {
+    const { sessions } = this.#services;
+    return this.#observed({ type: "upload", thread_id }, () =>
+      sessions.upload(this.principal, thread_id, file, readFile),
+    );
+  }
+
+  /** Counts part of an upload, or throws if the principal's other requests hold too much. */
+  holdUpload(bytes: number): void {
+    this.allowance.reads.checkOthers(this.#held);
+    this.#hold(bytes);
+  }
+
+  download(thread_id: string, id: string): Promise<{ attachment: Attachment; base64: AsyncGenerator<string> }> {
+    return this.#observed({ type: "download", thread_id }, async () => {
+      this.allowance.reads.check(0);
+      const { attachment, base64 } = await this.#services.sessions.download(this.principal, thread_id, id);
+      return { attachment, base64: this.#paced(base64) };
+    });
+  }
+
+  /** A text in pieces, with its files in place of their stand-ins. */
+  withFiles(text: string): AsyncGenerator<string> {
+    return this.#paced(this.#services.sessions.withFiles(text));
   }
 
   ending(thread_id: string, run_id: string): Promise<{ status: Ending }> {
@@ -136,6 +180,7 @@ export class Channel {
         params,
         new PacedSink(sink, this.allowance),
         forget,
+        this.allowance.reads.inTurn,
       );
       this.unsubscribe(params);
       const limit = this.#services.options.limits.subscriptions;
@@ -172,6 +217,7 @@ export class Channel {
   /** Ends its subscriptions. Commands that it has taken still run. */
   close(): void {
     if (this.#closed) return;
+    this.letGo();
     this.#closed = true;
     for (const subscription of this.#subscriptions?.values() ?? []) subscription.close();
     this.#subscriptions = undefined;
@@ -182,6 +228,34 @@ export class Channel {
     this.#span?.end();
     this.#services.metrics.connections.dec({ transport: this.#holder.transport });
     this.#services.log.debug({ connection_id: this.id }, "connection closed");
+  }
+
+  async #read<Value>(read: () => Promise<Value>): Promise<Value> {
+    this.allowance.reads.check(this.#held);
+    const value = await read();
+    const bytes = storedSizeOf(value);
+    this.allowance.reads.charge(bytes);
+    this.#hold(bytes);
+    return value;
+  }
+
+  #hold(bytes: number): void {
+    if (this.#closed) return;
+    this.#held += bytes;
+    this.allowance.reads.hold(bytes);
+  }
+
+  async *#paced(pieces: Iterable<Piece> | AsyncIterable<Piece>): AsyncGenerator<string> {
+    for await (const piece of pieces) {
+      if (piece.length > 0) await this.allowance.reads.take(piece.length);
+      const text = await piece.read();
+      if (text === "") continue;
+      // It is held until the client has taken it, which one that has stopped reading never does.
+      const held = Math.round(piece.length);
+      this.#hold(held);
+      yield text;
+      this.#hold(-Math.min(held, this.#held));
+    }
   }
 
   #watchExpiry(): void {

@@ -14,6 +14,8 @@ import { HTTP_STATUS, refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
 import type { Endpoint } from "./socket/sockets.ts";
 
+const LARGE_WRITE = 64 * 1024;
+
 /** A channel as a dialect gets it. What a dialect builds from a client's request is parsed like a client's own frame. */
 export class LentChannel implements DialectChannel {
   readonly channel: Channel;
@@ -63,7 +65,7 @@ export function createDialects(services: Services, streams: EventStreams): Diale
     stream(c, headers) {
       const stream = new EventStream((c.var.channel as LentChannel).channel, c.env.outgoing);
       streams.begin(stream, headers);
-      const wire = wireOn(stream.outlet, {
+      const wire = wireOn(stream.outlet, (c.var.channel as LentChannel).channel, {
         write: (text) => stream.write(text),
         end: () => stream.end(),
       });
@@ -95,9 +97,9 @@ export function dialectEndpoint(services: Services, dialects: Dialect[], path: s
   return {
     hello: false,
     speak(socket) {
-      const wire = wireOn(socket.outlet, {
+      const wire = wireOn(socket.outlet, socket.channel, {
         write: (text) => socket.send(text),
-        end: () => socket.close(1000, ""),
+        end: () => socket.outlet.afterSending(() => socket.close(1000, "")),
       });
       const handle = serve(wire, new LentChannel(socket.channel));
       return {
@@ -110,12 +112,29 @@ export function dialectEndpoint(services: Services, dialects: Dialect[], path: s
   };
 }
 
-function wireOn(outlet: Outlet, rest: Omit<Wire, "full" | "drained">): Wire {
+/** A dialect may turn one small event into the whole conversation, so what is large is charged as if it had been read. */
+function wireOn(
+  outlet: Outlet,
+  channel: Channel,
+  { write, end }: { write: (text: string) => void; end: () => void },
+): Wire {
+  let owes = false;
   return {
-    ...rest,
-    get full() {
-      return outlet.full;
+    write(text) {
+      if (text.length > LARGE_WRITE) {
+        channel.allowance.reads.charge(text.length);
+        owes = channel.allowance.reads.inDebt;
+      }
+      write(text);
     },
-    drained: () => outlet.drained(),
+    end,
+    get full() {
+      return owes || outlet.full;
+    },
+    async drained() {
+      if (owes) await channel.allowance.reads.paid();
+      owes = false;
+      await outlet.drained();
+    },
   };
 }

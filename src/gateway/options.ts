@@ -117,7 +117,7 @@ const optionsSchema = z.strictObject({
   console: z.optional(z.boolean()),
   basePath: z._default(z.string().check(z.regex(/^(\/[\w.-]+)*$/, "expected a path such as /agent")), ""),
   noAuth: z._default(z.boolean(), false),
-  limits: z.prefault(z.strictObject(limitsShape), {}),
+  limits: z.prefault(z.strictObject({ ...limitsShape, stored_bytes: z.optional(z.int().check(z.gte(1))) }), {}),
   store: instance<BaseStore>(),
   memory: z.prefault(
     z.partial(

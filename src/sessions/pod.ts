@@ -3,6 +3,8 @@ import type { Graphs } from "../graphs/port.ts";
 import type { Retention, Store } from "../store/store.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 
+type ByteLimit = `${"event" | "metadata" | "queue" | "thread"}_bytes`;
+
 export interface Settings {
   leaseMs: number;
   /** How many graphs this pod runs at once; 0 for a pod that runs none. */
@@ -10,7 +12,9 @@ export interface Settings {
   retention: Retention;
   /** How long an idle thread is kept. */
   threadTtlMs: number | undefined;
-  limits: Record<"queue_length" | "run_ms" | "active_runs" | "event_bytes" | "metadata_bytes", number>;
+  limits: Record<"queue_length" | "run_ms" | "active_runs" | "uploads" | "upload_ms" | ByteLimit, number> & {
+    stored_bytes?: number | undefined;
+  };
 }
 
 /** What every part of one pod's sessions works with. */

@@ -1,7 +1,10 @@
 import { nanoid } from "nanoid";
+import type { Attachment } from "../protocol/attachments.ts";
 import type { Command, Params } from "../protocol/commands.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import { Access, type Asked, type Hooks, type Principal } from "./access/access.ts";
+import { piecesOfAttachment, piecesOfText, readerOf, type Piece } from "./attachments/files.ts";
+import { findAttachment, prepare, upload } from "./attachments/uploads.ts";
 import { Background } from "./background.ts";
 import { list } from "./queries/list.ts";
 import { noSuchThread, type Draft } from "./state/draft.ts";
@@ -17,7 +20,7 @@ import { Runner } from "./execution/runner.ts";
 import type { Sink } from "./delivery/sink.ts";
 import { Subscription } from "./delivery/subscription.ts";
 import { currentTrace } from "../telemetry/tracing.ts";
-import { Fold, snapshotOf } from "./delivery/fold.ts";
+import { Snapshots, type InTurn } from "./delivery/snapshots.ts";
 
 /** The commands that mean the same on any transport. */
 export type ThreadCommand = Command<ChangeType | "list" | "history">;
@@ -29,6 +32,7 @@ export class Sessions {
   readonly #background: Background;
   readonly #runner: Runner;
   readonly #watches: Watches;
+  readonly #snapshots: Snapshots;
   readonly #lists: LiveLists;
 
   constructor(pod: Pod, hooks: Hooks) {
@@ -37,6 +41,7 @@ export class Sessions {
     this.#background = new Background(pod.log);
     this.#runner = new Runner(pod, this.#background);
     this.#watches = new Watches(pod);
+    this.#snapshots = new Snapshots(pod.store);
     this.#lists = new LiveLists(pod);
   }
 
@@ -45,7 +50,7 @@ export class Sessions {
     return this.#access.hooked;
   }
 
-  async execute(principal: Principal, command: ThreadCommand): Promise<object> {
+  async execute(principal: Principal, command: ThreadCommand, inTurn: InTurn): Promise<object> {
     const { committer } = this.#runner;
     if (command.type === "list") {
       return list(
@@ -56,7 +61,10 @@ export class Sessions {
         await this.#access.permitList(principal, command.metadata),
       );
     }
-    if (command.type === "history") return history(this.#pod.store, await this.#open(principal, command), command);
+    if (command.type === "history") {
+      const draft = await this.#open(principal, command);
+      return inTurn(command, () => history(this.#pod.store, draft, command));
+    }
     const thread = command.thread_id ?? newThreadId(principal, command.key);
     const permitted = await this.#permission(principal, command, thread);
     const trace = currentTrace();
@@ -90,11 +98,46 @@ export class Sessions {
       decision && draft.record.createdAt === live.createdAt ? decision : Promise.reject(noSuchThread(thread));
   }
 
-  async view(principal: Principal, thread: string): Promise<ThreadView> {
+  async view(principal: Principal, thread: string, inTurn: InTurn): Promise<ThreadView> {
     await this.#open(principal, { type: "subscribe", thread_id: thread });
-    const view = await new Fold(this.#pod.store, thread).current();
+    const view = await inTurn(thread, () => this.#snapshots.read(thread));
     if (!view) throw noSuchThread(thread);
-    return snapshotOf(view);
+    return view;
+  }
+
+  /** It takes the right to send the thread a message, which is checked before `readFile` is called. */
+  async upload(
+    principal: Principal,
+    thread_id: string,
+    { media_type, name }: Pick<Attachment, "media_type" | "name">,
+    readFile: () => Promise<Buffer>,
+  ): Promise<Attachment> {
+    const { committer } = this.#runner;
+    const permitted = await this.#permission(
+      principal,
+      { type: "enqueue", thread_id, input: { messages: [] } },
+      thread_id,
+    );
+    await permitted(await committer.read(thread_id));
+    const prepared = await prepare(await readFile(), media_type, name);
+    return committer.change(thread_id, async (draft) => {
+      await permitted(draft);
+      return upload(draft, prepared);
+    });
+  }
+
+  async download(
+    principal: Principal,
+    thread: string,
+    id: string,
+  ): Promise<{ attachment: Attachment; base64: Iterable<Piece> }> {
+    const stored = await findAttachment(await this.#open(principal, { type: "subscribe", thread_id: thread }), id);
+    return { attachment: stored, base64: piecesOfAttachment(stored, readerOf(this.#pod.store, thread)) };
+  }
+
+  /** A text that was made of what a caller has read, with its files in place of their stand-ins. */
+  withFiles(text: string): AsyncIterable<Piece> {
+    return piecesOfText(text, (thread) => readerOf(this.#pod.store, thread));
   }
 
   /** How a run that is neither active nor queued ended. */
@@ -108,10 +151,17 @@ export class Sessions {
     params: Params<"subscribe">,
     sink: Sink,
     ended: () => void,
+    inTurn: InTurn,
   ): Promise<Subscription> {
     const permit = () => this.#open(principal(), { ...params, type: "subscribe" });
     await permit();
-    return Subscription.open(this.#pod, this.#watches, params, { sink, permit, ended });
+    return Subscription.open(this.#pod, this.#watches, params, {
+      sink,
+      permit,
+      ended,
+      inTurn,
+      snapshots: this.#snapshots,
+    });
   }
 
   async subscribeList(principal: () => Principal, sink: Sink, ended: () => void): Promise<ListSubscription> {

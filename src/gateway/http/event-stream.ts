@@ -1,11 +1,14 @@
 import type { ServerResponse } from "node:http";
 import type { Command } from "../../protocol/commands.ts";
 import { badField, parseCommand } from "../../protocol/parse.ts";
+import { Delivery } from "../../sessions/delivery/sink.ts";
 import type { Channel, Holder } from "../channel.ts";
-import { eventStreamBytes, Outlet } from "../outlet.ts";
+import { EVENT_STREAM, Outlet } from "../outlet.ts";
 
 const COMMENT_MS = 15_000;
 const CUT_MS = 2000;
+/** Files wait for their principal's turn between two pieces, which must not be taken for a client that does not read. */
+const CUT_FILES_MS = 30_000;
 
 /** The `subscribe` command that a request for server-sent events stands for. */
 export function subscribeCommand(
@@ -59,7 +62,7 @@ export class EventStream implements Holder {
   constructor(channel: Channel, response: ServerResponse) {
     this.#channel = channel;
     this.#response = response;
-    this.outlet = new Outlet(response, eventStreamBytes);
+    this.outlet = new Outlet(response, EVENT_STREAM, channel);
   }
 
   begin(headers?: Record<string, string>): void {
@@ -81,7 +84,7 @@ export class EventStream implements Holder {
   }
 
   write(text: string): void {
-    if (!this.#ended) this.#response.write(text);
+    if (!this.#ended) this.outlet.send(new Delivery([{ type: "", text }]));
   }
 
   onClose(listener: () => void): void {
@@ -95,9 +98,11 @@ export class EventStream implements Holder {
 
   end(): void {
     if (this.#ended) return;
+    if (this.last) this.write(this.last);
     this.#ended = true;
     this.#channel.close();
     // A client that does not read would otherwise keep the connection for ever.
-    this.#response.setTimeout(CUT_MS).end(this.last);
+    this.#response.setTimeout(this.outlet.sendingFiles ? CUT_FILES_MS : CUT_MS);
+    this.outlet.afterSending(() => this.#response.end());
   }
 }

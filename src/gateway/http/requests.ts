@@ -27,7 +27,10 @@ export async function admit(services: Services, { incoming, outgoing }: HttpBind
   if (origin !== undefined) {
     outgoing.setHeader("Access-Control-Allow-Origin", origin);
     outgoing.setHeader("Access-Control-Allow-Credentials", "true");
-    outgoing.setHeader("Access-Control-Expose-Headers", "Content-Location, Location, Retry-After, X-Pagination-Next");
+    outgoing.setHeader(
+      "Access-Control-Expose-Headers",
+      "Content-Disposition, Content-Location, Location, Retry-After, X-Pagination-Next",
+    );
   }
   if (incoming.method === "OPTIONS") {
     outgoing.setHeader("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE");

@@ -4,6 +4,7 @@ import type { Dialect } from "../../dialects/dialect.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { badField, parseCommand } from "../../protocol/parse.ts";
 import { NativeSpeaker } from "../socket/native-speaker.ts";
+import { attachmentRoutes, withInlineFiles } from "./attachments.ts";
 import { CONSOLE_PATH, serveConsole } from "./console.ts";
 import { createDialects, dialectEndpoint, LentChannel } from "../dialects.ts";
 import { EventStream, EventStreams, subscribeCommand } from "./event-stream.ts";
@@ -14,7 +15,7 @@ import type { Services } from "../services.ts";
 import type { Endpoint } from "../socket/sockets.ts";
 
 const OPERATOR_PATH = /^\/(healthz|readyz|metrics)$/;
-const CLIENT_PATH = /^\/v1\/(info|commands|list\/events|socket|threads\/[^/]+(\/events)?)$/;
+const CLIENT_PATH = /^\/v1\/(info|commands|list\/events|socket|threads\/[^/]+(\/events|\/attachments(\/[^/]+)?)?)$/;
 
 export interface Health {
   /** Rejects with the reason why the pod should get no traffic. */
@@ -89,6 +90,9 @@ export class Routes {
       return next();
     });
 
+    app.route("/", attachmentRoutes(services.options.limits));
+    for (const prefix of ["/v1", ...this.#dialects.map((dialect) => dialect.prefix)])
+      app.use(`${prefix}/*`, withInlineFiles);
     app.get("/v1/info", (c) => c.json(c.var.channel.describe()));
     app.post("/v1/commands", (c) => this.#command(c));
     app.get("/v1/threads/:id", async (c) =>

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
 import type { Limits } from "./limits.ts";
+import { Reads } from "./reads.ts";
 
 const FORGET_MS = 30_000;
 const FLOOD_PENALTY_MS = 5000;
@@ -16,6 +17,7 @@ export class Allowance {
   #commands: number;
   #bytes: number;
   #sendable: number;
+  #reads: Reads | undefined;
   #line: Promise<void> | undefined;
   #at = performance.now();
 
@@ -32,7 +34,11 @@ export class Allowance {
     const { command_burst, sent_bytes_per_second } = this.#limits;
     const full =
       this.#commands === command_burst && this.#bytes === this.#byteBurst && this.#sendable === sent_bytes_per_second;
-    return full && this.#connections === 0;
+    return full && this.#connections === 0 && this.#reads?.unused !== false;
+  }
+
+  get reads(): Reads {
+    return (this.#reads ??= new Reads(this.#limits));
   }
 
   /** Returns the refusal if there is no command left. */

@@ -102,6 +102,9 @@ export class NativeSpeaker implements Speaker {
       case "unsubscribe_list":
         channel.unsubscribeList();
         return this.#reply(success(id, {}));
+      case "history":
+        this.#reply(success(id, await channel.execute(command)));
+        return void outlet.drained().then(() => channel.letGo());
       default:
         return this.#reply(success(id, await channel.execute(command)));
     }

@@ -5,7 +5,7 @@ import { closeCodes, ProtocolError } from "../../protocol/errors.ts";
 import { Delivery } from "../../sessions/delivery/sink.ts";
 import type { Channel, Holder } from "../channel.ts";
 import { readFrame, type ClientFrame } from "../limits/frames.ts";
-import { Outlet, webSocketBytes } from "../outlet.ts";
+import { Outlet, WEB_SOCKET } from "../outlet.ts";
 import type { Services } from "../services.ts";
 
 /** Replies that were under way when a client stopped reading may add up to this many of the largest frames. */
@@ -25,7 +25,6 @@ export class Socket implements Holder {
   speaker: Speaker | undefined;
   readonly #services: Services;
   readonly #ws: WebSocket;
-  readonly #stream: Duplex;
   #unansweredPings = 0;
   #holds = 0;
   #frames = 0;
@@ -40,8 +39,7 @@ export class Socket implements Holder {
     this.#services = services;
     this.channel = channel;
     this.#ws = ws;
-    this.#stream = stream;
-    this.outlet = new Outlet(stream, webSocketBytes);
+    this.outlet = new Outlet(stream, WEB_SOCKET, channel);
     stream.on("data", (chunk: Buffer) => this.#meter(chunk.length));
     ws.on("message", (data: Buffer, binary) => this.#receive(data, binary));
     // ws has already sent the close frame that names the fault.
@@ -64,7 +62,7 @@ export class Socket implements Holder {
 
   send(text: string): void {
     const backlog = BACKLOG_FRAMES * Math.max(this.#services.options.limits.frame_bytes, 1024 * 1024);
-    if (this.#stream.writableLength > backlog) this.#ws.terminate();
+    if (this.outlet.backlog > backlog) this.#ws.terminate();
     else this.outlet.send(new Delivery([{ type: "", text }]));
   }
 

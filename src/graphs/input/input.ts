@@ -1,5 +1,6 @@
 import { en } from "zod/locales";
 import * as z from "zod/mini";
+import { referenceSchema } from "../../protocol/attachments.ts";
 import { messageId } from "../../protocol/ids.ts";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import type { Fields, MessageOf } from "../../protocol/view.ts";
@@ -20,13 +21,14 @@ const block = z.discriminatedUnion(
   "type",
   [
     z.strictObject({ type: z.literal("text"), text: words }),
+    referenceSchema,
     z.strictObject({
       ...Object.fromEntries(mediaKeys.split(" ").map((key) => [key, z.optional(z.unknown())])),
       convert: z.optional(z.boolean()),
       type: z.enum(["image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"]),
     }),
   ],
-  "expected a block of text, an image, audio, a video or a file",
+  "expected a block of text, an image, audio, a video, a file or an attachment",
 );
 const blocks = z.array(block).check(z.minLength(1));
 const userMessage = z.strictObject({

@@ -4,10 +4,9 @@ import type { Result } from "../../protocol/commands.ts";
 import { runOf } from "../../protocol/ids.ts";
 import type { Fields, Message, RunView } from "../../protocol/view.ts";
 import { alternativesByMessage, tipsThrough, type Branch } from "./branches.ts";
+import { PageSize } from "./page.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Base, type Tip } from "../state/record.ts";
-
-export const PAGE_MESSAGES = 100;
 
 /** What one run added to its branch. It is stored when the run ends. */
 export interface Segment {
@@ -91,16 +90,18 @@ export class Transcript {
   }
 
   /** The last messages up to a point. */
-  async page(point: Base["parent"], limit = PAGE_MESSAGES): Promise<Result<"history">> {
-    const found: Message[] = [];
+  async page(point: Base["parent"], limit?: number): Promise<Result<"history">> {
+    const size = new PageSize(limit);
+    const found: Message[][] = [];
     let more = false;
     for await (const { segment, messages } of this.back(point)) {
-      found.unshift(...messages);
-      more = found.length > limit || segment.base.offset > 0;
-      if (found.length >= limit) break;
+      const start = messages.findLastIndex((message) => !size.take(message)) + 1;
+      found.unshift(messages.slice(start));
+      more = start > 0 || segment.base.offset > 0;
+      if (size.full) break;
     }
     const alternatives = alternativesByMessage(this.branches);
-    const messages = found.slice(-limit).map((message) => {
+    const messages = found.flat().map((message) => {
       const known = alternatives.get(message.id);
       return known ? { ...message, alternatives: known } : message;
     });

@@ -2,6 +2,7 @@ import type { Effect, Head, Step } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { badField } from "../../protocol/parse.ts";
 import type { Principal } from "../access/access.ts";
+import { takeIn } from "../attachments/input.ts";
 import { branchBefore } from "../branches/base.ts";
 import type { Draft } from "../state/draft.ts";
 import { addToQueue, refuseIfBusy, refuseUnconfirmed } from "./queue.ts";
@@ -22,6 +23,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
   let base: Base;
   if (message.kind === "user") {
     input = draft.graphs.forkedInput(original.input!, index, edit);
+    if (edit) input = await takeIn(draft, input, original.input);
     base = branchBefore(transcript, { segment, index: 0 }, segment.base.start);
   } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
     const field = command.text === undefined ? "input" : "text";

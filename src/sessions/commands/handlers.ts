@@ -43,6 +43,7 @@ export async function handle(
   const events = draft.events.length;
   const wasBusy = isBusy(draft.live);
   const queued = new Set(draft.live?.queue);
+  draft.asked = true;
   const result = await (handlers[command.type] as Handler<ChangeType>)(draft, command, principal);
   if (principal.user && !wasBusy && isBusy(draft.live)) draft.busyFor = principal.id;
   for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) entry.trace = trace;

@@ -4,6 +4,7 @@ import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Payload } from "../../protocol/events.ts";
 import type { Principal } from "../access/access.ts";
+import { takeIn } from "../attachments/input.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Queued, type RunRequest, type StopReason } from "../state/record.ts";
 
@@ -19,7 +20,7 @@ export async function enqueue(
   const { active, queue, tip } = draft.record;
   const { graph } = draft;
   const request = {
-    input: graph.acceptInput(command),
+    input: await takeIn(draft, graph.acceptInput(command)),
     context: graph.acceptContext(command.context),
     user: principal.user,
   };
@@ -70,10 +71,11 @@ export function addToQueue(
 
 export async function edit(draft: Draft, command: Params<"edit">): Promise<Result<"edit">> {
   const { id } = await queuedRun(draft, command.run_id);
-  const input = draft.graph.acceptInput(command);
+  const accepted = draft.graph.acceptInput(command);
   const request = (await draft.read<RunRequest>(documentNames.request(id)))!;
   if (!request.input)
     throw new ProtocolError("conflict", `Run ${id} regenerates an answer, so it has no input to edit.`);
+  const input = await takeIn(draft, accepted, request.input);
   draft.write(documentNames.request(id), { ...request, input });
   draft.emit(id, "run.edited", { input });
   return {};

@@ -1,11 +1,13 @@
-import type { EventBody } from "../../protocol/events.ts";
+import type { EventBody, ThreadEvent } from "../../protocol/events.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
 import type { Position, Retention, Store } from "../../store/store.ts";
-import { PAGE_MESSAGES } from "../branches/transcript.ts";
+import { PageSize } from "../branches/page.ts";
 import { enveloped, eventsOf, joinDelta } from "./codec.ts";
 
 const PAGE_EVENTS = 1000;
+/** Fewer events are folded sooner than their messages are indexed. */
+const MANY_EVENTS = 32;
 
 /** The events from `first` to `seq`. One delta stands for all of them where they were joined. */
 interface OwnBatch extends Position {
@@ -51,8 +53,8 @@ export class Fold {
     const view = await this.current();
     if (!view) return;
     const active = view.status === "idle" ? undefined : view.run?.run_id;
-    this.#view = this.#view && lastPage(this.#view, (message) => message.run_id === active);
     const kept = lastPage(view, (message) => message.run_id === active);
+    if (this.#view === view) this.#view = kept;
     await this.#store.putView(this.#thread, view.seq, JSON.stringify(kept), retention);
   }
 
@@ -65,7 +67,7 @@ export class Fold {
       const { entries, head } = await this.#store.range(this.#thread, "user", next, limit);
       if (head < next) return head === next - 1 ? this.#view : null;
       if (entries[0]?.seq === next) {
-        for (const event of eventsOf(this.#thread, entries)) this.#view = reduce(this.#view, event);
+        this.#view = reduceAll(this.#view, eventsOf(this.#thread, entries));
         if (entries.at(-1)!.seq === head) return this.#view;
       } else {
         // The log was trimmed under a newer view, or erased.
@@ -76,22 +78,53 @@ export class Fold {
   }
 
   #foldOwn(): void {
+    if (!this.#view) return;
+    const next: ThreadEvent[] = [];
+    let head = this.#view.seq;
     let used = 0;
     for (const { runId, events, first, seq, at } of this.#own) {
-      if (!this.#view || first > this.#view.seq + 1) break;
+      if (first > head + 1) break;
       used++;
       // Part of this batch was already read from the log. Joined deltas cannot be split, so the rest is read there too.
-      if (first <= this.#view.seq) continue;
+      if (first <= head) continue;
       const occurredAt = new Date(at).toISOString();
-      for (const event of events)
-        this.#view = reduce(this.#view, enveloped(this.#thread, runId, seq, occurredAt, event));
+      for (const event of events) next.push(enveloped(this.#thread, runId, seq, occurredAt, event));
+      head = seq;
     }
+    this.#view = reduceAll(this.#view, next);
     this.#own = this.#own.slice(used);
   }
 
   async #stored(): Promise<ThreadView | null> {
     return JSON.parse((await this.#store.getView(this.#thread)) ?? "null") as ThreadView | null;
   }
+}
+
+/**
+ * `reduce` for many events. It would search and copy all messages for each one, so an event that names its message is
+ * shown only that one.
+ */
+function reduceAll(start: ThreadView | null, events: ThreadEvent[]): ThreadView | null {
+  if (events.length < MANY_EVENTS) return events.reduce<ThreadView | null>(reduce, start);
+  const placesIn = (all: Message[]) => new Map(all.map(({ id }, index) => [id, index]));
+  let view = start;
+  let messages = [...(start?.messages ?? [])];
+  let places = placesIn(messages);
+  for (const event of events) {
+    const { message_id, approval_id: id = message_id } = event.payload as { message_id?: string; approval_id?: string };
+    if (id === undefined) {
+      view = reduce(view && { ...view, messages }, event);
+      if (view.messages !== messages) places = placesIn((messages = [...view.messages]));
+      continue;
+    }
+    const place = places.get(id);
+    view = reduce(view && { ...view, messages: place === undefined ? [] : [messages[place]!] }, event);
+    for (const [index, message] of view.messages.entries()) {
+      if (index === 0 && place !== undefined) messages[place] = message;
+      else places.set(message.id, messages.push(message) - 1);
+    }
+  }
+  return { ...view!, messages };
 }
 
 /** What a client gets in a snapshot. */
@@ -101,9 +134,9 @@ export function snapshotOf(view: ThreadView): ThreadView {
 
 /** The last page of messages, reaching back to the first one that must be kept. */
 function lastPage(view: ThreadView, keep: (message: Message) => boolean): ThreadView {
-  const cut = view.messages.findIndex(
-    (message, index) => index >= view.messages.length - PAGE_MESSAGES || keep(message),
-  );
+  const size = new PageSize();
+  const start = view.messages.findLastIndex((message) => !size.take(message)) + 1;
+  const cut = view.messages.findIndex((message, index) => index >= start || keep(message));
   return cut <= 0 ? view : { ...view, messages: view.messages.slice(cut), has_earlier: true };
 }
 

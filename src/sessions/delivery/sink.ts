@@ -1,3 +1,4 @@
+import { mayHoldStandIn } from "../attachments/stand-in.ts";
 import type { Frame } from "./codec.ts";
 
 type Encoder = (frames: readonly Frame[]) => Buffer;
@@ -7,6 +8,8 @@ export class Delivery {
   readonly frames: readonly Frame[];
   /** In characters, which is near enough to bytes for pacing. */
   readonly size: number;
+  /** It may have stand-ins, so it cannot be sent as it is. */
+  readonly holdsFiles: boolean;
   #encoder: Encoder | undefined;
   #bytes: Buffer | undefined;
   #parsed: readonly unknown[] | undefined;
@@ -14,6 +17,7 @@ export class Delivery {
   constructor(frames: readonly Frame[]) {
     this.frames = frames;
     this.size = frames.reduce((sum, { text }) => sum + text.length, 0);
+    this.holdsFiles = frames.some(({ type, text }) => type !== "text.delta" && mayHoldStandIn(text));
   }
 
   static of(frame: { type: string }): Delivery {

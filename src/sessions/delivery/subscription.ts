@@ -2,13 +2,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Params } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Snapshot, Unsubscribed } from "../../protocol/frames.ts";
+import type { ThreadView } from "../../protocol/view.ts";
 import { StoreUnavailable, type Batch, type Entry, type LogName } from "../../store/store.ts";
 import { framesOf, type Frame } from "./codec.ts";
 import type { Follower } from "./fan-out.ts";
 import type { Watches } from "./watches.ts";
 import type { Pod } from "../pod.ts";
 import { Delivery, type Sink } from "./sink.ts";
-import { Fold, snapshotOf } from "./fold.ts";
+import type { InTurn, Snapshots } from "./snapshots.ts";
 
 const FIRST_PAGE_EVENTS = 8;
 const PAGE_EVENTS = 1000;
@@ -16,6 +17,8 @@ const RETRY_MS = 500;
 
 export interface Subscriber {
   sink: Sink;
+  snapshots: Snapshots;
+  inTurn: InTurn;
   /** Rejects with `not_found` or `forbidden` when the subscriber may no longer see the thread. */
   permit(): Promise<unknown>;
   /** The server has ended the subscription. */
@@ -168,16 +171,25 @@ export class Subscription implements Follower {
   }
 
   async #restart(reason: Snapshot["reason"]): Promise<void> {
+    const { snapshots, inTurn } = this.#subscriber;
     // The debug log has no snapshot: it starts over from the oldest event that is left.
-    const view = this.#log === "user" ? await new Fold(this.#pod.store, this.#thread).current() : undefined;
-    if (view === null) return this.#end("not_found");
-    if (!this.#maySend) return;
+    if (this.#log === "debug") return void this.#startFrom(undefined);
+    await inTurn(this.#thread, async () => {
+      // While it waited for its turn, other snapshots may have used up what its principal may be sent.
+      if (!this.#maySend) return;
+      const view = await snapshots.read(this.#thread);
+      if (!view) this.#end("not_found");
+      else if (this.#startFrom(view)) this.#subscriber.sink.send(snapshots.delivery(view, reason));
+    });
+  }
+
+  /** Returns whether it could. */
+  #startFrom(view: ThreadView | undefined): boolean {
+    if (!this.#maySend) return false;
     this.#snapshot = undefined;
     this.#seq = view?.seq ?? 0;
     this.#at = view && Date.parse(view.occurred_at!);
-    if (!view) return;
-    const snapshot: Snapshot = { type: "snapshot", thread_id: this.#thread, reason, view: snapshotOf(view) };
-    this.#subscriber.sink.send(Delivery.of(snapshot));
+    return true;
   }
 
   #end(code: Unsubscribed["code"]): void {

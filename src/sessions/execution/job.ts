@@ -1,4 +1,5 @@
 import type { Job, ServedGraph } from "../../graphs/port.ts";
+import { withFiles } from "../attachments/input.ts";
 import { messagesOfRun } from "../delivery/fold.ts";
 import { documentNames, type Active, type Occasion, type RunRequest } from "../state/record.ts";
 import { LeaseLost } from "./lease.ts";
@@ -23,7 +24,7 @@ export async function loadJob(
   return {
     threadId: thread.id,
     runId: id,
-    input,
+    input: input && (await withFiles(thread.writer, input)),
     context,
     user,
     start: base.start,

@@ -1,3 +1,4 @@
+import { expireUploads } from "../attachments/uploads.ts";
 import { baseOf } from "../branches/base.ts";
 import type { Draft } from "../state/draft.ts";
 import { claimableAt, expiresAt } from "./due.ts";
@@ -13,6 +14,7 @@ export function expire(draft: Draft): void {
   const { record, now } = draft;
   if ((expiresAt(record, draft.settings) ?? Infinity) <= now) return void remove(draft);
   for (const entry of record.queue) if ((entry.expiresAt ?? Infinity) <= now) cancelQueued(draft, entry, "expired");
+  expireUploads(draft);
 }
 
 /** Claims whatever run is ready, if this pod can take it. It comes after every handler, so a free thread starts at once. */

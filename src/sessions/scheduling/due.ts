@@ -37,7 +37,7 @@ export function agesOutAt(record: ThreadRecord, { retention }: Settings): number
 export function dueTimes(index: DueIndex, record: ThreadRecord, leaseUntil: number, settings: Settings): number[] {
   const claim = (record.active?.stop ? "chores" : "runs") === index ? claimableAt(record, leaseUntil) : undefined;
   const chores = [
-    ...record.queue.map((entry) => entry.expiresAt),
+    ...[...record.queue, ...(record.uploads ?? [])].map((entry) => entry.expiresAt),
     expiresAt(record, settings),
     agesOutAt(record, settings),
   ];

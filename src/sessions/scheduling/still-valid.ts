@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { StoreUnavailable } from "../../store/store.ts";
+import { readerOf } from "../attachments/files.ts";
+import { withFiles } from "../attachments/input.ts";
 import { baseOf } from "../branches/base.ts";
 import type { Pod } from "../pod.ts";
 import type { Draft } from "../state/draft.ts";
@@ -44,7 +46,7 @@ async function ask({ store, log }: Pod, draft: Draft): Promise<Verdict["is"]> {
     const run = {
       run_id: id,
       thread_id: thread,
-      input: request.input,
+      input: await withFiles({ documents: readerOf(store, thread) }, request.input),
       created_at: new Date(createdAt).toISOString(),
     };
     const late = sleep(VERDICT_MS, undefined, timeout).then(() =>

@@ -1,7 +1,8 @@
 import { nanoid } from "nanoid";
 import { ProtocolError } from "../../protocol/errors.ts";
-import { StoreUnavailable, type Commit } from "../../store/store.ts";
+import { StoreUnavailable, type Commit, type Retention } from "../../store/store.ts";
 import { ActiveRuns } from "../access/active-runs.ts";
+import { StoredBytes } from "../access/stored-bytes.ts";
 import type { Background } from "../background.ts";
 import { Draft } from "./draft.ts";
 import { DUE_INDEXES, dueTimes, hintFor } from "../scheduling/due.ts";
@@ -11,9 +12,11 @@ import { advance, expire } from "../scheduling/claim.ts";
 import { directoryOf, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
 import { staysInFormatOne } from "./format-one.ts";
+import { countGrowth } from "./growth.ts";
 import { KeyedMutex } from "./keyed-mutex.ts";
 import type { Verdict } from "../scheduling/still-valid.ts";
 import { Fold } from "../delivery/fold.ts";
+import { largeBytesIn, shortRetention } from "../delivery/large-events.ts";
 
 const TOMBSTONE: Tombstone = { deleted: true };
 const TOMBSTONE_MS = 86_400_000;
@@ -34,6 +37,7 @@ export class Committer {
   readonly #background: Background;
   readonly #on: Committed;
   readonly #activeRuns: ActiveRuns;
+  readonly #storedBytes: StoredBytes | undefined;
   readonly #mutex = new KeyedMutex();
 
   constructor(pod: Pod, capacity: Capacity, background: Background, on: Committed) {
@@ -42,6 +46,8 @@ export class Committer {
     this.#background = background;
     this.#on = on;
     this.#activeRuns = new ActiveRuns(pod.store, pod.settings.limits.active_runs);
+    const { stored_bytes } = pod.settings.limits;
+    if (stored_bytes !== undefined) this.#storedBytes = new StoredBytes(pod.store, stored_bytes);
   }
 
   /** The thread as it is now, on a draft that will not be committed. */
@@ -84,6 +90,8 @@ export class Committer {
     const { thread, stored, live, lease, now } = draft;
     const before = liveRecord(stored.record);
     if (live) live.writtenAt = now;
+    const limited = live && countGrowth(draft, before);
+    const cutBack = live && countLargeEvents(draft);
     const leaseUntil = typeof lease === "object" ? now + lease.ms : stored.leaseUntil;
     const hints = DUE_INDEXES.flatMap((index) => {
       const times = live ? dueTimes(index, live, leaseUntil, settings) : [];
@@ -103,6 +111,7 @@ export class Committer {
       listed:
         live && live.activeAt !== before?.activeAt ? { directory: directoryOf(live), at: live.activeAt } : undefined,
     };
+    if (limited) await this.#storedBytes?.admit(thread, live);
     if (draft.busyFor !== undefined) await this.#activeRuns.admit(draft.busyFor, thread, now);
     if ((await store.commit(thread, commit)) === "conflict") return false;
 
@@ -118,18 +127,31 @@ export class Committer {
     }
     if (rowChanged(before, live))
       this.#background.add("announce a change", thread, store.announce(listTopic((live ?? before)!.owner), thread));
-    if (before) this.#background.add("tidy up after a commit", thread, this.#tidy(draft, before));
+    if (before) this.#background.add("tidy up after a commit", thread, this.#tidy(draft, before, cutBack));
     return true;
   }
 
-  async #tidy({ thread, stored, live }: Draft, before: ThreadRecord): Promise<void> {
+  async #tidy({ thread, stored, live }: Draft, before: ThreadRecord, cutBack: Retention | undefined): Promise<void> {
     const { store, settings } = this.#pod;
     const hinted = DUE_INDEXES.filter((index) => dueTimes(index, before, 0, settings).length > 0);
     const moved = !live || live.archived !== before.archived;
     await Promise.all([
       ...hinted.map((index) => store.dropHint(hintFor(index, thread, stored.revision, before.writtenAt))),
       moved && store.unlist(directoryOf(before), thread, live?.activeAt ?? Number.MAX_SAFE_INTEGER),
-      live && stored.revision % COMMITS_PER_VIEW === 0 && new Fold(store, thread).save(settings.retention),
+      live &&
+        (cutBack ?? stored.revision % COMMITS_PER_VIEW === 0) &&
+        new Fold(store, thread).save(cutBack ?? settings.retention),
+      this.#storedBytes?.count(thread, before, live),
     ]);
   }
+}
+
+/** Returns what the log is to be cut back to, if the draft's events make it time for that. */
+function countLargeEvents({ record, events, settings }: Draft): Retention | undefined {
+  const added = largeBytesIn(events);
+  if (added === 0) return undefined;
+  const logged = (record.loggedBytes ?? 0) + added;
+  const retention = shortRetention(logged, added, settings.retention);
+  record.loggedBytes = retention ? added : logged;
+  return retention;
 }

@@ -32,9 +32,14 @@ export class Draft {
   reserved = false;
   /** The sweeper found the thread due, so it may have a place even while other runs wait for one. */
   due = false;
+  /** A client has asked for the change, so the limits on bytes may refuse it. */
+  asked = false;
+  /** Bytes that the thread gains or loses beside those that `writtenBytes` knows of. */
+  otherBytes = 0;
   readonly #store: Pick<Store, "documents" | "notes">;
   readonly #capacity: Capacity;
   readonly #read = new Map<string, string | null>();
+  #hasRead = false;
 
   constructor(pod: Pod, capacity: Capacity, thread: string, stored: Stored) {
     this.settings = pod.settings;
@@ -64,7 +69,15 @@ export class Draft {
   }
 
   get hasRead(): boolean {
-    return this.#read.size > 0;
+    return this.#hasRead;
+  }
+
+  /** The size of the documents that it writes, less that of those among them that it has read before. */
+  get writtenBytes(): number {
+    let bytes = 0;
+    for (const [name, body] of this.documents)
+      if (body !== null) bytes += Buffer.byteLength(body) - Buffer.byteLength(this.#read.get(name) ?? "");
+    return bytes;
   }
 
   emit<Type extends EventType>(runId: string | null, type: Type, payload: Payload<Type>): void {
@@ -72,10 +85,15 @@ export class Draft {
   }
 
   async read<Document>(name: string): Promise<Document | undefined> {
-    if (this.known(name) === undefined)
-      this.#read.set(name, (await this.#store.documents(this.thread, [name]))[0] ?? null);
+    if (this.known(name) === undefined) this.#read.set(name, (await this.texts([name]))[0] ?? null);
     const text = this.known(name);
     return text ? (JSON.parse(text) as Document) : undefined;
+  }
+
+  /** Documents as they are stored, whatever the draft has written. */
+  texts(names: readonly string[]): Promise<(string | null)[]> {
+    this.#hasRead = true;
+    return this.#store.documents(this.thread, names);
   }
 
   /** The active run's notes. */

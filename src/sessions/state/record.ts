@@ -41,7 +41,18 @@ export interface Queued {
   base?: Base;
   /** The run that this one replaces. */
   rollback?: string;
+  /** The size of its request. */
+  bytes?: number;
   trace?: TraceParent | undefined;
+}
+
+/** An attachment that no message refers to yet. */
+export interface Upload {
+  id: string;
+  bytes: number;
+  /** How many documents hold it. */
+  chunks: number;
+  expiresAt: number;
 }
 
 export type StopReason = "stop" | "interrupted" | "rolled_back";
@@ -81,6 +92,15 @@ export interface ThreadRecord {
   tip: Tip | null;
   queue: Queued[];
   active: Active | null;
+  uploads?: Upload[] | undefined;
+  /** The size of its documents. */
+  bytes?: number;
+  /** It is older than the count of its `bytes`, which leaves out what it held then. */
+  uncounted?: true;
+  /** The most that a run would load for the files in its messages. */
+  fileBytes?: number;
+  /** The size of the large events that commits have added since the log was last cut back. */
+  loggedBytes?: number;
 }
 
 export interface Tombstone {

@@ -1,7 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { badField, isFields } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
+import { sameData } from "../../../sessions/attachments/stand-in.ts";
 import { sentMessages, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
 
 const USER_ROLES = new Set<unknown>(["human", "user", "HumanMessage"]);
@@ -28,7 +28,7 @@ export function gatewayInput(
   const sent = (Array.isArray(given) ? given : given === undefined || given === null ? [] : [given]).map(readMessage);
   const messages = sent.flatMap(({ role, id, content }, index) => {
     const held = known.get(id);
-    if (held && "content" in held && !isDeepStrictEqual(held.content, content)) {
+    if (held && "content" in held && !sameData(held.content, content)) {
       const fix = "To edit it, send it from its parent checkpoint.";
       throw new ProtocolError("conflict", `The thread has another message with the id ${String(id)}. ${fix}`);
     }

@@ -1,0 +1,22 @@
+import type { Retention } from "../../store/store.ts";
+
+// A log keeps its last events by count. One whose events are large, such as a whole page for each switch of branches or a
+// long field for each step, would grow to many times the thread. So it is also cut back by bytes.
+
+const LARGE_EVENT = 16 * 1024;
+const LOG_BYTES = 4 * 1024 * 1024;
+const MOST_KEPT = 100;
+
+/** Text is left out of the count, as the transcript keeps it anyway. */
+export function largeBytesIn(events: readonly string[]): number {
+  let bytes = 0;
+  for (const event of events) if (event.length > LARGE_EVENT && !event.startsWith("+")) bytes += event.length;
+  return bytes;
+}
+
+/** What to cut the log back to, if it is time: `logged` bytes of large events have been added, `added` by the last write. */
+export function shortRetention(logged: number, added: number, { events, ms }: Retention): Retention | undefined {
+  // A single large message is no reason to take the replay of the turn that it belongs to away.
+  if (logged - added < LOG_BYTES || added === 0) return undefined;
+  return { events: Math.min(events, MOST_KEPT, 2 + Math.floor(LOG_BYTES / added)), ms };
+}
