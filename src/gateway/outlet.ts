@@ -80,7 +80,6 @@ export class Outlet implements Sink {
   }
 
   async #sendSlowly(delivery: Delivery): Promise<void> {
-    if (!delivery.holdsFiles) return void (this.#writable && this.#stream.write(delivery.bytes(this.#encoding.whole)));
     for (const frame of delivery.frames) {
       const pieces = mayHoldStandIn(frame.text)
         ? this.#encoding.inPieces(frame, (text) => this.#files.withFiles(text))
