@@ -12,9 +12,9 @@ export function serveGraphs(loaded: Graph[]): Graphs {
   return {
     names: [...byName.keys()],
     find: (name) => byName.get(name)?.served,
-    attempt(name, job, port, log) {
+    attempt(name, job, port, log, steers) {
       const graph = byName.get(name)?.graph;
-      return graph ? new Attempt(graph, job, port, log) : attemptWithoutGraph(job);
+      return graph ? new Attempt(graph, job, port, log, steers) : attemptWithoutGraph(job);
     },
     factsIn: (notes) => new Journal(notes).facts(),
     userMessages,

@@ -9,7 +9,7 @@ export interface Graphs {
   readonly names: readonly string[];
   find(name: string): ServedGraph | undefined;
   /** Where the pod lacks the graph, the attempt fails when it is run. */
-  attempt(graph: string, job: Job, port: RunPort, log: Log): RunAttempt;
+  attempt(graph: string, job: Job, port: RunPort, log: Log, steers?: SteerPort): RunAttempt;
   factsIn(notes: string[]): RunFacts;
   /** The messages that an accepted input adds to the transcript. There is at least one. */
   userMessages(runId: string, input: Fields): Message[];
@@ -88,6 +88,22 @@ export interface RunPort extends DocumentReader {
   put(name: string, body: string): void;
   /** Resolves when all that was written so far is stored, and rejects once the lease is lost. */
   stored(): Promise<void>;
+}
+
+/** A user's messages that join a run while it goes on. Their ids begin with `id`. */
+export interface Steer {
+  id: string;
+  input: Fields;
+}
+
+/** How a run gets its steers. */
+export interface SteerPort {
+  /** Whether the queue holds one that the run may take. */
+  waits(): Promise<boolean>;
+  /** Moves those from the queue into the transcript. From then on the graph must get them. */
+  take(): Promise<void>;
+  /** The run's steers that are in the transcript, in order, apart from those with these ids. */
+  taken(delivered: string[]): Promise<Steer[]>;
 }
 
 export interface Log {

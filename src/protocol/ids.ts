@@ -3,6 +3,11 @@ export function messageId(runId: string, ordinal: number): string {
   return `${runId}.${ordinal}`;
 }
 
+/** Stands in for the run's id in the ids of a steer's messages, which belong to the run that took it. */
+export function steerId(runId: string, queuedRunId: string): string {
+  return `${runId}.${queuedRunId}`;
+}
+
 export function runOf(message: string): string {
   return message.slice(0, Math.max(0, message.indexOf(".")));
 }

@@ -23,6 +23,8 @@ export class Saver extends BaseCheckpointSaver {
   readonly checkpoints: Checkpoints;
   /** Hears each task's writes as LangGraph hands them over. */
   onWrites: ((ns: string, task: string, path: string, writes: [string, unknown][]) => void) | undefined;
+  /** Is told when a step of the root graph has been stored. The next step waits for it. */
+  onStep: (() => Promise<void>) | undefined;
   readonly #port: SaverPort;
   readonly #journal: Journal;
   readonly #heads = new Map<string, string>();
@@ -129,6 +131,7 @@ export class Saver extends BaseCheckpointSaver {
       this.#progressed = false;
       await this.#port.stored();
     }
+    if (ns === "") await this.onStep?.();
     return saved;
   }
 

@@ -1,4 +1,10 @@
-import { BaseMessage, coerceMessageLikeToMessage, type BaseMessageLike } from "@langchain/core/messages";
+import {
+  BaseMessage,
+  coerceMessageLikeToMessage,
+  ToolMessage,
+  type AIMessage,
+  type BaseMessageLike,
+} from "@langchain/core/messages";
 import { isCommand } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, TextChannel } from "../../protocol/view.ts";
@@ -69,4 +75,11 @@ export function messagesIn(output: unknown): BaseMessage[] {
         return [];
       }
     });
+}
+
+/** The ids of the tool calls that these messages make and do not answer. */
+export function openCalls(messages: BaseMessage[]): Set<string | undefined> {
+  const open = new Set(messages.flatMap((message) => (message as AIMessage).tool_calls ?? []).map((call) => call.id));
+  for (const message of messages) if (ToolMessage.isInstance(message)) open.delete(message.tool_call_id);
+  return open;
 }

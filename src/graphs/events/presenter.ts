@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { AIMessage, ToolMessage, type BaseMessage, type UsageMetadata } from "@langchain/core/messages";
 import { isFields } from "../../protocol/parse.ts";
 import type { FinishReason } from "../../protocol/view.ts";
-import { answerOf, messagesIn, updatesOf } from "./content.ts";
+import { answerOf, messagesIn, openCalls, updatesOf } from "./content.ts";
 import { finishReasonOf } from "./finish-reason.ts";
 import { toJson } from "./json.ts";
 import { ModelReply } from "./model-reply.ts";
@@ -103,6 +103,9 @@ export class Presenter {
     }
     const open = openCalls(returned);
     for (const reply of replies) reply.release(open);
+    const { journal } = this.#stage;
+    const asks = open.size > 0 && task.path.length === 1 && !task.hook;
+    if (asks && !journal.askers.has(task.name)) journal.add({ t: "asker", node: task.name });
   }
 
   #isUnseenAnswer(task: Task, message: BaseMessage): boolean {
@@ -161,13 +164,6 @@ function isSuperseded({ task, finished }: ModelReply, returned: BaseMessage[]): 
 
 function isVisible(task: Task): boolean {
   return !task.hook && speaks(task);
-}
-
-/** The ids of the tool calls that these messages make and do not answer. */
-function openCalls(messages: BaseMessage[]): Set<string | undefined> {
-  const open = new Set(messages.flatMap((message) => (message as AIMessage).tool_calls ?? []).map((call) => call.id));
-  for (const message of messages) if (ToolMessage.isInstance(message)) open.delete(message.tool_call_id);
-  return open;
 }
 
 function textKey(task: Task, message: BaseMessage): string {

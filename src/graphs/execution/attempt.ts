@@ -7,15 +7,19 @@ import type { Graph } from "../loading/graph.ts";
 import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
 import { Journal } from "./journal.ts";
 import { errorText, toJson } from "../events/json.ts";
-import type { Failure, Job, Log, Outcome, RunAttempt, RunFacts, RunPort } from "../port.ts";
+import type { Failure, Job, Log, Outcome, RunAttempt, RunFacts, RunPort, SteerPort } from "../port.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import { scheduled, type Scheduled } from "./schedule.ts";
 import { settle } from "./settle.ts";
+import { Steering } from "./steering.ts";
 import type { Compiled } from "../internals/shape.ts";
 import { Shown } from "../events/shown.ts";
 import { Callbacks } from "../events/callbacks.ts";
 import { durable, lending, writingTo } from "../internals/config.ts";
 import { runConfig } from "./run-config.ts";
+
+/** The reason for which a graph is drained when it must take in a steer. */
+const TO_STEER = "steer";
 
 /** One pod's turn at a run: from its start, a resume or a takeover, until it pauses, ends or is handed over. */
 export class Attempt implements RunAttempt {
@@ -26,14 +30,15 @@ export class Attempt implements RunAttempt {
   readonly #saver: Saver;
   readonly #shown: Shown;
   readonly #callbacks: Callbacks;
-  readonly #control = new RunControl();
+  readonly #steering: Steering | undefined;
   readonly #config: LangGraphRunnableConfig;
   readonly #log: Log;
+  #control = new RunControl();
   #values: Fields;
   #settledHead: string | undefined;
   #opened: Promise<Compiled> | undefined;
 
-  constructor(graph: Graph, job: Job, port: RunPort, log: Log) {
+  constructor(graph: Graph, job: Job, port: RunPort, log: Log, steers?: SteerPort) {
     this.#graph = graph;
     this.#job = job;
     this.#port = port;
@@ -45,6 +50,12 @@ export class Attempt implements RunAttempt {
     this.#callbacks = new Callbacks({ rules: graph.rules, port, journal, shown, log }, graph.shape.staticInterrupts);
     this.#saver.onWrites = this.#callbacks.written;
     this.#config = writingTo(this.#callbacks.write, runConfig(graph, job));
+    const run = { threadId: job.threadId, rule: graph.rules.steering, context: this.#config.context };
+    this.#steering = steers && new Steering({ ...run, port, steers, journal, saver: this.#saver });
+    this.#saver.onStep = async () => {
+      const due = await this.#steering?.isDue(await this.#open());
+      if (due && !this.#control.drainRequested) this.#control.requestDrain(TO_STEER);
+    };
   }
 
   get head(): string | undefined {
@@ -67,11 +78,15 @@ export class Attempt implements RunAttempt {
     // This listener comes before the graph's own, so the errors and writes that the abort causes are ignored.
     signal.addEventListener("abort", onAbort);
     if (signal.aborted) onAbort();
-    const outcome = await Promise.race([aborted, this.#execute(signal).catch((error) => failure(error, this.#graph))]);
+    const outcome = await Promise.race([
+      aborted,
+      this.#executeSteered(signal).catch((error) => failure(error, this.#graph)),
+    ]);
     signal.removeEventListener("abort", onAbort);
     if (outcome.status === "failed") this.#callbacks.failed(outcome.cause);
     this.#callbacks.close();
     await this.#saver.close();
+    await this.#steering?.idle();
     if (outcome.status !== "completed") return outcome;
     // LangGraph stores a checkpoint for every input. A regenerate has no input, and may have nothing left to store.
     if (this.#job.input !== null && !this.#journal.heads.has("")) {
@@ -91,6 +106,7 @@ export class Attempt implements RunAttempt {
   async settle(messages: Message[]): Promise<string | undefined> {
     const run = { job: this.#job, port: this.#port, journal: this.#journal, saver: this.#saver, messages };
     const graph = await this.#open();
+    await this.#steering?.catchUp(graph);
     const { head, values } = await (this.#graph.shape.functional ? settleEntrypoint : settle)({ ...run, graph });
     this.#showValues(values);
     return head;
@@ -109,6 +125,18 @@ export class Attempt implements RunAttempt {
   #open(): Promise<Compiled> {
     this.#opened ??= this.#saver.startAt(this.#job.start).then(() => this.#graph.compiled(this.#config));
     return this.#opened;
+  }
+
+  /** A graph can only be given a message between two calls of `stream`, so for a steer it is drained and started again. */
+  async #executeSteered(signal: AbortSignal): Promise<Outcome> {
+    for (;;) {
+      try {
+        return await this.#execute(signal);
+      } catch (error) {
+        if (!isGraphDrained(error) || this.#control.drainReason !== TO_STEER) throw error;
+        this.#control = new RunControl();
+      }
+    }
   }
 
   async #execute(signal: AbortSignal): Promise<Outcome> {
@@ -133,13 +161,17 @@ export class Attempt implements RunAttempt {
   async #stream(graph: Compiled, input: unknown, due: Scheduled[], signal: AbortSignal): Promise<Outcome> {
     signal.throwIfAborted();
     this.#shown.discardUnfinished();
+    await this.#steering?.take(graph, signal);
+    signal.throwIfAborted();
     try {
       const chunks = await graph.stream(input, {
         ...durable({ ...this.#config, configurable: { ...this.#config.configurable, ...this.#lent.configurable } }),
         // Some mode is needed. Custom writes go to our own writer, so that mode yields nothing and costs least.
         streamMode: this.#graph.shown.length > 0 ? "values" : "custom",
-        // A trace's id can be used once, so only the run's first attempt has the run's own.
-        ...(this.#job.notes.length === 0 && this.#job.attempt === 1 && { runId: this.#job.runId }),
+        // A trace's id can be used once, so only the run's first call of the graph has the run's own.
+        ...(this.#job.notes.length === 0 &&
+          this.#job.attempt === 1 &&
+          !this.#journal.heads.has("") && { runId: this.#job.runId }),
         callbacks: [this.#callbacks],
         control: this.#control,
         signal,

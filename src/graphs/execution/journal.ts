@@ -48,6 +48,8 @@ export type Note =
   | ({ t: "message" } & MessageNote)
   | ({ t: "call"; message: string } & Partial<ToolCall>)
   | { t: "effect"; effect: Effect; tasks: string[] }
+  | { t: "asker"; node: string }
+  | { t: "steer"; id: string; messages: string[]; after: string }
   | { t: "task"; task: string; node: string }
   | { t: "seen"; keys: string[]; as: string | null }
   | { t: "usage"; usage: Usage }
@@ -67,6 +69,10 @@ export class Journal {
   readonly nodes = new Map<string, string>();
   /** Keys of AI messages that a node may return later, with the message that shows each, or `null` if it is hidden. */
   readonly seen = new Map<string, string | null>();
+  /** The root graph's nodes that have asked for tools. */
+  readonly askers = new Set<string>();
+  /** The steers that the graph's state has: the ids of each one's messages, and the checkpoint that it came after. */
+  readonly steers = new Map<string, { messages: string[]; after: string }>();
   usage: Usage | undefined;
   /** A model gave a message that a provider would refuse to be sent. */
   flawed = false;
@@ -92,10 +98,13 @@ export class Journal {
     const origins = [...this.messages].map(
       ([id, { steps }]) => [id, { steps, ranAt: this.calls.get(id)?.ranAt }] as const,
     );
+    const steered = [...this.steers.values()].flatMap(({ messages, after }) =>
+      messages.map((id) => [id, { steps: [{ ns: "", checkpoint: after, task: "" }] as Step[] }] as const),
+    );
     return {
       effects: started.map(({ effect }) => effect),
       effectAtRisk: started.some(({ tasks }) => !tasks.some((task) => this.finished(task))),
-      origins: Object.fromEntries(origins),
+      origins: Object.fromEntries([...origins, ...steered]),
     };
   }
 
@@ -126,6 +135,12 @@ export class Journal {
         return;
       case "effect":
         this.#effects.set(note.effect.message_id, note);
+        return;
+      case "asker":
+        this.askers.add(note.node);
+        return;
+      case "steer":
+        this.steers.set(note.id, note);
         return;
       case "task":
         this.nodes.set(note.task, note.node);

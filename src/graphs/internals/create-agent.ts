@@ -31,6 +31,11 @@ export function rejectionIn({ additional_kwargs, text }: ToolMessage): { reason?
   return text.startsWith("User rejected the tool call for `") ? {} : { reason: text };
 }
 
+/** Whether the node is a hook that `createAgent` or `createReactAgent` runs before each call of its model. */
+export function runsBeforeModel(node: string): boolean {
+  return node.endsWith(".before_model") || node === "pre_model_hook";
+}
+
 /** The call that a task is for, if its input is that of the node which runs a tool and the middleware around it. */
 export function agentToolCall(input: unknown): Fields | undefined {
   return isFields(input) && isFields(input.lg_tool_call) ? input.lg_tool_call : undefined;

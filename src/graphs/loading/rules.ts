@@ -37,6 +37,8 @@ export interface GraphRules {
   input?: string[];
   /** Runtime context that clients may set. */
   context?: string[];
+  /** `false` makes each steer wait for its own turn. `note` is an assistant's message to put between results and a steer. */
+  steering?: boolean | { note: string };
   /** What a crash in the middle of a step leads to. */
   recovery?: "retry" | "fail";
   /** Record the debug log. */
@@ -78,6 +80,10 @@ export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
     values: names,
     input: names,
     context: names,
+    steering: z.union(
+      [z.boolean(), z.strictObject({ note: z.string().check(z.regex(/\S/)) })],
+      "expected false or { note } with some text",
+    ),
     recovery: z.enum(["retry", "fail"]),
     debug: z.boolean(),
     show: z.literal("all"),
