@@ -1,3 +1,4 @@
+import type { Graphs } from "../../graphs/port.ts";
 import type { CommandType } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/view.ts";
@@ -14,9 +15,11 @@ export interface Principal {
   /** What graphs read as `langgraph_auth_user`. It is stored with each run. Both are undefined without auth. */
   user?: User | undefined;
   expiresAt?: number | undefined;
+  /** Those headers of its request that graphs may read. They are stored with each run. */
+  headers?: Fields | undefined;
 }
 
-/** `true` allows and `false` refuses. Otherwise a thread is its creator's alone, and nobody has the debug view. */
+/** `true` allows and `false` refuses. Otherwise a thread is its creator's alone, and only an open graph has a debug view. */
 export type Authorize = (asked: {
   user: User;
   action: "read" | "write" | "debug";
@@ -24,6 +27,8 @@ export type Authorize = (asked: {
   command: CommandType;
   thread: { thread_id: string; graph: string; owner: string; metadata: Fields };
 }) => boolean | undefined | Promise<boolean | undefined>;
+
+export type Visible = (thread: { graph: string; metadata: Fields }) => boolean;
 
 export interface Hooks {
   authorize?: Authorize | undefined;
@@ -60,9 +65,24 @@ export interface Asked {
 /** The one place that decides who may do what. */
 export class Access {
   readonly #hooks: Hooks;
+  readonly #graphs: Pick<Graphs, "find">;
 
-  constructor(hooks: Hooks) {
+  constructor(hooks: Hooks, graphs: Pick<Graphs, "find"> = { find: () => undefined }) {
     this.#hooks = hooks;
+    this.#graphs = graphs;
+  }
+
+  /** Whether the principal has the permission that the graph's `open` rule names, if it names one. */
+  mayUse({ claims }: Principal, graph: string): boolean {
+    const permission = this.#graphs.find(graph)?.permission;
+    return permission === undefined || claims?.permissions.includes(permission) === true;
+  }
+
+  /** Throws unless the principal may give a thread this graph. */
+  permitGraph(principal: Principal, graph: string | undefined): void {
+    if (graph === undefined || this.mayUse(principal, graph)) return;
+    const { permission } = this.#graphs.find(graph)!;
+    throw new ProtocolError("forbidden", `The graph "${graph}" needs the permission "${permission}".`);
   }
 
   /** Whether decisions involve the application's code, and so can be slow and can change at any time. */
@@ -94,16 +114,17 @@ export class Access {
   }
 
   /** Resolves with the test of which of the principal's own threads it may list. */
-  async permitList(principal: Principal, metadata: Fields = {}): Promise<(metadata: Fields) => boolean> {
+  async permitList(principal: Principal, metadata: Fields = {}): Promise<Visible> {
     const ruling = await this.#ask(principal, "search", { metadata: structuredClone(metadata) });
     if (ruling === false) throw new ProtocolError("forbidden", "You may not list threads.");
-    return (found) => !ruling || matchesFilter(found, ruling);
+    return (found) => this.mayUse(principal, found.graph) && (!ruling || matchesFilter(found.metadata, ruling));
   }
 
   async #decide(principal: Principal, asked: Asked, record: ThreadRecord): Promise<{ metadata?: Fields } | undefined> {
     const { type, thread_id } = asked;
     const { graph, owner, metadata } = record;
     const owns = owner === principal.id;
+    if (!this.mayUse(principal, graph)) return undefined;
     if (!principal.claims) return owns ? { metadata: asked.metadata } : undefined;
 
     const [need, event] = NEEDS[type];
@@ -116,7 +137,8 @@ export class Access {
     const value = { thread_id, metadata: structuredClone(asked.metadata ?? {}), ...run };
     const ruling = await this.#ask(principal, event, value);
     if (ruling === false) return undefined;
-    const byDefault = action !== "debug" && (ruling ? matchesFilter(metadata, ruling) : owns);
+    const shown = action !== "debug" || this.#graphs.find(graph)?.open === true;
+    const byDefault = shown && (ruling ? matchesFilter(metadata, ruling) : owns);
     const said = await this.#hooks.authorize?.({
       user: principal.claims,
       action,

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Failure, Outcome, RunAttempt, ServedGraph } from "../../graphs/port.ts";
 import { blaming, type Culprit } from "../../telemetry/stray-errors.ts";
+import type { Fields } from "../../protocol/view.ts";
 import { inRunSpan, markFailed } from "../../telemetry/tracing.ts";
 import { Suspect } from "../blame/suspect.ts";
 import type { Trials } from "../blame/trials.ts";
@@ -22,6 +23,7 @@ export class Run {
   readonly thread: LeasedThread;
   readonly #pod: Pod;
   readonly #graph: string;
+  readonly #metadata: Fields;
   readonly #active: Active;
   readonly #occasion: Occasion;
   readonly #log: Logger;
@@ -44,6 +46,7 @@ export class Run {
     this.id = active.id;
     this.#pod = pod;
     this.#graph = record.graph;
+    this.#metadata = record.metadata;
     this.#active = active;
     this.#occasion = occasion;
     this.#log = pod.log.child({ thread_id: thread, run_id: active.id });
@@ -120,7 +123,8 @@ export class Run {
     try {
       if (this.#occasion === "crash" && !suspect.guilty && !this.#abortCause) await this.#awaitTurn(suspect);
       this.#timeout = setTimeout(() => this.abort("timeout"), settings.limits.run_ms - active.ranMs);
-      const job = await loadJob(thread, active, this.#occasion, graph, request);
+      const loaded = await loadJob(thread, active, this.#occasion, graph, request);
+    const job = { ...loaded, metadata: this.#metadata, attempt: active.crashes + 1 };
       attempt = this.#attempt = graphs.attempt(this.#graph, job, thread.writer, log);
       outcome = await this.#execute(graph, attempt, suspect.guilty);
     } finally {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { ListFrame, ThreadSummary } from "../../protocol/list.ts";
-import type { Fields } from "../../protocol/view.ts";
+import type { Visible } from "../access/access.ts";
 import { Delivery, type Sink } from "../delivery/sink.ts";
 
 /** A reader that falls this many threads behind is told to read the list again, and nothing more is kept for it. */
@@ -11,7 +11,7 @@ const RETRY_MS = 500;
 export interface ListSubscriber {
   sink: Sink;
   /** Resolves with the test of which threads the subscriber may list, by their metadata. */
-  permit(): Promise<(metadata: Fields) => boolean>;
+  permit(): Promise<Visible>;
   /** The server has ended the subscription. */
   ended(): void;
 }
@@ -69,13 +69,13 @@ export class ListSubscription {
     if (this.#open) this.#state = "idle";
   }
 
-  #sendUnsent(visible: (metadata: Fields) => boolean): void {
+  #sendUnsent(visible: Visible): void {
     if (this.#incomplete) this.#write({ type: "relist" });
     this.#incomplete = false;
     for (const [thread_id, thread] of this.#unsent) {
       if (this.#subscriber.sink.full) return;
       this.#unsent.delete(thread_id);
-      this.#write(thread && visible(thread.metadata) ? { type: "listed", thread } : { type: "unlisted", thread_id });
+      this.#write(thread && visible(thread) ? { type: "listed", thread } : { type: "unlisted", thread_id });
     }
   }
 

@@ -1,8 +1,7 @@
 import type { Params, Result } from "../../protocol/commands.ts";
 import { matchesList, type ThreadSummary } from "../../protocol/list.ts";
-import type { Fields } from "../../protocol/view.ts";
 import type { Listing, Store } from "../../store/store.ts";
-import type { Principal } from "../access/access.ts";
+import type { Principal, Visible } from "../access/access.ts";
 import { directoryOf } from "../state/record.ts";
 import type { Committer } from "../state/committer.ts";
 import { rowMaker } from "./rows.ts";
@@ -17,7 +16,7 @@ export async function list(
   threads: Committer,
   principal: Principal,
   params: Params<"list">,
-  visible: (metadata: Fields) => boolean,
+  visible: Visible,
 ): Promise<Result<"list">> {
   const { archived = false, limit = PAGE_THREADS, cursor } = params;
   const directory = directoryOf({ owner: principal.id, archived });
@@ -32,7 +31,7 @@ export async function list(
     for (const [index, { live, thread }] of drafts.entries()) {
       if (found.length === limit || scanned++ === SCAN_THREADS)
         return { threads: found, cursor: `${after!.at}~${after!.thread}` };
-      const row = live?.owner === principal.id && visible(live.metadata) && (await rowOf(thread, live));
+      const row = live?.owner === principal.id && visible(live) && (await rowOf(thread, live));
       if (row && matchesList(row, params)) found.push(row);
       after = listings[index];
     }
