@@ -28,6 +28,10 @@ export interface FrameReceiver extends Backpressure {
  * own socket, and everything here rejects only with a `ProtocolError`. It closes with its request or socket.
  */
 export interface DialectChannel {
+  /** The graphs that the caller may use. */
+  readonly graphs: string[];
+  /** Whether the caller may use the graph as on LangGraph's own server. */
+  isOpen(graph: string): boolean;
   /** `create` takes `graph: ""` for a thread whose graph is not known yet, and `update` can then set it, once. */
   command<Type extends ThreadCommand["type"]>(
     type: Type,

@@ -107,11 +107,24 @@ export class Channel {
     for (const subscription of this.#subscriptions?.values() ?? []) subscription.reauthorize();
   }
 
+  /** The graphs that the caller may use, and those among them that are open. */
+  get served(): { graphs: string[]; open: string[] } {
+    return this.#services.sessions.graphsFor(this.principal);
+  }
+
   describe(): Result<"hello"> {
-    const { graphs, limits } = this.#services.options;
+    const { limits } = this.#services.options;
+    const { graphs, open } = this.served;
     const { id, expiresAt } = this.principal;
     const expiry = expiresAt !== undefined && { expires_in_ms: Math.max(0, Math.floor(expiresAt - Date.now())) };
-    return { connection_id: this.id, principal: id, graphs: graphs.map(({ name }) => name), limits, ...expiry };
+    return {
+      connection_id: this.id,
+      principal: id,
+      graphs,
+      ...(open.length > 0 && { open_graphs: open }),
+      limits,
+      ...expiry,
+    };
   }
 
   execute(command: ThreadCommand): Promise<object> {

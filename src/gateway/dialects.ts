@@ -24,6 +24,14 @@ export class LentChannel implements DialectChannel {
     this.channel = channel;
   }
 
+  get graphs(): string[] {
+    return this.channel.served.graphs;
+  }
+
+  isOpen(graph: string): boolean {
+    return this.channel.served.open.includes(graph);
+  }
+
   readonly command = (async (type: ThreadCommand["type"], params: Fields) => {
     const { graph, ...rest } = params;
     const named = typeof graph === "string" && (type === "update" || graph === "");

@@ -6,6 +6,7 @@ import type { Logger } from "pino";
 import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
 import { noticesFor } from "../graphs/loading/notices.ts";
+import { provideSdkLogger } from "../graphs/loading/sdk-logger.ts";
 import { checkLangGraph } from "../graphs/loading/self-check.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
 import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
@@ -22,6 +23,7 @@ import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
 import { openStore } from "./stores.ts";
 import { Routes } from "./http/routes.ts";
 import { Sockets } from "./socket/sockets.ts";
+import { noticesOfApp, ProjectApp } from "./http/project-app.ts";
 
 /** A load balancer answers 502 when it reuses a connection that the pod is closing. Google's keep theirs for 600 s. */
 const KEEP_ALIVE_MS = 620_000;
@@ -47,6 +49,8 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
     throw new Error(`Anyone who can reach ${host} could use every thread. Set up auth, or pass --no-auth.`);
   }
   const log = options.logger ? adoptLogger(options.logger) : await createLogger(options.logLevel);
+  provideSdkLogger()(log);
+  for (const notice of options.app ? noticesOfApp(options.app) : []) log.warn(notice);
   const identity = new Identity(options, log);
   const metrics = createMetrics();
   const store = await openStore(options, log);
@@ -77,7 +81,8 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   );
 
   let closing: Promise<void> | undefined;
-  const services = { options, sessions, log, metrics, identity, allowances: new Allowances(limits) };
+  const app = options.app && new ProjectApp(options.app, options);
+  const services = { options, app, sessions, log, metrics, identity, allowances: new Allowances(limits) };
   const sockets = new Sockets(services);
   const withConsole = role !== "worker" && (options.console ?? (!options.server && isLoopback(host)));
   const health = {

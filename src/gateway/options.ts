@@ -1,5 +1,6 @@
 import type { Server } from "node:http";
 import type { BaseStore } from "@langchain/langgraph";
+import type { Hono } from "hono";
 import type { Logger } from "pino";
 import * as z from "zod/mini";
 import type { GraphSource } from "../graphs/loading/graph.ts";
@@ -10,6 +11,7 @@ import type { Authorize } from "../sessions/access/access.ts";
 import type { LangGraphAuth } from "../sessions/access/langgraph-auth.ts";
 import type { Authenticate } from "./auth/authenticate.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits/limits.ts";
+import { LOOPBACK_ORIGINS } from "./auth/origin-guard.ts";
 
 export interface GatewayOptions {
   /** By name: a graph, or an object that has the graph beside its rules. */
@@ -37,8 +39,14 @@ export interface GatewayOptions {
   retainMs?: number;
   /** How long an idle thread is kept. The default is for ever. */
   threadTtlMs?: number;
-  /** Origins, beside the gateway's own, whose pages may call it. */
+  /** Origins, beside the gateway's own, whose pages may call it. "loopback" stands for all on this machine. */
   origins?: string[];
+  /** A Hono app, whose routes are served and whose middleware sees every request. It is `http.app` in `langgraph.json`. */
+  app?: object;
+  /** The paths of `app` that need no auth, such as "/webhooks/*". */
+  publicRoutes?: string[];
+  /** The request headers that graphs find in `configurable`, such as "x-tenant-*". Credentials are never among them. */
+  configurableHeaders?: { include: string[]; exclude?: string[] };
   /** Accept JSON Web Tokens, whose `sub` is the principal. */
   auth?: { jwtSecret?: string; jwksUrl?: string; issuer?: string; audience?: string };
   /** The application's own way to tell who is calling. Returning nothing, or throwing, refuses the request. */
@@ -70,7 +78,7 @@ export type Config = Omit<GatewayOptions, "graphs"> & { graphs?: Record<string, 
 /** Timers cannot wait longer. */
 const positive = z.int().check(z.gte(1), z.lte(2 ** 31 - 1));
 const text = z.string().check(z.minLength(1));
-const isOrigin = (value: string) => /^[a-z][a-z\d+.-]*:\/\/[^/*\s]+$/.test(value);
+const isOrigin = (value: string) => value === LOOPBACK_ORIGINS || /^[a-z][a-z\d+.-]*:\/\/[^/*\s]+$/.test(value);
 const instance = <Type>() =>
   z.optional(z.custom<Type>((value) => typeof value === "object" && value !== null, "expected an object"));
 
@@ -103,6 +111,9 @@ const optionsSchema = z.strictObject({
     z.array(z.string().check(z.refine(isOrigin, "expected an origin such as https://app.example.com"))),
     [],
   ),
+  app: z.optional(z.custom<Hono>((value) => isFields(value) && Array.isArray(value.routes), "expected a Hono app")),
+  publicRoutes: z._default(z.array(z.string().check(z.startsWith("/"))), []),
+  configurableHeaders: z.optional(z.strictObject({ include: z.array(text), exclude: z.optional(z.array(text)) })),
   auth: z.optional(
     z.partial(
       z.strictObject({ jwtSecret: text, jwksUrl: z.url({ protocol: /^https?$/ }), issuer: text, audience: text }),

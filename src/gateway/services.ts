@@ -4,6 +4,7 @@ import type { Metrics } from "../telemetry/metrics.ts";
 import type { Allowances } from "./limits/allowance.ts";
 import type { Identity } from "./auth/identity.ts";
 import type { Options } from "./options.ts";
+import type { ProjectApp } from "./http/project-app.ts";
 
 /** What every connection and route of one gateway works with. */
 export interface Services {
@@ -13,4 +14,5 @@ export interface Services {
   metrics: Metrics;
   identity: Identity;
   allowances: Allowances;
+  app: ProjectApp | undefined;
 }

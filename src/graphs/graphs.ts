@@ -37,6 +37,7 @@ function served(graph: Graph): ServedGraph {
     checksQueuedRuns: rules.stillValid !== undefined,
     acceptInput: (command) => filter.input(command),
     acceptContext: (context) => filter.context(context),
+    acceptConfig: (config) => filter.config(config),
     stillValid: async (run, start, reader) =>
       (await rules.stillValid?.(run, await stateAt(graph, run.thread_id, start, reader))) !== false,
   };

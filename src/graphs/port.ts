@@ -35,6 +35,7 @@ export interface ServedGraph {
   /** The input that a command's `text` or `input` stands for. Throws `bad_request` for what no rule lets through. */
   acceptInput(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields;
   acceptContext(context: Fields | undefined): Fields | undefined;
+  acceptConfig(config: RunConfig | undefined): RunConfig | undefined;
   /** Asks the `stillValid` rule, with the state that the run would start from. */
   stillValid(run: QueuedRun, start: Head[], reader: DocumentReader): Promise<boolean>;
 }

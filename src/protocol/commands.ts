@@ -27,6 +27,7 @@ const runConfigSchema = z.partial(
   }),
 );
 export type RunConfig = z.infer<typeof runConfigSchema>;
+const config = z.optional(runConfigSchema);
 
 export const commandSchemas = {
   hello: z.strictObject({ token: z.optional(z.string()) }),
@@ -60,6 +61,7 @@ export const commandSchemas = {
     ...change,
     ...content,
     context: z.optional(fieldsSchema),
+    config,
     on_busy: z.optional(z.enum(["enqueue", "reject", "interrupt", "rollback"])),
     confirm,
     after_run_id: z.optional(z.nullable(name)),

@@ -36,7 +36,7 @@ export class Sessions {
   readonly #lists: LiveLists;
 
   constructor(pod: Pod, hooks: Hooks) {
-    this.#access = new Access(hooks);
+    this.#access = new Access(hooks, pod.graphs);
     this.#pod = pod;
     this.#background = new Background(pod.log);
     this.#runner = new Runner(pod, this.#background);
@@ -47,7 +47,14 @@ export class Sessions {
 
   /** Whether access to a thread can be lost without any change to the thread. */
   get accessCanLapse(): boolean {
-    return this.#access.hooked;
+    const { graphs } = this.#pod;
+    return this.#access.hooked || graphs.names.some((name) => graphs.find(name)!.permission !== undefined);
+  }
+
+  /** The graphs that the principal may use, and those among them that are open. */
+  graphsFor(principal: Principal): { graphs: string[]; open: string[] } {
+    const graphs = this.#pod.graphs.names.filter((name) => this.#access.mayUse(principal, name));
+    return { graphs, open: graphs.filter((name) => this.#pod.graphs.find(name)!.open) };
   }
 
   async execute(principal: Principal, command: ThreadCommand, inTurn: InTurn): Promise<object> {
@@ -86,6 +93,7 @@ export class Sessions {
     thread: string,
   ): Promise<(draft: Draft) => Promise<Fields | undefined>> {
     const access = this.#access;
+    access.permitGraph(principal, "graph" in command ? command.graph : undefined);
     if (command.type === "create") {
       const metadata = await access.permitCreate(principal, thread, command.metadata);
       return () => Promise.resolve(metadata);

@@ -4,12 +4,23 @@ import { checkVersions } from "../../graphs/loading/versions.ts";
 import { flagOptions, type Flags } from "./flags.ts";
 
 export function serveCommand(): Command {
-  const command = new Command("serve")
+  return serving("serve", {})
     .description("serve the graphs of a LangGraph project")
+    .option("--watch", "start again when a file that the graphs load changes");
+}
+
+export function devCommand(): Command {
+  return serving("dev", { watch: true, dev: true }).description(
+    "serve --watch on loopback, with every graph open and its debug log on",
+  );
+}
+
+function serving(name: string, fixed: Partial<Flags>): Command {
+  const command = new Command(name)
     .option("--config <path>", "the project's langgraph.json (default: the one in this folder)")
-    .option("--watch", "start again when a file that the graphs load changes")
     .addHelpText("after", "\nEach flag has a variable, such as THREADWIRE_LEASE_MS. PORT and REDIS_URL count too.")
-    .action(async ({ watch, ...given }: Partial<Flags>) => {
+    .action(async (passed: Partial<Flags>) => {
+      const { watch, ...given } = { ...passed, ...fixed };
       const flags = { ...given, config: resolve(given.config ?? (process.env.THREADWIRE_CONFIG || "langgraph.json")) };
       if (watch || /^(1|true)$/i.test(process.env.THREADWIRE_WATCH ?? "")) {
         await (await import("./watch.ts")).watch(flags);

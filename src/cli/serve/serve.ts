@@ -1,19 +1,25 @@
 import { dirname, resolve } from "node:path";
 import { createGateway, type Gateway } from "../../gateway/gateway.ts";
-import { createLogger } from "../../telemetry/log.ts";
+import { adoptLogger, createLogger } from "../../telemetry/log.ts";
 import { guardProcess } from "../../telemetry/stray-errors.ts";
 import { parseOptions, type GatewayOptions, type Options } from "../../gateway/options.ts";
 import { loadProject } from "../../graphs/loading/project.ts";
+import { provideSdkLogger } from "../../graphs/loading/sdk-logger.ts";
 import { withFlags, type Flags } from "./flags.ts";
+import { forDevelopment } from "./dev.ts";
 
 export async function serve(flags: Flags, defaults: object, warnings: string[]): Promise<string> {
   const manifest = flags.config;
-  const project = await loadProject(manifest, (warning) => warnings.push(warning));
+  const warn = (warning: string) => void warnings.push(warning);
+  const logGraphsTo = provideSdkLogger();
+  const project = await loadProject(manifest, warn);
   const data = resolve(dirname(manifest), ".threadwire/threads.db");
-  const given = withFlags({ data, ...defaults, ...project }, flags, process.env) as unknown as GatewayOptions;
+  const chosen = withFlags({ data, ...defaults, ...project }, flags, process.env) as unknown as GatewayOptions;
+  const given = flags.dev ? forDevelopment(chosen, flags, warn) : chosen;
   const options = parseOptions(given);
   const log = options.logger ?? (await createLogger(options.logLevel));
   for (const warning of warnings) log.warn(warning);
+  logGraphsTo(adoptLogger(log));
 
   // Signals are heard from now on, as a gateway can claim runs before it listens.
   const starting = createGateway({ ...given, logger: log });
@@ -45,8 +51,11 @@ function welcome({ url, consoleUrl }: Gateway, { secured, graphs }: Options): st
   ${post({ type: "create", graph: graphs[0]!.name, thread_id: "demo" })}
   ${post({ type: "enqueue", thread_id: "demo", text: "Hello" })}
   curl -N '${url}/v1/threads/demo/events?after_seq=0'`;
+  // Whoever has set a rule knows of them.
+  const bare = graphs.some(({ rules }) => Object.keys(rules).length === 0);
   return `${consoleUrl ? `\nOpen the console at ${consoleUrl}\n` : ""}
-Threadwire is at ${url}, and its socket at ${url!.replace("http", "ws")}/v1/socket.${secured ? "" : examples}
-
+Threadwire is at ${url}, and its socket at ${url!.replace("http", "ws")}/v1/socket.
+LangGraph's clients take ${url}/langgraph as their API URL.${secured ? "" : examples}
+${bare ? "\nClients see no arguments, results, state or errors until a rule shows them. To see it all, run: threadwire dev\n" : ""}
 `;
 }

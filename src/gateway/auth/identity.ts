@@ -7,6 +7,7 @@ import type { Fields } from "../../protocol/view.ts";
 import type { Principal, User } from "../../sessions/access/access.ts";
 import { statusOf } from "../../sessions/access/langgraph-auth.ts";
 import type { Options } from "../options.ts";
+import { headerPicker, isCredential } from "./graph-headers.ts";
 
 export const ANONYMOUS: Principal = { id: "anonymous" };
 
@@ -19,21 +20,33 @@ export class Identity {
   readonly #log: Logger;
   readonly #verify: ((token: string) => Promise<Fields>) | undefined;
   readonly #authenticate: ((request: Request) => unknown) | undefined;
+  readonly #pickHeaders: ReturnType<typeof headerPicker> | undefined;
 
-  constructor({ auth, authenticate, langgraphAuth, userFields }: Options, log: Logger) {
+  constructor({ auth, authenticate, langgraphAuth, userFields, configurableHeaders }: Options, log: Logger) {
     this.#userFields = userFields;
     this.#log = log;
+    this.#pickHeaders = configurableHeaders && headerPicker(configurableHeaders);
+    for (const name of configurableHeaders?.include.filter(isCredential) ?? [])
+      log.warn(
+        `graphs are never given the header "${name}", as it holds a credential; they find the caller in langgraph_auth_user`,
+      );
     this.#authenticate = authenticate ?? langgraphAuth?.["~handlerCache"].authenticate;
     this.#verify = auth && verifier(auth, log);
   }
 
   /** Whether identifying needs more of the request than a token. */
   get readsRequest(): boolean {
-    return this.#authenticate !== undefined;
+    return this.#authenticate !== undefined || this.#pickHeaders !== undefined;
   }
 
   /** Rejects with `unauthenticated`, or with `unavailable` when it cannot tell. */
   async identify(request: IncomingMessage | undefined, token = request && tokenOf(request)): Promise<Principal> {
+    const principal = await this.#caller(request, token);
+    const headers = request && this.#pickHeaders?.(request.headers);
+    return headers ? { ...principal, headers } : principal;
+  }
+
+  async #caller(request: IncomingMessage | undefined, token: string | undefined): Promise<Principal> {
     if (this.#authenticate) return this.#principal(await this.#askApplication(request!, token));
     if (!this.#verify) return ANONYMOUS;
     if (!token) throw unauthenticated('There is no token. Send it as "Authorization: Bearer", or in hello.');

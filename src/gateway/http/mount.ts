@@ -39,6 +39,10 @@ export function pathOf({ url = "" }: IncomingMessage, basePath: string): string 
   return url.startsWith(`${basePath}/`) ? url.split("?", 1)[0]!.slice(basePath.length) : undefined;
 }
 
+export async function answerUpgrade(socket: Duplex, response: Response): Promise<void> {
+  endUpgrade(socket, response.status, await response.text(), response.headers.get("content-type") ?? "text/plain");
+}
+
 export function refuseUpgrade(socket: Duplex, error: ProtocolError): void {
   endUpgrade(socket, HTTP_STATUS[error.code], JSON.stringify(failure(null, error)));
 }
@@ -55,8 +59,8 @@ function declineUpgrade(server: Server, request: IncomingMessage, socket: Duplex
   server.emit("connection", socket);
 }
 
-function endUpgrade(socket: Duplex, status: number, body: string): void {
-  const headers = `Connection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(body)}`;
+function endUpgrade(socket: Duplex, status: number, body: string, type = "application/json"): void {
+  const headers = `Connection: close\r\nContent-Type: ${type}\r\nContent-Length: ${Buffer.byteLength(body)}`;
   socket.on("error", () => socket.destroy());
   socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${body}`, () => socket.destroy());
 }

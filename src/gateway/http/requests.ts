@@ -16,9 +16,8 @@ export interface Env {
   Variables: { channel: Channel; id: Reply["id"] };
 }
 
-/** What every request of a client passes first. Returns no channel for a preflight, which it answers. */
-export async function admit(services: Services, { incoming, outgoing }: HttpBindings): Promise<Channel | undefined> {
-  const { options, identity } = services;
+/** What every request of a client passes first. Returns false for a preflight, which needs no more than its headers. */
+export function admitOrigin({ options }: Services, { incoming, outgoing }: HttpBindings): boolean {
   const { origin, "access-control-request-headers": asked } = incoming.headers;
   guard(incoming, options);
   outgoing.setHeaders(
@@ -36,11 +35,15 @@ export async function admit(services: Services, { incoming, outgoing }: HttpBind
     outgoing.setHeader("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE");
     outgoing.setHeader("Access-Control-Allow-Headers", asked ?? "");
     outgoing.setHeader("Access-Control-Max-Age", 600);
-    return undefined;
   }
+  return incoming.method !== "OPTIONS";
+}
+
+/** Tells who is calling, and charges the request to that principal. */
+export async function admitCaller(services: Services, { incoming, outgoing }: HttpBindings): Promise<Channel> {
   const channel = new Channel(
     services,
-    await identity.identify(incoming),
+    await services.identity.identify(incoming),
     propagation.extract(ROOT_CONTEXT, incoming.headers),
   );
   if (outgoing.destroyed) channel.close();

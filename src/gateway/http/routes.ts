@@ -1,5 +1,5 @@
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import { Hono, type Context } from "hono";
+import { Hono, type Context, type Next } from "hono";
 import type { Dialect } from "../../dialects/dialect.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { badField, parseCommand } from "../../protocol/parse.ts";
@@ -8,7 +8,7 @@ import { attachmentRoutes, withInlineFiles } from "./attachments.ts";
 import { CONSOLE_PATH, serveConsole } from "./console.ts";
 import { createDialects, dialectEndpoint, LentChannel } from "../dialects.ts";
 import { EventStream, EventStreams, subscribeCommand } from "./event-stream.ts";
-import { admit, readBody, refuse, type Env } from "./requests.ts";
+import { admitCaller, admitOrigin, readBody, refuse, type Env } from "./requests.ts";
 import { pathOf } from "./mount.ts";
 import { refusalFor, success } from "../replies.ts";
 import type { Services } from "../services.ts";
@@ -75,20 +75,14 @@ export class Routes {
     this.#streams.close();
   }
 
-  /** Every route added after `admit`, now or later, is behind it. */
+  /** Every route added after `#admit`, now or later, is behind it. */
   #serveClients(): void {
     const { app } = this;
     const services = this.#services;
     app.get("/v1/socket", () => {
       throw new ProtocolError("bad_request", "This is a WebSocket. A proxy must pass on Upgrade and Connection.");
     });
-    app.use(async (c, next) => {
-      if (!this.owns(c.req.path)) return c.notFound();
-      const channel = await admit(services, c.env);
-      if (!channel) return c.body(null, 204);
-      c.set("channel", channel);
-      return next();
-    });
+    app.use((c, next) => this.#admit(c, next));
 
     app.route("/", attachmentRoutes(services.options.limits));
     for (const prefix of ["/v1", ...this.#dialects.map((dialect) => dialect.prefix)])
@@ -123,6 +117,27 @@ export class Routes {
       });
       app.route(prefix, lend).route(prefix, routes);
     }
+  }
+
+  /** The origin's check, auth, and the project's own app, in that order. */
+  async #admit(c: Context<Env>, next: Next): Promise<Response | undefined> {
+    const services = this.#services;
+    const { app } = services;
+    const owned = this.owns(c.req.path);
+    if (!owned && !app) return c.notFound();
+    if (!admitOrigin(services, c.env)) return c.body(null, 204);
+    let channel = app?.isPublic(c.env.incoming) ? undefined : await admitCaller(services, c.env);
+    const onward = async () => {
+      if (!owned) return c.notFound();
+      c.set("channel", (channel ??= await admitCaller(services, c.env)));
+      await next();
+      return c.res;
+    };
+    if (!app) return onward();
+    const response = await app.answer(c.env, channel?.principal, onward);
+    // Hono would merge the gateway's own response into the one that the app has made of it.
+    c.res = undefined;
+    return (c.res = response);
   }
 
   async #command(c: Context<Env>): Promise<Response> {

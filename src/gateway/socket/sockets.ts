@@ -8,7 +8,7 @@ import { Channel } from "../channel.ts";
 import { guard } from "../auth/origin-guard.ts";
 import { tokenOf } from "../auth/identity.ts";
 import { Socket, type Speaker } from "./socket.ts";
-import { refuseUpgrade } from "../http/mount.ts";
+import { answerUpgrade, refuseUpgrade } from "../http/mount.ts";
 import { refusalFor } from "../replies.ts";
 import type { Services } from "../services.ts";
 
@@ -61,9 +61,12 @@ export class Sockets {
     try {
       if (!this.#open) throw new ProtocolError("unavailable", GOING_AWAY);
       guard(request, this.#services.options);
-      const channel = new Channel(this.#services, await this.#identify(endpoint, request));
-      if (!this.#open) return;
+      const principal = await this.#identify(endpoint, request);
+      const channel = new Channel(this.#services, principal);
       channel.allowance.spendCommand();
+      const refusal = await this.#services.app?.refusalOf(request, principal);
+      if (!this.#open) return;
+      if (refusal) return await answerUpgrade(stream, refusal);
       stream.off("error", destroy);
       this.#server.handleUpgrade(request, stream, head, (ws) => {
         this.#adopt(new Socket(this.#services, channel, ws, stream, this.#forget), endpoint, request);

@@ -1,15 +1,17 @@
 import { en } from "zod/locales";
 import * as z from "zod/mini";
 import { referenceSchema } from "../../protocol/attachments.ts";
+import type { RunConfig } from "../../protocol/commands.ts";
 import { messageId } from "../../protocol/ids.ts";
 import { badField, parseWith } from "../../protocol/parse.ts";
-import type { Fields, MessageOf } from "../../protocol/view.ts";
+import type { Fields, Message } from "../../protocol/view.ts";
 import type { Log } from "../port.ts";
 import { humanMessage } from "./blocks.ts";
 import type { GraphRules } from "../loading/rules.ts";
-import type { Checks, Problem } from "../internals/schemas.ts";
+import type { Problem } from "../internals/schemas.ts";
 import type { Shape } from "../internals/shape.ts";
 import { isReservedKey, isReservedType } from "../internals/markers.ts";
+import { addToTranscript, anyMessage, graphMessage, textOf, type AnyMessage } from "./any-role.ts";
 
 const words = z.string().check(z.regex(/\S/, "it is empty"));
 const content = z.union([z.string(), z.array(z.unknown())], "expected text or a list of content blocks");
@@ -46,19 +48,25 @@ const userMessage = z.strictObject({
 const withMessages = z.object({
   input: z.object({ messages: z.array(userMessage).check(z.minLength(1), z.maxLength(100)) }),
 });
-type UserMessage = { role: "user"; content: string | Fields[]; client_id?: string };
+const withAnyMessages = z.object({ input: z.object({ messages: z.array(anyMessage) }) });
 
 /** Decides what a client may send to a graph. */
 export class InputFilter {
   readonly #graph: string;
   readonly #fields: string[] | "any";
   readonly #context: string[];
-  readonly #checks: Checks;
+  readonly #open: boolean;
+  readonly #shape: Shape;
 
   constructor(graph: string, rules: GraphRules, shape: Shape, { local, log }: { local: boolean; log: Log }) {
     this.#graph = graph;
     this.#context = rules.context ?? [];
-    this.#checks = shape.checks;
+    this.#open = Boolean(rules.open);
+    this.#shape = shape;
+    if (rules.open) {
+      this.#fields = shape.functional || shape.assumed ? "any" : [...new Set([...shape.input, ...shape.state])];
+      return;
+    }
     const offered = shape.declaresInput ? shape.input : shape.input.filter((field) => field === "messages");
     if (offered.length > 0 || rules.input) {
       this.#fields = [...new Set([...offered, ...(rules.input ?? [])])];
@@ -75,16 +83,36 @@ export class InputFilter {
     const input = this.#allowed(command.text, command.input);
     // A fork's edit goes on top of the input that it replaces, so it may leave fields out.
     const matters = (field: string) => field !== "messages" && (field in input || command.type !== "fork");
-    this.#refuse("input", this.#checks.input(input), (field) => matters(field) && this.#allows(field));
+    this.#refuse("input", this.#shape.checks.input(input), (field) => matters(field) && this.#allows(field));
     return input;
   }
 
   context(context: Fields | undefined): Fields | undefined {
-    const refused = Object.keys(context ?? {}).find((field) => !this.#context.includes(field));
+    const allows = (field: string) => this.#open || this.#context.includes(field);
+    const refused = Object.keys(context ?? {}).find((field) => !allows(field));
     if (refused !== undefined) throw this.#unlisted("context", refused);
     refuseReservedKeys(context, "context");
-    this.#refuse("context", this.#checks.context(context ?? {}), (field) => this.#context.includes(field));
+    this.#refuse("context", this.#shape.checks.context(context ?? {}), allows);
     return context;
+  }
+
+  config(config: RunConfig | undefined): RunConfig | undefined {
+    if (!config || Object.keys(config).length === 0) return undefined;
+    const { recursion_limit = 0, metadata, ...others } = config;
+    refuseReservedKeys(metadata, "config.metadata");
+    if (this.#open) return config;
+    const [other] = Object.keys(others);
+    if (other) throw this.notOpen(`config.${other}`);
+    const most = this.#shape.recursionLimit;
+    if (recursion_limit <= most) return config;
+    const fix = `Raise it with withConfig({ recursionLimit }), or set graphs.${this.#graph}.open.`;
+    const message = `Clients may only lower this graph's "recursion_limit", which is ${most}. ${fix}`;
+    throw badField("config.recursion_limit", message);
+  }
+
+  /** The refusal of a field that only an open graph takes. */
+  notOpen(field: string): Error {
+    return badField(field, `Only an open graph takes "${field}". To allow it, set graphs.${this.#graph}.open.`);
   }
 
   #allowed(text: string | undefined, input: Fields | undefined): Fields {
@@ -99,6 +127,7 @@ export class InputFilter {
       );
     }
     if (input === undefined) throw badField("text", 'The field "text" or "input" is missing.');
+    if (this.#open) return this.#opened(input);
     const fields = Object.keys(input);
     if (fields.length === 0) throw badField("input", 'The field "input" is empty.');
     const refused = fields.find((field) => !this.#allows(field));
@@ -106,6 +135,15 @@ export class InputFilter {
     refuseReservedKeys(input, "input");
     if ("messages" in input)
       parseWith(withMessages, { input }, (problem, field) => badField(field, `The field ${problem}.`));
+    return input;
+  }
+
+  /** LangGraph ignores the fields that a graph does not have. */
+  #opened(given: Fields): Fields {
+    const input = Object.fromEntries(Object.entries(given).filter(([field]) => this.#allows(field)));
+    refuseReservedKeys(input, "input");
+    if ("messages" in input)
+      parseWith(withAnyMessages, { input }, (problem, field) => badField(field, `The field ${problem}.`));
     return input;
   }
 
@@ -123,6 +161,11 @@ export class InputFilter {
 
   #unlisted(option: "input" | "context", name: string): Error {
     const field = `${option}.${name.slice(0, 200)}`;
+    const { functional, assumed, input } = this.#shape;
+    if (option === "input" && !functional && !assumed && !input.includes(name)) {
+      const fix = `Leave it out, add it to the graph's state, or set graphs.${this.#graph}.open, which ignores it.`;
+      return badField(field, `Clients may not set "${field}", and the graph takes no such field. ${fix}`);
+    }
     return badField(field, `Clients may not set "${field}". To allow it, list it in graphs.${this.#graph}.${option}.`);
   }
 }
@@ -137,38 +180,60 @@ export function refuseReservedKeys(value: unknown, path: string): void {
   }
 }
 
-function messagesOf(input: Fields): UserMessage[] {
-  return (input.messages ?? []) as UserMessage[];
+function messagesOf(input: Fields): AnyMessage[] {
+  return (input.messages ?? []) as AnyMessage[];
 }
 
-/** The messages that a filtered input adds to the transcript: one for each that it holds, and at least one. */
-export function userMessages(runId: string, input: Fields): MessageOf<"user">[] {
+/** What an input's messages add to the transcript, and how many of those come before each of them. */
+export function transcriptOf(runId: string, input: Fields): { shown: Message[]; positions: number[] } {
   const messages = messagesOf(input);
-  if (messages.length === 0) return [{ id: messageId(runId, 0), run_id: runId, kind: "user", text: "", input }];
-  return messages.map((message, index) => {
-    const { content, client_id } = message;
-    const others = index === messages.length - 1 && Object.keys(input).length > 1;
-    const plain = typeof content === "string";
-    return {
-      id: messageId(runId, index),
-      run_id: runId,
-      kind: "user",
-      text: plain ? content : content.flatMap(({ type, text }) => (type === "text" ? (text as string) : [])).join("\n"),
-      ...((others || !plain) && { input: { ...(others && input), messages: [message] } }),
-      ...(client_id !== undefined && { client_id }),
-    };
+  const shown: Message[] = [];
+  const positions = messages.map((message, index) => {
+    const position = shown.length;
+    if (message.role !== "user") addToTranscript(shown, runId, message);
+    else {
+      const { content, id, client_id = id } = message;
+      const others = index === messages.length - 1 && Object.keys(input).length > 1;
+      shown.push({
+        id: messageId(runId, position),
+        run_id: runId,
+        kind: "user",
+        text: textOf(content),
+        ...((others || typeof content !== "string") && { input: { ...(others && input), messages: [message] } }),
+        ...(client_id !== undefined && { client_id }),
+      });
+    }
+    return position;
   });
+  return { shown, positions };
 }
 
-/** A run's input up to its message at `index`, with that message replaced if the edit has messages. */
+/** The messages that a filtered input adds to the transcript. An input that shows none is shown as itself. */
+export function userMessages(runId: string, input: Fields): Message[] {
+  const { shown } = transcriptOf(runId, input);
+  return shown.length > 0 ? shown : [{ id: messageId(runId, 0), run_id: runId, kind: "user", text: "", input }];
+}
+
+/** A run's input up to the transcript's message at `index`, with that message replaced if the edit has messages. */
 export function forkedInput(input: Fields, index: number, edit: Fields | undefined): Fields {
-  const earlier = messagesOf(input).slice(0, edit?.messages ? index : index + 1);
+  const place = transcriptOf("", input).positions.lastIndexOf(index);
+  const earlier = messagesOf(input).slice(0, edit?.messages ? Math.max(0, place) : place + 1);
   const messages = [...earlier, ...messagesOf(edit ?? {})];
   return { ...input, ...edit, ...(messages.length > 0 && { messages }) };
 }
 
-/** What the graph receives. Each message is rebuilt from its content alone. */
+/** What the graph receives. A message that has no id of its own gets that of the transcript's. */
 export function graphInput(runId: string, input: Fields): Fields {
-  const messages = messagesOf(input).map(({ content }, index) => humanMessage(messageId(runId, index), content));
+  const { positions } = transcriptOf(runId, input);
+  const messages = messagesOf(input).map((message, index) => {
+    const id = messageId(runId, positions[index]!);
+    // A result is part of its call's message in the transcript, so its position may be that of the next message.
+    if (message.role !== "user") return graphMessage(message, message.role === "tool" ? `${id}.${index}` : id);
+    const { role, content, client_id: _, ...others } = message;
+    const human = humanMessage(id, content);
+    if (Object.keys(others).length === 0) return human;
+    const { response_metadata } = human;
+    return graphMessage({ response_metadata, ...others, role, content: human.content as string | Fields[] }, id);
+  });
   return { ...input, ...(messages.length > 0 && { messages }) };
 }

@@ -2,25 +2,10 @@ import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parse as parseEnv } from "dotenv";
-import * as z from "zod/mini";
 import { isFields, parseWith } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { memoryOption, storeSettings } from "../memory/store-settings.ts";
-
-const reference = z.string().check(z.minLength(1));
-
-/** The keys that matter here. The rest of the file is for LangGraph's own tools. */
-const manifestSchema = z.looseObject({
-  graphs: z.record(z.string(), z.union([reference, z.looseObject({ path: reference })], 'expected "./file.ts:export"')),
-  auth: z.optional(z.looseObject({ path: z.optional(reference) })),
-  store: z.nullish(storeSettings),
-  env: z.optional(
-    z.union(
-      [z.string(), z.record(z.string(), z.coerce.string()), z.array(z.string())],
-      "expected a file name or an object",
-    ),
-  ),
-});
+import { memoryOption } from "../memory/store-settings.ts";
+import { headersOf, ignoredKeys, manifestSchema, originsOf, type Manifest } from "./manifest.ts";
 
 const CONFIG_FILES = ["threadwire.config.ts", "threadwire.config.js", "threadwire.config.mjs"];
 
@@ -36,6 +21,8 @@ export async function loadProject(path: string, warn: (message: string) => void)
   const manifest = parseWith(manifestSchema, readJson(file), (problem) => new Error(`In ${file}, ${problem}.`));
   if (Object.keys(manifest.graphs).length === 0) throw new Error(`In ${file}, "graphs" is empty.`);
   for (const [name, value] of Object.entries(environment(folder, manifest.env, warn))) process.env[name] ??= value;
+  for (const notice of ignoredKeys(manifest)) warn(notice);
+  if (process.env.LANGGRAPH_CONFIG) warn("LANGGRAPH_CONFIG is ignored: give each graph its config with withConfig");
   await enableTypeScript(folder);
 
   const configFile = CONFIG_FILES.map((name) => join(folder, name)).find((each) => existsSync(each));
@@ -48,7 +35,17 @@ export async function loadProject(path: string, warn: (message: string) => void)
   }
   const auth = manifest.auth?.path && { langgraphAuth: await importReference(folder, manifest.auth.path) };
   const memory = manifest.store && (await memoryOption(manifest.store, (path) => importReference(folder, path)));
-  return { ...auth, ...config, graphs, ...(memory && { memory: { ...memory, ...(config.memory as Fields) } }) };
+  const app = manifest.http?.app && { app: await importReference(folder, manifest.http.app) };
+  const http = { ...app, configurableHeaders: headersOf(manifest) };
+  const origins = [originsOf(manifest, warn), config.origins ?? []].flat();
+  return {
+    ...auth,
+    ...http,
+    ...config,
+    origins,
+    graphs,
+    ...(memory && { memory: { ...memory, ...(config.memory as Fields) } }),
+  };
 }
 
 function readText(file: string): string {
@@ -63,11 +60,7 @@ function readJson(file: string): unknown {
   }
 }
 
-function environment(
-  folder: string,
-  env: z.infer<typeof manifestSchema>["env"],
-  warn: (message: string) => void,
-): NodeJS.Dict<string> {
+function environment(folder: string, env: Manifest["env"], warn: (message: string) => void): NodeJS.Dict<string> {
   // A list only names variables that are already set.
   if (typeof env !== "string") return Array.isArray(env) ? {} : { ...env };
   const file = resolve(folder, env);

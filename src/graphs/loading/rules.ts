@@ -87,6 +87,7 @@ export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
     recovery: z.enum(["retry", "fail"]),
     debug: z.boolean(),
     show: z.literal("all"),
+    open: z.union([z.boolean(), z.string().check(z.minLength(1))], "expected true or the name of a permission"),
     stillValid: callback,
   }),
 );

@@ -65,9 +65,9 @@ export interface Asked {
 /** The one place that decides who may do what. */
 export class Access {
   readonly #hooks: Hooks;
-  readonly #graphs: Pick<Graphs, "find">;
+  readonly #graphs: Graphs;
 
-  constructor(hooks: Hooks, graphs: Pick<Graphs, "find"> = { find: () => undefined }) {
+  constructor(hooks: Hooks, graphs: Graphs) {
     this.#hooks = hooks;
     this.#graphs = graphs;
   }

@@ -39,7 +39,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
     const left = tips.find(({ run }) => run === draft.record.tip?.run) ?? tips[0];
     refuseUnconfirmed(await effectsAfter(transcript, left, base.offset));
   }
-  const request = { input, context: original.context, user: principal.user };
+  const request = { input, context: original.context, user: principal.user, headers: principal.headers };
   return { run_id: addToQueue(draft, request, { base }, 0, command.key) };
 }
 

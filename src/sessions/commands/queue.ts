@@ -1,4 +1,4 @@
-import { customAlphabet } from "nanoid";
+import { randomUUID } from "node:crypto";
 import type { Effect } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
@@ -8,7 +8,11 @@ import { takeIn } from "../attachments/input.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Queued, type RunRequest, type StopReason } from "../state/record.ts";
 
-const newRunId = customAlphabet("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", 14);
+/** A UUID of version 7, which LangSmith asks of a trace's id, so that a run and its trace can have the same one. */
+export function newRunId(): string {
+  const time = Date.now().toString(16).padStart(12, "0");
+  return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`;
+}
 
 export type Ending = "completed" | "failed" | "cancelled";
 
@@ -22,6 +26,8 @@ export async function enqueue(
   const request = {
     input: await takeIn(draft, graph.acceptInput(command)),
     context: graph.acceptContext(command.context),
+    config: graph.acceptConfig(command.config),
+    headers: principal.headers,
     user: principal.user,
   };
   const { on_busy = "enqueue", after_run_id, expires_in_ms } = command;

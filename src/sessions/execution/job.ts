@@ -20,13 +20,15 @@ export async function loadJob(
     first && !graph?.showsValues ? null : thread.view(),
   ]);
   if (!text) throw new LeaseLost("the thread is gone");
-  const { input, context, user } = JSON.parse(text) as RunRequest;
+  const { input, context, user, config, headers } = JSON.parse(text) as RunRequest;
   return {
     threadId: thread.id,
     runId: id,
     input: input && (await withFiles(thread.writer, input)),
     context,
     user,
+    config,
+    headers,
     start: base.start,
     siblings: base.fork?.siblings,
     notes,

@@ -124,7 +124,7 @@ export class Run {
       if (this.#occasion === "crash" && !suspect.guilty && !this.#abortCause) await this.#awaitTurn(suspect);
       this.#timeout = setTimeout(() => this.abort("timeout"), settings.limits.run_ms - active.ranMs);
       const loaded = await loadJob(thread, active, this.#occasion, graph, request);
-    const job = { ...loaded, metadata: this.#metadata, attempt: active.crashes + 1 };
+      const job = { ...loaded, metadata: this.#metadata, attempt: active.crashes + 1 };
       attempt = this.#attempt = graphs.attempt(this.#graph, job, thread.writer, log);
       outcome = await this.#execute(graph, attempt, suspect.guilty);
     } finally {

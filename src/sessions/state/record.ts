@@ -1,4 +1,5 @@
 import type { Head } from "../../graphs/port.ts";
+import type { RunConfig } from "../../protocol/commands.ts";
 import type { Fields, Message, ThreadStatus } from "../../protocol/view.ts";
 import type { TraceParent } from "../../telemetry/tracing.ts";
 
@@ -112,6 +113,8 @@ export interface RunRequest {
   input: Fields | null;
   context?: Fields | undefined;
   user?: Fields | undefined;
+  config?: RunConfig | undefined;
+  headers?: Fields | undefined;
 }
 
 export const documentNames = {
