@@ -1,6 +1,6 @@
 import { AIMessage, type BaseMessage } from "@langchain/core/messages";
 import { spoken } from "../model.ts";
-import { toolCalls, type Script } from "../scripted-model.ts";
+import { toolCalls, type Piece, type Script } from "../scripted-model.ts";
 import { KNOWN } from "./memory.ts";
 
 // These scripts stand in for a model when there is no API key.
@@ -47,7 +47,13 @@ export const planning: Script = async function* (messages, signal) {
   }
 };
 
-async function* plan(city: string, known: string[], results: BaseMessage[], round: number, signal?: AbortSignal) {
+async function* plan(
+  city: string,
+  known: string[],
+  results: BaseMessage[],
+  round: number,
+  signal?: AbortSignal,
+): AsyncIterable<Piece> {
   const said = known.length > 0 ? ` The traveller has said: ${known.join("; ")}.` : "";
   const task = (subagent_type: string, what: string) => ({
     name: "task",
@@ -62,7 +68,7 @@ async function* plan(city: string, known: string[], results: BaseMessage[], roun
     [{ name: "write_file", args: { file_path: "/plan.md", content } }],
     [todos("completed", "completed", "completed")],
   ][round];
-  if (calls) return yield* [toolCalls(...calls)];
+  if (calls) return yield toolCalls(...calls);
   const recalled = known.length > 0 ? ` I kept in mind what you told me: “${known.join("”, “")}”.` : "";
   yield* spoken(
     `Your weekend in **${city}** is planned, with sights for each morning and a table for each evening. It is all in \`/plan.md\`.${recalled}`,

@@ -1,9 +1,13 @@
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
+import { Database as Postgres } from "../../src/postgres/database.ts";
+import { PostgresMemory } from "../../src/postgres/memory.ts";
+import { parseUrl } from "../../src/postgres/url.ts";
 import { Database } from "../../src/store/database.ts";
 import { SqliteMemory } from "../../src/store/sqlite-memory.ts";
+import { hasPostgres, startPostgres } from "../support/postgres.ts";
 import { hasRedis, startRedis } from "../support/redis.ts";
-import { openRedisStore } from "../support/stores.ts";
+import { openPostgresStore, openRedisStore } from "../support/stores.ts";
 import { letters, storeOn } from "./contract.ts";
 
 // Each backend has a meter: a count of the work that the server says it has done, which no load on the machine changes.
@@ -30,9 +34,39 @@ async function redis() {
   return { backend: store.memory, meter };
 }
 
+/** The rows that each step of Postgres's plans has produced or thrown away. */
+async function postgres() {
+  const { url, stop } = await startPostgres();
+  await (await openPostgresStore({ postgres: url })).close();
+  const db = new Postgres(parseUrl(url), "threadwire");
+  onTestFinished(() => db.close().then(stop));
+  const rowsOf = (step) =>
+    (step["Actual Rows"] + (step["Rows Removed by Filter"] ?? 0)) * step["Actual Loops"] +
+    (step.Plans ?? []).reduce((sum, inner) => sum + rowsOf(inner), 0);
+  let count = 0;
+  async function rows(sql, values) {
+    if (!sql.startsWith("INSERT"))
+      count += rowsOf((await db.rows(`EXPLAIN (ANALYZE, FORMAT JSON) ${sql}`, values))[0][0][0].Plan);
+    return db.rows(sql, values);
+  }
+  const backend = new PostgresMemory({ schema: db.schema, rows });
+  // One statement adds what would be many thousands of transactions, and does what autovacuum soon would.
+  const fill = (from, to) =>
+    db
+      .rows(
+        `INSERT INTO threadwire.memory SELECT 'users:' || n / 10 + 6 || ':', n, n, 0, NULL, NULL, '{}', ''
+       FROM generate_series(${from}, ${to - 1}) AS n`,
+        [],
+        60_000,
+      )
+      .then(() => db.rows("ANALYZE", [], 60_000));
+  return { backend, meter: () => [count], fill };
+}
+
 const BACKENDS = [
   { name: "SQLite", open: sqlite, present: true },
   { name: "Redis", open: redis, present: hasRedis },
+  { name: "Postgres", open: postgres, present: hasPostgres },
 ];
 
 for (const { name, open, present } of BACKENDS) {
@@ -40,7 +74,7 @@ for (const { name, open, present } of BACKENDS) {
     `on ${name}, one user's reads do the same work beside 100,000 items of others as beside 10,000`,
     { timeout: 180_000 },
     async () => {
-      const { backend, meter } = await open();
+      const { backend, meter, fill = addOthers } = await open();
       const store = storeOn(backend, { embeddings: letters, sweepMs: 3_600_000 });
       const own = ["users", "5"];
       for (let index = 0; index < 30; index++) await store.put(own, `${index}`, { index, text: "tea" });
@@ -70,11 +104,11 @@ for (const { name, open, present } of BACKENDS) {
         return done;
       }
 
-      await addOthers(0, 10_000);
+      await fill(0, 10_000);
       // The first use of a statement or script also prepares it.
       await work();
       const few = await work();
-      await addOthers(10_000, 100_000);
+      await fill(10_000, 100_000);
       expect(await work()).toEqual(few);
       expect(Object.values(few).flat()).not.toContain(0);
 
