@@ -17,6 +17,7 @@ const COMMANDS = [
   "delete",
   "enqueue",
   "edit",
+  "steer",
   "dequeue",
   "clear",
   "cancel",

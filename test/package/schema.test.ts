@@ -53,6 +53,7 @@ test("every frame of a real conversation fits both documents", async () => {
   const [approval] = await thread.paused(refund);
   const queued = await thread.say("Later");
   await thread.send("edit", { run_id: queued, text: "Much later" });
+  await thread.send("steer", { run_id: queued });
   await thread.send("dequeue", { run_id: queued });
   await thread.send("clear");
   await thread.refused("enqueue", { text: "Now", on_busy: "reject" });

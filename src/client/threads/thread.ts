@@ -25,7 +25,18 @@ export interface ThreadState<Values = Fields> extends CursorState {
 }
 
 type OwnCommandType =
-  "update" | "delete" | "enqueue" | "edit" | "dequeue" | "clear" | "cancel" | "resume" | "fork" | "switch" | "history";
+  | "update"
+  | "delete"
+  | "enqueue"
+  | "edit"
+  | "steer"
+  | "dequeue"
+  | "clear"
+  | "cancel"
+  | "resume"
+  | "fork"
+  | "switch"
+  | "history";
 type Own<Type extends OwnCommandType> = Omit<Params<Type>, "thread_id">;
 /** Text, or the input of a graph that takes more. */
 export type Content = string | { input: Fields };
@@ -129,6 +140,11 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     return (
       await attachmentRequest(this.#multiplexer, this.id, `/${encodeURIComponent(attachment_id)}`, options)
     ).blob();
+  }
+
+  /** Turns a queued run into a steer, which the active run takes in before its next model call. */
+  steer(run_id: string): Promise<Result<"steer">> {
+    return this.#request("steer", { run_id });
   }
 
   dequeue(run_id: string): Promise<Result<"dequeue">> {

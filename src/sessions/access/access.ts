@@ -45,6 +45,7 @@ const NEEDS: Record<OnThread, ["read" | "write", ThreadAction]> = {
   delete: ["write", "delete"],
   enqueue: ["write", "create_run"],
   edit: ["write", "create_run"],
+  steer: ["write", "create_run"],
   resume: ["write", "create_run"],
   fork: ["write", "create_run"],
   dequeue: ["write", "update"],

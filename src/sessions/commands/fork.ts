@@ -1,5 +1,6 @@
 import type { Effect, Head, Step } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
 import { badField } from "../../protocol/parse.ts";
 import type { Principal } from "../access/access.ts";
 import { takeIn } from "../attachments/input.ts";
@@ -7,7 +8,7 @@ import { branchBefore } from "../branches/base.ts";
 import type { Draft } from "../state/draft.ts";
 import { addToQueue, refuseIfBusy, refuseUnconfirmed } from "./queue.ts";
 import { documentNames, type Base, type RunRequest, type Tip } from "../state/record.ts";
-import { endOf, Transcript, type Place } from "../branches/transcript.ts";
+import { endOf, Transcript, type Place, type Segment } from "../branches/transcript.ts";
 
 export async function fork(draft: Draft, command: Params<"fork">, principal: Principal): Promise<Result<"fork">> {
   // The edit is checked first: a client that is told `busy` stops the run, which would be in vain if the edit is then refused.
@@ -22,9 +23,12 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
   let input = null;
   let base: Base;
   if (message.kind === "user") {
-    input = draft.graphs.forkedInput(original.input!, index, edit);
-    if (edit) input = await takeIn(draft, input, original.input);
-    base = branchBefore(transcript, { segment, index: 0 }, segment.base.start);
+    const { first, start, sent } = message.merged_from
+      ? await steerIn(draft, segment, message.merged_from)
+      : { first: 0, start: segment.base.start, sent: original.input! };
+    input = draft.graphs.forkedInput(sent, index - first, edit);
+    if (edit) input = await takeIn(draft, input, sent);
+    base = branchBefore(transcript, { segment, index: first }, start);
   } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
     const field = command.text === undefined ? "input" : "text";
     if (edited) throw badField(field, `Only a user message can be edited. To regenerate, leave out "${field}".`);
@@ -52,6 +56,16 @@ export async function switchBranch(draft: Draft, { message_id }: Params<"switch"
   draft.record.tip = tip;
   await transcript.show(endOf(tip), tip.run);
   return {};
+}
+
+/** A steer's input, and where it came in. A fork of it is a turn of its own from there. */
+async function steerIn(draft: Draft, { messages, steps }: Segment, queued: string) {
+  const first = messages.findIndex((message) => message.kind === "user" && message.merged_from === queued);
+  const { id } = messages[first]!;
+  const [step] = steps[id] ?? [];
+  if (!step) throw new ProtocolError("conflict", `The agent does not remember message ${id}. Fork an earlier one.`);
+  const { input } = (await draft.read<RunRequest>(documentNames.request(queued)))!;
+  return { first, start: [{ ns: step.ns, checkpoint: step.checkpoint }], sent: input! };
 }
 
 /**

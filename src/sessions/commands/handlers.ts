@@ -5,12 +5,23 @@ import type { Draft } from "../state/draft.ts";
 import { isBusy } from "../state/record.ts";
 import { resume } from "./approvals.ts";
 import { fork, switchBranch } from "./fork.ts";
-import { cancel, clear, dequeue, edit, enqueue } from "./queue.ts";
+import { cancel, clear, dequeue, edit, enqueue, steer } from "./queue.ts";
 import { create, remove, update } from "./thread.ts";
 
 /** The commands that change a thread. */
 export type ChangeType =
-  "create" | "update" | "delete" | "enqueue" | "edit" | "dequeue" | "clear" | "cancel" | "resume" | "fork" | "switch";
+  | "create"
+  | "update"
+  | "delete"
+  | "enqueue"
+  | "edit"
+  | "steer"
+  | "dequeue"
+  | "clear"
+  | "cancel"
+  | "resume"
+  | "fork"
+  | "switch";
 
 /** It reads and writes the draft and nothing else, as it runs again whenever the commit conflicts. */
 type Handler<Type extends ChangeType> = (
@@ -25,6 +36,7 @@ const handlers: { [Type in ChangeType]: Handler<Type> } = {
   delete: remove,
   enqueue,
   edit,
+  steer,
   dequeue,
   clear,
   cancel,

@@ -6,7 +6,14 @@ import type { Payload } from "../../protocol/events.ts";
 import type { Principal } from "../access/access.ts";
 import { takeIn } from "../attachments/input.ts";
 import type { Draft } from "../state/draft.ts";
-import { documentNames, type Queued, type RunRequest, type StopReason } from "../state/record.ts";
+import {
+  documentNames,
+  isBusy,
+  type Queued,
+  type RunRequest,
+  type StopReason,
+  type ThreadRecord,
+} from "../state/record.ts";
 
 /** A UUID of version 7, which LangSmith asks of a trace's id, so that a run and its trace can have the same one. */
 export function newRunId(): string {
@@ -49,7 +56,9 @@ export async function enqueue(
     // This run jumps ahead of a rollback that has not started. It takes on that rollback, or it would build on the undone run.
     entry.rollback = queue[0].rollback;
   }
-  const run_id = addToQueue(draft, request, entry, jumps ? 0 : queue.length, command.key);
+  if (on_busy === "steer" && isBusy(draft.record)) entry.steer = true;
+  const position = jumps ? 0 : entry.steer ? placeOfSteer(draft.record) : queue.length;
+  const run_id = addToQueue(draft, request, entry, position, command.key);
   if (jumps) stopActive(draft, on_busy === "rollback" ? "rolled_back" : "interrupted");
   return { run_id, status: "queued" };
 }
@@ -71,7 +80,7 @@ export function addToQueue(
   record.queue.splice(position, 0, { ...entry, id, createdAt: now });
   draft.write(documentNames.request(id), request);
   const expires_at = entry.expiresAt === undefined ? undefined : new Date(entry.expiresAt).toISOString();
-  draft.emit(id, "run.queued", { input: request.input, position, key, expires_at });
+  draft.emit(id, "run.queued", { input: request.input, position, key, expires_at, steer: entry.steer });
   return id;
 }
 
@@ -85,6 +94,25 @@ export async function edit(draft: Draft, command: Params<"edit">): Promise<Resul
   draft.write(documentNames.request(id), { ...request, input });
   draft.emit(id, "run.edited", { input });
   return {};
+}
+
+export async function steer(draft: Draft, { run_id }: Params<"steer">): Promise<Result<"steer">> {
+  const { record } = draft;
+  const entry = await queuedRun(draft, run_id);
+  if (entry.base || entry.rollback)
+    throw new ProtocolError("conflict", `Run ${run_id} opens a branch, so it cannot steer another run.`);
+  if (entry.steer) return {};
+  const position = Math.min(placeOfSteer(record), record.queue.indexOf(entry));
+  entry.steer = true;
+  record.queue = record.queue.filter((each) => each !== entry).toSpliced(position, 0, entry);
+  draft.emit(run_id, "run.promoted", { position });
+  return {};
+}
+
+/** Behind earlier steers, and behind a run that is about to take the active one's place, as that is the run to steer. */
+function placeOfSteer({ active, queue }: ThreadRecord): number {
+  const replaced = !active || (active.stop !== undefined && active.stop.reason !== "stop");
+  return queue.findLastIndex(({ steer, rollback }, index) => steer || rollback || (replaced && index === 0)) + 1;
 }
 
 export async function dequeue(draft: Draft, { run_id }: Params<"dequeue">): Promise<Result<"dequeue">> {

@@ -12,6 +12,7 @@ import { loadJob } from "./job.ts";
 import { LeaseLost } from "./lease.ts";
 import { LeasedThread, type RunHost } from "./leased-thread.ts";
 import { markMidStep, whyNotRecover } from "./recovery.ts";
+import { Steers } from "./steers.ts";
 
 type AbortCause = "stop" | "timeout" | "shutdown" | "lost" | "stray";
 
@@ -125,7 +126,7 @@ export class Run {
       this.#timeout = setTimeout(() => this.abort("timeout"), settings.limits.run_ms - active.ranMs);
       const loaded = await loadJob(thread, active, this.#occasion, graph, request);
       const job = { ...loaded, metadata: this.#metadata, attempt: active.crashes + 1 };
-      attempt = this.#attempt = graphs.attempt(this.#graph, job, thread.writer, log);
+      attempt = this.#attempt = graphs.attempt(this.#graph, job, thread.writer, log, new Steers(thread, active));
       outcome = await this.#execute(graph, attempt, suspect.guilty);
     } finally {
       this.#trials.leave(suspect);

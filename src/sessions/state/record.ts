@@ -42,6 +42,8 @@ export interface Queued {
   base?: Base;
   /** The run that this one replaces. */
   rollback?: string;
+  /** The active run may take it in. */
+  steer?: true;
   /** The size of its request. */
   bytes?: number;
   trace?: TraceParent | undefined;
@@ -69,6 +71,8 @@ export interface Active {
     | { is: "paused"; approvals: string[] }
     | { is: "waiting"; occasion: Occasion };
   stop?: { reason: StopReason; at: number };
+  /** The queued runs that it has taken in as steers. */
+  steers?: string[];
   /** How often its lease has run out. */
   crashes: number;
   /** How long its earlier attempts ran. */

@@ -1,0 +1,97 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Steer, SteerPort } from "../../graphs/port.ts";
+import { steerId } from "../../protocol/ids.ts";
+import type { Fields } from "../../protocol/view.ts";
+import { withFiles } from "../attachments/input.ts";
+import { dropQueued } from "../commands/queue.ts";
+import type { Draft } from "../state/draft.ts";
+import { documentNames, type Active, type Queued, type RunRequest } from "../state/record.ts";
+import { LeaseLost } from "./lease.ts";
+import type { LeasedThread } from "./leased-thread.ts";
+
+/** The steers of a run, for the attempt that this pod makes at it. */
+export class Steers implements SteerPort {
+  readonly #thread: LeasedThread;
+  readonly #run: string;
+  #merged: string[];
+
+  constructor(thread: LeasedThread, active: Active) {
+    this.#thread = thread;
+    this.#run = active.id;
+    this.#merged = active.steers ?? [];
+  }
+
+  /** The record is read each time, as a signal could come too late for a steer that has been acknowledged. */
+  waits(): Promise<boolean> {
+    return this.#thread.change(async (draft, active) => (await mergeable(draft, active)).length > 0);
+  }
+
+  async take(): Promise<void> {
+    // The results must be in the log before the steer is, and their checkpoint must outlast a crash.
+    await this.#thread.writer.stored();
+    this.#merged = await this.#thread.change(async (draft, active) => {
+      for (const steer of await mergeable(draft, active)) merge(draft, active, steer);
+      return active.steers ?? [];
+    });
+  }
+
+  taken(delivered: string[]): Promise<Steer[]> {
+    const left = this.#merged.filter((queued) => !delivered.includes(steerId(this.#run, queued)));
+    return Promise.all(
+      left.map(async (queued) => {
+        const [text] = await this.#thread.writer.documents([documentNames.request(queued)]);
+        if (!text) throw new LeaseLost("the thread is gone");
+        const input = await withFiles(this.#thread.writer, (JSON.parse(text) as RunRequest).input!);
+        return { id: steerId(this.#run, queued), input };
+      }),
+    );
+  }
+}
+
+interface Waiting {
+  entry: Queued;
+  request: RunRequest;
+}
+
+/**
+ * The queued steers that the active run may take. A steer would run with that run's user, permissions and
+ * headers, so it must have the very same, and no settings of its own. One person's steers keep their order, so none passes one that waits.
+ */
+async function mergeable(draft: Draft, active: Active): Promise<Waiting[]> {
+  const marked = draft.record.queue.filter(({ steer }) => steer);
+  if (marked.length === 0 || active.stop) return [];
+  const requestOf = async (run: string) => (await draft.read<RunRequest>(documentNames.request(run)))!;
+  const asked = await requestOf(active.id);
+  const found: Waiting[] = [];
+  for (const entry of marked) {
+    const request = await requestOf(entry.id);
+    if (request.user?.identity !== asked.user?.identity) continue;
+    const { input, user, headers, ...settings } = request;
+    const sameCaller = isDeepStrictEqual([user, headers], [asked.user, asked.headers]);
+    if (!sameCaller || !Object.values(settings).every(isEmpty) || !hasOnlyUserMessages(input)) break;
+    found.push({ entry, request });
+  }
+  return found;
+}
+
+function isEmpty(setting: unknown): boolean {
+  return JSON.stringify(setting) === "{}";
+}
+
+function hasOnlyUserMessages(input: Fields | null): boolean {
+  const { messages, ...others } = input ?? {};
+  const areUsers = Array.isArray(messages) && (messages as Fields[]).every(({ role }) => role === "user");
+  return areUsers && Object.keys(others).length === 0;
+}
+
+function merge(draft: Draft, active: Active, { entry, request }: Waiting): void {
+  const messages = draft.graphs
+    .userMessages(steerId(active.id, entry.id), request.input!)
+    .map((message) => ({ ...message, run_id: active.id, merged_from: entry.id }));
+  dropQueued(draft, entry, "cancelled");
+  // The request stays, for the graph to be given and for a fork to edit.
+  draft.documents.delete(documentNames.request(entry.id));
+  active.steers = [...(active.steers ?? []), entry.id];
+  draft.emit(active.id, "run.steered", { messages });
+  draft.emit(entry.id, "run.cancelled", { reason: "merged", into_run_id: active.id });
+}
