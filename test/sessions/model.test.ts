@@ -3,7 +3,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { reduce } from "../../src/protocol/index.ts";
 import { isOpen } from "../../src/protocol/view.ts";
-import { agents, cast } from "../support/agents.ts";
+import { createAgent } from "langchain";
+import { agents, cast, strictModel, toolNamed } from "../support/agents.ts";
 import { connect } from "../support/client.ts";
 import { never, toolCalls, withoutNotes } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
@@ -15,6 +16,7 @@ const numRuns = Number(process.env.MODEL_RUNS ?? 24);
 
 const ENDINGS = ["run.completed", "run.failed", "run.cancelled"];
 const PLANS = ["hi", "hang", "fail", "quick", "quick hang", "quick+stuck", "ask", "quick ask+ask", "ask fail"];
+const DELEGATING = ["sub+sub", "subhang", "sub subask"];
 
 /** Follows the plan in the user's message, and marks all that it says with the number of the call. */
 function markingScript(prompts) {
@@ -23,7 +25,7 @@ function markingScript(prompts) {
     const asked = messages.findLastIndex(({ type }) => type === "human");
     const word = messages[asked].text.split(" ")[messages.slice(asked).filter(({ type }) => type === "ai").length];
     await tick();
-    if (/quick|ask/.test(word)) {
+    if (/quick|ask|sub/.test(word)) {
       return yield toolCalls(...word.split("+").map((name, index) => ({ name, id: `${mark}${index}` })));
     }
     for (const piece of [mark, " so", " far"]) yield await tick(piece);
@@ -31,6 +33,24 @@ function markingScript(prompts) {
     if (word === "hang") yield await tick("…");
     if (word === "hang") await never;
   };
+}
+
+/** Tools that each run an agent, which gives its one call the id of the call that it runs inside. */
+function subagents({ tools }) {
+  const { model } = strictModel(async function* ([task, reply]) {
+    const [name, id] = task.text.split(" ");
+    yield await tick("inside");
+    if (!reply) return yield toolCalls({ name: name === "subask" ? "ask" : "quick", id });
+    if (name === "subhang") yield await tick("…");
+    if (name === "subhang") await never;
+  });
+  const agent = createAgent({ model, tools });
+  return ["sub", "subask", "subhang"].map((name) =>
+    toolNamed(name, async (_, config) => {
+      await agent.invoke({ messages: [{ role: "user", content: `${name} ${config.toolCall.id}` }] }, config);
+      return "done";
+    }),
+  );
 }
 
 function promptLines(messages) {
@@ -46,7 +66,7 @@ function promptLines(messages) {
 
 function screenLines(messages) {
   return messages
-    .filter(({ kind }) => kind !== "approval")
+    .filter(({ kind, parent_id }) => kind !== "approval" && !parent_id)
     .map(({ kind, text, tool_call_id, status }) => `${kind} ${text ?? `${tool_call_id} ${status}`}`);
 }
 
@@ -101,6 +121,8 @@ const controls = {
   reject: (view, { text }) => [{ type: "enqueue", text, on_busy: "reject" }, isBusy(view) && "busy"],
   interrupt: (_, { text }) => [{ type: "enqueue", text, on_busy: "interrupt" }],
   rollback: (_, { text }) => [{ type: "enqueue", text, on_busy: "rollback" }],
+  steer: (_, { text }) => [{ type: "enqueue", text, on_busy: "steer" }],
+  promote: (view, { index }) => [{ type: "steer", run_id: pick(view.queue, index)?.run_id }],
   edit: (view, { text, index }) => [{ type: "edit", text, run_id: pick(view.queue, index)?.run_id }],
   dequeue: (view, { index }) => [{ type: "dequeue", run_id: pick(view.queue, index)?.run_id }],
   clear: () => [{ type: "clear" }],
@@ -132,8 +154,21 @@ const controls = {
 /** What suits the thread's state comes up more often. */
 const MENUS = {
   idle: ["enqueue", "enqueue", "rewrite", "regenerate", "regenerate", "regenerate", "switch", "switch"],
-  running: ["stop", "stop", "stop", "rollback", "interrupt", "enqueue", "edit", "dequeue"],
-  paused: ["answer", "answer", "answer", "stop", "rollback", "enqueue"],
+  running: ["stop", "stop", "stop", "rollback", "interrupt", "enqueue", "edit", "dequeue", "steer"],
+  paused: [
+    "answer",
+    "answer",
+    "answer",
+    "stop",
+    "rollback",
+    "enqueue",
+    "steer",
+    "steer",
+    "steer",
+    "promote",
+    "answer",
+    "answer",
+  ],
   stopping: ["stop", "enqueue", "rollback"],
 };
 
@@ -142,7 +177,7 @@ const step = fc.record({
   control: fc.option(fc.constantFrom(...Object.keys(controls)), { freq: 2 }),
   suited: fc.nat(23),
   index: fc.nat(11),
-  plan: fc.constantFrom(...PLANS),
+  plan: fc.constantFrom(...PLANS, ...DELEGATING),
   disconnect: fc.constantFrom(null, null, null, null, "resume", "reload"),
   wait: fc.constantFrom("not", "reply", "event", "rest", "rest"),
 });
@@ -150,7 +185,7 @@ const step = fc.record({
 /** Nothing more will happen until someone acts. */
 function isAtRest(view) {
   if (view.status !== "running") return view.status === "paused" || !isBusy(view);
-  const open = view.messages.filter(isOpen);
+  const open = view.messages.filter(isOpen).filter(({ id }, _, all) => !all.some(({ parent_id }) => parent_id === id));
   if (open.length !== 1) return false;
   const busyTools = view.run.nodes.filter(({ node, status }) => node === "tools" && status === "running");
   return (
@@ -245,6 +280,33 @@ function checkRuns(log, views) {
   expect(log.filter(({ type }) => type === "error")).toEqual([]);
 }
 
+/** A sub-agent's words are all inside a call that is on show and has not ended, and the root's are inside none. */
+function checkNesting(log, views) {
+  for (const { type, seq, run_id, payload } of log) {
+    const find = (id) => views[seq - 1].messages.find((message) => message.id === id);
+    if (type === "text.delta") {
+      const { text, parent_id } = find(payload.message_id);
+      expect(text.startsWith("inside")).toBe(parent_id !== undefined);
+    }
+    if (payload.parent_id) expect(find(payload.parent_id)).toMatchObject({ kind: "tool", run_id, status: "running" });
+  }
+}
+
+/** A queued message enters the transcript once, as it was last edited: by its own run or by the one that it steers. */
+function checkSteers(log, views) {
+  const entered = log.flatMap(({ type, payload }) => (/^run.(started|steered)/.test(type) ? payload.messages : []));
+  for (const { run_id, seq, payload } of log.filter(({ payload }) => payload.reason === "merged")) {
+    const { queue, run } = views[seq - 2];
+    const { steer, input } = queue.find((entry) => entry.run_id === run_id);
+    expect([steer, run.run_id, run.status]).toEqual([true, payload.into_run_id, "running"]);
+    expect(entered.filter((message) => (message.merged_from ?? message.run_id) === run_id)).toMatchObject([
+      { run_id: run.run_id, text: input.messages[0].content },
+    ]);
+  }
+  const merged = log.filter(({ payload }) => payload.reason === "merged");
+  expect(entered.filter(({ merged_from }) => merged_from)).toHaveLength(merged.length);
+}
+
 /** A command that was accepted happened once, and one that was refused did not happen. */
 function checkReplies(replies, log) {
   for (const { command, key, reply } of replies) {
@@ -283,7 +345,10 @@ onBothStores("random commands from three tabs", ({ options }) => {
   test("keep every view, the log and the model's history in agreement", { timeout: numRuns * 10_000 }, async () => {
     const prompts = [];
     const parts = cast(markingScript(prompts));
-    const graphs = Object.fromEntries(Object.values(agents).map((build, index) => [`g${index}`, build(parts)]));
+    parts.tools = [...parts.tools, ...subagents(parts)];
+    const graphs = Object.fromEntries(
+      Object.values(agents).map((build, index) => [`g${index}`, { graph: build(parts), subagents: true }]),
+    );
     const store = options();
     const pods = await Promise.all((store.redis ? [1, 2] : [1]).map(() => startGateway(graphs, store)));
     const happened = new Set();
@@ -299,14 +364,17 @@ onBothStores("random commands from three tabs", ({ options }) => {
       for (const event of log) views.push(reduce(views.at(-1) ?? null, event));
       checkTabs(tabs, log, views);
       checkRuns(log, views);
+      checkNesting(log, views);
+      checkSteers(log, views);
       checkReplies(replies, log);
       checkPrompts(log, views, prompts);
-      for (const { type, payload } of log) happened.add(payload.reason ?? type);
+      for (const { type, payload } of log)
+        happened.add(payload.reason ?? (payload.parent_id ? `nested ${type}` : type));
     });
     // Timing is part of each run, so a failure would not shrink reliably.
     await fc.assert(property, { seed, numRuns, endOnFailure: true, unbiased: true });
 
     const controlled = ["stop", "rolled_back", "interrupted", "run.resumed", "run.failed", "branch.changed"];
-    expect([...happened]).toEqual(expect.arrayContaining(controlled));
+    expect([...happened]).toEqual(expect.arrayContaining([...controlled, "merged", "nested text.start"]));
   });
 });
