@@ -48,7 +48,14 @@ export interface GatewayOptions {
   /** The request headers that graphs find in `configurable`, such as "x-tenant-*". Credentials are never among them. */
   configurableHeaders?: { include: string[]; exclude?: string[] };
   /** Accept JSON Web Tokens, whose `sub` is the principal. */
-  auth?: { jwtSecret?: string; jwksUrl?: string; issuer?: string; audience?: string };
+  auth?: {
+    jwtSecret?: string;
+    jwksUrl?: string;
+    issuer?: string;
+    audience?: string;
+    /** Claims that a token must have, each with the value or values that it may hold. */
+    claims?: Record<string, string | string[]>;
+  };
   /** The application's own way to tell who is calling. Returning nothing, or throwing, refuses the request. */
   authenticate?: Authenticate;
   /** An `Auth` object of `@langchain/langgraph-sdk/auth`. `threadwire serve` takes it from `langgraph.json`. */
@@ -116,7 +123,13 @@ const optionsSchema = z.strictObject({
   configurableHeaders: z.optional(z.strictObject({ include: z.array(text), exclude: z.optional(z.array(text)) })),
   auth: z.optional(
     z.partial(
-      z.strictObject({ jwtSecret: text, jwksUrl: z.url({ protocol: /^https?$/ }), issuer: text, audience: text }),
+      z.strictObject({
+        jwtSecret: text,
+        jwksUrl: z.url({ protocol: /^https?$/ }),
+        issuer: text,
+        audience: text,
+        claims: z.record(text, z.union([text, z.array(text).check(z.minLength(1))])),
+      }),
     ),
   ),
   authenticate: z.optional(callback as z.ZodMiniType<Authenticate>),

@@ -28,6 +28,16 @@ function duration(value: string): number {
   return Number(count) * { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }[unit as "ms"];
 }
 
+function claims(value: string): Record<string, string[]> {
+  const found = new Map<string, string[]>();
+  for (const item of list(value)) {
+    const [, name, wanted] = /^([^=]+?)\s*=\s*(.+)$/.exec(item) ?? [];
+    if (!name || !wanted) throw new Error("pairs such as token_use=access,client_id=abc");
+    found.set(name, [...(found.get(name) ?? []), wanted]);
+  }
+  return Object.fromEntries(found);
+}
+
 function onOrOff(value: string): boolean {
   if (!/^(1|true|0|false)$/i.test(value)) throw new Error("true or false");
   return /^(1|true)$/i.test(value);
@@ -74,6 +84,12 @@ const FLAGS: Flag[] = [
   },
   { flag: "--jwt-issuer <issuer>", help: "the iss that tokens must have", parse: text, option: "auth.issuer" },
   { flag: "--jwt-audience <audience>", help: "the aud that tokens must have", parse: text, option: "auth.audience" },
+  {
+    flag: "--jwt-claims <pairs>",
+    help: "other claims that tokens must have, such as azp=https://app.example.com",
+    parse: claims,
+    option: "auth.claims",
+  },
   { flag: "--no-auth", help: "serve an address other than loopback without auth", option: "noAuth" },
   { flag: "--log-level <level>", help: "silent, error, warn, info or debug (default: info)", parse: text },
 ];

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { createRemoteJWKSet, errors, jwtVerify, type JWTPayload } from "jose";
+import { errors, jwtVerify, type JWTPayload } from "jose";
 import type { Logger } from "pino";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { isFields } from "../../protocol/parse.ts";
@@ -7,11 +7,14 @@ import type { Fields } from "../../protocol/view.ts";
 import type { Principal, User } from "../../sessions/access/access.ts";
 import { statusOf } from "../../sessions/access/langgraph-auth.ts";
 import type { Options } from "../options.ts";
+import { signingKeys } from "./signing-keys.ts";
 import { headerPicker, isCredential } from "./graph-headers.ts";
 
 export const ANONYMOUS: Principal = { id: "anonymous" };
 
 const SECRET_BYTES = 32;
+/** How far ahead the clock of a token's issuer may be. Expiry is checked again, with no tolerance. */
+const CLOCK_SKEW_SECONDS = 30;
 const TOKEN_PROTOCOL = "bearer.";
 
 /** Tells who is calling. */
@@ -97,29 +100,20 @@ export function tokenOf({ headers }: IncomingMessage): string | undefined {
   return /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1] ?? offered?.slice(TOKEN_PROTOCOL.length);
 }
 
-function verifier({ jwtSecret, jwksUrl, issuer, audience }: NonNullable<Options["auth"]>, log: Logger) {
-  const options = { issuer, audience, requiredClaims: ["exp", "sub"] };
+function verifier(
+  { jwtSecret, jwksUrl, issuer, audience, claims: wanted = {} }: NonNullable<Options["auth"]>,
+  log: Logger,
+) {
+  const options = { issuer, audience, requiredClaims: ["exp", "sub"], clockTolerance: CLOCK_SKEW_SECONDS };
   const secret = jwtSecret === undefined ? undefined : new TextEncoder().encode(jwtSecret);
-  const keys = jwksUrl === undefined ? undefined : createRemoteJWKSet(new URL(jwksUrl));
+  const keys = jwksUrl === undefined ? undefined : signingKeys(jwksUrl, log);
   if (!secret && !keys) return undefined;
   if (secret && secret.length < SECRET_BYTES)
     log.warn(`the JWT secret can be guessed; use at least ${SECRET_BYTES} random bytes`);
-  if (keys && !(issuer && audience))
-    log.warn("without an issuer and an audience, tokens meant for other applications are accepted");
+  if (keys && !(issuer && (audience || Object.keys(wanted).length > 0)))
+    log.warn("without an issuer and an audience or claims, tokens meant for other applications are accepted");
 
-  const key = secret
-    ? () => secret
-    : (...wanted: Parameters<NonNullable<typeof keys>>) =>
-        keys!(...wanted).catch((err: unknown) => {
-          if (
-            err instanceof errors.JWKSNoMatchingKey ||
-            err instanceof errors.JWKSMultipleMatchingKeys ||
-            err instanceof errors.JOSENotSupported
-          )
-            throw err;
-          log.warn({ err }, "cannot get the signing keys");
-          throw new ProtocolError("unavailable", "The keys that sign tokens are out of reach.");
-        });
+  const key = keys ?? (() => secret!);
 
   return async (token: string): Promise<Fields> => {
     let claims: JWTPayload;
@@ -132,6 +126,10 @@ function verifier({ jwtSecret, jwksUrl, issuer, audience }: NonNullable<Options[
       const claim =
         error instanceof errors.JWTClaimValidationFailed ? `: its "${error.claim}" is missing or wrong` : "";
       throw unauthenticated(`The token is not valid${claim}.`);
+    }
+    for (const [name, values] of Object.entries(wanted)) {
+      if (![values].flat().includes(claims[name] as string))
+        throw unauthenticated(`The token is not valid: its "${name}" is missing or wrong.`);
     }
     const scopes = typeof claims.scope === "string" ? claims.scope.split(" ") : [];
     return { permissions: scopes, ...claims, identity: claims.sub };

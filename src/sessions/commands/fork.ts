@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Effect, Head, Step } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { badField } from "../../protocol/parse.ts";
 import type { Principal } from "../access/access.ts";
+import { requestFrom } from "../access/authorship.ts";
 import { takeIn } from "../attachments/input.ts";
 import { branchBefore } from "../branches/base.ts";
 import type { Draft } from "../state/draft.ts";
@@ -21,12 +23,14 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
   const original = (await draft.read<RunRequest>(documentNames.request(segment.id)))!;
 
   let input = null;
+  let repeats = true;
   let base: Base;
   if (message.kind === "user") {
     const { first, start, sent } = message.merged_from
       ? await steerIn(draft, segment, message.merged_from)
       : { first: 0, start: segment.base.start, sent: original.input! };
     input = draft.graphs.forkedInput(sent, index - first, edit);
+    repeats = !isDeepStrictEqual(input, edit);
     if (edit) input = await takeIn(draft, input, sent);
     base = branchBefore(transcript, { segment, index: first }, start);
   } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
@@ -43,7 +47,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
     const left = tips.find(({ run }) => run === draft.record.tip?.run) ?? tips[0];
     refuseUnconfirmed(await effectsAfter(transcript, left, base.offset));
   }
-  const request = { input, context: original.context, user: principal.user, headers: principal.headers };
+  const request = requestFrom(draft.graph, original, principal, { input, context: command.context, repeats });
   return { run_id: addToQueue(draft, request, { base }, 0, command.key) };
 }
 

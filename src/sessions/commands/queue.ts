@@ -4,6 +4,7 @@ import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Payload } from "../../protocol/events.ts";
 import type { Principal } from "../access/access.ts";
+import { requestFrom } from "../access/authorship.ts";
 import { takeIn } from "../attachments/input.ts";
 import type { Draft } from "../state/draft.ts";
 import {
@@ -84,14 +85,15 @@ export function addToQueue(
   return id;
 }
 
-export async function edit(draft: Draft, command: Params<"edit">): Promise<Result<"edit">> {
+export async function edit(draft: Draft, command: Params<"edit">, principal: Principal): Promise<Result<"edit">> {
   const { id } = await queuedRun(draft, command.run_id);
   const accepted = draft.graph.acceptInput(command);
   const request = (await draft.read<RunRequest>(documentNames.request(id)))!;
   if (!request.input)
     throw new ProtocolError("conflict", `Run ${id} regenerates an answer, so it has no input to edit.`);
   const input = await takeIn(draft, accepted, request.input);
-  draft.write(documentNames.request(id), { ...request, input });
+  const edited = { input, context: command.context, repeats: false };
+  draft.write(documentNames.request(id), requestFrom(draft.graph, request, principal, edited));
   draft.emit(id, "run.edited", { input });
   return {};
 }

@@ -119,6 +119,8 @@ export interface RunRequest {
   user?: Fields | undefined;
   config?: RunConfig | undefined;
   headers?: Fields | undefined;
+  /** It repeats another principal's input, so `user` has only the permissions that both had. */
+  borrowed?: true;
 }
 
 export const documentNames = {

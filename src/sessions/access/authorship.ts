@@ -1,0 +1,28 @@
+import type { ServedGraph } from "../../graphs/port.ts";
+import type { RunRequest } from "../state/record.ts";
+import type { Principal, User } from "./access.ts";
+
+/**
+ * The request of a run that a principal makes out of an earlier one, which may be someone else's. It runs as that
+ * principal, and never with another's context. If it `repeats` any of the earlier input, it gets only the permissions
+ * which that input's authors had too, or text could be planted for someone with more to run.
+ */
+export function requestFrom(
+  graph: ServedGraph,
+  earlier: RunRequest,
+  { user, headers }: Principal,
+  { input, context, repeats }: Pick<RunRequest, "input" | "context"> & { repeats: boolean },
+): RunRequest {
+  const author = earlier.user as User | undefined;
+  const own = !user || !author || author.identity === user.identity;
+  const request = {
+    input,
+    context: own && !context ? earlier.context : graph.acceptContext(context),
+    user,
+    config: own ? earlier.config : undefined,
+    headers,
+  };
+  if (!user || !author || !repeats || (own && !earlier.borrowed)) return request;
+  const permissions = user.permissions.filter((permission) => author.permissions.includes(permission));
+  return { ...request, user: { ...user, permissions }, borrowed: true };
+}
