@@ -53,7 +53,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   for (const notice of options.app ? noticesOfApp(options.app) : []) log.warn(notice);
   const identity = new Identity(options, log);
   const metrics = createMetrics();
-  const store = await openStore(options, log);
+  const store = await openStore(options, log, metrics);
   const memory = new Memory(store.memory, options.memory, log);
   const closeStore = () => memory.close().then(() => store.close());
   const graphs = await prepareGraphs(options, new LongTermStore(memory), log).catch(async (error: unknown) => {

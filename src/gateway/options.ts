@@ -23,11 +23,13 @@ export interface GatewayOptions {
   /** A Redis URL, for many pods. With neither this nor `postgres`, threads are kept in the SQLite file `data`. */
   redis?: string;
   redisPrefix?: string;
-  /** A Postgres URL, for many pods. */
+  /** A Postgres URL, for many pods. With `redis` too, Redis holds only the threads in use. */
   postgres?: string;
   postgresSchema?: string;
   /** Where `postgres` names a pooler: a URL that leads past it, for one connection that listens. */
   postgresListen?: string;
+  /** With both: how long a thread is unused before it leaves Redis. */
+  offloadAfterMs?: number;
   data?: string;
   /** A "gateway" runs no graphs, and a "worker" serves no clients. */
   role?: "all" | "gateway" | "worker";
@@ -106,6 +108,7 @@ const optionsSchema = z.strictObject({
     "threadwire",
   ),
   postgresListen: z.optional(z.string()),
+  offloadAfterMs: z._default(z.int().check(z.gte(1)), 600_000),
   data: z._default(z.string().check(z.minLength(1)), ".threadwire/threads.db"),
   role: z._default(z.enum(["all", "gateway", "worker"]), "all"),
   maxRuns: z._default(positive, 500),

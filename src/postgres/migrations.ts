@@ -3,6 +3,7 @@ import { FORMAT_VERSION, refuseNewerFormat } from "../store/store.ts";
 import { BULK_MS, type Database } from "./database.ts";
 import { FUNCTIONS } from "./functions.ts";
 import { TABLES } from "./tables.ts";
+import { WRITE_THREAD } from "./threads.ts";
 
 const OLDEST_MAJOR = 14;
 
@@ -10,7 +11,7 @@ const OLDEST_MAJOR = 14;
  * Each runs once, with the schema as its search path. One that has been released never changes: add another, which
  * pods of the release before can go on working with, or else raise `FORMAT_VERSION` too.
  */
-export const MIGRATIONS: readonly string[] = [TABLES + FUNCTIONS];
+export const MIGRATIONS: readonly string[] = [TABLES + FUNCTIONS + WRITE_THREAD];
 
 /** Rejects, with a clause that names the cause, unless the store can work on this server. */
 export async function checkServer(database: Database): Promise<void> {

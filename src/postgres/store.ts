@@ -5,8 +5,9 @@ import { Bus, topicLine } from "./bus.ts";
 import { BULK_MS, Database, escapeName, unescapeName, type PostgresLog } from "./database.ts";
 import { cannotUse } from "./faults.ts";
 import { PostgresMemory } from "./memory.ts";
-import { checkRights, checkServer, migrate } from "./migrations.ts";
+import { checkRights, checkServer, migrate, versionsOf } from "./migrations.ts";
 import { Notices } from "./notices.ts";
+import { PostgresThreads } from "./threads.ts";
 import { parseUrl } from "./url.ts";
 import { Writes } from "./writes.ts";
 
@@ -19,11 +20,16 @@ export interface PostgresOptions {
   schema?: string | undefined;
   /** A URL that leads past the pooler, for LISTEN. */
   listenUrl?: string | undefined;
+  /** Pods hear each other only through a Postgres that is "alone". A "source" is only read, by `threadwire copy`. */
+  use?: "alone" | "record" | "source";
 }
 
 /** The store for many pods that keeps threads on disk. */
 export class PostgresStore implements Store {
   readonly memory: PostgresMemory;
+  readonly threads: PostgresThreads;
+  /** Tells this schema from any other. */
+  readonly deployment: string;
   readonly #db: Database;
   readonly #bus: Bus;
   readonly #writes: Writes;
@@ -31,35 +37,40 @@ export class PostgresStore implements Store {
   #notices: Notices | undefined;
   #tidying: NodeJS.Timeout | undefined;
 
-  static async open(
-    { url, schema = "threadwire", listenUrl }: PostgresOptions,
-    log: PostgresLog,
-  ): Promise<PostgresStore> {
+  static async open(options: PostgresOptions, log: PostgresLog): Promise<PostgresStore> {
+    const { url, schema = "threadwire", listenUrl, use = "alone" } = options;
     const server = parseUrl(url);
     const listenAt = listenUrl ? parseUrl(listenUrl) : server;
     const db = new Database(server, schema);
-    const store = new PostgresStore(db);
-    try {
-      const deployment = await prepare(db, schema).catch((error: unknown) => {
-        throw cannotUse(server.address, error);
-      });
-      store.#notices = new Notices(db, listenAt, store.#bus);
-      await store.#notices.open(deployment, listenAt !== server, log);
-    } catch (error) {
+    const deployment = await prepare(db, schema, use === "source").catch(async (error: unknown) => {
+      await db.close();
+      throw cannotUse(server.address, error);
+    });
+    const store = new PostgresStore(db, deployment);
+    if (use === "alone") store.#notices = new Notices(db, listenAt, store.#bus);
+    await store.#notices?.open(deployment, listenAt !== server, log).catch(async (error: unknown) => {
       await store.close();
       throw error;
-    }
+    });
     db.started(log);
     // The database logs any failure.
-    store.#tidying = setInterval(() => void db.rows(`SELECT ${db.schema}.tidy()`).catch(() => {}), TIDY_MS);
+    const tidy = () => void db.rows(`SELECT ${db.schema}.tidy()`).catch(() => {});
+    if (use !== "source") store.#tidying = setInterval(tidy, TIDY_MS);
     return store;
   }
 
-  private constructor(db: Database) {
+  private constructor(db: Database, deployment: string) {
     this.#db = db;
+    this.deployment = deployment;
+    this.threads = new PostgresThreads(db);
     this.memory = new PostgresMemory(db);
     this.#bus = new Bus(db);
     this.#writes = new Writes(db, this.#bus);
+  }
+
+  /** The last attempt to reach Postgres failed. */
+  get away(): boolean {
+    return this.#db.away;
   }
 
   read(thread: string): Promise<Stored> {
@@ -208,9 +219,11 @@ export class PostgresStore implements Store {
 }
 
 /** Resolves with the deployment's id. */
-async function prepare(db: Database, schema: string): Promise<string> {
-  await checkServer(db);
-  await migrate(db);
-  await checkRights(db, schema);
+async function prepare(db: Database, schema: string, onlyRead: boolean): Promise<string> {
+  if (!onlyRead) {
+    await checkServer(db);
+    await migrate(db);
+    await checkRights(db, schema);
+  } else if ((await versionsOf(db)).migrations === 0) throw new Error(`it has no threads in the schema ${schema}`);
   return (await db.rows<[string]>(`SELECT id FROM ${db.schema}.deployment`))[0]![0];
 }

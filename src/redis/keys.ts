@@ -36,6 +36,24 @@ export class Keys {
     return `${this.marker(thread)}:notes`;
   }
 
+  /** A sorted set of the thread's last commits and what they changed. Only a working set has it. */
+  history(thread: string): string {
+    return `${this.marker(thread)}:history`;
+  }
+
+  /** In the order in which scripts take them. */
+  all(thread: string): string[] {
+    return [
+      this.thread(thread),
+      this.log(thread, "user"),
+      this.log(thread, "debug"),
+      this.documents(thread),
+      this.notes(thread),
+      this.marker(thread),
+      this.history(thread),
+    ];
+  }
+
   /** Exists for a short while after that commit was applied. */
   commit(thread: string, id: string): string {
     return `${this.marker(thread)}:commit:${id}`;
@@ -68,6 +86,11 @@ export class Keys {
 
   get signals(): string {
     return `${this.#prefix}signals`;
+  }
+
+  /** Exists where Redis is a working set, and names its Postgres. */
+  get postgres(): string {
+    return `${this.#prefix}postgres`;
   }
 
   get format(): string {

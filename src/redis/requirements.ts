@@ -28,14 +28,14 @@ end
 return denied`;
 
 /** Rejects, with a clause that names the cause, unless the store can work on this server. */
-export async function checkMaster(client: Redis, mode: Mode, keys: Keys, log: RedisLog): Promise<void> {
+export async function checkMaster(client: Redis, mode: Mode, keys: Keys, scans: boolean, log: RedisLog): Promise<void> {
   const info = await refuseOtherMode(client, mode === "cluster" ? mode : "standalone");
   const { redis_version: version = "", role, maxmemory_policy: policy } = info;
   if (Number.parseInt(version) < OLDEST_MAJOR)
     throw new Error(`it is version ${version}, and Threadwire needs ${OLDEST_MAJOR}.0 or later`);
   if (role === "slave") throw new Error("it is a replica, and Threadwire needs the master");
 
-  const calls = mode === "cluster" ? [...CALLS, "asking"] : CALLS;
+  const calls = [...CALLS, ...(mode === "cluster" ? ["asking"] : []), ...(scans ? ["scan 0"] : [])];
   const denied = (await client.eval(DENIED, 0, keys.thread("any"), ...calls)) as string[];
   if (denied.includes("hget") && denied.includes("xadd") && denied.includes("zadd"))
     throw new Error(`its user lacks the keys ~${keys.pattern}, or the commands ${rules(denied)}`);

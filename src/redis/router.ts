@@ -58,6 +58,16 @@ export class Router {
     return link.send(key, call).catch((error: Error) => this.#retry(key, call, this.#heed(error, link)));
   }
 
+  get masters(): readonly string[] {
+    return this.#topology.masters;
+  }
+
+  /** For a command that has no key. It is tried once. */
+  sendTo<Reply>(master: string, call: RedisCall<Reply>): Promise<Reply> {
+    const link = this.#link(master);
+    return link.send("", call).catch((error: Error) => Promise.reject(this.#giveUp(error, link)));
+  }
+
   close(): void {
     this.#state = "closed";
     this.#keepOnly([]);

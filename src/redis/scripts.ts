@@ -5,14 +5,17 @@ import { FORMAT_VERSION, PAGE_BYTES } from "../store/store.ts";
 
 const COMMIT_ID_MS = 120_000;
 
-const NOW = `
+/** The view is kept among the documents under a name that none of them has, so the thread's own hash stays compact. */
+export const VIEW = "";
+
+export const NOW = `
 local function now()
   local time = redis.call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end`;
 
 // A thread of format 1 has its hash where a later one has its marker.
-const HOME = `
+export const HOME = `
 local function home(thread, marker)
   if redis.call('EXISTS', thread) == 1 then return thread end
   return type(redis.pcall('HGET', marker, 'revision')) == 'string' and marker or thread
@@ -49,33 +52,38 @@ local function append(key, log, token, number, lines)
   redis.call('HSET', key, 'number', number, 'user', seq, 'user_at', at)
   return seq, at
 end
-local function put(documents, from)
+local function put(documents, from, revision)
   for i = from, #ARGV, 2 do
+    if revision then redis.call('ZADD', KEYS[7], revision, 'd' .. ARGV[i]) end
     if ARGV[i + 1] == '' then redis.call('HDEL', documents, ARGV[i])
     else redis.call('HSET', documents, ARGV[i], ARGV[i + 1]) end
   end
 end`;
 
 /**
- * KEYS thread, user log, debug log, documents, notes, marker, commit id, then any indexes.
+ * KEYS thread, user log, debug log, documents, notes, marker, history, commit id, then any indexes.
  * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, keep format, then for each index
  * LT or GT, time and member, then name and body pairs.
  * Returns seq and time, 'repeated' or 'conflict'.
  */
 const COMMIT = `${WRITING}${HOME}
-if redis.call('EXISTS', KEYS[7]) == 1 then return 'repeated' end
+if redis.call('EXISTS', KEYS[8]) == 1 then return 'repeated' end
 local key = home(KEYS[1], KEYS[6])
 local thread = redis.call('HMGET', key, 'revision', 'until', 'user', 'user_at')
 if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
+-- A marker that expires is that of a thread which has just left for Postgres, so its id is not free.
+if not thread[1] and redis.call('PTTL', KEYS[6]) > 0 then return 'conflict' end
 local lease, erase = ARGV[4], ARGV[8]
 if lease == 'expired' and (tonumber(thread[2]) or 0) > time then return 'conflict' end
 
 local rest = 10
-for i = 8, #KEYS do
+for i = 9, #KEYS do
   redis.call('ZADD', KEYS[i], unpack(ARGV, rest, rest + 2))
   rest = rest + 3
 end
-redis.call('SET', KEYS[7], 1, 'PX', ${COMMIT_ID_MS})
+redis.call('SET', KEYS[8], 1, 'PX', ${COMMIT_ID_MS})
+local noted = redis.call('EXISTS', KEYS[7]) == 1 and ARGV[1] + 1
+if noted then redis.call('ZADD', KEYS[7], noted, 'c' .. KEYS[8]:match('[^:]*$')) end
 if key == KEYS[6] and ARGV[9] == '' then
   local fields = { 'debug', 'debug_at', 'view' }
   for i, value in ipairs(redis.call('HMGET', key, unpack(fields))) do
@@ -88,11 +96,11 @@ if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
 if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
 if lease == 'drop' then redis.call('HDEL', key, 'lease', 'until', 'number')
 elseif lease ~= '' then redis.call('HSET', key, 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
-put(KEYS[4], rest)
+put(KEYS[4], rest, noted)
 local seq, at = add(KEYS[2], ARGV[3], thread[3] or '0', thread[4] or '0', key == KEYS[6] and '')
 redis.call('HSET', key, 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at)
 if erase ~= '' then
-  for i = 1, 6 do redis.call('PEXPIRE', KEYS[i], erase) end
+  for i = 1, 7 do redis.call('PEXPIRE', KEYS[i], erase) end
 end
 return { seq, at }`;
 
@@ -112,13 +120,13 @@ return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, no
   erase: `#!lua flags=allow-oom${COMMIT}`,
 
   /**
-   * KEYS thread, user log, debug log, documents, notes, marker. ARGV token, number, events, debug events, notes, then name and
-   * body pairs. Returns seq and time, 'repeated' or 'refused'.
+   * KEYS thread, user log, debug log, documents, notes, marker, history. ARGV token, number, events, debug events,
+   * notes, then name and body pairs. Returns seq and time, 'repeated' or 'refused'.
    */
   append: `#!lua${WRITING}
 local seq, at = append(KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3])
 if not at then return seq end
-put(KEYS[4], 6)
+put(KEYS[4], 6, ARGV[6] and redis.call('EXISTS', KEYS[7]) == 1 and redis.call('HGET', KEYS[1], 'revision') + 1)
 for note in string.gmatch(ARGV[5], '[^\\n]+') do redis.call('RPUSH', KEYS[5], note) end
 if ARGV[4] ~= '' then
   local head = redis.call('HMGET', KEYS[1], 'debug', 'debug_at')

@@ -1,4 +1,4 @@
-import type { Append, Batch, Commit, Documents, DueIndex, Entry, Hint, Listing, LogName } from "../store/store.ts";
+import type { Append, Batch, Commit, Documents, DueIndex, Hint, Listing, LogName } from "../store/store.ts";
 import type { Page, Position, Retention, Store, Stored } from "../store/store.ts";
 import { entriesFrom, FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "../store/store.ts";
 import { Appends } from "./appends.ts";
@@ -10,25 +10,28 @@ import { RedisMemory } from "./memory.ts";
 import type { RedisLog } from "./server-link.ts";
 import { RecentEntries, type IndexEntry } from "./recent.ts";
 import { checkMaster } from "./requirements.ts";
-import { BATCH_MARK, SCRIPTS, type ScriptName } from "./scripts.ts";
+import { BATCH_MARK, SCRIPTS, VIEW, type ScriptName } from "./scripts.ts";
+import { THREAD_SCRIPTS } from "./thread-scripts.ts";
+import { entriesOf, RedisThreads } from "./threads.ts";
 import { PubSub } from "./pub-sub.ts";
 import { Topology } from "./topology.ts";
 import { parseUrl, type Deployment, type Mode } from "./url.ts";
 
-/** The view is kept among the documents under a name that none of them has, so the thread's own hash stays compact. */
-const VIEW = "";
-
 type Argument = string | number;
-type AnyScript = ScriptName | keyof typeof MEMORY_SCRIPTS;
+type AnyScript = ScriptName | keyof typeof MEMORY_SCRIPTS | keyof typeof THREAD_SCRIPTS;
 type Scripted = Record<
   `threadwire_${AnyScript}`,
   (count: number, keys: string[], args: Argument[]) => Promise<unknown>
 >;
 type Written<Refusal> = [seq: string, at: string] | "repeated" | Refusal;
 
+/** Redis holds everything, or only the threads in use beside a Postgres, or is only read, by `threadwire copy`. */
+type Use = "alone" | "working set" | "source";
+
 /** The store for many pods. */
 export class RedisStore implements Store {
   readonly memory: RedisMemory;
+  readonly threads: RedisThreads;
   readonly #topology: Topology;
   readonly #redis: Router;
   readonly #pubSub: PubSub;
@@ -36,18 +39,19 @@ export class RedisStore implements Store {
   readonly #appends: Appends;
   readonly #recent: RecentEntries | undefined;
   readonly #signalListeners: ((message: string) => void)[] = [];
+  readonly #connectListeners: (() => void)[] = [];
   #prepared = false;
   /** The format is raised by the first commit, so that a pod which fails to start leaves older ones able to. */
   #raised = false;
 
   static async open(
-    { url, prefix = "threadwire:" }: { url: string; prefix?: string },
+    { url, prefix = "threadwire:", use = "alone" }: { url: string; prefix?: string | undefined; use?: Use },
     log: RedisLog,
   ): Promise<RedisStore> {
     const deployment = parseUrl(url);
     const store = new RedisStore(await Topology.discover(deployment, log), deployment, new Keys(prefix), log);
     try {
-      await store.#prepare(deployment.mode, log);
+      await store.#prepare(deployment.mode, use, log);
       return store;
     } catch (error) {
       await store.close();
@@ -59,10 +63,11 @@ export class RedisStore implements Store {
     this.#topology = topology;
     this.#recent = mode === "cluster" ? new RecentEntries((entry) => this.#index(entry)) : undefined;
     this.#redis = new Router(topology, login, log, ({ client }) => {
-      for (const [name, lua] of Object.entries({ ...SCRIPTS, ...MEMORY_SCRIPTS }))
+      for (const [name, lua] of Object.entries({ ...SCRIPTS, ...MEMORY_SCRIPTS, ...THREAD_SCRIPTS }))
         client.defineCommand(`threadwire_${name}`, { lua });
       client.on("ready", () => {
         this.#recent?.restore();
+        for (const listener of this.#connectListeners) listener();
         // Redis may have restarted empty, so the format's version is written again. The link logs any failure.
         if (this.#prepared) this.#markFormat().catch(() => {});
       });
@@ -70,6 +75,10 @@ export class RedisStore implements Store {
     this.#pubSub = new PubSub(topology, login, log);
     this.#keys = keys;
     this.memory = new RedisMemory(this.#redis, keys, (...call) => this.#script(...call));
+    this.threads = new RedisThreads(this.#redis, keys, {
+      script: (...call) => this.#script(...call),
+      raiseFormat: () => this.#raiseFormat(),
+    });
     this.#appends = new Appends(
       keys,
       { together: (...call) => this.#script("appendEvents", ...call), alone: (...call) => this.#appendAlone(...call) },
@@ -77,8 +86,16 @@ export class RedisStore implements Store {
     );
   }
 
-  async #prepare(mode: Mode, log: RedisLog): Promise<void> {
-    await this.#redis.open((client) => checkMaster(client, mode, this.#keys, log));
+  async #prepare(mode: Mode, use: Use, log: RedisLog): Promise<void> {
+    const get = (key: string) => this.#redis.send(key, (redis) => redis.get(key));
+    await this.#redis.open((client) => checkMaster(client, mode, this.#keys, use !== "alone", log));
+    // Without its Postgres, the id of each thread that has left would seem free.
+    if (use !== "working set" && (await get(this.#keys.postgres)) !== null) {
+      throw new Error(
+        "This Redis holds only the threads in use, and Postgres has them all. A pod needs --postgres too, and a copy the Postgres URL.",
+      );
+    }
+    if (use === "source") return refuseNewerFormat((await get(this.#keys.format)) ?? 0, "Redis");
     const format = await this.#markFormat();
     refuseNewerFormat(format, "Redis");
     this.#raised = Number(format) === FORMAT_VERSION;
@@ -99,10 +116,7 @@ export class RedisStore implements Store {
   async commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
     const { hints, listed, lease } = commit;
     const keys = this.#keys;
-    if (!this.#raised) {
-      await this.#markFormat(true);
-      this.#raised = true;
-    }
+    if (!this.#raised) await this.#raiseFormat();
     const entries = hints.map(({ index, name, at }): IndexEntry => ({
       key: keys.due(index),
       member: name,
@@ -118,7 +132,7 @@ export class RedisStore implements Store {
       typeof lease === "object" ? [lease.ifExpired ? "expired" : "take", lease.token, lease.ms] : [lease ?? "", "", ""];
     const written = await this.#script<Written<"conflict">>(
       commit.eraseFor === undefined ? "commit" : "erase",
-      [...this.#threadKeys(thread), keys.commit(thread, commit.id), ...entries.map(({ key }) => key)],
+      [...this.#keys.all(thread), keys.commit(thread, commit.id), ...entries.map(({ key }) => key)],
       [
         commit.revision,
         commit.record,
@@ -145,14 +159,7 @@ export class RedisStore implements Store {
   async range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
     const keys = [this.#keys.thread(thread), this.#keys.log(thread, log), this.#keys.marker(thread)];
     const [head, text] = await this.#script<[number, string]>("range", keys, [log, seq, limit]);
-    const lines = text.split("\n");
-    const entries: Entry[] = [];
-    for (let line = 1; line < lines.length; line += 2) {
-      const id = lines[line - 1]!;
-      const dash = id.indexOf("-");
-      entries.push({ seq: Number(id.slice(0, dash)), at: Number(id.slice(dash + 1)), event: lines[line]! });
-    }
-    return { entries, head };
+    return { entries: entriesOf(text), head };
   }
 
   watch(thread: string, log: LogName, listener: (batch: Batch) => void): Promise<() => void> {
@@ -172,7 +179,7 @@ export class RedisStore implements Store {
   }
 
   async putView(thread: string, seq: number, view: string, retention: Retention): Promise<void> {
-    await this.#script("putView", this.#threadKeys(thread), [seq, view, retention.events, retention.ms]);
+    await this.#script("putView", this.#keys.all(thread), [seq, view, retention.events, retention.ms]);
   }
 
   async documents(thread: string, names: readonly string[]): Promise<(string | null)[]> {
@@ -247,6 +254,11 @@ export class RedisStore implements Store {
     return this.#pubSub.listen(this.#keys.topic(topic), listener);
   }
 
+  /** Called for each new connection to a master. */
+  onConnect(listener: () => void): void {
+    this.#connectListeners.push(listener);
+  }
+
   async ping(): Promise<void> {
     await this.#redis.send(this.#keys.format, (redis) => redis.ping());
   }
@@ -268,7 +280,12 @@ export class RedisStore implements Store {
   #appendAlone(thread: string, { lease, number, events, debug, notes, documents }: Append) {
     const lists = [events, debug, notes].map((lines) => lines.join("\n"));
     const args = [lease, number, ...lists, ...pairs(documents)];
-    return this.#script<Written<"refused">>("append", this.#threadKeys(thread), args).then(position);
+    return this.#script<Written<"refused">>("append", this.#keys.all(thread), args).then(position);
+  }
+
+  async #raiseFormat(): Promise<void> {
+    if (!this.#raised) await this.#markFormat(true);
+    this.#raised = true;
   }
 
   /** Returns the format that Redis holds, which is this one if it held none. */
@@ -278,18 +295,6 @@ export class RedisStore implements Store {
 
   #index({ key, member, at, keep }: IndexEntry): Promise<unknown> {
     return this.#redis.send(key, (redis) => redis.call("zadd", key, keep, at, member));
-  }
-
-  #threadKeys(thread: string): string[] {
-    const keys = this.#keys;
-    return [
-      keys.thread(thread),
-      keys.log(thread, "user"),
-      keys.log(thread, "debug"),
-      keys.documents(thread),
-      keys.notes(thread),
-      keys.marker(thread),
-    ];
   }
 }
 

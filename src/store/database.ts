@@ -1,5 +1,6 @@
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
+import { pathToFileURL } from "node:url";
 import type Libsql from "libsql";
 import { FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "./store.ts";
 
@@ -44,18 +45,21 @@ interface PendingWrite {
 /** One SQLite file, held by one process. This is the only module that knows the driver. */
 export class Database {
   readonly #db: Libsql.Database;
+  readonly #readOnly: boolean;
   readonly #statements = new Map<string, Libsql.Statement>();
   #writes: PendingWrite[] = [];
   #scrubbing: NodeJS.Timeout | undefined;
   #open = true;
 
-  static async open(file: string): Promise<Database> {
+  static async open(file: string, { readOnly = false } = {}): Promise<Database> {
     const { default: Driver } = await import("libsql");
     let database: Database | undefined;
     try {
+      if (readOnly && !existsSync(file)) throw new Error("there is no such file.");
       if (file !== ":memory:") mkdirSync(dirname(file), { recursive: true });
-      database = new Database(new Driver(file));
-      database.#prepareFile();
+      database = new Database(new Driver(readOnly ? `${pathToFileURL(file).href}?mode=ro` : file), readOnly);
+      if (readOnly) database.#prepareToRead();
+      else database.#prepareFile();
       return database;
     } catch (error) {
       if (database) database.#db.close();
@@ -63,8 +67,18 @@ export class Database {
     }
   }
 
-  private constructor(db: Libsql.Database) {
+  private constructor(db: Libsql.Database, readOnly: boolean) {
     this.#db = db;
+    this.#readOnly = readOnly;
+  }
+
+  #prepareToRead(): void {
+    const [format] = this.row<[number]>("PRAGMA user_version")!;
+    if (format === 0) throw new Error("it is not Threadwire's.");
+    refuseNewerFormat(format, "It");
+    // A file of format 1 has no long-term memory, so an empty table outside the file stands in.
+    if (!this.row("SELECT 1 FROM sqlite_master WHERE name = 'memory'"))
+      this.#db.exec("CREATE TEMP TABLE memory (id, namespace, key, created, value, vectors)");
   }
 
   #prepareFile(): void {
@@ -146,7 +160,8 @@ export class Database {
     clearTimeout(this.#scrubbing);
     this.#open = false;
     // The driver keeps the file until its statements are collected, so give up the lock by hand.
-    this.#db.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master;");
+    if (!this.#readOnly)
+      this.#db.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master;");
     this.#db.close();
   }
 }

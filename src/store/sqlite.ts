@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
 import { Database } from "./database.ts";
 import { SqliteMemory } from "./sqlite-memory.ts";
+import { SqliteThreads } from "./sqlite-threads.ts";
 import type { Append, Batch, Commit, Documents, DueIndex, Entry, Hint, Listing, LogName } from "./store.ts";
 import type { Page, Position, Retention, Store, Stored } from "./store.ts";
 import { entriesFrom, PAGE_BYTES } from "./store.ts";
@@ -13,6 +14,7 @@ type Unpublished = [channel: string, batch: Batch][];
 /** The embedded store, for one process. */
 export class SqliteStore implements Store {
   readonly memory: SqliteMemory;
+  readonly threads: SqliteThreads;
   readonly #db: Database;
   readonly #bus = new EventEmitter().setMaxListeners(0);
 
@@ -24,9 +26,22 @@ export class SqliteStore implements Store {
     return new SqliteStore(db);
   }
 
+  /** Opens a file that exists, for reading only. */
+  static async source(file: string): Promise<SqliteStore> {
+    return new SqliteStore(await Database.open(file, { readOnly: true }));
+  }
+
   private constructor(db: Database) {
     this.#db = db;
     this.memory = new SqliteMemory(db);
+    this.threads = new SqliteThreads(db, {
+      erase: (thread) => this.#erase(thread),
+      putDocuments: (thread, documents) => this.#putDocuments(thread, documents),
+      index: (thread, { hints, listings }) => {
+        this.#index(thread, { hints });
+        for (const { directory, at } of listings) this.#list(directory, thread, at);
+      },
+    });
   }
 
   async read(thread: string): Promise<Stored> {
@@ -280,7 +295,7 @@ export class SqliteStore implements Store {
     }
   }
 
-  #index(thread: string, { hints, listed }: Commit): void {
+  #index(thread: string, { hints, listed }: Pick<Commit, "hints" | "listed">): void {
     for (const { index, name, at } of hints) {
       this.#db.run("INSERT INTO hints VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = min(at, ?3)", index, name, at);
     }

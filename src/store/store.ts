@@ -19,7 +19,7 @@ export interface Stored {
 }
 
 /** "runs" need a pod with room for a graph; "chores" can be done by any pod that runs graphs. */
-export type DueIndex = "runs" | "chores";
+export type DueIndex = string;
 
 export interface Hint {
   index: DueIndex;

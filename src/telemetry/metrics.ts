@@ -24,6 +24,8 @@ export function createMetrics() {
     registers: [registry],
   });
 
+  const measures: (() => Promise<void>)[] = [];
+
   return {
     connections: new Gauge(named("connections", "Open sockets and event streams.", ["transport"])),
     subscriptions: new Gauge(named("subscriptions", "Open subscriptions.")),
@@ -37,6 +39,13 @@ export function createMetrics() {
     recoveries: new Counter(named("recoveries_total", "Runs that this pod took over.", ["reason"])),
     commands: new Counter(named("commands_total", "Commands that were carried out.", ["command"])),
     refusals: new Counter(named("refusals_total", "Commands, requests and connections that were refused.", ["code"])),
+    moves: new Counter(named("thread_moves_total", "Threads that this pod moved between Redis and Postgres.", ["how"])),
+    copyLag: new Gauge(
+      named(
+        "copy_lag_seconds",
+        "How long the oldest commit that Postgres lacks has waited. Every pod reports the same.",
+      ),
+    ),
     queueWait: seconds("queue_wait", "From run.queued to run.started."),
     firstToken: seconds("first_token", "From run.started to the first text.delta."),
     deliveryLag: seconds(
@@ -44,8 +53,14 @@ export function createMetrics() {
       "From storing events to sending them live, by the store's clock and this pod's.",
     ),
 
+    /** For a gauge that has to be asked for. */
+    beforeScrape(measure: () => Promise<void>): void {
+      measures.push(measure);
+    },
+
     /** In Prometheus's text format. */
-    scrape(): Promise<string> {
+    async scrape(): Promise<string> {
+      await Promise.all(measures.map((measure) => measure()));
       const { user, system } = process.cpuUsage();
       memory.set(process.memoryUsage.rss());
       cpu.reset();

@@ -1,18 +1,19 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { describe, expect, onTestFinished } from "vitest";
+import { describe, expect, inject, onTestFinished } from "vitest";
 import config from "../fixtures/pods/threadwire.config.ts";
 import { connect } from "../support/client.ts";
 import { redisFlags, startGateway, startPod } from "../support/pods.ts";
 import { ROOT, scratchFolder } from "../support/programs.ts";
 import { hasRedis } from "../support/redis.ts";
-import { redisOptions } from "../support/stores.ts";
+import { onBothStores, redisOptions } from "../support/stores.ts";
 
 export const LEASE_MS = 1500;
 export const { graphs } = config;
 
 /** Like `onBothStores`, for stores that outlive a pod. `newStore()` gives gateway options. */
 export function onLastingStores(name, suite) {
+  if (inject("onPostgres")) return onBothStores(name, ({ options }) => suite(options));
   describe(`${name}, on a SQLite file`, () => suite(sqliteFile));
   describe.skipIf(!hasRedis)(`${name}, on Redis`, () => suite(redisOptions));
 }
@@ -29,7 +30,12 @@ function scratch() {
 
 /** The fixture project as a process, for a test to kill or freeze. */
 export function podOn(store, flags = []) {
-  const place = store.redis ? redisFlags(store) : ["--data", store.data];
+  const place = [
+    store.data ? ["--data", store.data] : [],
+    store.redis ? redisFlags(store) : [],
+    store.postgres ? ["--postgres", store.postgres, "--postgres-schema", store.postgresSchema] : [],
+    store.offloadAfterMs ? ["--offload-after", `${store.offloadAfterMs}ms`] : [],
+  ].flat();
   const project = join(ROOT, "test/fixtures/pods/langgraph.json");
   return startPod(["--config", project, "--lease-ms", String(LEASE_MS), ...place, ...flags]);
 }

@@ -42,7 +42,7 @@ export async function caughtUp(thread) {
 
 /** A store's options, made to outlast a gateway. */
 export function lasting(options) {
-  if (options.redis) return options;
+  if (options.redis || options.postgres) return options;
   const folder = scratchFolder();
   onTestFinished(folder.remove);
   return { data: join(folder.path, "threads.db") };

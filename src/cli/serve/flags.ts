@@ -52,6 +52,12 @@ const FLAGS: Flag[] = [
   { flag: "--postgres-schema <name>", help: "the schema of its tables (default: threadwire)", parse: text },
   { flag: "--postgres-listen <url>", help: "behind a pooler: a direct URL, which spares polling", parse: text },
   {
+    flag: "--offload-after <duration>",
+    help: "with both: how long a thread is unused before it leaves Redis (default: 10m)",
+    parse: duration,
+    option: "offloadAfterMs",
+  },
+  {
     flag: "--data <file>",
     help: "SQLite file, or :memory: (default: .threadwire/threads.db in the project)",
     parse: text,

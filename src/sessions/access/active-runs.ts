@@ -6,6 +6,10 @@ import { isBusy, liveRecord } from "../state/record.ts";
 /** A thread is listed just before its commit, which has landed or failed after this long. */
 const COMMIT_MS = 15_000;
 
+export function busyDirectory(principal: string): string {
+  return `busy:${principal}`;
+}
+
 /**
  * Holds each principal to `active_runs` on all pods together, with a list of its busy threads. Nothing is done when a
  * run ends: the list is checked against the records only once it seems full.
@@ -23,7 +27,7 @@ export class ActiveRuns {
   /** Counts a thread that is about to get busy, or rejects with `limit`. */
   admit(principal: string, thread: string, now: number): Promise<void> {
     const store = this.#store;
-    const directory = `busy:${principal}`;
+    const directory = busyDirectory(principal);
     // Threads that were listed at the same moment would count each other, and could all be refused.
     return this.#mutex.take(principal, async () => {
       const size = await store.list(directory, thread, now);

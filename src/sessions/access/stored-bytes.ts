@@ -68,14 +68,14 @@ export class StoredBytes {
       if (size > 0) sizes.threads.set(thread, size);
       else sizes.threads.delete(thread);
     }
-    if (size > 0) await this.#store.list(directoryOf(owner), thread, size);
-    else await this.#store.unlist(directoryOf(owner), thread, Number.MAX_SAFE_INTEGER);
+    if (size > 0) await this.#store.list(sizesDirectory(owner), thread, size);
+    else await this.#store.unlist(sizesDirectory(owner), thread, Number.MAX_SAFE_INTEGER);
   }
 
   async #read(owner: string): Promise<Sizes> {
     const began = performance.now();
     const most = Math.ceil(this.#limit / EMPTY_THREAD_BYTES) + 1;
-    const listings = await this.#store.listings(directoryOf(owner), undefined, Math.min(most, 2 ** 31 - 1));
+    const listings = await this.#store.listings(sizesDirectory(owner), undefined, Math.min(most, 2 ** 31 - 1));
     const readAt = performance.now();
     const threads = new Map(listings.map(({ thread, at }) => [thread, at]));
     const sizes = { threads, total: listings.reduce((sum, { at }) => sum + at, 0), readAt, readMs: readAt - began };
@@ -97,6 +97,10 @@ function sizeOf({ bytes = 0, loggedBytes = 0 }: ThreadRecord): number {
   return EMPTY_THREAD_BYTES + bytes + loggedBytes;
 }
 
-function directoryOf(owner: string): string {
+export function sizeListing(record: ThreadRecord): { directory: string; at: number } {
+  return { directory: sizesDirectory(record.owner), at: sizeOf(record) };
+}
+
+export function sizesDirectory(owner: string): string {
   return `stored:${owner}`;
 }

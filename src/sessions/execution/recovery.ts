@@ -17,9 +17,12 @@ export async function whyNotRecover(
   guilty: boolean,
   { effectAtRisk }: RunFacts,
 ): Promise<string | undefined> {
-  const midStep =
-    (graph.failsOnCrash || graph.hasSideEffects) && (await port.documents([documentNames.midStep]))[0] === run;
-  if (midStep && effectAtRisk) return "The server failed during an action, which may have taken effect.";
+  const names = graph.failsOnCrash || graph.hasSideEffects ? [documentNames.midStep, documentNames.copiedMidRun] : [];
+  const [marked, copied] = (await port.documents(names)).map((id) => id === run);
+  // A run that comes from a copy may have gone any distance past it.
+  const midStep = marked || copied;
+  if (copied ? graph.hasSideEffects : midStep && effectAtRisk)
+    return "The server failed during an action, which may have taken effect.";
   return (midStep && graph.failsOnCrash) || guilty ? "The server failed during this run." : undefined;
 }
 

@@ -5,6 +5,8 @@ import type { ThreadRecord } from "../state/record.ts";
 /** How long a run's own pod has to act on a stop before another takes over. */
 const STOP_GRACE_MS = 1000;
 
+export type Lifetimes = Pick<Settings, "retention" | "threadTtlMs">;
+
 export const DUE_INDEXES: readonly DueIndex[] = ["runs", "chores"];
 
 /** When the active or next run can be claimed by a pod other than its holder. */
@@ -22,19 +24,19 @@ export function claimableAt({ active, queue, readyAt }: ThreadRecord, leaseUntil
   }
 }
 
-export function expiresAt(record: ThreadRecord, { threadTtlMs }: Settings): number | undefined {
+export function expiresAt(record: ThreadRecord, { threadTtlMs }: Lifetimes): number | undefined {
   return threadTtlMs === undefined || record.active || record.queue.length > 0
     ? undefined
     : record.activeAt + threadTtlMs;
 }
 
 /** When all of an untouched thread's log has aged out. */
-export function agesOutAt(record: ThreadRecord, { retention }: Settings): number | undefined {
+export function agesOutAt(record: ThreadRecord, { retention }: Lifetimes): number | undefined {
   return record.active?.state.is === "running" ? undefined : record.writtenAt + retention.ms;
 }
 
 /** Every time at which the thread needs attention. */
-export function dueTimes(index: DueIndex, record: ThreadRecord, leaseUntil: number, settings: Settings): number[] {
+export function dueTimes(index: DueIndex, record: ThreadRecord, leaseUntil: number, settings: Lifetimes): number[] {
   const claim = (record.active?.stop ? "chores" : "runs") === index ? claimableAt(record, leaseUntil) : undefined;
   const chores = [
     ...[...record.queue, ...(record.uploads ?? [])].map((entry) => entry.expiresAt),
@@ -47,6 +49,20 @@ export function dueTimes(index: DueIndex, record: ThreadRecord, leaseUntil: numb
 /** A hint is written even if its commit then conflicts. Its name has the commit's revision and time, so the sweeper can tell. */
 export function hintFor(index: DueIndex, thread: string, revision: number, writtenAt: number): Hint {
   return { index, name: `${thread} ${revision} ${writtenAt}` };
+}
+
+/** The hints of a record that is stored at that revision. */
+export function hintsOf(
+  thread: string,
+  revision: number,
+  record: ThreadRecord,
+  leaseUntil: number,
+  settings: Lifetimes,
+) {
+  return DUE_INDEXES.flatMap((index) => {
+    const times = dueTimes(index, record, leaseUntil, settings);
+    return times.length > 0 ? { ...hintFor(index, thread, revision, record.writtenAt), at: Math.min(...times) } : [];
+  });
 }
 
 export function readHint({ name }: Hint): { thread: string; revision: number; writtenAt: number } {

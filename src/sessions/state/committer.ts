@@ -5,7 +5,7 @@ import { ActiveRuns } from "../access/active-runs.ts";
 import { StoredBytes } from "../access/stored-bytes.ts";
 import type { Background } from "../background.ts";
 import { Draft } from "./draft.ts";
-import { DUE_INDEXES, dueTimes, hintFor } from "../scheduling/due.ts";
+import { DUE_INDEXES, dueTimes, hintFor, hintsOf } from "../scheduling/due.ts";
 import type { Pod } from "../pod.ts";
 import { listTopic, rowChanged } from "../queries/rows.ts";
 import { advance, expire } from "../scheduling/claim.ts";
@@ -93,10 +93,7 @@ export class Committer {
     const limited = live && countGrowth(draft, before);
     const cutBack = live && countLargeEvents(draft);
     const leaseUntil = typeof lease === "object" ? now + lease.ms : stored.leaseUntil;
-    const hints = DUE_INDEXES.flatMap((index) => {
-      const times = live ? dueTimes(index, live, leaseUntil, settings) : [];
-      return times.length > 0 ? { ...hintFor(index, thread, stored.revision + 1, now), at: Math.min(...times) } : [];
-    });
+    const hints = live ? hintsOf(thread, stored.revision + 1, live, leaseUntil, settings) : [];
     const commit: Commit = {
       id: nanoid(12),
       revision: stored.revision,

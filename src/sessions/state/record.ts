@@ -133,6 +133,8 @@ export const documentNames = {
   key: (hash: string) => `key:${hash}`,
   /** The id of the run whose graph was started and has not come to rest between two steps. */
   midStep: "mid-step",
+  /** The id of the run that was running when the thread was copied from another store. */
+  copiedMidRun: "copied-mid-run",
   crashes: (run: string) => `crashes:${run}`,
   branches: "branches",
 };

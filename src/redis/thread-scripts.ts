@@ -1,0 +1,140 @@
+import { FORMAT_VERSION } from "../store/store.ts";
+import { HOME, NOW } from "./scripts.ts";
+
+// Scripts that move whole threads. Their KEYS are thread, user log, debug log, documents, notes, marker, history.
+//
+// Once a thread has been compared with Postgres it has a history: a sorted set by revision, in which a commit is
+// `c<id>` and a document that it, or an append before it, changed is `d<name>`. A revision that was reached without
+// such entries, because it came from Postgres or was there before the history, is `m<id>`.
+
+/** A thread that left is remembered for this long, and a restore that takes longer starts again. */
+const LEFT_MS = 120_000;
+/** Postgres may fail over to a replica that lacks its last copies. The thread still continues one this far back. */
+const REVISIONS_KEPT = 32;
+
+const READING = `${NOW}${HOME}
+local key = home(KEYS[1], KEYS[6])
+local thread = redis.call('HMGET', key, 'revision', 'record', 'view', 'user_at')
+if not thread[1] then return false end
+local revision, viewSeq, ttl = tonumber(thread[1]), tonumber(thread[3]) or 0, redis.call('PTTL', key)
+local function lines(log, after)
+  local found = {}
+  for i, entry in ipairs(redis.call('XRANGE', log, string.format('%d', after + 1), '+')) do
+    found[2 * i - 1], found[2 * i] = entry[1], entry[2][2]
+  end
+  return table.concat(found, '\\n')
+end
+local function contents(names, user, debug)
+  local bodies = {}
+  for i, name in ipairs(names) do bodies[i] = redis.call('HGET', KEYS[4], name) end
+  return { ttl >= 0 and now() + ttl, viewSeq, lines(KEYS[2], user), lines(KEYS[3], debug), names, bodies,
+    redis.call('LRANGE', KEYS[5], 0, -1) }
+end
+local function whole() return contents(redis.call('HKEYS', KEYS[4]), 0, 0) end
+local function lastCommit()
+  for _, member in ipairs(redis.call('ZRANGE', KEYS[7], revision, revision, 'BYSCORE')) do
+    if member:sub(1, 1) ~= 'd' then return member:sub(2) end
+  end
+end`;
+
+/**
+ * ARGV the time at which the thread was seen missing or nothing to replace any thread, revision, record, expiry, view's
+ * seq, notes, commit id, user log, debug log, then name and body pairs. Returns 1 if it wrote.
+ */
+const WRITE = `${NOW}${HOME}
+if ARGV[1] ~= '' then
+  if redis.call('EXISTS', home(KEYS[1], KEYS[6])) == 1 then return 0 end
+  -- If it came and went since, what was read from Postgres is out of date.
+  local left = math.max(tonumber(redis.call('GET', KEYS[6])) or 0, now() - ${LEFT_MS})
+  if left >= tonumber(ARGV[1]) then return 0 end
+end
+redis.call('UNLINK', unpack(KEYS))
+redis.call('SET', KEYS[6], ${FORMAT_VERSION})
+redis.call('HSET', KEYS[1], 'revision', ARGV[2], 'record', ARGV[3], 'user', 0, 'user_at', 0)
+if ARGV[5] ~= '' then redis.call('HSET', KEYS[1], 'view', ARGV[5]) end
+for note in string.gmatch(ARGV[6], '[^\\n]+') do redis.call('RPUSH', KEYS[5], note) end
+if ARGV[7] ~= '' then redis.call('ZADD', KEYS[7], ARGV[2], 'm' .. ARGV[7]) end
+for i, log in ipairs({ 'user', 'debug' }) do
+  local last
+  for id, event in string.gmatch(ARGV[7 + i], '([^\\n]+)\\n([^\\n]+)') do
+    last = redis.call('XADD', KEYS[1 + i], id, 'e', event)
+  end
+  if last then redis.call('HSET', KEYS[1], log, last:match('^%d+'), log .. '_at', last:match('%d+$')) end
+end
+for i = 10, #ARGV, 2 do redis.call('HSET', KEYS[4], ARGV[i], ARGV[i + 1]) end
+if ARGV[4] ~= '' then
+  local ttl = math.max(1, ARGV[4] - now())
+  for _, each in ipairs(KEYS) do redis.call('PEXPIRE', each, ttl) end
+end
+return 1`;
+
+export const THREAD_SCRIPTS = {
+  /** Returns revision, record and contents: expiry, view's seq, user log, debug log, names, bodies, notes. */
+  readThread: `#!lua flags=no-writes${READING}
+return { revision, thread[2], whole() }`,
+
+  writeThread: `#!lua${WRITE}`,
+
+  /** Brings a thread back so that it can be deleted or stopped, which must work when Redis is full. */
+  writeThreadEvenIfFull: `#!lua flags=allow-oom${WRITE}`,
+
+  /**
+   * ARGV an id for the last commit if it has none, 'changes' to have them returned, then the mark if there is one: commit,
+   * revision, 'foreign' or 'deleted', view's seq, and seq and time of each log.
+   * Returns revision, record, last commit, 1 if the thread wins over the copy, contents, and each log's first seq if
+   * the contents are only what is new.
+   */
+  compare: `#!lua flags=allow-oom${READING}
+local commit = lastCommit()
+if not commit then
+  commit = ARGV[1]
+  redis.call('ZADD', KEYS[7], revision, 'm' .. commit)
+  if ttl >= 0 then redis.call('PEXPIRE', KEYS[7], ttl) end
+end
+local continues = ARGV[3] and (redis.call('ZSCORE', KEYS[7], 'c' .. ARGV[3]) or redis.call('ZSCORE', KEYS[7], 'm' .. ARGV[3]))
+local wins = continues or not ARGV[3] or (ttl >= 0 and ARGV[5] ~= 'deleted')
+  or (ARGV[5] == 'foreign' and tonumber(thread[4]) > tonumber(ARGV[8]))
+local reply = { revision, thread[2], commit, wins and 1 or 0 }
+if not wins or ARGV[2] == '' then return reply end
+
+local function reaches(log, seq, at)
+  return seq == '0' or #redis.call('XRANGE', log, seq .. '-' .. at, seq .. '-' .. at) == 1
+end
+local function oldest(log)
+  local entry = redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1]
+  return entry and tonumber(entry[1]:match('^%d+')) or 0
+end
+if continues then
+  local since, names, commits = tonumber(ARGV[4]), {}, 0
+  for _, member in ipairs(redis.call('ZRANGE', KEYS[7], '-inf', since - ${REVISIONS_KEPT}, 'BYSCORE')) do
+    redis.call('ZREM', KEYS[7], member)
+  end
+  for _, member in ipairs(redis.call('ZRANGE', KEYS[7], since + 1, '+inf', 'BYSCORE')) do
+    local kind = member:sub(1, 1)
+    if kind == 'd' then names[#names + 1] = member:sub(2) elseif kind == 'c' then commits = commits + 1 end
+  end
+  local erased = ttl >= 0 and commits > 0
+  if commits == revision - since and not erased and reaches(KEYS[2], ARGV[7], ARGV[8]) and reaches(KEYS[3], ARGV[9], ARGV[10]) then
+    if viewSeq > tonumber(ARGV[6]) then names[#names + 1] = '' end
+    reply[5], reply[6] = contents(names, ARGV[7], ARGV[9]), { oldest(KEYS[2]), oldest(KEYS[3]) }
+  end
+end
+reply[5] = reply[5] or whole()
+return reply`,
+
+  /** ARGV commit. Removes the thread if that is still its last, and leaves the time in its marker. Returns 1 if so. */
+  dropThread: `#!lua flags=allow-oom${READING}
+if lastCommit() ~= ARGV[1] then return 0 end
+redis.call('UNLINK', unpack(KEYS))
+redis.call('SET', KEYS[6], string.format('%d', now()), 'PX', ttl > 0 and math.min(ttl, ${LEFT_MS}) or ${LEFT_MS})
+return 1`,
+
+  /** KEYS any string. ARGV a value, if it has none. Returns the value that it then has. */
+  claim: `#!lua flags=allow-oom
+redis.call('SET', KEYS[1], ARGV[1], 'NX')
+return redis.call('GET', KEYS[1])`,
+
+  /** KEYS due index. ARGV NX, LT or GT, time, name, and 'from now' if it is so. Threads must go on leaving a full Redis. */
+  schedule: `#!lua flags=allow-oom${NOW}
+return redis.call('ZADD', KEYS[1], ARGV[1], (ARGV[4] and now() or 0) + ARGV[2], ARGV[3])`,
+};

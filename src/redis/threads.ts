@@ -1,0 +1,172 @@
+import { nanoid } from "nanoid";
+import type { Entry, Hint, Listing } from "../store/store.ts";
+import type { Changes, CopyMark, Indexes, WholeThread, WholeThreads } from "../store/whole.ts";
+import { LOG_NAMES } from "../store/whole.ts";
+import type { Keys } from "./keys.ts";
+import type { Router } from "./router.ts";
+import { VIEW } from "./scripts.ts";
+import type { THREAD_SCRIPTS } from "./thread-scripts.ts";
+
+const KEYS_PER_SCAN = 1000;
+
+type Contents = [
+  expiresAt: number | null,
+  viewSeq: number,
+  user: string,
+  debug: string,
+  names: string[],
+  bodies: (string | null)[],
+  notes: string[],
+];
+
+/** What the store lends. */
+interface Calls {
+  script<Reply>(name: keyof typeof THREAD_SCRIPTS, keys: string[], args: (string | number)[]): Promise<Reply>;
+  /** Makes older pods refuse this Redis. */
+  raiseFormat(): Promise<void>;
+}
+
+/** How a thread in Redis stands to its copy in Postgres. */
+export interface Comparison {
+  revision: number;
+  record: string;
+  commit: string;
+  /** False if Postgres has a version that this one does not continue. */
+  wins: boolean;
+  changes?: Changes;
+}
+
+/** Whole threads, and what Redis does as the working set of a Postgres. */
+export class RedisThreads implements WholeThreads {
+  readonly #redis: Router;
+  readonly #keys: Keys;
+  readonly #calls: Calls;
+
+  constructor(redis: Router, keys: Keys, calls: Calls) {
+    this.#redis = redis;
+    this.#keys = keys;
+    this.#calls = calls;
+  }
+
+  async *ids(): AsyncIterable<string[]> {
+    const before = this.#keys.marker("").slice(0, -1);
+    const pattern = `${before.replaceAll(/[*?[\]\\]/g, "\\$&")}*}`;
+    for (const master of this.#redis.masters) {
+      let cursor = "0";
+      do {
+        const scan = this.#redis.sendTo(master, (redis) =>
+          redis.scan(cursor, "MATCH", pattern, "COUNT", KEYS_PER_SCAN),
+        );
+        const [next, found] = await scan;
+        yield found.map((key) => key.slice(before.length, -1));
+        cursor = next;
+      } while (cursor !== "0");
+    }
+  }
+
+  async read(thread: string): Promise<WholeThread | undefined> {
+    const reply = await this.#calls.script<[number, string, Contents] | null>("readThread", this.#keys.all(thread), []);
+    return reply ? threadOf(...reply) : undefined;
+  }
+
+  async write(thread: string, whole: WholeThread, { hints, listings }: Indexes): Promise<void> {
+    // The indexes go first: a thread that is there counts as copied, and would never get them.
+    await this.#addHints(hints);
+    for (const { directory, at } of listings)
+      await this.#redis.send(this.#keys.directory(directory), (redis, key) => redis.zadd(key, "GT", at, thread));
+    await this.#write("writeThread", thread, "", { ...whole, commit: "" });
+  }
+
+  /** Puts a thread back, unless Redis has held it at any time since `missingAt`, by its own clock. */
+  async restore(thread: string, copy: Changes, { hints }: Indexes, missingAt: number, evenIfFull: boolean) {
+    await this.#addHints(hints);
+    return this.#write(evenIfFull ? "writeThreadEvenIfFull" : "writeThread", thread, missingAt, copy);
+  }
+
+  /** Resolves with nothing if Redis lacks the thread. */
+  async compare(thread: string, mark: CopyMark | undefined, withChanges: boolean): Promise<Comparison | undefined> {
+    const kind = mark?.deleted ? "deleted" : mark?.foreign ? "foreign" : "";
+    const heads = LOG_NAMES.flatMap((log) => (mark ? [mark.heads[log].seq, mark.heads[log].at] : []));
+    const reply = await this.#calls.script<[number, string, string, number, Contents?, [number, number]?] | null>(
+      "compare",
+      this.#keys.all(thread),
+      [
+        nanoid(12),
+        withChanges ? "changes" : "",
+        ...(mark ? [mark.commit, mark.revision, kind, mark.viewSeq] : []),
+        ...heads,
+      ],
+    );
+    if (!reply) return undefined;
+    const [revision, record, commit, wins, contents, oldest] = reply;
+    const changes = contents && {
+      ...threadOf(revision, record, contents),
+      commit,
+      oldest: oldest && { user: oldest[0], debug: oldest[1] },
+    };
+    return { revision, record, commit, wins: wins === 1, changes };
+  }
+
+  /** Removes the thread, unless it has had a commit after that one. */
+  async drop(thread: string, commit: string): Promise<boolean> {
+    return (await this.#calls.script("dropThread", this.#keys.all(thread), [commit])) === 1;
+  }
+
+  /** Records that this Redis is the working set of that Postgres, unless it is another's. Resolves with whose it is. */
+  async claim(deployment: string): Promise<string> {
+    await this.#calls.raiseFormat();
+    return this.#calls.script("claim", [this.#keys.postgres], [deployment]);
+  }
+
+  /** Makes a hint due `ms` from now. If it is there already, it keeps its own time, the earlier one or the later one. */
+  async schedule({ index, name }: Hint, ms: number, keep: "own" | "earlier" | "later"): Promise<void> {
+    const flag = { own: "NX", earlier: "LT", later: "GT" }[keep];
+    await this.#calls.script("schedule", [this.#keys.due(index)], [flag, ms, name, "from now"]);
+  }
+
+  /** The names of the hints that come due first. */
+  firstHints(index: Hint["index"], limit: number): Promise<string[]> {
+    return this.#redis.send(this.#keys.due(index), (redis, key) => redis.zrange(key, 0, String(limit - 1)));
+  }
+
+  async listing(directory: string, thread: string): Promise<Listing | undefined> {
+    const at = await this.#redis.send(this.#keys.directory(directory), (redis, key) => redis.zscore(key, thread));
+    return at === null ? undefined : { thread, at: Number(at) };
+  }
+
+  async #addHints(hints: Indexes["hints"]): Promise<void> {
+    const add = ({ index, name, at }: Indexes["hints"][number]) =>
+      this.#calls.script("schedule", [this.#keys.due(index)], ["LT", at, name]);
+    await Promise.all(hints.map(add));
+  }
+
+  async #write(script: "writeThread" | "writeThreadEvenIfFull", thread: string, missingAt: number | "", copy: Changes) {
+    const { revision, record, expiresAt, view, notes, commit, logs, documents } = copy;
+    const head = [missingAt, revision, record, expiresAt ?? "", view?.seq ?? "", notes.join("\n"), commit];
+    const lines = LOG_NAMES.map((log) => logs[log].map(({ seq, at, event }) => `${seq}-${at}\n${event}`).join("\n"));
+    const pairs = [...documents, [VIEW, view?.text]].flatMap(([name, body]) => (body ? [name!, body] : []));
+    await this.#calls.raiseFormat();
+    return (await this.#calls.script(script, this.#keys.all(thread), [...head, ...lines, ...pairs])) === 1;
+  }
+}
+
+function threadOf(revision: number, record: string, contents: Contents): WholeThread {
+  const [expiresAt, seq, user, debug, names, bodies, notes] = contents;
+  const documents = new Map(names.map((name, index) => [name, bodies[index] ?? null]));
+  const text = documents.get(VIEW);
+  documents.delete(VIEW);
+  const logs = { user: entriesOf(user), debug: entriesOf(debug) };
+  return { revision, record, expiresAt, logs, view: text ? { seq, text } : null, documents, notes };
+}
+
+/** Reads lines that alternate between an entry's id and its event. */
+export function entriesOf(text: string): Entry[] {
+  const lines = text.split("\n");
+  const entries: Entry[] = [];
+  for (let line = 1; line < lines.length; line += 2) {
+    const id = lines[line - 1]!;
+    const dash = id.indexOf("-");
+    entries.push({ seq: Number(id.slice(0, dash)), at: Number(id.slice(dash + 1)), event: lines[line]! });
+  }
+  return entries;
+}
