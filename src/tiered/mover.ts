@@ -13,7 +13,7 @@ export interface Tiers {
   interpreter: Interpreter;
   offloadAfterMs: number;
   log: { info(fields: object, message: string): void; warn(fields: object, message: string): void };
-  moved(how: "offloaded" | "restored" | "replaced"): void;
+  moved: (how: "offloaded" | "restored" | "replaced") => void;
 }
 
 interface Settled {

@@ -149,7 +149,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("threadwire copy", () => {
     async (kind) => {
       const { view, stored } = JSON.parse(readFileSync(join(ROOT, `test/fixtures/formats/1.${kind}.json`), "utf8"));
       const [from, to] = [kind === "redis" ? redisOptions() : sqliteFile(), STORES.Postgres()];
-      await dumps[kind].load(from, stored);
+      await (from.redis ? dumps.redis : dumps.sqlite).load(from, stored);
       const before = await contents(from);
 
       await copyBetween(placeOf(from), placeOf(to), () => {});
@@ -175,7 +175,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("threadwire copy", () => {
       expect(await copy(from, to)).toEqual({
         code: 1,
         stdout: "",
-        stderr: expect.stringMatching(`^threadwire: .*${why}.*\n$`),
+        stderr: expect.stringMatching(`^threadwire: .*${why as string}.*\n$`),
       });
     expect([existsSync(missing.data), existsSync(to.data)]).toEqual([false, false]);
   });
