@@ -112,6 +112,8 @@ export class Values {
   }
 
   readonly #load = (text: string, ref: Ref): unknown => {
+    // JSON has no text for a function or a symbol.
+    if (text === "") return undefined;
     if (text.startsWith("%")) return Uint8Array.from(Buffer.from(text.slice(1), "base64"));
     const message = ordinaryMessage(text);
     if (!message) return this.#serde.loadsTyped("json", text);

@@ -23,7 +23,8 @@ export function noticesFor({ name, rules, shape }: Graph, secured: boolean): str
   }
   const needed = rules.open ? [] : shape.checks.context({}).flatMap(({ path }) => path[0] ?? []);
   for (const field of new Set(shape.bindsContext ? [] : needed)) {
-    if (rules.context?.includes(field)) continue;
+    // Where there is no context, LangGraph looks for the fields in `configurable`, which has the ids.
+    if (rules.context?.includes(field) || /^(thread|run|graph|assistant|user)_id$/.test(field)) continue;
     notices.push(`the graph's context needs "${field}", which clients may not set; list it in ${option}.context`);
   }
   if (shape.ownCheckpointer) {
