@@ -1,11 +1,16 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { copyCommand } from "./copy.ts";
-import { serveCommand } from "./serve/command.ts";
+import { devCommand, serveCommand } from "./serve/command.ts";
 import { chatCommand, tailCommand } from "./terminal/commands.ts";
 
 const program = new Command("threadwire").description("A WebSocket gateway for LangGraph agents.");
-program.addCommand(serveCommand()).addCommand(chatCommand()).addCommand(tailCommand()).addCommand(copyCommand());
+program
+  .addCommand(serveCommand())
+  .addCommand(devCommand())
+  .addCommand(chatCommand())
+  .addCommand(tailCommand())
+  .addCommand(copyCommand());
 
 try {
   await program.parseAsync();
