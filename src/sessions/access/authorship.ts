@@ -20,6 +20,7 @@ export function requestFrom(
     context: own && !context ? earlier.context : graph.acceptContext(context),
     user,
     config: own ? earlier.config : undefined,
+    assistantId: own ? earlier.assistantId : undefined,
     headers,
   };
   if (!user || !author || !repeats || (own && !earlier.borrowed)) return request;

@@ -26,7 +26,8 @@ export type Ending = "completed" | "failed" | "cancelled";
 
 export async function enqueue(
   draft: Draft,
-  command: Params<"enqueue">,
+  // Only a dialect can name a saved assistant, as no client's command has this field.
+  command: Params<"enqueue"> & { assistant_id?: string },
   principal: Principal,
 ): Promise<Result<"enqueue">> {
   const { active, queue, tip } = draft.record;
@@ -35,6 +36,7 @@ export async function enqueue(
     input: await takeIn(draft, graph.acceptInput(command)),
     context: graph.acceptContext(command.context),
     config: graph.acceptConfig(command.config),
+    assistantId: command.assistant_id,
     headers: principal.headers,
     user: principal.user,
   };

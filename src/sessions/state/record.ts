@@ -118,6 +118,8 @@ export interface RunRequest {
   context?: Fields | undefined;
   user?: Fields | undefined;
   config?: RunConfig | undefined;
+  /** The saved assistant that it was asked of. Its context and config are already in those above. */
+  assistantId?: string | undefined;
   headers?: Fields | undefined;
   /** It repeats another principal's input, so `user` has only the permissions that both had. */
   borrowed?: true;
