@@ -3,7 +3,9 @@ import { expect, onTestFinished, test } from "vitest";
 import { agent } from "../../examples/support/agent.ts";
 import { held } from "../client/support.ts";
 import { connect } from "../support/client.ts";
-import { chain } from "../support/graphs.ts";
+import { agents, cast, toolNamed } from "../support/agents.ts";
+import { chain, gate } from "../support/graphs.ts";
+import { team } from "../support/subagents.ts";
 import { CLI, startGateway } from "../support/pods.ts";
 import { freePort, launch, which } from "../support/programs.ts";
 import { startProxy } from "../support/proxy.ts";
@@ -40,6 +42,37 @@ test("piped lines are a conversation, with edits and branches, and text stays te
   ]);
   expect(code).toBe(0);
   expect(await piped(url, ["fail"])).toMatchObject({ code: 1, stdout: expect.stringContaining("Failed: ") });
+});
+
+test("what sub-agents say is set apart from the answer", async () => {
+  const { url } = await startGateway({ team: { graph: team().graph, subagents: true } });
+  const { stdout } = await piped(url, ["ann(bob(quick))"]);
+  expect(stdout.split("\n").filter((line) => line && !line.endsWith("running"))).toEqual([
+    "> ann(bob(quick))",
+    "| | bob: [quick] ok",
+    "| | bob: bob did quick",
+    "| ann: [task] ok",
+    "| ann: ann did bob(quick)",
+    "[task] ok",
+    "boss is done",
+  ]);
+});
+
+test("/steer tells a running agent", async () => {
+  const { open, opened } = gate();
+  const { url } = await startGateway({
+    graph: agents.createAgent({ ...cast(), tools: [toolNamed("slow", () => opened)] }),
+  });
+  const thread = await (await connect(url)).create("graph");
+  const run = await thread.say("call:slow");
+  await thread.say("queued");
+  const chat = threadwire(url, "chat", "--thread", thread.id);
+  chat.child.stdin.end("/steer\n/steer only 2026");
+  await chat.prints(/Steering: queued.*Steering: only 2026/s);
+  open("found");
+  expect(await chat.exited).toBe(0);
+  expect(chat.printed.stdout).toMatch(/\[slow] ok\n\n> queued\n\n> only 2026\nre: only 2026\n$/);
+  expect(thread.view.run.run_id).toBe(run);
 });
 
 test("an approval is answered with yes or no", async () => {

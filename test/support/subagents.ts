@@ -1,12 +1,11 @@
 import { setImmediate as tick } from "node:timers/promises";
+import { createDeepAgent } from "deepagents";
 import { createAgent } from "langchain";
 import * as z from "zod";
 import { cast } from "./agents.ts";
 import { lineOf } from "./client.ts";
 import { never, toolCalls } from "./graphs.ts";
 import { toolOf } from "./turns.ts";
-
-const NAMES = ["ann", "bob"];
 
 /** A `task` tool like that of `deepagents`, which runs the agent that `agentNamed` gives. */
 export function delegating(agentNamed) {
@@ -64,8 +63,21 @@ export function team({ build = createAgent, root, hang = never } = {}) {
     yield toolCalls(...calls);
   });
   const task = delegating((name) => build({ name, model, tools: [...tools, task] }));
-  const graph = root ? root({ model, tools, names: NAMES }) : createAgent({ name: "boss", model, tools: [task] });
+  const graph = root ? root({ model, tools }) : createAgent({ name: "boss", model, tools: [task] });
   return { graph, ran, rootPrompts };
+}
+
+/** A `root` for `team`, built by `deepagents`. */
+export function deepRoot({ model, tools }, more?) {
+  const subagents = ["ann", "bob"].map((name) => ({
+    name,
+    description: name,
+    systemPrompt: name,
+    model,
+    tools,
+    ...more,
+  }));
+  return createDeepAgent({ name: "boss", model, subagents });
 }
 
 /** A view's messages as a tree, a line each. */

@@ -10,6 +10,7 @@ import {
 import type { Fields } from "../../protocol/view.ts";
 
 export const HELP = `/input JSON   send the graph's input in place of text
+/steer TEXT   tell the running agent, after its current tools; alone, it does so with your last queued message
 /edit TEXT    change your last message, on a new branch
 /regenerate   make the last answer again, on a new branch
 /switch N     go to branch N of the last fork
@@ -44,6 +45,13 @@ export async function obey(thread: Thread, line: string): Promise<string | undef
     }
     case "input":
       return send(thread, { input: inputIn(rest) });
+    case "steer": {
+      if (rest) return send(thread, { text: rest, on_busy: "steer" });
+      const queued = view?.queue.findLast(({ steer }) => !steer);
+      if (!queued) throw new Error("/steer takes some text, as no message is queued.");
+      await thread.steer(queued.run_id);
+      return undefined;
+    }
     case "edit":
       if (!rest) throw new Error("/edit takes the new text.");
       return fork(
@@ -78,7 +86,10 @@ function inputIn(text: string): Fields {
   }
 }
 
-async function send(thread: Thread, content: { text: string } | { input: Fields }): Promise<string | undefined> {
+async function send(
+  thread: Thread,
+  content: Exclude<Parameters<Thread["send"]>[0], string>,
+): Promise<string | undefined> {
   const { key, run_id, error } = await thread.send(content);
   thread.dismiss(key);
   if (error) throw error;

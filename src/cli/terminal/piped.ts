@@ -1,4 +1,4 @@
-import { pendingApprovals, type Thread } from "../../client/index.ts";
+import { pendingApprovals, type Message, type Thread } from "../../client/index.ts";
 
 /** Does what a line asks for, and resolves with the run that it starts or answers, if any. */
 type Take = (line: string) => Promise<string | undefined>;
@@ -20,7 +20,9 @@ export async function piped(thread: Thread, lines: AsyncIterable<string>, take: 
       own.add(run_id);
       const answered = asked?.run_id === run_id ? asked.id : undefined;
       await thread.until((view) => {
-        if (!seen.has(run_id) && !view.messages.some((message) => message.run_id === run_id)) return false;
+        const isOwn = (message: Message) =>
+          message.run_id === run_id || (message.kind === "user" && message.merged_from === run_id);
+        if (!seen.has(run_id) && !view.messages.some(isOwn)) return false;
         if (view.status !== "paused") return view.status === "idle" && view.queue.length === 0;
         const pending = pendingApprovals(view);
         return pending.length > 0 && pending.every(({ id }) => id !== answered);

@@ -113,10 +113,10 @@ export class Printer {
   }
 
   #queue({ queue, status }: View, before: View["queue"]): void {
-    for (const [at, { run_id, input }] of queue.entries()) {
+    for (const [at, { run_id, input, steer }] of queue.entries()) {
       const waits = status !== "idle" || at > 0;
-      if (waits && !before.some((entry) => entry.run_id === run_id))
-        this.note(`Queued: ${textOf(input) || line(input)}`);
+      if (waits && !before.some((entry) => entry.run_id === run_id && entry.steer === steer))
+        this.note(`${steer ? "Steering" : "Queued"}: ${textOf(input) || line(input)}`);
     }
   }
 

@@ -54,6 +54,7 @@ export function partsOf(messages: Message[]): UiParts {
       parts.set(id, { type: "data-subagent", id, data: message });
     else if (message.kind === "text") parts.set(id, textPart(message));
     else if (message.kind === "tool") parts.set(id, toolPart(message, reviews.get(id), asking, index < lastPause));
+    else if (message.kind === "user") parts.set(id, { type: "data-steer", id, data: { text: message.text } });
     else if (message.kind === "custom") parts.set(id, { type: `data-${message.name}`, id, data: message.data });
     else if (message.kind === "approval" && !reviewed.has(message)) {
       const { value, status, response_schema, answer } = message;

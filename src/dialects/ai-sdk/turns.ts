@@ -2,7 +2,10 @@ import type { Fields, Message, MessageOf, ThreadView } from "../../protocol/view
 import { fileOf } from "./files.ts";
 import { partsOf } from "./parts.ts";
 
-/** A user message and what follows it, which to the client is one assistant message. */
+/**
+ * A user message and what follows it, which to the client is one assistant message. A stream cannot begin
+ * another, so a steer is a part of that one.
+ */
 export interface Turn {
   user: MessageOf<"user">;
   replies: Message[];
@@ -11,7 +14,7 @@ export interface Turn {
 export function turnsIn(messages: Message[]): Turn[] {
   const turns: Turn[] = [];
   for (const message of messages) {
-    if (message.kind === "user") turns.push({ user: message, replies: [] });
+    if (message.kind === "user" && !message.merged_from) turns.push({ user: message, replies: [] });
     else turns.at(-1)?.replies.push(message);
   }
   return turns;

@@ -18,7 +18,6 @@ export class Updates {
 
   /** The updates that are whole with this event. */
   take(event: ThreadEvent, view: ThreadView): Update[] {
-    if ("parent_id" in event.payload && event.payload.parent_id !== undefined) return [];
     switch (event.type) {
       case "text.start":
       case "tool.call":

@@ -1,6 +1,6 @@
 // A page on either of LangChain's hooks. It shows what the hook gives it, and lets a test call the hook as `chat`.
 import { useStream as useOlderStream } from "@langchain/langgraph-sdk/react";
-import { useMessageMetadata, useStream, useSubmissionQueue } from "@langchain/react";
+import { useMessageMetadata, useStream, useSubmissionQueue, useMessages, useToolCalls } from "@langchain/react";
 import { useState } from "react";
 import { createRoot } from "react-dom/client";
 import { line } from "./line.ts";
@@ -50,6 +50,11 @@ function Parent({ stream, id, index }) {
   return null;
 }
 
+function Subagent({ stream, agent }) {
+  const tools = useToolCalls(stream, agent).map(({ name, status }) => `${name} ${status}`);
+  return <samp>{JSON.stringify([agent.name, agent.status, ...useMessages(stream, agent).map(line), ...tools])}</samp>;
+}
+
 function Current() {
   const stream = useStream({ ...options, ...useThreadInAddress(), onCompleted: ({ reason }) => heard.push(reason) });
   const queue = useSubmissionQueue(stream);
@@ -61,6 +66,9 @@ function Current() {
       {stream.messages.map(({ id }, index) => (
         <Parent key={id} stream={stream} id={id} index={index} />
       ))}
+      {[...stream.subagents.values()].map((agent) => (
+        <Subagent key={agent.id} stream={stream} agent={agent} />
+      ))}
     </>
   );
 }
@@ -70,7 +78,14 @@ function Older() {
   Object.assign(window, { chat: stream });
   const tools = stream.toolCalls.map(({ call, state }) => ({ name: call.name, args: call.args, state }));
   const branches = stream.messages.map((message) => stream.getMessagesMetadata(message)?.branchOptions?.length ?? 0);
-  return <Shown stream={stream} tools={tools} branches={branches} />;
+  return (
+    <>
+      <Shown stream={stream} tools={tools} branches={branches} />
+      {[...stream.subagents.values()].map(({ id, toolCall, status, messages }) => (
+        <samp key={id}>{JSON.stringify([toolCall.args.subagent_type, status, ...messages.map(line)])}</samp>
+      ))}
+    </>
+  );
 }
 
 createRoot(document.querySelector("main")).render(hook === "older" ? <Older /> : <Current />);

@@ -1,6 +1,5 @@
 import { AIMessage } from "@langchain/core/messages";
 import { getWriter, MessagesAnnotation } from "@langchain/langgraph";
-import { createDeepAgent } from "deepagents";
 import { createAgent } from "langchain";
 import { describe, expect, test } from "vitest";
 import { CANCELLED, cast, strictModel, toolLoop } from "../../support/agents.ts";
@@ -8,7 +7,7 @@ import { connect } from "../../support/client.ts";
 import { answer, completes, fork, lasting, reloaded, stop } from "../../support/controls.ts";
 import { chain, gate, never, toolCalls } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
-import { delegating, outline, team } from "../../support/subagents.ts";
+import { deepRoot, delegating, outline, team } from "../../support/subagents.ts";
 import { afterTurn, payloads, saying, toolOf, wire } from "../../support/turns.ts";
 
 const hanging = (thread, count = 1) =>
@@ -17,14 +16,7 @@ const hanging = (thread, count = 1) =>
 const BUILDS = {
   createAgent: {},
   "a ToolNode loop": { build: ({ name, ...parts }) => toolLoop(parts, MessagesAnnotation, { name }) },
-  deepagents: {
-    root: ({ model, tools, names }) =>
-      createDeepAgent({
-        name: "boss",
-        model,
-        subagents: names.map((name) => ({ name, description: name, systemPrompt: name, model, tools })),
-      }),
-  },
+  deepagents: { root: deepRoot },
 };
 
 describe.each(Object.entries(BUILDS))("sub-agents of %s", (_, how) => {
@@ -167,18 +159,7 @@ test("a sub-agent's sub-agent is nested in the innermost call, and pages join up
 });
 
 test("two deep agents' reviews each name their own call", async () => {
-  const root = ({ model, tools, names }) =>
-    createDeepAgent({
-      model,
-      subagents: names.map((name) => ({
-        name,
-        description: name,
-        systemPrompt: name,
-        model,
-        tools,
-        interruptOn: { pay: true },
-      })),
-    });
+  const root = (parts) => deepRoot(parts, { interruptOn: { pay: true } });
   const { graph, ran } = team({ root });
   const thread = await threadOf({ graph, subagents: ["task"] });
   const run = await thread.say("ann(pay)+bob(pay)");

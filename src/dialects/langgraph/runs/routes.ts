@@ -9,7 +9,7 @@ import { stopped } from "../../stop.ts";
 import { interruptsOf, sentMessages, valuesOf } from "../conversation.ts";
 import { wholeView } from "../../history.ts";
 import { maybe, NotOffered, paging } from "../request.ts";
-import { RunParts } from "./run-parts.ts";
+import { RunParts, SUBGRAPHS } from "./run-parts.ts";
 import { findRun, runOver, streamRun, type RunState, type StreamStart } from "./run.ts";
 import { submit } from "./submission.ts";
 import { runNamed } from "../thread-stream/thread-events.ts";
@@ -31,6 +31,7 @@ const JOIN_MODES = ["values", "messages-tuple", "updates", "custom"];
 
 const deliverySchema = z.object({
   stream_mode: maybe(z.union([z.string(), z.array(z.string())])),
+  stream_subgraphs: maybe(z.boolean()),
   on_disconnect: maybe(z.enum(["cancel", "continue"])),
   on_completion: maybe(z.enum(["delete", "keep"])),
 });
@@ -56,7 +57,7 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
   async function start(c: RouteContext, attached: boolean) {
     const { channel } = c.var;
     const body = await host.body(c);
-    const { stream_mode = [], on_disconnect, on_completion } = parse(deliverySchema, body);
+    const { stream_mode = [], stream_subgraphs, on_disconnect, on_completion } = parse(deliverySchema, body);
     const modes = [stream_mode].flat();
     if (attached) RunParts.checkModes(modes);
     const named = c.req.param("thread");
@@ -67,7 +68,8 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
       if (!named && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
     });
     if (attached && on_disconnect === "cancel") cancelOnDisconnect(c, thread_id, run_id);
-    return { thread_id, run_id, before, modes: modes.length > 0 ? modes : ["values"] };
+    if (modes.length === 0) modes.push("values");
+    return { thread_id, run_id, before, modes: stream_subgraphs ? [...modes, SUBGRAPHS] : modes };
   }
 
   async function find(c: RouteContext, thread_id = c.req.param("thread")!, run_id = runNamed(c.req.param("run")!)) {
@@ -138,7 +140,10 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
       const modes = joinModes(c.req.queries("stream_mode") ?? []);
       const from = startAfter(c.req.header("last-event-id"));
       const { view, run } = await find(c);
-      return stream(c, view, run, modes, from);
+      // Nor is `stream_subgraphs` stored. A page that rejoins is taken to want the sub-agents that the graph lets speak.
+      const nested =
+        modes === JOIN_MODES && (c.var.channel.isOpen(view.graph) || view.run?.nodes.some((node) => node.parent_id));
+      return stream(c, view, run, nested ? [...modes, SUBGRAPHS] : modes, from);
     })
     .post("/threads/:thread/runs/:run/cancel", async (c) => {
       const { channel } = c.var;

@@ -4,9 +4,13 @@ import { argsOf } from "../../calls.ts";
 import { aiMessage, blockOf, callsOf, entriesOf, hasThinking, interruptsOf } from "../conversation.ts";
 import { locate, toolMessage, valuesOf, type ReplyPart, type ModelTurn } from "../conversation.ts";
 import { NotOffered } from "../request.ts";
+import { callAround, subagentIn, subagentsOf, type Subagent } from "../subagents.ts";
 import { Updates } from "../updates.ts";
 
 const MODES = ["values", "messages-tuple", "messages", "updates", "custom", "tools"];
+
+/** Stands among the modes for a request's `stream_subgraphs`, so that the URL which resumes a stream has it too. */
+export const SUBGRAPHS = "subgraphs";
 
 /** One server-sent event of a run's stream. */
 export type StreamPart = [event: string, data: unknown];
@@ -16,10 +20,12 @@ export class RunParts {
   readonly #runId: string;
   readonly #modes: Set<string>;
   readonly #updates = new Updates();
+  /** By the message of each one's call. */
+  readonly #subagents = new Map<string, RunParts>();
   #sent: ThreadView | undefined;
 
   static checkModes(modes: string[]): void {
-    const unknown = modes.find((mode) => !MODES.includes(mode));
+    const unknown = modes.find((mode) => !MODES.includes(mode) && mode !== SUBGRAPHS);
     if (unknown === undefined) return;
     throw new NotOffered(`the stream mode "${unknown.slice(0, 200)}"`, `It has: ${MODES.join(", ")}.`);
   }
@@ -46,14 +52,45 @@ export class RunParts {
     });
     const custom = messages.flatMap((message) => (message.kind === "custom" ? this.#in("custom", message.data) : []));
     this.#sent = undefined;
-    return [...this.values(view), ...parts, ...custom];
+    const agents = this.#modes.has(SUBGRAPHS) ? subagentsOf(view, messages) : [];
+    const nested = agents.flatMap((agent) => this.#within(agent, (own) => own.soFar(agent.view)));
+    // The hook marks a sub-agent as running at each of its messages, so the results of their calls come last.
+    return [...this.values(view), ...nested, ...parts, ...custom];
   }
 
   /** While a client catches up, `view` is ahead of the event and no state is sent. */
   of(event: ThreadEvent, view: ThreadView): StreamPart[] {
     if (event.run_id !== this.#runId) return [];
+    const call = callAround(event, view);
+    if (call) {
+      const agent = this.#modes.has(SUBGRAPHS) && subagentIn(view, call);
+      return agent ? this.#within(agent, (own) => own.#ofOwn(event, agent.view)) : [];
+    }
+    return this.#ofOwn(event, view);
+  }
+
+  /** A sub-agent's parts are those of a run of its own, with its namespace after each one's name. */
+  #within({ id, namespace }: Subagent, partsOf: (own: RunParts) => StreamPart[]): StreamPart[] {
+    // The parts of the mode "messages" cannot say whose they are.
+    const own =
+      this.#subagents.get(id) ??
+      new RunParts(
+        this.#runId,
+        [...this.#modes].filter((mode) => mode !== "messages"),
+      );
+    this.#subagents.set(id, own);
+    const ns = namespace.join("|");
+    return partsOf(own).map(([name, data]) => {
+      if (name === "messages")
+        Object.assign((data as Fields[])[1]!, { checkpoint_ns: ns, langgraph_checkpoint_ns: ns });
+      return [`${name}|${ns}`, data];
+    });
+  }
+
+  #ofOwn(event: ThreadEvent, view: ThreadView): StreamPart[] {
     const updates = this.#updates.take(event, view);
-    const changed = updates.length > 0 || ["run.started", "values.changed", "message.discarded"].includes(event.type);
+    const changed =
+      updates.length > 0 || ["run.started", "run.steered", "values.changed", "message.discarded"].includes(event.type);
     return [
       ...updates.flatMap(({ node, values }) => this.#in("updates", { [node]: values })),
       ...(changed && event.seq === view.seq ? this.values(view) : []),

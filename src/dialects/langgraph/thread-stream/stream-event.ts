@@ -4,6 +4,8 @@ export interface StreamEvent {
   id: string;
   data: unknown;
   namespace?: string[];
+  /** It is a sub-agent's. Any other event is the root's, whatever its namespace. */
+  nested?: boolean;
   node?: string | undefined;
   /** The channel that a subscription must have, where that is not the method. */
   channel?: string;

@@ -2,16 +2,19 @@ import type { ThreadEvent } from "../../../protocol/events.ts";
 import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../../protocol/view.ts";
 import { digest } from "../../../sessions/commands/idempotency.ts";
-import { argsOf } from "../../calls.ts";
 import { headOf, idOf, type Checkpoint } from "../threads/checkpoints.ts";
-import { interruptsOf, locate, toolMessage, valuesOf, wireMessagesOf } from "../conversation.ts";
+import { interruptsOf, locate, wireMessagesOf } from "../conversation.ts";
 import { ReplyEvents } from "./reply-events.ts";
+import { toolEvents, valuesEvent } from "./state-events.ts";
+import { SubagentEvents } from "./subagent-events.ts";
+import { callAround } from "../subagents.ts";
 import type { StreamEvent } from "./stream-event.ts";
 import { Updates } from "../updates.ts";
 
 /** The events after which the client's state is out of date. */
 const CHANGES_STATE = new Set([
   "run.started",
+  "run.steered",
   "tool.result",
   "values.changed",
   "message.discarded",
@@ -25,12 +28,14 @@ const CHANGES_STATE = new Set([
 /** A thread as the events that `@langchain/react` and the SDK's `threads.stream` listen to. */
 export class ThreadEvents {
   readonly #replies: ReplyEvents;
+  readonly #subagents: SubagentEvents;
   readonly #updates = new Updates();
   #view: ThreadView;
 
   constructor(view: ThreadView) {
     this.#view = view;
     this.#replies = new ReplyEvents(view);
+    this.#subagents = new SubagentEvents(view);
   }
 
   get view(): ThreadView {
@@ -46,12 +51,13 @@ export class ThreadEvents {
     return [
       ...(active ? [running(view)] : []),
       ...(hook ? branch.flatMap((_, index) => checkpoint({ branch, length: index + 1 })) : []),
-      ...(hook ? laterStep(view) : [values(view)]),
+      ...(hook ? laterStep(view) : [valuesEvent(view)]),
       ...this.#replies.replay(view, hook),
       ...(hook ? view.messages : latest).flatMap((message) =>
-        message.kind === "tool" && !message.parent_id ? tool(message) : [],
+        message.kind === "tool" && !message.parent_id ? toolEvents(message) : [],
       ),
       ...latest.flatMap((message) => (message.kind === "custom" ? custom(message) : [])),
+      ...this.#subagents.replay(view),
       // After an ending, the client holds back events until one has a higher `seq`, which no replay would have.
       ...resting(view).map((event) => ({ ...event, unordered: true as const })),
     ];
@@ -60,6 +66,11 @@ export class ThreadEvents {
   of(event: ThreadEvent, view: ThreadView): StreamEvent[] {
     const before = this.#view;
     this.#view = view;
+    const nested = this.#subagents.of(event, view);
+    return callAround(event, view) ? nested : [...nested, ...this.#atRoot(event, before, view)];
+  }
+
+  #atRoot(event: ThreadEvent, before: ThreadView, view: ThreadView): StreamEvent[] {
     const replies = this.#replies.of(event, view);
     if (event.type === "text.delta") return replies;
     const updates = this.#updates.take(event, view).map(({ node, values }, index) => ({
@@ -69,7 +80,7 @@ export class ThreadEvents {
     }));
     // The hook only ever removes a message that some state has held, so a reply is in one from its start.
     const opens = view.messages.length > before.messages.length && ["text.start", "tool.call"].includes(event.type);
-    const state = opens || CHANGES_STATE.has(event.type) ? [...checkpointsSince(before, view), values(view)] : [];
+    const state = opens || CHANGES_STATE.has(event.type) ? [...checkpointsSince(before, view), valuesEvent(view)] : [];
     const own = this.#own(event, before, view);
     if (event.type === "run.started" || event.type === "run.resumed") return [...replies, ...own, ...state];
     return opens ? [...state, ...replies] : [...replies, ...updates, ...state, ...own];
@@ -99,7 +110,7 @@ export class ThreadEvents {
         const call = locate(view, event.payload.message_id)?.part;
         if (call?.kind !== "tool") return [];
         const started = locate(before, call.id)?.part.status !== "pending";
-        return tool(call).slice(started && event.type === "tool.result" ? 1 : 0);
+        return toolEvents(call).slice(started && event.type === "tool.result" ? 1 : 0);
       }
       case "custom": {
         const { message_id: id, name, data } = event.payload;
@@ -112,23 +123,12 @@ export class ThreadEvents {
   }
 }
 
-function values(view: ThreadView): StreamEvent {
-  return {
-    method: "values",
-    id: `values:${view.seq}`,
-    // It is as long as the thread, so it is only built for a client that listens.
-    get data() {
-      return valuesOf(view);
-    },
-  };
-}
-
 /** The state, as a step after the one that `getState` gave. */
 function laterStep(view: ThreadView): StreamEvent[] {
   const data = { id: idOf(headOf(view)), step: 1, source: "loop" };
   return [
     { method: "checkpoints", id: `head:${view.seq}`, data },
-    { ...values(view), id: `head:${view.seq}:values` },
+    { ...valuesEvent(view), id: `head:${view.seq}:values` },
   ];
 }
 
@@ -194,18 +194,6 @@ function checkpoint({ branch, length }: Checkpoint): StreamEvent[] {
     { method: "checkpoints", id: `${entry.id}:after:${parent_id}`, data },
     { method: "values", channel: "checkpoints", id: `${entry.id}:parent:${parent_id}`, data: { messages } },
   ];
-}
-
-/** The client ignores the result of a call that it has not seen start, such as one that was rejected. */
-function tool(call: MessageOf<"tool">): StreamEvent[] {
-  const { id, tool_call_id, name: tool_name, status } = call;
-  if (status === "pending") return [];
-  const started = { event: "tool-started", tool_call_id, tool_name, input: argsOf(call) };
-  const events: StreamEvent[] = [{ method: "tools", id: `${id}:started`, data: started }];
-  const output = toolMessage(call);
-  if (!output) return events;
-  const end = status === "ok" ? { event: "tool-finished", output } : { event: "tool-error", message: output.content };
-  return [...events, { method: "tools", id: `${id}:ended`, data: { ...end, tool_call_id } }];
 }
 
 function custom({ id, name, data }: Pick<MessageOf<"custom">, "id" | "name" | "data">): StreamEvent {

@@ -9,13 +9,18 @@ import { ThreadEvents } from "./thread-events.ts";
 export const filterSchema = z.object({
   channels: z.array(z.string().check(z.maxLength(256))).check(z.maxLength(100)),
   namespaces: maybe(z.array(z.array(z.string())).check(z.maxLength(1000))),
+  depth: maybe(z.number()),
 });
 export type Filter = z.infer<typeof filterSchema>;
 
-/** Everything happens at the root: subgraphs have no namespaces of their own. */
-function wants({ channels, namespaces }: Filter, { method, channel = method }: StreamEvent): boolean {
-  const atRoot = !namespaces?.length || namespaces.some((namespace) => namespace.length === 0);
-  return atRoot && (channels.includes(channel) || (method === "custom" && channels.includes("custom")));
+function wants({ channels, namespaces, depth = Infinity }: Filter, event: StreamEvent): boolean {
+  const { method, channel = method, namespace = [], nested } = event;
+  if (!channels.includes(channel) && !(method === "custom" && channels.includes("custom"))) return false;
+  // A segment with no id stands for every task of that node.
+  const fits = (segment: string, index: number) =>
+    [namespace[index], namespace[index]?.split(":")[0]].includes(segment);
+  const covers = (prefix: string[]) => prefix.every(fits) && (!nested || namespace.length - prefix.length <= depth);
+  return !namespaces?.length || namespaces.some(covers);
 }
 
 /** One client's subscriptions to a thread, on a socket or a response. They share one subscription of the gateway. */

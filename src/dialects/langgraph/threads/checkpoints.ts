@@ -3,6 +3,7 @@ import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, Message, ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel } from "../../dialect.ts";
 import { entriesOf, interruptsOf, withMessages, type ConversationEntry } from "../conversation.ts";
+import { subagentAt, tasksAfter } from "../subagents.ts";
 import { branchThrough } from "../../history.ts";
 
 // The graph's real checkpoints stay private. A checkpoint here is the conversation up to an entry, and has its id.
@@ -101,6 +102,20 @@ export function stateAt(view: ThreadView, checkpoint: Checkpoint, head = headOf(
     metadata: { thread_id, graph_id: view.graph, run_id: branch[length - 1]?.run_id, ...(active && { step: 0 }) },
     created_at: atHead ? view.occurred_at : null,
   };
+}
+
+/** A state of the history. The hooks read errors and interrupts from the last task, so the sub-agents' come first. */
+export function pastState(view: ThreadView, checkpoint: Checkpoint, head: Checkpoint) {
+  const state = stateAt(view, checkpoint, head);
+  return { ...state, tasks: [...tasksAfter(view, checkpoint.branch[checkpoint.length - 1]), ...state.tasks] };
+}
+
+/** The history of a namespace: a sub-agent's latest state. A subgraph has none, as what it shows is in the thread's. */
+export function subagentStates(view: ThreadView, checkpoint_ns: string) {
+  const agent = subagentAt(view, checkpoint_ns);
+  if (!agent) return [];
+  const state = stateAt(agent.view, headOf(agent.view));
+  return [{ ...state, checkpoint: { ...state.checkpoint, checkpoint_ns }, parent_checkpoint: null }];
 }
 
 function nextNodes(view: ThreadView): string[] {

@@ -7,7 +7,7 @@ import { fieldsSchema, type Fields, type ThreadStatus, type ThreadView } from ".
 import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
 import { assistantNamed } from "../assistants.ts";
-import { checkpointHistory, findCheckpoint, headOf, stateAt } from "./checkpoints.ts";
+import { checkpointHistory, findCheckpoint, headOf, pastState, stateAt, subagentStates } from "./checkpoints.ts";
 import { interruptsOf, valuesOf } from "../conversation.ts";
 import { wholeView } from "../../history.ts";
 import { maybe, NotOffered, paging, refuseFields } from "../request.ts";
@@ -101,22 +101,23 @@ export function threadRoutes(host: DialectHost): Hono<DialectEnv> {
     .get("/threads/:thread/state/:checkpoint", async (c) => c.json(await state(c, c.req.param("checkpoint"))))
     .post("/threads/:thread/state/checkpoint", async (c) => {
       const { checkpoint } = parse(z.object({ checkpoint: address }), await host.body(c));
-      refuseFields(checkpoint, ["checkpoint_ns"]);
-      return c.json(await state(c, checkpoint.checkpoint_id));
+      if (!checkpoint.checkpoint_ns) return c.json(await state(c, checkpoint.checkpoint_id));
+      const [found] = subagentStates(await viewOf(c), checkpoint.checkpoint_ns);
+      if (found) return c.json(found);
+      throw new ProtocolError("not_found", `The thread has no sub-agent in ${checkpoint.checkpoint_ns.slice(0, 200)}.`);
     })
     .post("/threads/:thread/history", async (c) => {
       const body = await host.body(c);
       refuseFields(body, ["metadata"]);
       const { limit, before: given, checkpoint } = parse(historySchema, body);
       const view = await viewOf(c);
-      // Subgraphs have no history of their own: what they show is in the thread's.
-      if (checkpoint?.checkpoint_ns) return c.json([]);
+      if (checkpoint?.checkpoint_ns) return c.json(given ? [] : subagentStates(view, checkpoint.checkpoint_ns));
       const head = headOf(view);
       const before = typeof given === "string" ? given : (given?.configurable ?? given)?.checkpoint_id;
       const found = checkpoint?.checkpoint_id
         ? [await findCheckpoint(c.var.channel, view, checkpoint.checkpoint_id)]
         : await checkpointHistory(c.var.channel, view, { limit, before });
-      return c.json(found.map((each) => stateAt(view, each, head)));
+      return c.json(found.map((each) => pastState(view, each, head)));
     });
 }
 
