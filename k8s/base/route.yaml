@@ -13,6 +13,7 @@ spec:
         - path: { type: PathPrefix, value: /v1 }
         - path: { type: PathPrefix, value: /langgraph }
         - path: { type: PathPrefix, value: /ai-sdk }
+        - path: { type: PathPrefix, value: /ag-ui }
       # An event stream is one long response.
       timeouts: { request: 0s }
       backendRefs:

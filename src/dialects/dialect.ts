@@ -1,5 +1,6 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
+import type { GraphTerms } from "../graphs/port.ts";
 import type { Command, Params, Result } from "../protocol/commands.ts";
 import type { ProtocolError } from "../protocol/errors.ts";
 import type { ThreadEvent } from "../protocol/events.ts";
@@ -63,10 +64,18 @@ export interface DialectEnv {
 /** What the gateway lends a dialect. */
 export interface DialectHost {
   graphs: string[];
+  terms(graph: string): GraphTerms;
   /** The request's JSON object, within the gateway's limits. An empty body is `{}`. */
   body(c: Context<DialectEnv>): Promise<Fields>;
-  /** Begins a response of server-sent events. The route must return `response`. */
-  stream(c: Context<DialectEnv>, headers?: Record<string, string>): { wire: Wire; response: Response };
+  /**
+   * Begins a response of server-sent events. The route must return `response`.
+   * `cutShort` gives the last text of one that the gateway ends, because the token has expired or the pod is going away.
+   */
+  stream(
+    c: Context<DialectEnv>,
+    headers?: Record<string, string>,
+    cutShort?: (expired: boolean) => string,
+  ): { wire: Wire; response: Response };
   /** Begins a JSON response that may take long. It is a connection like a stream; if the gateway ends it, its body is `unanswered`. */
   answer(
     c: Context<DialectEnv>,

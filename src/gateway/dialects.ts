@@ -1,4 +1,5 @@
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { agUiDialect } from "../dialects/ag-ui/dialect.ts";
 import { aiSdkDialect } from "../dialects/ai-sdk/dialect.ts";
 import type { Dialect, DialectChannel, DialectHost, ThreadFrame, Wire } from "../dialects/dialect.ts";
 import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
@@ -65,29 +66,28 @@ function subscribing(params: Fields): Command<"subscribe"> {
 export function createDialects(services: Services, streams: EventStreams): Dialect[] {
   const host: DialectHost = {
     graphs: services.options.graphs.map(({ name }) => name),
+    terms: (graph) => services.sessions.termsOf(graph),
     async body(c) {
       const body = await readBody(services, (c.var.channel as LentChannel).channel, c.env.incoming);
       if (body && "refusal" in body) throw body.refusal;
       return body?.fields ?? {};
     },
-    stream(c, headers) {
+    stream(c, headers, cutShort) {
       const stream = new EventStream((c.var.channel as LentChannel).channel, c.env.outgoing);
+      if (cutShort) stream.last = cutShort;
       streams.begin(stream, headers);
       const wire = wireOn(stream.outlet, (c.var.channel as LentChannel).channel, {
         write: (text) => stream.write(text),
-        end: () => stream.end(),
+        end: () => stream.end(""),
       });
       return { wire, response: RESPONSE_ALREADY_SENT };
     },
     answer(c, headers, unanswered) {
       const stream = new EventStream((c.var.channel as LentChannel).channel, c.env.outgoing);
       stream.filler = "\n";
-      stream.last = JSON.stringify(unanswered);
+      stream.last = () => JSON.stringify(unanswered);
       streams.begin(stream, { ...headers, "Content-Type": "application/json" });
-      const send = (body: object) => {
-        stream.last = JSON.stringify(body);
-        stream.end();
-      };
+      const send = (body: object) => stream.end(JSON.stringify(body));
       return { send, response: RESPONSE_ALREADY_SENT };
     },
     refusal(thrown) {
@@ -95,7 +95,7 @@ export function createDialects(services: Services, streams: EventStreams): Diale
       return { error, status: HTTP_STATUS[error.code] };
     },
   };
-  return [langgraphDialect(host), aiSdkDialect(host)];
+  return [langgraphDialect(host), aiSdkDialect(host), agUiDialect(host)];
 }
 
 export function dialectEndpoint(services: Services, dialects: Dialect[], path: string): Endpoint | undefined {

@@ -33,6 +33,8 @@ function served(graph: Graph): ServedGraph {
       return graph.shown.length > 0;
     },
     open: Boolean(rules.open),
+    frontendTools: Boolean(rules.frontendTools),
+    takes: (field) => filter.allows(field),
     permission: typeof rules.open === "string" ? rules.open : undefined,
     checksQueuedRuns: rules.stillValid !== undefined,
     acceptInput: (command) => filter.input(command),

@@ -19,15 +19,22 @@ export interface Graphs {
   checkAnswer(graph: string, approval: Approval, answer: unknown): void;
 }
 
-export interface ServedGraph {
+/** What a dialect must know of a graph whose clients send more than they mean it to take. */
+export interface GraphTerms {
+  readonly open: boolean;
+  /** It has the rule `frontendTools`. */
+  readonly frontendTools: boolean;
+  /** Whether clients may set this field of its state. */
+  takes(field: string): boolean;
+}
+
+export interface ServedGraph extends GraphTerms {
   /** Some tool must not run twice. */
   readonly hasSideEffects: boolean;
   /** A step that a crash has cut short fails its run, and is not repeated. */
   readonly failsOnCrash: boolean;
   /** Clients see some of its state. */
   readonly showsValues: boolean;
-  /** It is served as LangGraph's own server would. */
-  readonly open: boolean;
   /** What a caller needs to use it at all. */
   readonly permission: string | undefined;
   /** It has a `stillValid` rule. */

@@ -1,3 +1,4 @@
+import type { GraphTerms } from "../graphs/port.ts";
 import { nanoid } from "nanoid";
 import type { Attachment } from "../protocol/attachments.ts";
 import type { Command, Params } from "../protocol/commands.ts";
@@ -49,6 +50,11 @@ export class Sessions {
   get accessCanLapse(): boolean {
     const { graphs } = this.#pod;
     return this.#access.hooked || graphs.names.some((name) => graphs.find(name)!.permission !== undefined);
+  }
+
+  /** What clients may send to one of the pod's graphs. */
+  termsOf(graph: string): GraphTerms {
+    return this.#pod.graphs.find(graph)!;
   }
 
   /** The graphs that the principal may use, and those among them that are open. */

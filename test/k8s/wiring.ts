@@ -50,7 +50,13 @@ const RULES = {
       const target = find(objects, "Service", name)?.spec.ports.find((each) => each.port === port);
       if (target?.appProtocol !== "kubernetes.io/ws") yield "leads to no port that takes WebSockets";
     }
-    for (const path of ["/v1/socket", "/v1/threads/t/events", "/langgraph/threads", "/ai-sdk/support"])
+    for (const path of [
+      "/v1/socket",
+      "/v1/threads/t/events",
+      "/langgraph/threads",
+      "/ai-sdk/support",
+      "/ag-ui/support",
+    ])
       if (!routes(route, path)) yield `leaves out ${path}`;
     if (routes(route, "/metrics")) yield "exposes /metrics";
   },

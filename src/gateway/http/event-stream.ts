@@ -50,11 +50,11 @@ export class EventStream implements Holder {
   readonly transport = "sse";
   readonly outlet: Outlet;
   /**
-   * `filler` is written to keep the response alive, and `last` when it ends. A dialect's slow JSON answer sets them to
+   * `filler` is written to keep the response alive, and `last` when the gateway ends it. A dialect's slow JSON answer sets them to
    * whitespace and its body.
    */
   filler = ": alive\n\n";
-  last = "";
+  last: (expired: boolean) => string = () => "";
   readonly #channel: Channel;
   readonly #response: ServerResponse;
   #ended = false;
@@ -93,12 +93,12 @@ export class EventStream implements Holder {
   }
 
   expire(): void {
-    this.end();
+    this.end(this.last(true));
   }
 
-  end(): void {
+  end(last = this.last(false)): void {
     if (this.#ended) return;
-    if (this.last) this.write(this.last);
+    if (last) this.write(last);
     this.#ended = true;
     this.#channel.close();
     // A client that does not read would otherwise keep the connection for ever.

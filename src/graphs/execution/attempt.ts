@@ -3,6 +3,7 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
 import { needsClosing } from "./closing.ts";
 import { inputOf, settleEntrypoint } from "./entrypoint.ts";
+import { FrontendTools } from "./frontend-tools.ts";
 import type { Graph } from "../loading/graph.ts";
 import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
 import { Journal } from "./journal.ts";
@@ -15,7 +16,7 @@ import { Steering } from "./steering.ts";
 import type { Compiled } from "../internals/shape.ts";
 import { Shown } from "../events/shown.ts";
 import { Callbacks } from "../events/callbacks.ts";
-import { durable, lending, writingTo } from "../internals/config.ts";
+import { durable, lending, readState, writingTo } from "../internals/config.ts";
 import { runConfig } from "./run-config.ts";
 
 /** The reason for which a graph is drained when it must take in a steer. */
@@ -30,6 +31,7 @@ export class Attempt implements RunAttempt {
   readonly #saver: Saver;
   readonly #shown: Shown;
   readonly #callbacks: Callbacks;
+  readonly #frontend: FrontendTools;
   readonly #steering: Steering | undefined;
   readonly #config: LangGraphRunnableConfig;
   readonly #log: Log;
@@ -47,7 +49,9 @@ export class Attempt implements RunAttempt {
     const journal = (this.#journal = new Journal(job.notes, (note) => port.note(note)));
     this.#saver = new Saver(port, journal);
     const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
-    this.#callbacks = new Callbacks({ rules: graph.rules, port, journal, shown, log }, graph.shape.staticInterrupts);
+    const stage = { rules: graph.rules, port, journal, shown, log };
+    this.#frontend = new FrontendTools(stage, job);
+    this.#callbacks = new Callbacks(stage, graph.shape.staticInterrupts);
     this.#saver.onWrites = this.#callbacks.written;
     this.#config = writingTo(this.#callbacks.write, runConfig(graph, job));
     const run = { threadId: job.threadId, rule: graph.rules.steering, context: this.#config.context };
@@ -142,7 +146,14 @@ export class Attempt implements RunAttempt {
   async #execute(signal: AbortSignal): Promise<Outcome> {
     const graph = await this.#open();
     if (this.#job.input !== null && !this.#journal.heads.has("")) {
-      return this.#stream(graph, await inputOf(this.#job, this.#saver.checkpoints), [], signal);
+      const input = await inputOf(this.#job, this.#saver.checkpoints);
+      return this.#stream(graph, this.#frontend.offeredIn(input), [], signal);
+    }
+    const results = this.#frontend.take(this.head);
+    if (results && !results.followUp) return { status: "completed", usage: this.#journal.usage };
+    if (results) {
+      const state = await readState(graph, this.#job.threadId, this.#saver);
+      return this.#stream(graph, this.#frontend.resultsFor(state), [], signal);
     }
 
     const due = await scheduled(this.#journal, this.#saver);
@@ -195,7 +206,9 @@ export class Attempt implements RunAttempt {
     const skipped = due.find(({ ns, checkpoint }) => this.#saver.head(ns) === checkpoint && !this.#callbacks.ranIn(ns));
     if (skipped) return nodeGone(skipped.nodes[0]!);
     // `getState` cannot see into a graph that a function invokes. If one has work left, it stopped at a static interrupt.
-    return left ? this.#pause([staticInterrupt("before", left)]) : { status: "completed", usage: this.#journal.usage };
+    if (left) return this.#pause([staticInterrupt("before", left)]);
+    const asked = this.#frontend.ask(this.head ?? "");
+    return asked.length > 0 ? this.#pause(asked) : { status: "completed", usage: this.#journal.usage };
   }
 
   get #lent(): LangGraphRunnableConfig {

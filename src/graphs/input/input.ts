@@ -2,6 +2,7 @@ import { en } from "zod/locales";
 import * as z from "zod/mini";
 import { referenceSchema } from "../../protocol/attachments.ts";
 import type { RunConfig } from "../../protocol/commands.ts";
+import { OFFER, offerSchema } from "../../protocol/frontend-tools.ts";
 import { messageId } from "../../protocol/ids.ts";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
@@ -45,6 +46,7 @@ const userMessage = z.strictObject({
   }),
   client_id: z.optional(z.string().check(z.maxLength(256))),
 });
+const withOffer = z.object({ input: z.object({ [OFFER]: z.optional(offerSchema) }) });
 const withMessages = z.object({
   input: z.object({ messages: z.array(userMessage).check(z.minLength(1), z.maxLength(100)) }),
 });
@@ -56,12 +58,14 @@ export class InputFilter {
   readonly #fields: string[] | "any";
   readonly #context: string[];
   readonly #open: boolean;
+  readonly #takesOffer: boolean;
   readonly #shape: Shape;
 
   constructor(graph: string, rules: GraphRules, shape: Shape, { local, log }: { local: boolean; log: Log }) {
     this.#graph = graph;
     this.#context = rules.context ?? [];
     this.#open = Boolean(rules.open);
+    this.#takesOffer = Boolean(rules.frontendTools);
     this.#shape = shape;
     if (rules.open) {
       this.#fields = shape.functional || shape.assumed ? "any" : [...new Set([...shape.input, ...shape.state])];
@@ -81,9 +85,10 @@ export class InputFilter {
   /** The input that a command's `text` or `input` stands for. */
   input(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields {
     const input = this.#allowed(command.text, command.input);
+    if (this.#takesOffer) parseWith(withOffer, { input }, (problem, field) => badField(field, `The field ${problem}.`));
     // A fork's edit goes on top of the input that it replaces, so it may leave fields out.
     const matters = (field: string) => field !== "messages" && (field in input || command.type !== "fork");
-    this.#refuse("input", this.#shape.checks.input(input), (field) => matters(field) && this.#allows(field));
+    this.#refuse("input", this.#shape.checks.input(input), (field) => matters(field) && this.allows(field));
     return input;
   }
 
@@ -119,7 +124,7 @@ export class InputFilter {
     if (text !== undefined && input !== undefined) throw badField("input", 'Send "text" or "input", not both.');
     if (text !== undefined) {
       if (text.trim() === "") throw badField("text", 'The field "text" is empty.');
-      if (this.#allows("messages")) return { messages: [{ role: "user", content: text }] };
+      if (this.allows("messages")) return { messages: [{ role: "user", content: text }] };
       const fields = (this.#fields as string[]).join(", ");
       throw badField(
         "text",
@@ -130,7 +135,7 @@ export class InputFilter {
     if (this.#open) return this.#opened(input);
     const fields = Object.keys(input);
     if (fields.length === 0) throw badField("input", 'The field "input" is empty.');
-    const refused = fields.find((field) => !this.#allows(field));
+    const refused = fields.find((field) => !this.allows(field));
     if (refused !== undefined) throw this.#unlisted("input", refused);
     refuseReservedKeys(input, "input");
     if ("messages" in input)
@@ -140,7 +145,7 @@ export class InputFilter {
 
   /** LangGraph ignores the fields that a graph does not have. */
   #opened(given: Fields): Fields {
-    const input = Object.fromEntries(Object.entries(given).filter(([field]) => this.#allows(field)));
+    const input = Object.fromEntries(Object.entries(given).filter(([field]) => this.allows(field)));
     refuseReservedKeys(input, "input");
     if ("messages" in input)
       parseWith(withAnyMessages, { input }, (problem, field) => badField(field, `The field ${problem}.`));
@@ -155,8 +160,8 @@ export class InputFilter {
     throw badField(field, `The field "${field}" is wrong: ${problem.message.replace("Invalid input: ", "")}.`);
   }
 
-  #allows(field: string): boolean {
-    return this.#fields === "any" || this.#fields.includes(field);
+  allows(field: string): boolean {
+    return this.#fields === "any" || this.#fields.includes(field) || (field === OFFER && this.#takesOffer);
   }
 
   #unlisted(option: "input" | "context", name: string): Error {
@@ -186,6 +191,8 @@ function messagesOf(input: Fields): AnyMessage[] {
 
 /** What an input's messages add to the transcript, and how many of those come before each of them. */
 export function transcriptOf(runId: string, input: Fields): { shown: Message[]; positions: number[] } {
+  // A page offers the same tools with every message, and they are no part of what its user said.
+  const { [OFFER]: _, ...said } = input;
   const messages = messagesOf(input);
   const shown: Message[] = [];
   const positions = messages.map((message, index) => {
@@ -193,13 +200,13 @@ export function transcriptOf(runId: string, input: Fields): { shown: Message[]; 
     if (message.role !== "user") addToTranscript(shown, runId, message);
     else {
       const { content, id, client_id = id } = message;
-      const others = index === messages.length - 1 && Object.keys(input).length > 1;
+      const others = index === messages.length - 1 && Object.keys(said).length > 1;
       shown.push({
         id: messageId(runId, position),
         run_id: runId,
         kind: "user",
         text: textOf(content),
-        ...((others || typeof content !== "string") && { input: { ...(others && input), messages: [message] } }),
+        ...((others || typeof content !== "string") && { input: { ...(others && said), messages: [message] } }),
         ...(client_id !== undefined && { client_id }),
       });
     }

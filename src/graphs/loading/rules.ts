@@ -39,6 +39,8 @@ export interface GraphRules {
   context?: string[];
   /** `false` makes each steer wait for its own turn. `note` is an assistant's message to put between results and a steer. */
   steering?: boolean | { note: string };
+  /** Clients may offer tools that they run themselves: any, or those with these names. */
+  frontendTools?: boolean | string[];
   /** What a crash in the middle of a step leads to. */
   recovery?: "retry" | "fail";
   /** Record the debug log. */
@@ -84,6 +86,7 @@ export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
       [z.boolean(), z.strictObject({ note: z.string().check(z.regex(/\S/)) })],
       "expected false or { note } with some text",
     ),
+    frontendTools: z.union([z.boolean(), names], "expected true or a list of names"),
     recovery: z.enum(["retry", "fail"]),
     debug: z.boolean(),
     show: z.literal("all"),
