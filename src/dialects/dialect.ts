@@ -1,13 +1,12 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
-import type { GraphTerms } from "../graphs/port.ts";
 import type { Command, Params, Result } from "../protocol/commands.ts";
 import type { ProtocolError } from "../protocol/errors.ts";
 import type { ThreadEvent } from "../protocol/events.ts";
 import type { Snapshot, Unsubscribed } from "../protocol/frames.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
-import type { ThreadCommand } from "../sessions/sessions.ts";
+import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
 
 /** What a subscription to a thread sends. */
 export type ThreadFrame = ThreadEvent | Snapshot | Unsubscribed;
@@ -60,6 +59,8 @@ export interface DialectEnv {
   Bindings: HttpBindings;
   Variables: { channel: DialectChannel };
 }
+
+export type GraphTerms = ReturnType<Sessions["termsOf"]>;
 
 /** What the gateway lends a dialect. */
 export interface DialectHost {

@@ -156,7 +156,8 @@ export async function startStrict(name, next) {
   const server = createServer((request, response) => void answer(request, response)).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => server.close().closeAllConnections());
-  return { model: client(`http://127.0.0.1:${server.address().port}`), accepted, refused };
+  const url = `http://127.0.0.1:${server.address().port}`;
+  return { url, model: client(url), accepted, refused };
 }
 
 /** A provider that gives these replies in turn, and then says "Fine.". */

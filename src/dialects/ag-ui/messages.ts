@@ -68,6 +68,9 @@ export function speaker({ agent }: Part): { name?: string } {
 
 function fieldsOf(message: MessageOf<"user" | "text" | "custom">): Fields {
   if (message.kind === "user") return { role: "user", content: contentOf(message) };
+  // That is how the transcript has a system message that an open graph was sent.
+  if (message.kind === "custom" && message.name === "system" && typeof message.data === "string")
+    return { role: "system", content: message.data };
   if (message.kind === "custom") return { role: "activity", ...activityOf(message) };
   return { content: message.text, ...(message.channel === "thinking" ? { role: "reasoning" } : speaker(message)) };
 }

@@ -1,10 +1,9 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { GraphTerms } from "../../graphs/port.ts";
 import { frontendCallOf, OFFER, type FrontendResult } from "../../protocol/frontend-tools.ts";
 import { badField, isFields } from "../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../protocol/view.ts";
-import type { DialectChannel } from "../dialect.ts";
+import type { DialectChannel, GraphTerms } from "../dialect.ts";
 import { currentRun, keepingId, type GraphThread } from "../graph-thread.ts";
 import { reachBack } from "../history.ts";
 import { ignoring } from "../refusals.ts";
