@@ -16,6 +16,9 @@ const ROWS = [
   "growth",
   "neighbours",
   "leaks",
+  "stores",
+  "stored",
+  "offload",
 ];
 
 function refuse(problem) {

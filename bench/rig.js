@@ -1,10 +1,11 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
+import { mkdirSync, readFileSync } from "node:fs";
 import { createConnection } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
+import { hasPostgres, sql, startPostgres } from "../test/support/postgres.ts";
 import { freePort, scratchFolder } from "../test/support/programs.ts";
 import { startRedis } from "../test/support/redis.ts";
 
@@ -55,6 +56,23 @@ export class Rig {
         return [...info.matchAll(/^used_cpu_(?:sys|user):([\d.]+)/gm)].reduce((sum, [, s]) => sum + s * 1e6, 0);
       },
     };
+  }
+
+  async postgres() {
+    if (!hasPostgres) throw new Error("This row needs Postgres's initdb on PATH.");
+    const { url, server, stop } = await startPostgres({ settings: { fsync: "on" } });
+    this.defer(stop);
+    const { pid } = server.child;
+    return {
+      url,
+      rows: (text, values) => sql(url, text, values),
+      /** Each connection is a process. The time of those that have ended is with their parent's. */
+      cpu: () => [pid, ...readProc(pid, `task/${pid}/children`).split(" ")].reduce((sum, each) => sum + cpuOf(each), 0),
+    };
+  }
+
+  async until(holds) {
+    while (!(await holds())) await sleep(50);
   }
 
   /** A Node process that answers the calls of servers/agent.js. It gets none of this shell's settings, such as tracing. */
@@ -113,6 +131,21 @@ export class Rig {
     }
     return used;
   }
+}
+
+function readProc(pid, file) {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+  } catch {
+    // The process has just ended.
+    return "";
+  }
+}
+
+/** In microseconds, from the ticks of 10 ms that Linux counts for a process and the children that it has waited for. */
+function cpuOf(pid) {
+  const fields = pid ? (readProc(pid, "stat").split(") ")[1] ?? "").split(" ") : [];
+  return fields.slice(11, 15).reduce((sum, ticks) => sum + ticks * 10_000, 0);
 }
 
 async function accepts(port) {

@@ -3,6 +3,11 @@ import { figure, targets } from "./targets.js";
 export const NAMES = {
   threadwire: "Threadwire",
   embedded: "Threadwire, embedded store",
+  postgres: "Threadwire on Postgres",
+  tiered: "Threadwire on Redis with Postgres",
+  postgresSaver: "PostgresSaver",
+  inRedis: "a thread in Redis",
+  offloaded: "threads that have left",
   half: "Threadwire, half the streams",
   socketIo: "Socket.IO",
   socketIoHalf: "Socket.IO, half the streams",
@@ -90,6 +95,16 @@ export const ROW_TABLES = {
     stopMs: "until the model stops, ms",
     cancelMs: "until the client knows, ms",
   }),
+  stores: bySystem(
+    { cpuUs: "CPU per token, µs", perSecond: "tokens per second" },
+    { ...NAMES, threadwire: "Threadwire on Redis" },
+  ),
+  stored: bySystem({ kb: "size, KB" }),
+  offload: bySystem(
+    { snapshotMs: "snapshot, ms", fewMb: "Redis with 10,000, MB", manyMb: "with 100,000" },
+    NAMES,
+    "of",
+  ),
   growth,
   neighbours,
   leaks: ({ before, after }) =>

@@ -3,13 +3,21 @@ import { systems } from "../systems/index.js";
 import { Tally } from "../tally.js";
 
 export function measure(rig) {
+  return runsOn(rig, ["threadwire", "embedded", "langgraphApi", "inProcess"]);
+}
+
+export function runsOn(rig, names) {
   const [runs, tokens] = rig.quick ? [20, 30] : [200, 150];
   const script = { tokens, everyMs: 20 };
 
   async function throughServer(system, count) {
     const tally = new Tally();
     const chats = await times(count, () => system.chat(tally.reader(tokens)));
-    const figures = await timed(system.processes, () => Promise.all(chats.map((chat) => chat.run(script))));
+    await system.settled?.();
+    const figures = await timed(system.processes, async () => {
+      await Promise.all(chats.map((chat) => chat.run(script)));
+      await system.settled?.();
+    });
     for (const chat of chats) chat.close();
     await tally.complete();
     return figures;
@@ -21,7 +29,7 @@ export function measure(rig) {
     return { cpuUs: cpu / (runs * tokens), perSecond: (runs * tokens) / ((performance.now() - began) / 1000) };
   }
 
-  return compare(rig, systems(["threadwire", "embedded", "langgraphApi", "inProcess"]), async (start) => {
+  return compare(rig, systems(names), async (start) => {
     const { alone, ...system } = await start();
     return medians(rig, (warming) => {
       const count = warming ? runs / 4 : runs;

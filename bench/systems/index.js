@@ -13,6 +13,8 @@ import { bareWs } from "./ws.js";
 const SYSTEMS = {
   threadwire,
   embedded: (rig, options) => threadwire(rig, { ...options, embedded: true }),
+  postgres: (rig, options) => threadwire(rig, { ...options, store: "postgres" }),
+  tiered: (rig, options) => threadwire(rig, { ...options, store: "both" }),
   socketIo,
   ws: bareWs,
   langgraphApi,

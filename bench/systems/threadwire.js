@@ -12,9 +12,15 @@ const RAISED_LIMITS = {
 };
 
 /** `threadwire serve` from dist/. With two pods, runs are on the first and their readers on the second. */
-export async function threadwire(rig, { embedded = false, pods = 1, limits = RAISED_LIMITS, node, args = [] } = {}) {
-  const redis = embedded ? undefined : await rig.redis();
-  const store = redis ? ["--redis", redis.url] : ["--data", join(rig.folder(), "threads.db")];
+export async function threadwire(rig, options = {}) {
+  const { embedded = false, store: kind = "redis", pods = 1, limits = RAISED_LIMITS, node, args = [] } = options;
+  const redis = embedded || kind === "postgres" ? undefined : await rig.redis();
+  const postgres = kind === "redis" ? undefined : await rig.postgres();
+  const store = [
+    redis ? ["--redis", redis.url] : [],
+    postgres ? ["--postgres", postgres.url] : [],
+    embedded ? ["--data", join(rig.folder(), "threads.db")] : [],
+  ].flat();
   const names = embedded ? ["embedded"] : pods === 2 ? ["writer", "reader"] : ["pod"];
   const start = async (profiled) => {
     const pod = await rig.server("../dist/cli/main.js", {
@@ -40,10 +46,13 @@ export async function threadwire(rig, { embedded = false, pods = 1, limits = RAI
   }
 
   return {
-    processes: redis ? [...servers, redis] : servers,
+    processes: [...servers, redis, postgres].filter(Boolean),
     writer,
     reader,
     redis,
+    postgres,
+    /** Resolves once nothing is left to copy to Postgres. */
+    settled: () => rig.until(async () => !(await redis?.client.zcard("threadwire:due:copies"))),
     connect: (principal) => Client.connect(reader.url, principal),
     listen: (stream, onText) => follow(stream, 0, onText),
 

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { hasPostgres } from "../support/postgres.ts";
 import { which } from "../support/programs.ts";
 import { hasRedis } from "../support/redis.ts";
 import { runChaos } from "./chaos.ts";
@@ -15,6 +16,17 @@ chaos("a short chaos run loses and repeats nothing", { timeout: 240_000 }, async
   const events = records.flatMap((record) => record.log ?? []);
   expect(events.some(({ type, payload }) => type === "run.recovered" && payload.reason === "crash")).toBe(true);
 });
+
+test.skipIf(!hasRedis || !hasPostgres || !which("nginx")).for(["postgres", "both"])(
+  "nor does one with --store %s",
+  { timeout: 240_000 },
+  async (store, { signal }) => {
+    const { records, faults } = await runChaos({ ...short, store, faults: 6, thinkMs: 2000 }, signal);
+
+    expect(check(records)).toEqual(Object.fromEntries(COUNTS.map((name) => [name, []])));
+    expect(faults).toContain("outage");
+  },
+);
 
 chaos("without the fence, it finds what frozen pods write when they wake", { timeout: 240_000 }, async ({ signal }) => {
   const { records } = await runChaos({ ...short, faults: 4, kinds: ["freeze"], breakFence: true }, signal);

@@ -12,12 +12,14 @@ import { User } from "./user.ts";
 
 const THREADS_PER_SOCKET = 5;
 const REST_MS = 90_000;
+/** What ended this long ago must outlive the loss of Redis. */
+const COPY_MS = 5000;
 
 /** One run. It ends all that it started, however it ends, and at once when the signal aborts. */
 export async function runChaos(settings, signal) {
   const folder = scratchFolder();
   const dist = settings.breakFence ? buildWithoutFence(folder.path) : join(ROOT, "dist");
-  const cluster = new Cluster({ dist, leaseMs: settings.leaseMs });
+  const cluster = new Cluster({ dist, leaseMs: settings.leaseMs, store: settings.store });
   const links = [];
   try {
     const aborted = once(signal, "abort").then(() => signal.throwIfAborted());
@@ -55,6 +57,15 @@ async function drive(cluster, links, settings) {
     ...Array.from({ length: threads }, (_, seat) => live(seat)),
   ]);
   await audit(cluster.url, users, REST_MS);
+  if (cluster.store === "both") await auditWithoutRedis(cluster, users);
   const logs = cluster.programs.map(({ printed }) => printed.stdout + printed.stderr);
   return { faults, records: users.map((user) => user.record), logs };
+}
+
+/** Puts what Postgres holds in place of what the first audit found. */
+async function auditWithoutRedis(cluster, users) {
+  await sleep(COPY_MS);
+  await cluster.emptyRedis();
+  for (const { record } of users) Object.assign(record, { view: undefined, log: undefined, history: undefined });
+  await audit(cluster.url, users, REST_MS);
 }

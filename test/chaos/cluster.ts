@@ -2,28 +2,35 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
+import { sql, startPostgres } from "../support/postgres.ts";
 import { freePort, launch, ROOT, scratchFolder } from "../support/programs.ts";
 import { startRedis } from "../support/redis.ts";
 
 const PODS = 3;
 const PROJECT = join(ROOT, "test/fixtures/chaos/langgraph.json");
 
-/** Redis, three pods and an nginx in front of them, all on loopback. */
+export const STORES = ["redis", "postgres", "both"];
+
+/** The store, three pods and an nginx in front of them, all on loopback. */
 export class Cluster {
   pods = [];
   /** Every process, the dead ones too. */
   programs = [];
   #folder = scratchFolder();
   #redis;
+  #postgres;
+  #restarting = Promise.resolve();
   #stopped = false;
 
-  constructor({ dist, leaseMs }) {
+  constructor({ dist, leaseMs, store = "redis" }) {
+    this.store = store;
     this.dist = dist;
     this.leaseMs = leaseMs;
   }
 
   async start() {
-    this.#redis = await startRedis();
+    if (this.store !== "postgres") this.#redis = await startRedis();
+    if (this.store !== "redis") this.#postgres = await startPostgres();
     for (let index = 0; index < PODS; index++) this.pods.push({ port: await freePort() });
     await Promise.all(this.pods.map((pod) => this.boot(pod)));
     const port = await freePort();
@@ -34,15 +41,16 @@ export class Cluster {
   }
 
   async boot(pod) {
-    const flags = { config: PROJECT, port: pod.port, redis: this.#redis.url, "lease-ms": this.leaseMs };
-    const args = Object.entries(flags).flatMap(([name, value]) => [`--${name}`, String(value)]);
+    const stores = { redis: this.#redis?.url, postgres: this.#postgres?.url, "offload-after": "1s" };
+    const flags = { config: PROJECT, port: pod.port, ...stores, "lease-ms": this.leaseMs };
+    const args = Object.entries(flags).flatMap(([name, value]) => (value ? [`--${name}`, String(value)] : []));
     pod.program = this.#launch(process.execPath, [join(this.dist, "cli/main.js"), "serve", ...args]);
     try {
       await pod.program.prints(/"listening"/);
       await (await fetch(`http://127.0.0.1:${pod.port}/healthz`)).text();
     } catch (error) {
       // A pod whose connection is cut while it starts exits, and its supervisor starts it again.
-      if (!/Redis/.test(error.message)) throw error;
+      if (!/Redis|Postgres/.test(error.message)) throw error;
       await sleep(200);
       await this.boot(pod);
     }
@@ -50,13 +58,38 @@ export class Cluster {
 
   /** Closes every connection of that type: "normal" ones carry commands, and "pubsub" ones events. */
   async cut(type) {
-    const admin = new Redis(this.#redis.url);
-    await admin.client("KILL", "TYPE", type).finally(() => admin.disconnect());
+    await this.#onRedis((admin) => admin.client("KILL", "TYPE", type));
+    // The connection that listens sends nothing but LISTEN and pings.
+    const cut = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+      WHERE application_name = 'threadwire' AND (query ~ '^(LISTEN|SELECT 1$)') = $1`;
+    if (this.#postgres) await this.#inTurn(() => sql(this.#postgres.url, cut, [type === "pubsub"]));
+  }
+
+  /** Postgres crashes, stays down for so long, and recovers. */
+  crashPostgres(ms) {
+    return this.#inTurn(async () => {
+      await this.#postgres.crash();
+      await sleep(ms);
+      if (!this.#stopped) await this.#postgres.start();
+    });
+  }
+
+  emptyRedis() {
+    return this.#onRedis((admin) => admin.flushall());
+  }
+
+  async #onRedis(command) {
+    const admin = this.#redis && new Redis(this.#redis.url);
+    if (admin) await command(admin).finally(() => admin.disconnect());
+  }
+
+  #inTurn(fault) {
+    return (this.#restarting = this.#restarting.then(fault));
   }
 
   async stop() {
     this.#stopped = true;
-    await Promise.all([...this.programs.map((program) => program.kill()), this.#redis?.stop()]);
+    await Promise.all([...this.programs.map((program) => program.kill()), this.#redis?.stop(), this.#postgres?.stop()]);
     this.#folder.remove();
   }
 

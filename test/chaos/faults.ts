@@ -18,12 +18,15 @@ const FAULTS = {
     pod.program.signal("SIGCONT");
   },
   cut: (cluster, _, random) => cluster.cut(random.pick(["normal", "normal", "pubsub"])),
+  outage: (cluster, _, random) => cluster.crashPostgres(cluster.leaseMs * random.between(0.1, 1.5)),
 };
 
 export const FAULT_KINDS = Object.keys(FAULTS);
 
 /** Faults overlap, but one pod is always left alone. Returns the kind of each. */
-export async function injectFaults(cluster, random, { faults, kinds, gapMs }) {
+export async function injectFaults(cluster, random, { faults, kinds: wanted, gapMs }) {
+  // A Redis that crashes may lose what it has acknowledged, so only Postgres has outages.
+  const kinds = wanted.filter((kind) => kind !== "outage" || cluster.store !== "redis");
   const injected = [];
   const suffering = new Map();
   for (let index = 0; index < faults; index++) {

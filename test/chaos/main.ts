@@ -1,9 +1,11 @@
 import { randomInt } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { Command, InvalidArgumentError, Option } from "commander";
+import { hasPostgres } from "../support/postgres.ts";
 import { which } from "../support/programs.ts";
 import { runChaos } from "./chaos.ts";
 import { check } from "./checker.ts";
+import { STORES } from "./cluster.ts";
 import { FAULT_KINDS } from "./faults.ts";
 
 function whole(text) {
@@ -13,9 +15,12 @@ function whole(text) {
 
 const program = new Command("npm run chaos --")
   .description(
-    "Drives three pods through nginx while they and their Redis connections fail, and checks what clients saw.",
+    "Drives three pods through nginx while they and the connections to their store fail, and checks what clients saw.",
   )
   .option("--seed <number>", "decides the faults and what each user does", whole, randomInt(1, 1e6))
+  .addOption(
+    new Option("--store <store>", "with both, threads leave Redis after a second").choices(STORES).default("redis"),
+  )
   .option("--threads <count>", "threads in use at any time", whole, 200)
   .option("--faults <count>", "faults to inject", whole, 100)
   .addOption(new Option("--kinds <kind...>", "kinds of fault").choices(FAULT_KINDS).default(FAULT_KINDS))
@@ -26,7 +31,11 @@ const program = new Command("npm run chaos --")
   .option("--save <file>", "write all that clients saw, and the pods' logs, as JSON")
   .parse();
 const settings = program.opts();
-for (const name of ["redis-server", "nginx"]) if (!which(name)) program.error(`There is no ${name} on PATH.`);
+for (const name of settings.store === "postgres" ? ["nginx"] : ["redis-server", "nginx"])
+  if (!which(name)) program.error(`There is no ${name} on PATH.`);
+if (settings.store !== "redis" && !hasPostgres) program.error("There is no initdb on PATH.");
+if (settings.store === "postgres" && settings.breakFence) program.error("--break-fence breaks the fence in Redis.");
+if (settings.store === "redis" && settings.kinds.join() === "outage") program.error("Only Postgres has outages.");
 
 const stop = new AbortController();
 for (const name of ["SIGINT", "SIGTERM"]) process.on(name, () => stop.abort(new Error(`Stopped by ${name}.`)));

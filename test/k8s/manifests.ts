@@ -4,7 +4,7 @@ import { parseAllDocuments } from "yaml";
 import { ROOT, which } from "../support/programs.ts";
 
 export const hasKustomize = which("kustomize") !== undefined;
-export const FOLDERS = ["base", "overlays/trial", "overlays/split"];
+export const FOLDERS = ["base", "overlays/trial", "overlays/split", "overlays/postgres"];
 
 export function render(folder) {
   const yaml = execFileSync("kustomize", ["build", resolve(ROOT, "k8s", folder)], { encoding: "utf8" });

@@ -3,6 +3,7 @@ import { get } from "node:http";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { CLI, listening } from "../support/pods.ts";
+import { hasPostgres, sql, startPostgres } from "../support/postgres.ts";
 import { launch, ROOT, scratchFolder, which } from "../support/programs.ts";
 import { hasRedis, startRedis } from "../support/redis.ts";
 import { connectAs, SECRET } from "../support/tokens.ts";
@@ -19,6 +20,21 @@ async function redisWith(args) {
   const redis = await startRedis({ args });
   onTestFinished(redis.stop);
   return redis;
+}
+
+/** A Postgres as its image sets one up from these variables. Gives the URL, moved to it. */
+async function postgresWith({ POSTGRES_USER: user, POSTGRES_PASSWORD: password }, url) {
+  const access = "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+  const postgres = await startPostgres({ files: { "pg_hba.conf": access } });
+  onTestFinished(postgres.stop);
+  await sql(postgres.url, `CREATE ROLE ${user} LOGIN PASSWORD '${password}'`);
+  await sql(postgres.url, `CREATE DATABASE ${user} OWNER ${user}`);
+  return Object.assign(new URL(url), { host: `127.0.0.1:${postgres.port}` }).href;
+}
+
+async function keepsTurns(url, client) {
+  await (await client.create("support")).turn("Hello");
+  await expect.poll(() => sql(url, "SELECT FROM threadwire.documents WHERE name LIKE 'ending:%'")).toHaveLength(1);
 }
 
 /** Unlike `fetch`, this sends the path as it is written. */
@@ -71,6 +87,27 @@ describe.skipIf(!hasKustomize || !hasRedis)("pods with the variables of", () => 
     expect(await probe(deployment, pod)).toEqual({ ...HEALTHY, readiness: 503 });
   }, 120_000);
 
+  test.skipIf(!hasPostgres)(
+    "the postgres overlay keep their threads in its Postgres",
+    { timeout: 120_000 },
+    async () => {
+      const objects = render("overlays/postgres");
+      const secret = { THREADWIRE_JWT_SECRET: SECRET, REDIS_PASSWORD: "0f3a", POSTGRES_PASSWORD: "7c1d" };
+      const deployment = find(objects, "Deployment");
+      const variables = environmentOf(deployment, objects, secret);
+      const { hostname, port } = new URL(variables.THREADWIRE_POSTGRES);
+      expect(find(objects, "Service", hostname).spec.ports[0].port).toBe(Number(port));
+      expect(variables.REDIS_URL).toBe("redis://:0f3a@threadwire-redis:6379");
+      const set = find(objects, "StatefulSet", hostname);
+      const url = await postgresWith(environmentOf(set, objects, secret), variables.THREADWIRE_POSTGRES);
+
+      const pod = await startWith({ ...variables, THREADWIRE_POSTGRES: url, REDIS_URL: (await redisWith([])).url });
+
+      expect(await probe(deployment, pod)).toEqual(HEALTHY);
+      await keepsTurns(url, await connectAs(pod.url, "ada"));
+    },
+  );
+
   test("the split overlay take a command on the gateway and run it on the worker", async () => {
     const objects = render("overlays/split");
     const secret = { THREADWIRE_JWT_SECRET: SECRET, REDIS_URL: (await redisWith([])).url };
@@ -110,4 +147,22 @@ test.skipIf(!which("docker-compose") || !hasRedis)(
     expect(await elsewhere.ended(await thread.say("Hello"))).toMatchObject({ type: "run.completed" });
   },
   120_000,
+);
+
+test.skipIf(!which("docker-compose") || !hasRedis || !hasPostgres)(
+  "the second compose file gives both pods a Postgres",
+  { timeout: 120_000 },
+  async () => {
+    const args = ["-f", "compose.yaml", "-f", "compose.postgres.yaml", "config", "--format=json"];
+    const { services } = JSON.parse(execFileSync("docker-compose", args, { cwd: ROOT }));
+    const { environment, depends_on } = services["pod-a"];
+    expect(services["pod-b"]).toMatchObject({ environment, depends_on });
+    expect([Object.keys(depends_on), unreadVariables(Object.keys(environment))]).toEqual([["postgres", "redis"], []]);
+    const given = environment.THREADWIRE_POSTGRES;
+    const url = await postgresWith(services[new URL(given).hostname].environment, given);
+
+    const pod = await startWith({ ...environment, THREADWIRE_POSTGRES: url, REDIS_URL: (await redisWith([])).url });
+
+    await keepsTurns(url, await connect(pod.url));
+  },
 );
