@@ -185,8 +185,10 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     }
     case "values.changed":
       return { values: { ...view.values, ...event.payload.values } };
-    case "message.discarded":
-      return { messages: view.messages.filter((message) => !event.payload.message_ids.includes(message.id)) };
+    case "message.discarded": {
+      const discarded = new Set(event.payload.message_ids);
+      return { messages: view.messages.filter(({ id }) => !discarded.has(id)) };
+    }
     case "branch.changed": {
       const { messages, has_earlier, values, run } = event.payload;
       return { messages, has_earlier, values, run };

@@ -1,10 +1,14 @@
 import { BaseMessage } from "@langchain/core/messages";
 
-/** A graph's value as clients get it: plain JSON, with messages as plain objects. It takes any value, and never throws. */
-export function toJson(value: unknown): unknown {
+/**
+ * A graph's value as clients get it: plain JSON, with messages as plain objects. It takes any value, and never throws.
+ * Of a text that is longer than `longest`, only the start is kept.
+ */
+export function toJson(value: unknown, longest = Infinity): unknown {
   // The objects that are being written, outermost first, each as it was given and as it was replaced.
   const around: { given: unknown; written: unknown }[] = [];
   function replace(this: Record<string, unknown>, key: string, item: unknown): unknown {
+    if (typeof item === "string" && item.length > longest) return startOf(item);
     if (typeof item !== "object" || item === null) return typeof item === "bigint" ? String(item) : item;
     while (around.length > 0 && around.at(-1)!.written !== this) around.pop();
     const given = this[key];
@@ -27,9 +31,7 @@ export function abridged(whole: unknown): unknown {
   let left = KEPT.values;
   const cut = (given: unknown, depth: number): unknown => {
     if (left-- <= 0 || depth > 12) return "…";
-    if (typeof given === "string" && given.length > KEPT.characters) {
-      return `${given.slice(0, KEPT.characters)}… (${given.length} characters)`;
-    }
+    if (typeof given === "string" && given.length > KEPT.characters) return startOf(given);
     if (typeof given !== "object" || given === null || given instanceof Date) return given;
     if (ArrayBuffer.isView(given)) return `(${given.byteLength} bytes)`;
     const value = plain(given) ?? given;
@@ -43,6 +45,10 @@ export function abridged(whole: unknown): unknown {
     return Object.fromEntries(kept);
   };
   return cut(whole, 0);
+}
+
+function startOf(text: string): string {
+  return `${text.slice(0, KEPT.characters)}… (${text.length} characters)`;
 }
 
 function plain(value: unknown): object | undefined {

@@ -73,11 +73,10 @@ export class Presenter {
     const data = toJson(written);
     const { id, name, type } = isFields(data) ? data : ({} as Record<string, unknown>);
     const custom = typeof id === "string" || typeof id === "number" ? String(id) : undefined;
-    const earlier =
-      custom === undefined ? undefined : [...journal.messages.values()].findLast((note) => note.custom === custom);
+    const earlier = custom === undefined ? undefined : journal.customs.get(custom);
     const opened =
-      earlier && shown.has(earlier.id)
-        ? { message_id: earlier.id }
+      earlier && shown.has(earlier)
+        ? { message_id: earlier }
         : shown.open({ steps: shown.stepsOf(task), custom, parent: task?.nest?.parent });
     const label = [name, type].find((each) => typeof each === "string") ?? "custom";
     port.emit({ type: "custom", payload: { ...opened, name: label, data } });

@@ -3,6 +3,9 @@ import { errorFields } from "./error-fields.ts";
 import { abridged, toJson } from "./json.ts";
 import type { RunPort } from "../port.ts";
 
+/** Every model call is given all of a conversation's files, which the log would otherwise store again each time. */
+const LONGEST_TEXT = 64 * 1024;
+
 type Kind = "node" | "model" | "tool";
 
 /** Writes the debug log: every node, model call and tool as it starts and ends, with nothing held back. */
@@ -50,6 +53,9 @@ export class Timeline {
 
   #write(type: string, span: Fields, fields: Fields): void {
     const given = Object.entries(fields).filter(([, value]) => value !== undefined);
-    this.#port.debug(type, { ...span, ...Object.fromEntries(given.map(([key, value]) => [key, toJson(value)])) });
+    this.#port.debug(type, {
+      ...span,
+      ...Object.fromEntries(given.map(([key, value]) => [key, toJson(value, LONGEST_TEXT)])),
+    });
   }
 }

@@ -64,6 +64,8 @@ export class Journal {
   /** The checkpoint that this run has reached in each namespace. */
   readonly heads = new Map<string, string>();
   readonly messages = new Map<string, MessageNote>();
+  /** The latest message of each `id` that a custom write gave itself. */
+  readonly customs = new Map<string, string>();
   readonly calls = new Map<string, ToolCall>();
   /** Node names by task, kept only for graphs with static interrupts. */
   readonly nodes = new Map<string, string>();
@@ -129,6 +131,7 @@ export class Journal {
         return this.#foldWrites(note);
       case "message":
         this.messages.set(note.id, note);
+        if (note.custom !== undefined) this.customs.set(note.custom, note.id);
         return;
       case "call":
         this.calls.set(note.message, Object.assign(this.calls.get(note.message) ?? ({} as ToolCall), note));

@@ -2,14 +2,15 @@ import type { Effect, Step } from "../../graphs/port.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Result } from "../../protocol/commands.ts";
 import { runOf } from "../../protocol/ids.ts";
-import type { Fields, Message, RunView } from "../../protocol/view.ts";
+import type { Message, RunView } from "../../protocol/view.ts";
 import { alternativesByMessage, tipsThrough, type Branch } from "./branches.ts";
+import { readValues, type KeptValues } from "./long-values.ts";
 import { PageSize } from "./page.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Base, type Tip } from "../state/record.ts";
 
 /** What one run added to its branch. It is stored when the run ends. */
-export interface Segment {
+export interface Segment extends KeptValues {
   id: string;
   branch: number;
   base: Base;
@@ -17,7 +18,6 @@ export interface Segment {
   /** Where each message was made. */
   steps: Record<string, Step[]>;
   effects: Effect[];
-  values: Fields;
   view: RunView | null;
 }
 
@@ -112,7 +112,7 @@ export class Transcript {
   async show(point: Base["parent"], valuesOf: string | null): Promise<void> {
     const page = await this.page(point);
     const run = point && (await this.segment(point.run))!.view;
-    const values = valuesOf === null ? {} : (await this.segment(valuesOf))!.values;
+    const values = valuesOf === null ? {} : await readValues(this.#draft, (await this.segment(valuesOf))!);
     this.#draft.emit(null, "branch.changed", { ...page, values, run });
   }
 }

@@ -1,4 +1,4 @@
-import type { Retention } from "../../store/store.ts";
+import type { LogName, Retention } from "../../store/store.ts";
 
 // A log keeps its last events by count. One whose events are large, such as a whole page for each switch of branches or a
 // long field for each step, would grow to many times the thread. So it is also cut back by bytes.
@@ -6,11 +6,14 @@ import type { Retention } from "../../store/store.ts";
 const LARGE_EVENT = 16 * 1024;
 const LOG_BYTES = 4 * 1024 * 1024;
 const MOST_KEPT = 100;
+/** What adds a message is no larger than the transcript, so a slow reader can have all of it. */
+const ADDS_MESSAGE = /^(\+|custom |tool\.|run\.started )/;
 
-/** Text is left out of the count, as the transcript keeps it anyway. */
-export function largeBytesIn(events: readonly string[]): number {
+/** `log` is the one that the events are of. */
+export function largeBytesIn(events: readonly string[], log: LogName = "user"): number {
   let bytes = 0;
-  for (const event of events) if (event.length > LARGE_EVENT && !event.startsWith("+")) bytes += event.length;
+  for (const event of events)
+    if (event.length > LARGE_EVENT && (log === "debug" || !ADDS_MESSAGE.test(event))) bytes += event.length;
   return bytes;
 }
 

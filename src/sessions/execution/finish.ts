@@ -2,6 +2,7 @@ import type { RunFacts, Step } from "../../graphs/port.ts";
 import type { EventBody } from "../../protocol/events.ts";
 import { endingOf, reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
+import { keepValues } from "../branches/long-values.ts";
 import { enveloped } from "../delivery/codec.ts";
 import type { Draft } from "../state/draft.ts";
 import type { Ending } from "../commands/queue.ts";
@@ -43,7 +44,8 @@ export async function finish(
 
   const messages = messagesOfRun(view, id);
   const steps = stepsOf(messages, facts);
-  const run = { id, base, messages, steps, effects: facts.effects, values: view.values, view: view.run };
+  const values = await keepValues(draft, view.values, base.previous);
+  const run = { id, base, messages, steps, effects: facts.effects, ...values, view: view.run };
   if (base.fork) return addBranch(draft, run, checkpoint, ending);
   const segment = { ...run, branch: record.tip?.branch ?? 0 };
   draft.write(documentNames.transcript(id), segment);

@@ -1,10 +1,12 @@
 import type { EventBody } from "../../protocol/events.ts";
 import type { ThreadView } from "../../protocol/view.ts";
-import type { Position } from "../../store/store.ts";
+import type { Append, Position, Retention } from "../../store/store.ts";
 import type { Background } from "../background.ts";
 import type { Trials } from "../blame/trials.ts";
 import { Fold } from "../delivery/fold.ts";
+import { largeBytesIn, shortRetention } from "../delivery/large-events.ts";
 import type { Pod } from "../pod.ts";
+import type { Loads } from "../scheduling/loads.ts";
 import type { Committer } from "../state/committer.ts";
 import type { Draft } from "../state/draft.ts";
 import type { Active } from "../state/record.ts";
@@ -12,6 +14,10 @@ import { Lease, LeaseLost } from "./lease.ts";
 import { Writer } from "./writer.ts";
 
 const EVENTS_PER_VIEW = 1000;
+/** A view holds all that its run has shown. Past this size it is stored again only when it has grown by a quarter. */
+const SMALL_VIEW_BYTES = 256 * 1024;
+/** A run may store this much however low `thread_bytes` is, so that an ordinary turn that was accepted can end. */
+const LEAST_RUN_BYTES = 16 * 1024 * 1024;
 
 /** What a pod lends each of its runs. */
 export interface RunHost {
@@ -19,6 +25,7 @@ export interface RunHost {
   committer: Committer;
   background: Background;
   trials: Trials;
+  loads: Loads;
 }
 
 /** A thread as the holder of its lease uses it. Each call outlasts an outage of the store, or rejects with `LeaseLost`. */
@@ -26,8 +33,17 @@ export class LeasedThread {
   readonly id: string;
   readonly lease: Lease;
   readonly writer: Writer;
+  /** Called when the run has stored more than a whole thread may hold. */
+  onFull = () => {};
   readonly #host: RunHost;
   readonly #fold: Fold;
+  /** What the run has appended: documents, what it has shown, and large events since the log was last cut back. */
+  readonly #bytes = { documents: 0, shown: 0, large: 0 };
+  /** How much of its documents the thread's record counts. */
+  #counted = 0;
+  /** How much it had shown when the view was last stored, and how many events have come since. */
+  #savedAt = 0;
+  #unsaved = 0;
 
   constructor(
     host: RunHost,
@@ -39,15 +55,12 @@ export class LeasedThread {
     this.#host = host;
     this.lease = new Lease(store, this.id, ids.lease, settings.leaseMs);
     this.#fold = new Fold(store, this.id);
-    let unsaved = 0;
     const stored = (events: EventBody[], end: Position) => {
       onStored(events, end);
       this.#fold.add(ids.run, events, end);
-      if ((unsaved += events.length) < EVENTS_PER_VIEW) return;
-      unsaved = 0;
-      this.saveView();
     };
     this.writer = new Writer(store, this.id, ids.run, this.lease, stored, settings.limits.event_bytes);
+    this.writer.onAppended = (append) => this.#appended(append);
   }
 
   async view(): Promise<ThreadView> {
@@ -61,19 +74,46 @@ export class LeasedThread {
   }
 
   /** Commits what the handler does, provided that the record still names this lease. */
-  change<Result>(handler: (draft: Draft, active: Active) => Result | Promise<Result>): Promise<Result> {
-    return this.lease.persist(() =>
+  async change<Result>(handler: (draft: Draft, active: Active) => Result | Promise<Result>): Promise<Result> {
+    const { documents, large } = this.#bytes;
+    let last: Draft | undefined;
+    const result = await this.lease.persist(() =>
       this.#host.committer.change(this.id, (draft) => {
+        last = draft;
+        draft.otherBytes += documents - this.#counted;
+        draft.appendedBytes = large;
         const active = draft.live?.active;
         if (active?.state.is === "running" && active.state.lease === this.lease.token) return handler(draft, active);
         throw new LeaseLost("the thread has moved on");
       }),
     );
+    if (last!.changed) {
+      this.#counted = documents;
+      this.#bytes.large = 0;
+    }
+    return result;
   }
 
   /** Stores the view in the background. */
-  saveView(): void {
-    const { background, pod } = this.#host;
-    if (!this.lease.lost.aborted) background.add("store the view", this.id, this.#fold.save(pod.settings.retention));
+  saveView(retention: Retention = this.#host.pod.settings.retention): void {
+    this.#unsaved = 0;
+    this.#savedAt = this.#bytes.shown;
+    if (!this.lease.lost.aborted) this.#host.background.add("store the view", this.id, this.#fold.save(retention));
+  }
+
+  #appended({ events, debug, documents }: Append): void {
+    const { retention, limits } = this.#host.pod.settings;
+    const bytes = this.#bytes;
+    // Changed values replace the last ones, in the view and at the run's end.
+    for (const event of events) if (!event.startsWith("values.changed ")) bytes.shown += event.length;
+    for (const body of documents.values()) bytes.documents += Buffer.byteLength(body ?? "");
+    if (bytes.documents + bytes.shown > Math.max(limits.thread_bytes, LEAST_RUN_BYTES)) this.onFull();
+
+    const added = largeBytesIn(events) + largeBytesIn(debug, "debug");
+    const cutBack = shortRetention((bytes.large += added), added, retention);
+    if (cutBack) bytes.large = added;
+    this.#unsaved += events.length;
+    const grown = bytes.shown - this.#savedAt >= (this.#savedAt - SMALL_VIEW_BYTES) / 4;
+    if (cutBack || (grown && this.#unsaved >= EVENTS_PER_VIEW)) this.saveView(cutBack);
   }
 }

@@ -14,7 +14,7 @@ import { LeasedThread, type RunHost } from "./leased-thread.ts";
 import { markMidStep, whyNotRecover } from "./recovery.ts";
 import { Steers } from "./steers.ts";
 
-type AbortCause = "stop" | "timeout" | "shutdown" | "lost" | "stray";
+type AbortCause = "stop" | "timeout" | "shutdown" | "lost" | "stray" | "full";
 
 const failed = (code: string, message: string): Failure => ({ status: "failed", code, message });
 
@@ -31,6 +31,9 @@ export class Run {
   readonly #abort = new AbortController();
   readonly #trials: Trials;
   readonly #culprit: Culprit;
+  readonly #awaitLoad: () => Promise<() => void>;
+  /** Tells a run that waits to load its state that this pod will not go on with it. */
+  readonly #leaving = new AbortController();
   #began = performance.now();
   #timeout: NodeJS.Timeout | undefined;
   #strayError: unknown;
@@ -61,11 +64,14 @@ export class Run {
       pod.metrics.firstToken.observe((end.at - record.writtenAt) / 1000);
     });
     this.thread.lease.lost.addEventListener("abort", () => this.abort("lost"));
+    this.thread.onFull = () => this.#graphRunning && this.abort("full");
+    this.#awaitLoad = () => host.loads.turnOf(record, this.#abort.signal, this.#leaving.signal);
     if (active.stop) this.abort("stop");
   }
 
   abort(cause: AbortCause): void {
     this.#abortCause ??= cause;
+    if (cause === "lost") this.#leaving.abort();
     // The graph's own abort listeners can throw too.
     blaming(this.#culprit, () => this.#abort.abort());
   }
@@ -80,6 +86,7 @@ export class Run {
   /** Lets the current step finish, then hands the run over. */
   drain(): void {
     this.#draining = true;
+    this.#leaving.abort();
     this.#attempt?.drain();
   }
 
@@ -99,6 +106,8 @@ export class Run {
     const graph = this.#graph;
     metrics.runs.inc({ graph });
     this.#log.debug({ graph, occasion: this.#occasion }, "run claimed");
+    const endLoad = await this.#awaitLoad();
+    this.#began = performance.now();
     try {
       const state = await this.#work(request);
       metrics.outcomes.inc({ graph, state });
@@ -110,6 +119,7 @@ export class Run {
     } finally {
       metrics.runs.dec({ graph });
       clearTimeout(this.#timeout);
+      endLoad();
       this.thread.lease.release();
     }
   }
@@ -133,6 +143,8 @@ export class Run {
     }
     if (outcome.status === "aborted" && this.#abortCause === "timeout")
       outcome = failed("timeout", "The run took too long.");
+    if (outcome.status === "aborted" && this.#abortCause === "full")
+      outcome = failed("limit", `The run stored too much: thread_bytes is ${settings.limits.thread_bytes}.`);
     if (this.#abortCause === "stray")
       outcome = { ...failed("graph_error", "The agent ran into an error."), cause: this.#strayError };
 

@@ -6,6 +6,7 @@ import type { Draft } from "../state/draft.ts";
 import type { Pod } from "../pod.ts";
 import { documentNames } from "../state/record.ts";
 import { Capacity } from "../scheduling/capacity.ts";
+import { Loads } from "../scheduling/loads.ts";
 import { Run } from "./run.ts";
 import { Sweeper } from "../scheduling/sweeper.ts";
 import { Committer } from "../state/committer.ts";
@@ -19,6 +20,7 @@ export class Runner {
   readonly #pod: Pod;
   readonly #background: Background;
   readonly #capacity: Capacity;
+  readonly #loads: Loads;
   readonly #sweeper: Sweeper;
   readonly #trials: Trials;
   readonly #postponing: NodeJS.Timeout;
@@ -27,6 +29,7 @@ export class Runner {
   constructor(pod: Pod, background: Background) {
     this.#pod = pod;
     this.#background = background;
+    this.#loads = new Loads(pod.settings.limits.thread_bytes);
     this.#capacity = new Capacity(pod.settings.maxRuns);
     this.#trials = new Trials(pod.settings.leaseMs);
     this.committer = new Committer(pod, this.#capacity, background, {
@@ -73,7 +76,13 @@ export class Runner {
 
   #begin(draft: Draft): void {
     const { thread, record } = draft;
-    const host = { pod: this.#pod, committer: this.committer, background: this.#background, trials: this.#trials };
+    const host = {
+      pod: this.#pod,
+      committer: this.committer,
+      background: this.#background,
+      trials: this.#trials,
+      loads: this.#loads,
+    };
     const run = new Run(host, thread, record);
     this.#runs.get(run.id)?.abandon("this pod has claimed the run again");
     if (!this.#capacity.open) run.drain();

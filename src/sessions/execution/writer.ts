@@ -1,13 +1,15 @@
 import type { RunPort } from "../../graphs/port.ts";
 import type { EventBody } from "../../protocol/events.ts";
 import type { Fields } from "../../protocol/view.ts";
-import type { Position, Store } from "../../store/store.ts";
+import type { Append, Position, Store } from "../../store/store.ts";
 import { encodeEvent, joinDelta } from "../delivery/codec.ts";
-import { withinLimit } from "./event-size.ts";
+import { debugWithinLimit, withinLimit } from "./event-size.ts";
 import type { Lease } from "./lease.ts";
 
 /** Deltas stop merging at this length, because a page of the log cannot be smaller than one event. */
 const MERGED_LENGTH = 16 * 1024;
+/** A loop of custom writes is stored, and delivered, in appends of so many, so that it holds nobody else up. */
+const CUSTOM_EVENTS = 250;
 
 /** All that a run writes but its events. Most appends have none of it. */
 class Extras {
@@ -34,6 +36,8 @@ interface Waiter {
  * deltas merge, so batching costs no latency and grows with load.
  */
 export class Writer implements RunPort {
+  /** Hears of each append once it is stored. */
+  onAppended: ((append: Append) => void) | undefined;
   readonly #store: Store;
   readonly #thread: string;
   readonly #runId: string;
@@ -45,7 +49,9 @@ export class Writer implements RunPort {
    * number of the append that stores it, so that a read can wait for that.
    */
   readonly #contents = new Map<string, number>();
-  #pile: Pile | undefined;
+  /** What waits for the append in flight. Only the last pile can still be open, and be added to. */
+  readonly #piles: Pile[] = [];
+  #open: Pile | undefined;
   #sent = 0;
   #busy = false;
   #waiters: Waiter[] = [];
@@ -67,13 +73,19 @@ export class Writer implements RunPort {
   }
 
   emit(event: EventBody): void {
-    const { events } = this.#open();
+    const { events } = this.#pile();
     if (event.type !== "text.delta") events.push(...withinLimit(event, this.#eventBytes));
     else if (!joinDelta(events.at(-1), event, MERGED_LENGTH)) events.push(event);
+    // A custom write is complete with its event, so what follows need not be stored together with it.
+    if (event.type === "custom" && events.length >= CUSTOM_EVENTS) this.#open = undefined;
   }
 
   debug(type: string, payload: Fields): void {
-    this.#extras().debug.push(encodeEvent(this.#runId, type, payload));
+    const event = encodeEvent(this.#runId, type, payload);
+    const fits = event.length <= this.#eventBytes;
+    this.#extras().debug.push(
+      fits ? event : encodeEvent(this.#runId, type, debugWithinLimit(payload, this.#eventBytes)),
+    );
   }
 
   note(note: string): void {
@@ -82,15 +94,15 @@ export class Writer implements RunPort {
 
   put(name: string, body: string): void {
     if (this.#contents.has(name)) return;
-    if (name.startsWith("#")) this.#contents.set(name, this.#sent + 1);
     this.#extras().documents.set(name, body);
+    if (name.startsWith("#")) this.#contents.set(name, this.#sent + this.#piles.length);
   }
 
   async stored(): Promise<void> {
     this.#lease.lost.throwIfAborted();
     if (!this.#busy) return;
     await new Promise<void>((resolve, reject) =>
-      this.#waiters.push({ number: this.#sent + (this.#pile ? 1 : 0), resolve, reject }),
+      this.#waiters.push({ number: this.#sent + this.#piles.length, resolve, reject }),
     );
   }
 
@@ -106,20 +118,21 @@ export class Writer implements RunPort {
     return this.#lease.persist(() => this.#store.documentNames(this.#thread, prefix));
   }
 
-  #open(): Pile {
+  #pile(): Pile {
     if (!this.#busy) process.nextTick(() => void this.#pump());
     this.#busy = true;
-    return (this.#pile ??= { events: [], extras: undefined });
+    if (!this.#open) this.#piles.push((this.#open = { events: [], extras: undefined }));
+    return this.#open;
   }
 
   #extras(): Extras {
-    return (this.#open().extras ??= new Extras());
+    return (this.#pile().extras ??= new Extras());
   }
 
   async #pump(): Promise<void> {
     try {
-      for (let pile = this.#pile; pile; pile = this.#pile) {
-        this.#pile = undefined;
+      for (let pile = this.#piles.shift(); pile; pile = this.#piles.shift()) {
+        if (pile === this.#open) this.#open = undefined;
         const number = ++this.#sent;
         const events = pile.events.map(({ type, payload }) => encodeEvent(this.#runId, type, payload));
         const { debug, notes, documents } = pile.extras ?? NO_EXTRAS;
@@ -127,11 +140,13 @@ export class Writer implements RunPort {
         const end = await this.#lease.persist(() => this.#store.append(this.#thread, append));
         if (end === "refused") throw new Error("the store refused an append");
         if (end !== "repeated" && events.length > 0) this.#onStored(pile.events, end);
+        this.onAppended?.(append);
         while (this.#waiters[0]?.number === number) this.#waiters.shift()!.resolve();
       }
     } catch (error) {
       this.#lease.lose((error as Error).message);
-      this.#pile = undefined;
+      this.#piles.length = 0;
+      this.#open = undefined;
       for (const waiter of this.#waiters.splice(0)) waiter.reject(this.#lease.lost.reason);
     }
     this.#busy = false;

@@ -144,8 +144,8 @@ export class Committer {
 }
 
 /** Returns what the log is to be cut back to, if the draft's events make it time for that. */
-function countLargeEvents({ record, events, settings }: Draft): Retention | undefined {
-  const added = largeBytesIn(events);
+function countLargeEvents({ record, events, appendedBytes, settings }: Draft): Retention | undefined {
+  const added = largeBytesIn(events) + appendedBytes;
   if (added === 0) return undefined;
   const logged = (record.loggedBytes ?? 0) + added;
   const retention = shortRetention(logged, added, settings.retention);

@@ -36,6 +36,8 @@ export class Draft {
   asked = false;
   /** Bytes that the thread gains or loses beside those that `writtenBytes` knows of. */
   otherBytes = 0;
+  /** The size of the large events that its run has appended since the log was last cut back. */
+  appendedBytes = 0;
   readonly #store: Pick<Store, "documents" | "notes">;
   readonly #capacity: Capacity;
   readonly #read = new Map<string, string | null>();
