@@ -97,7 +97,10 @@ describe.skipIf(!hasRedis)("large content, on Redis", { timeout: 180_000 }, () =
     const start = photo(MB / 2).toString("hex");
     const State = Annotation.Root({ ...MessagesAnnotation.spec, notes: Annotation(), steps: Annotation() });
     const graph = new StateGraph(State)
-      .addNode("add", ({ notes = start, steps = 0 }) => ({ notes: `${notes}\nline ${steps}`, steps: steps + 1 }))
+      .addNode("add", ({ notes = start, steps = 0 }) => ({
+        notes: `${String(notes)}\nline ${String(steps)}`,
+        steps: steps + 1,
+      }))
       .addEdge("__start__", "add")
       .addConditionalEdges("add", ({ steps }) => (steps < count ? "add" : END))
       .compile()
