@@ -7,6 +7,7 @@ import type { Snapshot, Unsubscribed } from "../protocol/frames.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
 import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
+import type { DialectAssistants, DialectMemory } from "./resources.ts";
 
 /** What a subscription to a thread sends. */
 export type ThreadFrame = ThreadEvent | Snapshot | Unsubscribed;
@@ -32,10 +33,17 @@ export interface DialectChannel {
   readonly graphs: string[];
   /** Whether the caller may use the graph as on LangGraph's own server. */
   isOpen(graph: string): boolean;
-  /** `create` takes `graph: ""` for a thread whose graph is not known yet, and `update` can then set it, once. */
+  readonly assistants: DialectAssistants;
+  readonly memory: DialectMemory;
+  /**
+   * `create` takes `graph: ""` for a thread whose graph is not known yet, and `update` can then set it, once.
+   * `enqueue` takes the id of a saved assistant, which the dialect has found that the caller may use.
+   */
   command<Type extends ThreadCommand["type"]>(
     type: Type,
-    params: Omit<Command<Type>, "type"> & (Type extends "update" ? { graph?: string } : unknown),
+    params: Omit<Command<Type>, "type"> &
+      (Type extends "update" ? { graph?: string } : unknown) &
+      (Type extends "enqueue" ? { assistant_id?: string | undefined } : unknown),
   ): Promise<Result<Type>>;
   view(threadId: string): Promise<ThreadView>;
   /** How a run that is neither active nor queued ended. It takes only the right to read. */
@@ -64,6 +72,8 @@ export type GraphTerms = ReturnType<Sessions["termsOf"]>;
 
 /** What the gateway lends a dialect. */
 export interface DialectHost {
+  /** Whether any client may use the long-term store. */
+  servesMemory: boolean;
   graphs: string[];
   terms(graph: string): GraphTerms;
   /** The request's JSON object, within the gateway's limits. An empty body is `{}`. */

@@ -139,6 +139,12 @@ export class Channel {
     return this.#observed({ type: "view", thread_id }, () => this.#read(view));
   }
 
+  /** Does work on what is no thread's, such as memory. What it returns is charged as read. */
+  async use<Value>(type: string, work: (services: Services, principal: Principal) => Promise<Value>): Promise<Value> {
+    const read = async () => [await work(this.#services, this.principal)] as const;
+    return (await this.#observed({ type }, () => this.#read(read)))[0];
+  }
+
   /** What it has read is no longer in memory. */
   letGo(): void {
     if (this.#held > 0) this.#hold(-this.#held);

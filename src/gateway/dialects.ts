@@ -12,6 +12,8 @@ import { EventStream, type EventStreams } from "./http/event-stream.ts";
 import { readBody } from "./http/requests.ts";
 import type { Outlet } from "./outlet.ts";
 import { HTTP_STATUS, refusalFor } from "./replies.ts";
+import { lendAssistants, lendMemory } from "./resources/lend.ts";
+import { servesMemory } from "./resources/memory.ts";
 import type { Services } from "./services.ts";
 import type { Endpoint } from "./socket/sockets.ts";
 
@@ -33,13 +35,25 @@ export class LentChannel implements DialectChannel {
     return this.channel.served.open.includes(graph);
   }
 
-  readonly command = (async (type: ThreadCommand["type"], params: Fields) => {
+  get assistants(): DialectChannel["assistants"] {
+    return lendAssistants(this.channel);
+  }
+
+  get memory(): DialectChannel["memory"] {
+    return lendMemory(this.channel);
+  }
+
+  readonly command = (async (type: ThreadCommand["type"], { assistant_id, ...params }: Fields) => {
     const { graph, ...rest } = params;
     const named = typeof graph === "string" && (type === "update" || graph === "");
     const parsed = parseCommand(
       named ? { ...rest, type, ...(type === "create" && { graph: "unset" }) } : { ...params, type },
     );
-    return this.channel.execute({ ...parsed, ...(named && { graph }) } as ThreadCommand);
+    return this.channel.execute({
+      ...parsed,
+      ...(named && { graph }),
+      ...(assistant_id !== undefined && { assistant_id }),
+    } as ThreadCommand);
   }) as DialectChannel["command"];
 
   readonly view: DialectChannel["view"] = async (thread_id) => this.channel.view(subscribing({ thread_id }).thread_id);
@@ -65,6 +79,7 @@ function subscribing(params: Fields): Command<"subscribe"> {
 
 export function createDialects(services: Services, streams: EventStreams): Dialect[] {
   const host: DialectHost = {
+    servesMemory: servesMemory(services.options),
     graphs: services.options.graphs.map(({ name }) => name),
     terms: (graph) => services.sessions.termsOf(graph),
     async body(c) {

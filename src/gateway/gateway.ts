@@ -3,6 +3,7 @@ import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
+import type { Assistant } from "../dialects/resources.ts";
 import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
 import { noticesFor } from "../graphs/loading/notices.ts";
@@ -11,6 +12,7 @@ import { checkLangGraph } from "../graphs/loading/self-check.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
 import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
 import { Memory } from "../memory/memory.ts";
+import { OwnRecords } from "../memory/own-records.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
 import { Allowances } from "./limits/allowance.ts";
@@ -82,7 +84,12 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
 
   let closing: Promise<void> | undefined;
   const app = options.app && new ProjectApp(options.app, options);
-  const services = { options, app, sessions, log, metrics, identity, allowances: new Allowances(limits) };
+  const resources = {
+    graphs,
+    longTermStore: options.store ?? new LongTermStore(memory),
+    assistants: new OwnRecords<Assistant>(store.memory, "assistants"),
+  };
+  const services = { ...resources, options, app, sessions, log, metrics, identity, allowances: new Allowances(limits) };
   const sockets = new Sockets(services);
   const withConsole = role !== "worker" && (options.console ?? (!options.server && isLoopback(host)));
   const health = {

@@ -1,4 +1,8 @@
+import type { BaseStore } from "@langchain/langgraph";
 import type { Logger } from "pino";
+import type { Assistant } from "../dialects/resources.ts";
+import type { Graph } from "../graphs/loading/graph.ts";
+import type { OwnRecords } from "../memory/own-records.ts";
 import type { Sessions } from "../sessions/sessions.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Allowances } from "./limits/allowance.ts";
@@ -10,6 +14,10 @@ import type { ProjectApp } from "./http/project-app.ts";
 export interface Services {
   options: Options;
   sessions: Sessions;
+  graphs: Graph[];
+  /** The option `store`, or else the gateway's memory. */
+  longTermStore: BaseStore;
+  assistants: OwnRecords<Assistant>;
   log: Logger;
   metrics: Metrics;
   identity: Identity;

@@ -1,7 +1,8 @@
 import { Hono } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
-import { assistantRoutes } from "./assistants.ts";
+import { assistantRoutes } from "./resources/assistants.ts";
+import { storeRoutes } from "./resources/store.ts";
 import { commandRoutes, threadSocket } from "./thread-stream/commands.ts";
 import { NotOffered } from "./request.ts";
 import { runRoutes } from "./runs/routes.ts";
@@ -11,8 +12,9 @@ import { threadRoutes } from "./threads/routes.ts";
 export function langgraphDialect(host: DialectHost): Dialect {
   const routes = new Hono<DialectEnv>()
     .get("/ok", (c) => c.json({ ok: true }))
-    .get("/info", (c) => c.json({ flags: { assistants: true, crons: false } }))
+    .get("/info", (c) => c.json({ flags: { assistants: true, crons: false, store: host.servesMemory } }))
     .route("/", assistantRoutes(host))
+    .route("/", storeRoutes(host))
     .route("/", threadRoutes(host))
     .route("/", runRoutes(host))
     .route("/", commandRoutes(host))

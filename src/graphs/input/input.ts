@@ -82,6 +82,11 @@ export class InputFilter {
     this.#fields = shape.functional ? "any" : shape.input;
   }
 
+  /** The fields that clients may set. */
+  get settable(): string[] | "any" {
+    return this.#fields;
+  }
+
   /** The input that a command's `text` or `input` stands for. */
   input(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields {
     const input = this.#allowed(command.text, command.input);

@@ -154,6 +154,6 @@ export class Access {
 
   async #ask({ claims }: Principal, action: ThreadAction, value: Fields) {
     const { langgraphAuth } = this.#hooks;
-    return claims && langgraphAuth && askHandler(langgraphAuth, action, value, claims);
+    return claims && langgraphAuth && askHandler(langgraphAuth, "threads", action, value, claims);
   }
 }

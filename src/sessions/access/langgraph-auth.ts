@@ -11,22 +11,40 @@ export interface LangGraphAuth {
 }
 
 export type ThreadAction = "create" | "read" | "update" | "delete" | "search" | "create_run";
+export type AssistantAction = Exclude<ThreadAction, "create_run">;
+export type StoreAction = "get" | "put" | "delete" | "search" | "list_namespaces";
 
-/** `false` refuses; a filter says which threads' metadata the user may touch; `undefined` has no view on that. */
+interface Actions {
+  threads: ThreadAction;
+  assistants: AssistantAction;
+  store: StoreAction;
+}
+
+/** `false` refuses; a filter says what the user may touch, by its metadata; `undefined` has no view on that. */
 export type Ruling = Fields | false | undefined;
 
-/** Asks the most specific handler. It may add to `value.metadata`. */
-export async function askHandler(
+/** The most specific handler. One for `*` was written for things that have an owner, so it does not count for the store. */
+export function handlerFor<Resource extends keyof Actions>(
   auth: LangGraphAuth,
-  action: ThreadAction,
+  resource: Resource,
+  action: Actions[Resource],
+) {
+  const { callbacks = {} } = auth["~handlerCache"];
+  const own = callbacks[`${resource}:${action}`] ?? callbacks[resource];
+  return resource === "store" ? own : (own ?? callbacks[`*:${action}`] ?? callbacks["*"]);
+}
+
+/** Asks that handler. It may change `value`, such as by adding to its metadata. */
+export async function askHandler<Resource extends keyof Actions>(
+  auth: LangGraphAuth,
+  resource: Resource,
+  action: Actions[Resource],
   value: Fields,
   user: Fields,
 ): Promise<Ruling> {
-  const { callbacks = {} } = auth["~handlerCache"];
-  const event = `threads:${action}`;
-  const handler = callbacks[event] ?? callbacks.threads ?? callbacks[`*:${action}`] ?? callbacks["*"];
+  const asked = { event: `${resource}:${action}`, resource, action, value, user, permissions: user.permissions };
   try {
-    const ruling = await handler?.({ event, resource: "threads", action, value, user, permissions: user.permissions });
+    const ruling = await handlerFor(auth, resource, action)?.(asked);
     if (ruling === false) return false;
     return isFields(ruling) && Object.keys(ruling).length > 0 ? ruling : undefined;
   } catch (error) {

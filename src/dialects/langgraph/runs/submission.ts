@@ -5,7 +5,7 @@ import { fieldsSchema, type Fields, type ThreadView } from "../../../protocol/vi
 import type { DialectChannel } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
-import { assistantNamed } from "../assistants.ts";
+import { graphNamed, withAssistant } from "../resources/run-assistant.ts";
 import { findCheckpoint, headOf, idOf, staticStop, type Checkpoint } from "../threads/checkpoints.ts";
 import { interruptsOf, type ConversationEntry } from "../conversation.ts";
 import { gatewayInput } from "./input.ts";
@@ -40,14 +40,15 @@ export async function submit(
   channel: DialectChannel,
   graphs: string[],
   thread_id: string,
-  body: Fields,
+  sent: Fields,
 ): Promise<Submitted> {
+  const { body, saved } = await withAssistant(channel, sent);
   const request = parse(submissionSchema, body);
   const { checkpoint_id, checkpoint_ns, confirm, thread_id: _, ...configurable } = request.config?.configurable ?? {};
   refuseFields(body, ["interrupt_before", "interrupt_after", "webhook", "after_seconds"]);
   refuseFields(request.command ?? {}, ["update", "goto"], "command.");
   refuseFields({ checkpoint_ns, ...request.checkpoint }, ["checkpoint_ns"]);
-  const graph = assistantNamed(graphs, request.assistant_id);
+  const graph = graphNamed(graphs, request.assistant_id);
   if (request.if_not_exists === "reject") await channel.view(thread_id);
   const view = await openThread(channel, thread_id, graph);
   if (request.command?.resume !== undefined) return answer(channel, view, answersIn(view, request.command.resume));
@@ -80,6 +81,7 @@ export async function submit(
       thread_id,
       input,
       ...(Object.keys(context).length > 0 && { context }),
+      assistant_id: saved,
       // To LangGraph a run is over once it is interrupted or cancelled, and new input simply goes on from there.
       on_busy:
         view.status === "paused" || (view.status === "stopping" && strategy === "reject") ? "interrupt" : strategy,

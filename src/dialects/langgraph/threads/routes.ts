@@ -6,7 +6,7 @@ import { ProtocolError } from "../../../protocol/errors.ts";
 import { fieldsSchema, type Fields, type ThreadStatus, type ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
-import { assistantNamed } from "../assistants.ts";
+import { graphNamed } from "../resources/run-assistant.ts";
 import { checkpointHistory, findCheckpoint, headOf, pastState, stateAt, subagentStates } from "./checkpoints.ts";
 import { interruptsOf, valuesOf } from "../conversation.ts";
 import { wholeView } from "../../history.ts";
@@ -69,7 +69,7 @@ export function threadRoutes(host: DialectHost): Hono<DialectEnv> {
       const body = await host.body(c);
       refuseFields(body, ["supersteps", "ttl"]);
       const { thread_id = randomUUID(), metadata, if_exists } = parse(createSchema, body);
-      const graph = metadata?.graph_id === undefined ? "" : assistantNamed(host.graphs, metadata.graph_id);
+      const graph = metadata?.graph_id === undefined ? "" : graphNamed(host.graphs, metadata.graph_id);
       await channel.command("create", { thread_id, graph, metadata }).catch(async (error: ProtocolError) => {
         const accepted = error.code === "conflict" && if_exists === "do_nothing";
         if (!accepted || !(await channel.view(thread_id).catch(ignoring("not_found")))) throw error;

@@ -1,0 +1,210 @@
+import { randomUUID } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import type { Assistant, AssistantChange, AssistantQuery, DialectAssistants } from "../../dialects/resources.ts";
+import { drawingOf, schemasOf, subgraphsOf } from "../../graphs/loading/description.ts";
+import type { Graph } from "../../graphs/loading/graph.ts";
+import { graphUuid } from "../../graphs/loading/graph-uuid.ts";
+import type { OwnRecords } from "../../memory/own-records.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
+import { badField } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
+import type { Principal } from "../../sessions/access/access.ts";
+import { askHandler, matchesFilter, type AssistantAction, type Ruling } from "../../sessions/access/langgraph-auth.ts";
+import type { Options } from "../options.ts";
+import type { Services } from "../services.ts";
+
+const ASSISTANTS_PER_OWNER = 1000;
+const ASSISTANT_BYTES = 64 * 1024;
+const STARTED = new Date().toISOString();
+
+/**
+ * Assistants, as one caller may use them. A saved one is its creator's, unless a handler's filter says whose it is.
+ * Those that stand for the graphs are everyone's, and no handler hides them, as every client needs one to run a graph.
+ */
+export class Assistants implements DialectAssistants {
+  readonly #options: Options;
+  readonly #graphs: Graph[];
+  readonly #records: OwnRecords<Assistant>;
+  readonly #principal: Principal;
+
+  constructor({ options, graphs, assistants, sessions }: Services, principal: Principal) {
+    const usable = sessions.graphsFor(principal).graphs;
+    this.#options = options;
+    this.#graphs = graphs.filter(({ name }) => usable.includes(name));
+    this.#records = assistants;
+    this.#principal = principal;
+  }
+
+  async get(id: string): Promise<Assistant> {
+    const graph = this.#graphNamed(id);
+    return graph ? ofGraph(graph.name) : (await this.#saved("read", { assistant_id: id })).value;
+  }
+
+  async search(query: AssistantQuery): Promise<{ assistants: Assistant[]; total: number }> {
+    const { graph_id, metadata = {}, name = "", limit, offset, sort_by, sort_order } = query;
+    const ruling = await this.#ask("search", { graph_id, metadata: structuredClone(metadata), limit, offset });
+    const wanted = (each: Assistant) =>
+      each.graph_id === (graph_id ?? each.graph_id) &&
+      each.name.toLowerCase().includes(name.toLowerCase()) &&
+      Object.entries(metadata).every(([key, value]) => isDeepStrictEqual(each.metadata[key], value));
+    // Only what they are sorted by is held of all that match, and the page is read again.
+    const found: { id: string; by: string }[] = [];
+    const add = (each: Assistant) => found.push({ id: each.assistant_id, by: each[sort_by ?? "created_at"] });
+    let read = 0;
+    for await (const each of ruling === false ? [] : this.#records.all(ruling ? undefined : this.#principal.id)) {
+      if (this.#usable(each) && wanted(each) && matchesFilter(each.metadata, ruling || {})) add(each);
+      if (++read % 100 === 0) await nextTurn();
+    }
+    found.reverse();
+    for (const each of this.#graphs.map((graph) => ofGraph(graph.name)).filter(wanted)) add(each);
+    found.sort((one, other) => (sort_order === "asc" ? 1 : -1) * one.by.localeCompare(other.by));
+    const page = found
+      .slice(offset, offset + limit)
+      .map(async ({ id }) => (this.#graphNamed(id) ? ofGraph(id) : (await this.#records.get(id))?.value));
+    return { assistants: (await Promise.all(page)).filter((each) => each !== undefined), total: found.length };
+  }
+
+  async create(given: Parameters<DialectAssistants["create"]>[0]): Promise<Assistant> {
+    const { assistant_id = randomUUID(), if_exists = "raise", name = "Untitled", ...change } = given;
+    const value = { ...change, assistant_id, if_exists, name, metadata: { ...change.metadata } };
+    const ruling = await this.#ask("create", value);
+    if (ruling === false) throw new ProtocolError("forbidden", "You may not create assistants.");
+    const taken = new ProtocolError("conflict", `The assistant ${assistant_id} already exists.`);
+    if (this.#options.graphs.some(({ name }) => standsFor(assistant_id, name))) throw taken;
+    const now = new Date().toISOString();
+    const blank = { ...ofGraph(assistant_id), created_at: now, updated_at: now };
+    const assistant = this.#checked(blank, { ...change, name, metadata: value.metadata });
+    const owner = this.#principal.id;
+    let found = await this.#records.get(assistant_id);
+    if (!found) {
+      await this.#refuseTooMany(owner);
+      await this.#records.put(owner, assistant_id, assistant, true);
+      found = await this.#records.get(assistant_id);
+      if (found?.owner === owner && found.value.created_at === now) return found.value;
+    }
+    if (found && if_exists === "do_nothing" && this.#allows(found, ruling)) return found.value;
+    throw taken;
+  }
+
+  async update(id: string, change: AssistantChange): Promise<Assistant> {
+    const asked = { ...change, assistant_id: id, metadata: { ...change.metadata } };
+    const { owner, value: old, ruling } = await this.#saved("update", asked);
+    // New metadata must not change what the filter goes by.
+    const pinned = Object.entries(old.metadata).filter(([key]) => ruling && key in ruling);
+    const metadata = { ...old.metadata, ...asked.metadata, ...Object.fromEntries(pinned) };
+    const next = { ...old, version: old.version + 1, updated_at: new Date().toISOString() };
+    const assistant = this.#checked(next, { ...change, metadata });
+    await this.#records.put(owner, id, assistant);
+    return assistant;
+  }
+
+  async delete(id: string): Promise<void> {
+    await this.#records.remove((await this.#saved("delete", { assistant_id: id })).owner, id);
+  }
+
+  async schemas(id: string): Promise<Fields> {
+    return schemasOf(await this.#described(id));
+  }
+
+  async drawing(id: string, xray: boolean | number): Promise<Fields> {
+    const graph = await this.#described(id);
+    if (!graph.rules.open && (!graph.rules.debug || this.#options.secured)) throw closed(graph, "nodes and edges");
+    return drawingOf(graph, xray);
+  }
+
+  async subgraphs(id: string, namespace: string | undefined, recurse: boolean): Promise<Fields> {
+    const graph = await this.#described(id);
+    if (!graph.rules.open) throw closed(graph, "subgraphs");
+    return subgraphsOf(graph, namespace, recurse);
+  }
+
+  async #described(id: string): Promise<Graph> {
+    const graph = this.#graphNamed(id);
+    if (!graph) return this.#graphNamed((await this.get(id)).graph_id)!;
+    if ((await this.#ask("read", { assistant_id: id })) !== false) return graph;
+    throw new ProtocolError("forbidden", `You may not read the assistant ${id}.`);
+  }
+
+  /** To a caller who may not have it, an assistant does not exist. */
+  async #saved(action: AssistantAction, value: Fields & { assistant_id: string }) {
+    const id = value.assistant_id;
+    if (this.#graphNamed(id))
+      throw new ProtocolError("forbidden", `The assistant ${id} stands for a graph, and stays as it is. Create one.`);
+    const found = id.length <= 128 ? await this.#records.get(id) : undefined;
+    const ruling = found && (await this.#ask(action, value));
+    if (found && this.#allows(found, ruling)) return { ...found, ruling };
+    const names = this.#graphs.map(({ name }) => name).join(", ");
+    throw new ProtocolError("not_found", `There is no assistant ${id.slice(0, 200)}. Use one of: ${names}.`);
+  }
+
+  #allows({ owner, value }: { owner: string; value: Assistant }, ruling: Ruling): boolean {
+    if (ruling === false || !this.#usable(value)) return false;
+    return ruling ? matchesFilter(value.metadata, ruling) : owner === this.#principal.id;
+  }
+
+  #usable({ graph_id, assistant_id }: Assistant): boolean {
+    return this.#graphNamed(graph_id) !== undefined && !this.#graphNamed(assistant_id);
+  }
+
+  /** Each run checks the context again, so this only refuses early what no run would take. */
+  #checked(old: Assistant, change: AssistantChange): Assistant {
+    const assistant = {
+      ...old,
+      ...Object.fromEntries(Object.entries(change).filter(([, value]) => value !== undefined)),
+    };
+    const graph = this.#graphNamed(assistant.graph_id);
+    if (!graph) throw new ProtocolError("not_found", `There is no graph ${assistant.graph_id.slice(0, 200)}.`);
+    const { open, context = [] } = graph.rules;
+    const fields = Object.keys({ ...assistant.config.configurable, ...assistant.context });
+    const unlisted = open ? undefined : fields.find((field) => !context.includes(field));
+    if (unlisted !== undefined) {
+      const shown = unlisted.slice(0, 200);
+      throw badField(`context.${shown}`, `Clients may not set "${shown}". List it in graphs.${graph.name}.context.`);
+    }
+    if (Buffer.byteLength(JSON.stringify(assistant)) <= ASSISTANT_BYTES) return { ...assistant, graph_id: graph.name };
+    throw new ProtocolError("limit", `An assistant is at most ${ASSISTANT_BYTES} bytes as JSON.`);
+  }
+
+  async #refuseTooMany(owner: string): Promise<void> {
+    const ids: string[] = [];
+    for await (const { assistant_id } of this.#records.all(owner)) ids.push(assistant_id);
+    if (ids.length >= ASSISTANTS_PER_OWNER)
+      throw new ProtocolError("limit", `You have ${ASSISTANTS_PER_OWNER} assistants, which is the most. Delete one.`);
+  }
+
+  #graphNamed(name: string): Graph | undefined {
+    return this.#graphs.find((graph) => standsFor(name, graph.name));
+  }
+
+  async #ask(action: AssistantAction, value: Fields): Promise<Ruling> {
+    const [{ langgraphAuth }, { claims }] = [this.#options, this.#principal];
+    return claims && langgraphAuth && askHandler(langgraphAuth, "assistants", action, value, claims);
+  }
+}
+
+function standsFor(id: string, graph: string): boolean {
+  return id === graph || (id.length === 36 && id === graphUuid(graph));
+}
+
+function ofGraph(name: string): Assistant {
+  return {
+    assistant_id: name,
+    graph_id: name,
+    name,
+    description: null,
+    config: {},
+    context: {},
+    metadata: { created_by: "system" },
+    version: 1,
+    created_at: STARTED,
+    updated_at: STARTED,
+  };
+}
+
+function closed({ name }: Graph, what: string): ProtocolError {
+  return new ProtocolError(
+    "forbidden",
+    `The ${what} of "${name}" are private. The rule graphs.${name}.open shows them.`,
+  );
+}

@@ -1,0 +1,122 @@
+import type { BaseStore, Item } from "@langchain/langgraph";
+import type { DialectMemory, Paging } from "../../dialects/resources.ts";
+import type { MemoryOperation } from "../../memory/memory.ts";
+import { namespaceOf } from "../../memory/names.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
+import type { Fields } from "../../protocol/view.ts";
+import type { Principal } from "../../sessions/access/access.ts";
+import { askHandler, handlerFor, matchesFilter, type StoreAction } from "../../sessions/access/langgraph-auth.ts";
+import type { Options } from "../options.ts";
+import type { Services } from "../services.ts";
+
+const ACTIONS: StoreAction[] = ["get", "put", "delete", "search", "list_namespaces"];
+/** Where a handler answers with a filter: how many results are looked at for those that pass it, in ever wider tries. */
+const SIFTED = [100, 1000, 10_000];
+
+type Asked<Method extends keyof DialectMemory> = Parameters<DialectMemory[Method]>[0];
+type Test = (item: { namespace: string[]; key?: string; value?: Fields }) => boolean;
+
+/** Memory has no owners, so clients reach it only where the application guards it, or has nothing to hide from them. */
+export function servesMemory({ secured, langgraphAuth, graphs }: Options): boolean {
+  if (!secured) return graphs.some(({ rules }) => rules.open === true);
+  return ACTIONS.some((action) => langgraphAuth && handlerFor(langgraphAuth, "store", action));
+}
+
+/** The long-term store, as far as the `Auth` object's handlers let one caller use it. */
+export class GuardedMemory implements DialectMemory {
+  readonly #store: BaseStore;
+  readonly #options: Options;
+  readonly #principal: Principal;
+
+  constructor({ longTermStore: store, options }: Services, principal: Principal) {
+    this.#store = store;
+    this.#options = options;
+    this.#principal = principal;
+  }
+
+  async get(asked: Asked<"get">): Promise<Item | null> {
+    const { namespace, key, passes } = await this.#permit("get", asked);
+    const item = await this.#do<Item | null>({ namespace, key, refreshTtl: asked.refresh_ttl });
+    // To answer "not found" for someone else's item, and null for none, would tell which keys exist.
+    return item && (!passes || passes(item)) ? item : null;
+  }
+
+  async put(asked: Asked<"put">): Promise<void> {
+    const { namespace, key, value, index, ttl, passes } = await this.#permit("put", asked);
+    await this.#refuseOthers({ namespace, key }, passes);
+    if (passes?.({ namespace, key, value }) === false)
+      throw new ProtocolError("forbidden", "You may not store this item.");
+    await this.#do({ namespace, key, value, index, ttl });
+  }
+
+  async delete(asked: Asked<"delete">): Promise<void> {
+    const { namespace, key, passes } = await this.#permit("delete", asked);
+    await this.#refuseOthers({ namespace, key }, passes);
+    await this.#do({ namespace, key, value: null });
+  }
+
+  async search(asked: Asked<"search">): Promise<Item[]> {
+    const { namespace: namespacePrefix, filter, query, passes } = await this.#permit("search", asked);
+    const { limit, offset, refresh_ttl: refreshTtl } = asked;
+    if (!passes) return this.#do({ namespacePrefix, filter, query, limit, offset, refreshTtl });
+    const read = (limit: number) =>
+      this.#do<Item[]>({ namespacePrefix, filter, query, limit, offset: 0, refreshTtl: false });
+    const items = await sift(read, passes, asked);
+    // Only the items that the caller gets count as read.
+    if (refreshTtl !== false)
+      await this.#store.batch(items.map(({ namespace, key }) => ({ namespace, key, refreshTtl })));
+    return items;
+  }
+
+  async namespaces(asked: Asked<"namespaces">): Promise<string[][]> {
+    const { namespace, suffix, max_depth: maxDepth, passes } = await this.#permit("list_namespaces", asked);
+    const matchConditions = [
+      { matchType: "prefix" as const, path: namespace ?? [] },
+      { matchType: "suffix" as const, path: suffix ?? [] },
+    ].filter(({ path }) => path.length > 0);
+    const read = (limit: number, offset = 0) => this.#do<string[][]>({ matchConditions, maxDepth, limit, offset });
+    return passes ? sift(read, (namespace) => passes({ namespace }), asked) : read(asked.limit, asked.offset);
+  }
+
+  /** The request as the handler left it, which may have moved it to another namespace, and the handler's filter if it gave one. */
+  async #permit<Value extends { namespace?: string[] | undefined }>(
+    action: StoreAction,
+    value: Value,
+  ): Promise<Value & { passes: Test | undefined }> {
+    const { langgraphAuth: auth, secured } = this.#options;
+    const { claims } = this.#principal;
+    const guarded = auth && claims && handlerFor(auth, "store", action);
+    const ruling = guarded ? await askHandler(auth, "store", action, value, claims) : secured ? false : undefined;
+    if (ruling === false) throw new ProtocolError("forbidden", `You may not do this in the store: ${action}.`);
+    // A store of the application's own may join labels without checking them.
+    namespaceOf(value.namespace ?? []);
+    const passes: Test | undefined =
+      ruling && (({ namespace, key, value }) => matchesFilter({ ...value, namespace, key }, ruling));
+    return { ...value, passes };
+  }
+
+  async #refuseOthers(address: { namespace: string[]; key: string }, passes: Test | undefined): Promise<void> {
+    const item = passes && (await this.#do<Item | null>({ ...address, refreshTtl: false }));
+    if (item && !passes(item)) throw new ProtocolError("not_found", "There is no such item that you may change.");
+  }
+
+  async #do<Result>(operation: MemoryOperation): Promise<Result> {
+    return (await this.#store.batch([operation]))[0] as Result;
+  }
+}
+
+async function sift<Each>(
+  read: (limit: number) => Promise<Each[]>,
+  passes: (each: Each) => boolean,
+  { offset, limit }: Paging,
+): Promise<Each[]> {
+  for (const width of SIFTED) {
+    const all = await read(width);
+    const passed = all.filter(passes);
+    if (passed.length >= offset + limit || all.length < width) return passed.slice(offset, offset + limit);
+  }
+  throw new ProtocolError(
+    "bad_request",
+    `Only the first ${SIFTED.at(-1)} results are checked for yours. Name a longer prefix.`,
+  );
+}

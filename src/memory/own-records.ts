@@ -1,0 +1,59 @@
+import { createHash } from "node:crypto";
+import type { MemoryBackend, StoredItem } from "../store/memory.ts";
+import { nameOf, OWN } from "./names.ts";
+
+/** One kind of Threadwire's own records, each with an owner. They lie beside long-term memory, where no graph sees them. */
+export class OwnRecords<Value> {
+  readonly #backend: MemoryBackend;
+  /** By id, the owner. This is what makes an id one owner's alone. */
+  readonly #owners: string;
+  /** By owner and then id, so that to list one owner's records reads no other's. */
+  readonly #records: string;
+
+  constructor(backend: MemoryBackend, kind: string) {
+    this.#backend = backend;
+    this.#owners = `${OWN}${kind}-owners:`;
+    this.#records = `${OWN}${kind}:`;
+  }
+
+  async get(id: string): Promise<{ owner: string; value: Value } | undefined> {
+    const owner = await this.#ownerOf(id);
+    const item = owner === undefined ? undefined : await this.#backend.get(nameOf(this.#namespace(owner), id));
+    return item && { owner: owner!, value: JSON.parse(item.value) as Value };
+  }
+
+  /** Does nothing if the id is another owner's or, with `ifAbsent`, if it has a record. */
+  async put(owner: string, id: string, value: Value, ifAbsent = false): Promise<void> {
+    await this.#backend.put(itemOf(this.#owners, id, owner), true);
+    if ((await this.#ownerOf(id)) === owner)
+      await this.#backend.put(itemOf(this.#namespace(owner), id, value), ifAbsent);
+  }
+
+  /** The id stays its owner's. Graphs keep memory under it, which whoever took the id next would be given. */
+  async remove(owner: string, id: string): Promise<void> {
+    await this.#backend.remove(nameOf(this.#namespace(owner), id));
+  }
+
+  /** One owner's records, or everyone's. */
+  async *all(owner?: string): AsyncIterable<Value> {
+    const prefix = owner === undefined ? this.#records : this.#namespace(owner);
+    for (let page: StoredItem[] = []; (page = await this.#backend.page(prefix, page.at(-1), 100)).length > 0;)
+      for (const item of page) yield JSON.parse(item.value) as Value;
+  }
+
+  async #ownerOf(id: string): Promise<string | undefined> {
+    const item = await this.#backend.get(nameOf(this.#owners, id));
+    return item && (JSON.parse(item.value) as string);
+  }
+
+  /** A principal's id can be any text of any length. */
+  #namespace(owner: string): string {
+    return `${this.#records}${createHash("sha256").update(JSON.stringify(owner)).digest("base64url")}:`;
+  }
+}
+
+function itemOf(namespace: string, id: string, value: unknown): StoredItem {
+  const now = Date.now();
+  const lasting = { vectors: "", ttlMs: null, expiresAt: null };
+  return { ...nameOf(namespace, id), value: JSON.stringify(value), created: now * 1000, updatedAt: now, ...lasting };
+}
