@@ -24,6 +24,7 @@ const COMMANDS = [
   "resume",
   "fork",
   "switch",
+  "set_state",
   "history",
 ] as const satisfies CommandType[];
 

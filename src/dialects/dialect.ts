@@ -8,6 +8,7 @@ import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
 import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
 import type { DialectAssistants, DialectMemory } from "./resources.ts";
+import type { GraphState, StateQuery } from "../sessions/queries/states.ts";
 
 /** What a subscription to a thread sends. */
 export type ThreadFrame = ThreadEvent | Snapshot | Unsubscribed;
@@ -46,6 +47,8 @@ export interface DialectChannel {
       (Type extends "enqueue" ? { assistant_id?: string | undefined } : unknown),
   ): Promise<Result<Type>>;
   view(threadId: string): Promise<ThreadView>;
+  /** The graph's own checkpoints, which only an open graph gives. */
+  states(threadId: string, query: StateQuery): Promise<GraphState[]>;
   /** How a run that is neither active nor queued ended. It takes only the right to read. */
   ending(threadId: string, runId: string): Promise<{ status: Ending }>;
   /**

@@ -1,5 +1,6 @@
 import { ROOT_CONTEXT, SpanKind, trace, type Context, type Span } from "@opentelemetry/api";
 import { nanoid } from "nanoid";
+import type { GraphState, StateQuery } from "../graphs/port.ts";
 import type { Attachment } from "../protocol/attachments.ts";
 import type { Params, Result } from "../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../protocol/errors.ts";
@@ -143,6 +144,13 @@ export class Channel {
   async use<Value>(type: string, work: (services: Services, principal: Principal) => Promise<Value>): Promise<Value> {
     const read = async () => [await work(this.#services, this.principal)] as const;
     return (await this.#observed({ type }, () => this.#read(read)))[0];
+  }
+
+  /** Like a view, it begins a new answer. */
+  states(thread_id: string, query: StateQuery): Promise<GraphState[]> {
+    this.letGo();
+    const states = () => this.#services.sessions.states(this.principal, thread_id, query, this.allowance.reads.inTurn);
+    return this.#observed({ type: "view", thread_id }, () => this.#read(states));
   }
 
   /** What it has read is no longer in memory. */

@@ -58,6 +58,9 @@ export class LentChannel implements DialectChannel {
 
   readonly view: DialectChannel["view"] = async (thread_id) => this.channel.view(subscribing({ thread_id }).thread_id);
 
+  readonly states: DialectChannel["states"] = async (thread_id, query) =>
+    this.channel.states(subscribing({ thread_id }).thread_id, query);
+
   readonly ending: DialectChannel["ending"] = async (thread_id, run_id) =>
     this.channel.ending(subscribing({ thread_id }).thread_id, run_id);
 

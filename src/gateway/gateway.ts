@@ -68,7 +68,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   const sessions = new Sessions(
     {
       store,
-      graphs: serveGraphs(graphs),
+      graphs: serveGraphs(graphs, log),
       log,
       metrics,
       settings: {

@@ -1,22 +1,24 @@
 import { Attempt } from "./execution/attempt.ts";
 import { Journal } from "./execution/journal.ts";
-import { stateAt } from "./execution/state.ts";
 import { checkAnswer } from "./input/answers.ts";
 import { forkedInput, userMessages } from "./input/input.ts";
 import type { Graph } from "./loading/graph.ts";
-import type { Graphs, Job, RunAttempt, ServedGraph } from "./port.ts";
+import type { Graphs, Job, Log, RunAttempt, ServedGraph } from "./port.ts";
+import { setState } from "./state/set-state.ts";
+import { lineageOf, statesOf, valuesAt } from "./state/snapshots.ts";
 
 /** The port, for graphs that run in this process. */
-export function serveGraphs(loaded: Graph[]): Graphs {
-  const byName = new Map(loaded.map((graph) => [graph.name, { graph, served: served(graph) }]));
+export function serveGraphs(loaded: Graph[], log: Log): Graphs {
+  const byName = new Map(loaded.map((graph) => [graph.name, { graph, served: served(graph, log) }]));
   return {
     names: [...byName.keys()],
     find: (name) => byName.get(name)?.served,
-    attempt(name, job, port, log, steers) {
+    attempt(name, job, port, runLog, steers) {
       const graph = byName.get(name)?.graph;
-      return graph ? new Attempt(graph, job, port, log, steers) : attemptWithoutGraph(job);
+      return graph ? new Attempt(graph, job, port, runLog, steers) : attemptWithoutGraph(job);
     },
     factsIn: (notes) => new Journal(notes).facts(),
+    lineageOf,
     userMessages,
     forkedInput,
     checkAnswer: (name, approval, answer) =>
@@ -24,7 +26,7 @@ export function serveGraphs(loaded: Graph[]): Graphs {
   };
 }
 
-function served(graph: Graph): ServedGraph {
+function served(graph: Graph, log: Log): ServedGraph {
   const { rules, filter } = graph;
   return {
     hasSideEffects: graph.hasSideEffects,
@@ -33,6 +35,7 @@ function served(graph: Graph): ServedGraph {
       return graph.shown.length > 0;
     },
     open: Boolean(rules.open),
+    takesMessages: graph.shape.state.includes("messages"),
     frontendTools: Boolean(rules.frontendTools),
     takes: (field) => filter.allows(field),
     permission: typeof rules.open === "string" ? rules.open : undefined,
@@ -40,8 +43,14 @@ function served(graph: Graph): ServedGraph {
     acceptInput: (command) => filter.input(command),
     acceptContext: (context) => filter.context(context),
     acceptConfig: (config) => filter.config(config),
+    acceptState: (command, operator) => filter.state(command, operator),
+    setState: (change, documents) => setState(graph, change, documents, log),
+    states: (point, reader, query) => statesOf(graph, point, reader, query),
     stillValid: async (run, start, reader) =>
-      (await rules.stillValid?.(run, await stateAt(graph, run.thread_id, start, reader))) !== false,
+      (await rules.stillValid?.(
+        run,
+        await valuesAt(graph, { threadId: run.thread_id, start, notes: [], user: undefined }, reader),
+      )) !== false,
   };
 }
 

@@ -1,6 +1,6 @@
 // All that `sessions` knows of graphs. What passes through it, either way, is JSON, apart from a failure's `cause` for the log.
 
-import type { RunConfig } from "../protocol/commands.ts";
+import type { Goto, RunConfig } from "../protocol/commands.ts";
 import type { EventBody, Usage } from "../protocol/events.ts";
 import type { Alternatives, Fields, Message } from "../protocol/view.ts";
 
@@ -11,6 +11,8 @@ export interface Graphs {
   /** Where the pod lacks the graph, the attempt fails when it is run. */
   attempt(graph: string, job: Job, port: RunPort, log: Log, steers?: SteerPort): RunAttempt;
   factsIn(notes: string[]): RunFacts;
+  /** Throws `not_found` unless it is a checkpoint of the root graph. */
+  lineageOf(checkpoint: string, reader: DocumentReader): Promise<Lineage>;
   /** The messages that an accepted input adds to the transcript. There is at least one. */
   userMessages(runId: string, input: Fields): Message[];
   /** A run's input up to its message at `index`, with an edit on top. */
@@ -22,6 +24,7 @@ export interface Graphs {
 /** What a dialect must know of a graph whose clients send more than they mean it to take. */
 export interface GraphTerms {
   readonly open: boolean;
+  readonly takesMessages: boolean;
   /** It has the rule `frontendTools`. */
   readonly frontendTools: boolean;
   /** Whether clients may set this field of its state. */
@@ -43,8 +46,75 @@ export interface ServedGraph extends GraphTerms {
   acceptInput(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields;
   acceptContext(context: Fields | undefined): Fields | undefined;
   acceptConfig(config: RunConfig | undefined): RunConfig | undefined;
+  /** The values that a command may put into the state. An operator may set what an open graph's clients may. */
+  acceptState(command: StateCommand, operator: boolean): Fields;
+  /** Writes a checkpoint that has the change, and moves no head. Throws `bad_request` if the graph refuses it. */
+  setState(change: StateChange, documents: DocumentWriter): Promise<StateSet>;
+  states(point: StatePoint, reader: DocumentReader, query: StateQuery): Promise<GraphState[]>;
   /** Asks the `stillValid` rule, with the state that the run would start from. */
   stillValid(run: QueuedRun, start: Head[], reader: DocumentReader): Promise<boolean>;
+}
+
+export interface StateCommand {
+  values: Fields;
+  as_node?: string | undefined;
+  checkpoint_id?: string | undefined;
+  goto?: Goto | undefined;
+}
+
+/** Where a thread stands: at the end of its branch, or where the notes of its active run say. */
+export interface StatePoint {
+  threadId: string;
+  start: Head[];
+  notes: string[];
+  /** Who is asking, for a factory. */
+  user: Fields | undefined;
+}
+
+export interface StateChange extends StatePoint {
+  /** The ids of the messages that it adds begin with this. */
+  id: string;
+  /** With their files, and as they are stored. */
+  values: Fields;
+  stored: Fields;
+  /** A step makes a new checkpoint. To amend changes the one at which a run is paused. */
+  how: "step" | "amend";
+  asNode?: string | undefined;
+}
+
+export interface StateSet {
+  checkpoint: string;
+  /** What clients see: the messages that were added, and all shown values. */
+  messages: Message[];
+  values: Fields;
+}
+
+/** One state, by default the latest, or with `history` those of all branches, latest first. */
+export interface StateQuery {
+  checkpoint_id?: string | undefined;
+  checkpoint_ns?: string | undefined;
+  subgraphs?: boolean | undefined;
+  history?: { limit: number; before?: string | undefined; metadata?: Fields | undefined };
+}
+
+/** A checkpoint in the form of LangGraph's server. */
+export interface GraphState {
+  values: unknown;
+  next: string[];
+  tasks: (Fields & { id: string; interrupts: unknown[] })[];
+  metadata: Fields;
+  created_at: string | null;
+  checkpoint: (Fields & { thread_id: string; checkpoint_id?: string }) | null;
+  parent_checkpoint: Fields | null;
+}
+
+export interface Lineage {
+  /** The run that stored the checkpoint. Those of format 1 do not say. */
+  run: string | undefined;
+  /** The checkpoints from which that run made the steps that led to it. */
+  earlier: string[];
+  /** It holds an input that the graph has yet to read. */
+  awaitsInput: boolean;
 }
 
 /** One pod's turn at a run: from its start, a resume or a takeover, until it pauses, ends or is handed over. */
@@ -88,12 +158,15 @@ export interface DocumentReader {
   documentNames(prefix: string): Promise<string[]>;
 }
 
+export interface DocumentWriter extends DocumentReader {
+  put(name: string, body: string): void;
+}
+
 /** What a run writes through. All of it is stored in the order written, and what one tick writes is stored together. */
-export interface RunPort extends DocumentReader {
+export interface RunPort extends DocumentWriter {
   emit(event: EventBody): void;
   debug(type: string, payload: Fields): void;
   note(note: string): void;
-  put(name: string, body: string): void;
   /** Resolves when all that was written so far is stored, and rejects once the lease is lost. */
   stored(): Promise<void>;
 }
@@ -140,6 +213,8 @@ export interface Job {
   /** Who asked for the run, as graphs read it. */
   user: Fields | undefined;
   config?: RunConfig | undefined;
+  /** If it is set, the graph goes on from `start` and to these nodes, and `input` is an update of its state. */
+  goto?: Goto | undefined;
   /** Those headers of the request that graphs may read. */
   headers?: Fields | undefined;
   /** The saved assistant that the run was asked of. The default is the graph's name. */

@@ -24,10 +24,17 @@ const runConfigSchema = z.partial(
     tags: z.array(name).check(z.maxLength(100)),
     interrupt_before: nodes,
     interrupt_after: nodes,
+    stream_mode: z.array(z.enum(["values", "updates", "tasks", "checkpoints", "events"])).check(z.maxLength(5)),
+    stream_subgraphs: z.boolean(),
   }),
 );
 export type RunConfig = z.infer<typeof runConfigSchema>;
 const config = z.optional(runConfigSchema);
+
+const gotoSchema = z
+  .array(z.union([name, z.strictObject({ node: name, input: z.optional(z.unknown()) })]))
+  .check(z.maxLength(1000));
+export type Goto = z.infer<typeof gotoSchema>;
 
 export const commandSchemas = {
   hello: z.strictObject({ token: z.optional(z.string()) }),
@@ -62,6 +69,8 @@ export const commandSchemas = {
     ...content,
     context: z.optional(fieldsSchema),
     config,
+    goto: z.optional(gotoSchema),
+    checkpoint_id: z.optional(name),
     on_busy: z.optional(z.enum(["enqueue", "reject", "interrupt", "rollback", "steer"])),
     confirm,
     after_run_id: z.optional(z.nullable(name)),
@@ -72,9 +81,15 @@ export const commandSchemas = {
   dequeue: z.strictObject({ ...change, run_id: name }),
   clear: z.strictObject(change),
   cancel: z.strictObject({ ...change, run_id: name, clear_queue: z.optional(z.boolean()) }),
-  resume: z.strictObject({ ...change, run_id: name, answers: fieldsSchema }),
-  fork: z.strictObject({ ...change, ...content, message_id: name, context: z.optional(fieldsSchema), confirm }),
+  resume: z.strictObject({ ...change, run_id: name, answers: fieldsSchema, config }),
+  fork: z.strictObject({ ...change, ...content, message_id: name, context: z.optional(fieldsSchema), confirm, config }),
   switch: z.strictObject({ ...change, message_id: name }),
+  set_state: z.strictObject({
+    ...change,
+    values: fieldsSchema,
+    as_node: z.optional(name),
+    checkpoint_id: z.optional(name),
+  }),
   history: z.strictObject({
     thread_id: threadId,
     before: z.optional(name),
@@ -113,6 +128,7 @@ export const resultSchemas = {
   resume: runStatus,
   fork: z.object({ run_id: z.string() }),
   switch: done,
+  set_state: z.object({ run_id: z.string(), checkpoint_id: z.optional(z.string()) }),
   history: z.object({ messages: z.array(messageSchema), has_earlier: z.boolean() }),
 };
 

@@ -82,6 +82,12 @@ export const payloadSchemas = {
   }),
   custom: z.object({ message_id: z.string(), name: z.string(), data: z.unknown(), ...opens }),
   "values.changed": z.object({ values: fieldsSchema }),
+  "graph.chunk": z.object({
+    mode: z.string(),
+    namespace: z.optional(z.array(z.string())),
+    data: z.optional(z.unknown()),
+    checkpoint_id: z.optional(z.string()),
+  }),
   "message.discarded": z.object({ message_ids: z.array(z.string()) }),
   "branch.changed": z.object({
     messages: z.array(messageSchema),

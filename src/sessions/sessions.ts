@@ -1,5 +1,6 @@
 import type { GraphTerms } from "../graphs/port.ts";
 import { nanoid } from "nanoid";
+import type { GraphState, StateQuery } from "../graphs/port.ts";
 import type { Attachment } from "../protocol/attachments.ts";
 import type { Command, Params } from "../protocol/commands.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
@@ -11,6 +12,7 @@ import { list } from "./queries/list.ts";
 import { noSuchThread, type Draft } from "./state/draft.ts";
 import { Watches } from "./delivery/watches.ts";
 import { history } from "./queries/history.ts";
+import { states } from "./queries/states.ts";
 import { digest, once } from "./commands/idempotency.ts";
 import type { ListSubscription } from "./live-list/list-subscription.ts";
 import { LiveLists } from "./live-list/live-lists.ts";
@@ -117,6 +119,11 @@ export class Sessions {
     const view = await inTurn(thread, () => this.#snapshots.read(thread));
     if (!view) throw noSuchThread(thread);
     return view;
+  }
+
+  async states(principal: Principal, thread: string, query: StateQuery, inTurn: InTurn): Promise<GraphState[]> {
+    const draft = await this.#open(principal, { type: "history", thread_id: thread });
+    return inTurn(query, () => states(this.#runner.committer, draft, principal, query));
   }
 
   /** It takes the right to send the thread a message, which is checked before `readFile` is called. */

@@ -36,6 +36,7 @@ type OwnCommandType =
   | "resume"
   | "fork"
   | "switch"
+  | "set_state"
   | "history";
 type Own<Type extends OwnCommandType> = Omit<Params<Type>, "thread_id">;
 /** Text, or the input of a graph that takes more. */
@@ -168,6 +169,10 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
 
   switch(message_id: string): Promise<Result<"switch">> {
     return this.#request("switch", { message_id });
+  }
+
+  setState(values: Fields, options?: Omit<Own<"set_state">, "values">): Promise<Result<"set_state">> {
+    return this.#request("set_state", { values, ...options });
   }
 
   update(changes: Own<"update">): Promise<Result<"update">> {

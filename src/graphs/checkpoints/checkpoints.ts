@@ -8,9 +8,15 @@ import { withoutSnapshot } from "../internals/markers.ts";
 
 const PREFIX = "checkpoint:";
 
+export function isCheckpointName(document: string): boolean {
+  return document.startsWith(PREFIX);
+}
+
 /** A checkpoint as it is stored. It is complete in itself: reading it never walks its ancestors. */
 export interface StoredCheckpoint {
   ns: string;
+  /** The run that stored it, since format 2. */
+  run?: string | undefined;
   parent: string | undefined;
   checkpoint: Omit<Checkpoint, "channel_values">;
   metadata: CheckpointMetadata;
@@ -27,9 +33,11 @@ export type PendingWrite = NonNullable<CheckpointTuple["pendingWrites"]>[number]
 
 type DocumentPort = Pick<RunPort, "documents" | "documentNames" | "put">;
 
-/** A thread's checkpoints. They never change, so what was read or written once is kept. */
+/** A thread's checkpoints. They do not change while a run is under way, so what was read or written once is kept. */
 export class Checkpoints {
   readonly values: Values;
+  /** The run that is storing checkpoints. */
+  run: string | undefined;
   readonly #port: DocumentPort;
   readonly #known = new Map<string, StoredCheckpoint>();
 
@@ -51,7 +59,8 @@ export class Checkpoints {
     return (await this.#port.documentNames(PREFIX)).map((name) => name.slice(PREFIX.length));
   }
 
-  put(stored: StoredCheckpoint): void {
+  put(given: StoredCheckpoint): void {
+    const stored = { ...given, run: given.run ?? this.run };
     this.#known.set(stored.checkpoint.id, stored);
     this.#port.put(PREFIX + stored.checkpoint.id, JSON.stringify(stored));
   }

@@ -66,6 +66,12 @@ export class Saver extends BaseCheckpointSaver {
     return this.#heads.get(ns);
   }
 
+  /** Resolves once all writes so far have been passed on, with whether later ones still count. */
+  async caughtUp(): Promise<boolean> {
+    await this.#work;
+    return !this.#closed;
+  }
+
   /** Ignores later writes, which an aborted graph can still make. Resolves when the earlier ones have been passed on. */
   async close(): Promise<void> {
     this.#closed = true;

@@ -1,6 +1,5 @@
 import { ToolMessage } from "@langchain/core/messages";
 import type { Payload } from "../../protocol/events.ts";
-import { isFields } from "../../protocol/parse.ts";
 import { messagesIn } from "./content.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { parsedIfJson, toJson } from "./json.ts";
@@ -8,6 +7,7 @@ import { ruleFor } from "../loading/rules.ts";
 import type { Stage } from "./stage.ts";
 import type { Task } from "./task.ts";
 import { isErrorResult, rejectionIn } from "../internals/create-agent.ts";
+import { shownArgs, showsAllArgs, summaryOf } from "./tool-rules.ts";
 
 type Told = Pick<Payload<"tool.result">, "summary" | "rejected">;
 
@@ -34,13 +34,13 @@ export class ToolCalls {
       ns,
       ...(nest && { nested: true, parent: nest.parent }),
     });
-    const args_text = argsText && this.#showsAllArgs(name) ? argsText : undefined;
+    const args_text = argsText && showsAllArgs(this.#stage.rules, name) ? argsText : undefined;
     port.emit({ type: "tool.call", payload: { ...opened, tool_call_id: id || message, name, args_text, agent } });
     return journal.calls.get(message)!;
   }
 
   moreArgs(call: ToolCall, args_text: string): void {
-    if (!this.#showsAllArgs(call.name)) return;
+    if (!showsAllArgs(this.#stage.rules, call.name)) return;
     this.#stage.port.emit({ type: "tool.call", payload: { ...identify(call), name: call.name, args_text } });
   }
 
@@ -55,12 +55,7 @@ export class ToolCalls {
     this.#running.add(call);
     journal.add({ t: "call", message: call.message, ranAt: shown.stepsOf(task).at(-1)?.checkpoint });
     const rule = ruleFor(rules.tools, name);
-    const listed =
-      Array.isArray(rule.args) && isFields(args) ? rule.args.filter((key) => Object.hasOwn(args, key)) : undefined;
-    const visible = this.#showsAllArgs(name)
-      ? args
-      : listed && Object.fromEntries(listed.map((key) => [key, Reflect.get(args!, key)]));
-    port.emit({ type: "tool.start", payload: { ...identify(call), name, args: visible } });
+    port.emit({ type: "tool.start", payload: { ...identify(call), name, args: shownArgs(rules, name, args) } });
     if (rule.sideEffect)
       journal.add({ t: "effect", effect: { ...identify(call), name }, tasks: task.path.map((each) => each.id) });
     return { call, sideEffect: rule.sideEffect === true };
@@ -75,7 +70,11 @@ export class ToolCalls {
     if (message && isErrorResult(message)) return this.fail(call, toJson(message.content), rejectionIn(message));
     const result = toJson(message ? message.content : output);
     const content = message || typeof result === "string" ? result : JSON.stringify(result);
-    this.#finish(call, { content, status: "success" }, { summary: this.#summary(call, parsedIfJson(content)) });
+    this.#finish(
+      call,
+      { content, status: "success" },
+      { summary: summaryOf(this.#stage.rules, call.name, parsedIfJson(content), this.#stage.log) },
+    );
   }
 
   fail(call: ToolCall, content: unknown, rejected?: Told["rejected"]): void {
@@ -119,27 +118,6 @@ export class ToolCalls {
       journal.add({ t: "call", message: call.message, result: { content: "", status: "error" } });
       port.emit({ type: "tool.result", payload: { ...identify(call), status: "cancelled" } });
     }
-  }
-
-  #summary(call: ToolCall, result: unknown): unknown {
-    const { tools, show } = this.#stage.rules;
-    const { summary } = ruleFor(tools, call.name);
-    if (!summary) return show === "all" ? result : undefined;
-    const warn = (err: unknown) => this.#stage.log.warn({ err, tool: call.name }, "a tool's summary function failed");
-    try {
-      const made = summary(result);
-      if (!(made instanceof Promise)) return toJson(made) ?? undefined;
-      made.catch(warn);
-      warn(new Error("It must not be async."));
-    } catch (error) {
-      warn(error);
-    }
-    return undefined;
-  }
-
-  #showsAllArgs(name: string): boolean {
-    const { tools, show } = this.#stage.rules;
-    return (ruleFor(tools, name).args ?? show) === "all";
   }
 }
 

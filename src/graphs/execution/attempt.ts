@@ -1,4 +1,4 @@
-import { Command, isGraphDrained, RunControl, type LangGraphRunnableConfig } from "@langchain/langgraph";
+import { Command, isGraphDrained, RunControl, Send, type LangGraphRunnableConfig } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
 import { needsClosing } from "./closing.ts";
@@ -18,6 +18,8 @@ import { Shown } from "../events/shown.ts";
 import { Callbacks } from "../events/callbacks.ts";
 import { durable, lending, readState, writingTo } from "../internals/config.ts";
 import { runConfig } from "./run-config.ts";
+import { Chunks } from "../events/chunks.ts";
+import { graphInput } from "../input/input.ts";
 
 /** The reason for which a graph is drained when it must take in a steer. */
 const TO_STEER = "steer";
@@ -48,10 +50,11 @@ export class Attempt implements RunAttempt {
     this.#values = job.values;
     const journal = (this.#journal = new Journal(job.notes, (note) => port.note(note)));
     this.#saver = new Saver(port, journal);
+    this.#saver.checkpoints.run = job.runId;
     const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
     const stage = { rules: graph.rules, port, journal, shown, log };
     this.#frontend = new FrontendTools(stage, job);
-    this.#callbacks = new Callbacks(stage, graph.shape.staticInterrupts);
+    this.#callbacks = new Callbacks(stage, this.#hasBreakpoints);
     this.#saver.onWrites = this.#callbacks.written;
     this.#config = writingTo(this.#callbacks.write, runConfig(graph, job));
     const run = { threadId: job.threadId, rule: graph.rules.steering, context: this.#config.context };
@@ -93,7 +96,7 @@ export class Attempt implements RunAttempt {
     await this.#steering?.idle();
     if (outcome.status !== "completed") return outcome;
     // LangGraph stores a checkpoint for every input. A regenerate has no input, and may have nothing left to store.
-    if (this.#job.input !== null && !this.#journal.heads.has("")) {
+    if (this.#job.input !== null && !this.#job.goto && !this.#journal.heads.has("")) {
       return failure(
         new Error("The graph completed without storing a checkpoint, so the thread would forget the run."),
         this.#graph,
@@ -127,8 +130,18 @@ export class Attempt implements RunAttempt {
   }
 
   #open(): Promise<Compiled> {
-    this.#opened ??= this.#saver.startAt(this.#job.start).then(() => this.#graph.compiled(this.#config));
+    this.#opened ??= this.#saver.startAt(this.#job.start).then(async () => {
+      const graph = await this.#graph.compiled(this.#config);
+      const { interrupt_before: interruptBefore, interrupt_after: interruptAfter } = this.#job.config ?? {};
+      const stops = { ...(interruptBefore && { interruptBefore }), ...(interruptAfter && { interruptAfter }) };
+      return (interruptBefore ?? interruptAfter) ? Object.assign(graph.withConfig({}), stops) : graph;
+    });
     return this.#opened;
+  }
+
+  get #hasBreakpoints(): boolean {
+    const { config } = this.#job;
+    return this.#graph.shape.staticInterrupts || (config?.interrupt_before ?? config?.interrupt_after) !== undefined;
   }
 
   /** A graph can only be given a message between two calls of `stream`, so for a steer it is drained and started again. */
@@ -145,7 +158,13 @@ export class Attempt implements RunAttempt {
 
   async #execute(signal: AbortSignal): Promise<Outcome> {
     const graph = await this.#open();
-    if (this.#job.input !== null && !this.#journal.heads.has("")) {
+    const begins = !this.#journal.heads.has("");
+    if (begins && this.#job.goto) {
+      const command = commandOf(this.#job);
+      if (command) return this.#stream(graph, command, [], signal);
+      // LangGraph refuses to go on from nothing.
+      if (!this.#saver.head("")) return { status: "completed", usage: undefined };
+    } else if (begins && this.#job.input !== null) {
       const input = await inputOf(this.#job, this.#saver.checkpoints);
       return this.#stream(graph, this.#frontend.offeredIn(input), [], signal);
     }
@@ -175,10 +194,10 @@ export class Attempt implements RunAttempt {
     await this.#steering?.take(graph, signal);
     signal.throwIfAborted();
     try {
-      const chunks = await graph.stream(input, {
+      const config = {
         ...durable({ ...this.#config, configurable: { ...this.#config.configurable, ...this.#lent.configurable } }),
         // Some mode is needed. Custom writes go to our own writer, so that mode yields nothing and costs least.
-        streamMode: this.#graph.shown.length > 0 ? "values" : "custom",
+        streamMode: this.#graph.shown.length > 0 ? ("values" as const) : ("custom" as const),
         // A trace's id can be used once, so only the run's first call of the graph has the run's own.
         ...(this.#job.notes.length === 0 &&
           this.#job.attempt === 1 &&
@@ -186,7 +205,10 @@ export class Attempt implements RunAttempt {
         callbacks: [this.#callbacks],
         control: this.#control,
         signal,
-      });
+      };
+      const chunks = this.#job.config?.stream_mode
+        ? new Chunks(this.#job.config, this.#port, this.#saver).stream(graph, input, config)
+        : await graph.stream(input, config);
       for await (const values of chunks) if (!signal.aborted && isFields(values)) this.#showValues(values);
     } catch (error) {
       const refusal = refusalIn(error);
@@ -245,9 +267,10 @@ export class Attempt implements RunAttempt {
   }
 
   async #unansweredStatic(graph: Compiled): Promise<Interrupt[]> {
-    if (!this.#graph.shape.staticInterrupts) return [];
+    if (!this.#hasBreakpoints) return [];
     // A regenerate that starts inside a subgraph has already passed the static interrupts before that subgraph.
-    const passed = this.#job.start.slice(0, -1).map(({ checkpoint }) => checkpoint);
+    // A run that was told to go on passes those at which it starts, too.
+    const passed = this.#job.start.slice(0, this.#job.goto ? undefined : -1).map(({ checkpoint }) => checkpoint);
     return (await staticInterrupts(graph, this.#lent, this.#journal)).filter(
       (interrupt) => !this.#approvalFor(interrupt) && !passed.includes(interrupt.steps.at(-1)!.checkpoint),
     );
@@ -269,6 +292,13 @@ export class Attempt implements RunAttempt {
     this.#values = { ...this.#values, ...values };
     this.#port.emit({ type: "values.changed", payload: { values } });
   }
+}
+
+/** The command with which a run that has `goto` begins, unless it only goes on. */
+function commandOf({ runId, input, goto = [] }: Job): Command | undefined {
+  const update = graphInput(runId, input ?? {});
+  const targets = goto.map((target) => (typeof target === "string" ? target : new Send(target.node, target.input)));
+  return Object.keys(update).length + targets.length > 0 ? new Command({ update, goto: targets }) : undefined;
 }
 
 function nodeGone(node: string): Failure {

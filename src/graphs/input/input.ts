@@ -3,10 +3,11 @@ import * as z from "zod/mini";
 import { referenceSchema } from "../../protocol/attachments.ts";
 import type { RunConfig } from "../../protocol/commands.ts";
 import { OFFER, offerSchema } from "../../protocol/frontend-tools.ts";
+import type { ProtocolError } from "../../protocol/errors.ts";
 import { messageId } from "../../protocol/ids.ts";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
-import type { Log } from "../port.ts";
+import type { Log, StateCommand } from "../port.ts";
 import { humanMessage } from "./blocks.ts";
 import type { GraphRules } from "../loading/rules.ts";
 import type { Problem } from "../internals/schemas.ts";
@@ -52,6 +53,10 @@ const withMessages = z.object({
 });
 const withAnyMessages = z.object({ input: z.object({ messages: z.array(anyMessage) }) });
 
+function fieldsOf({ functional, assumed, input, state }: Shape): string[] | "any" {
+  return functional || assumed ? "any" : [...new Set([...input, ...state])];
+}
+
 /** Decides what a client may send to a graph. */
 export class InputFilter {
   readonly #graph: string;
@@ -68,7 +73,7 @@ export class InputFilter {
     this.#takesOffer = Boolean(rules.frontendTools);
     this.#shape = shape;
     if (rules.open) {
-      this.#fields = shape.functional || shape.assumed ? "any" : [...new Set([...shape.input, ...shape.state])];
+      this.#fields = fieldsOf(shape);
       return;
     }
     const offered = shape.declaresInput ? shape.input : shape.input.filter((field) => field === "messages");
@@ -106,13 +111,28 @@ export class InputFilter {
     return context;
   }
 
+  state({ values, as_node, checkpoint_id, goto }: StateCommand, operator: boolean): Fields {
+    const open = this.#open || operator;
+    const [steering] = Object.entries({ as_node, checkpoint_id, goto }).find(([, given]) => given !== undefined) ?? [];
+    if (steering && !open) throw this.#notOpen(steering);
+    refuseReservedKeys(goto, "goto");
+    try {
+      return open ? this.#opened(values) : this.input({ type: "fork", input: values });
+    } catch (error) {
+      // The checks are those of an input, and name its fields.
+      const { message, details } = error as ProtocolError;
+      const renamed = (text: string) => text.replace(/(^|"|field )input\b/, "$1values");
+      throw badField(renamed(String(details?.field)), renamed(message));
+    }
+  }
+
   config(config: RunConfig | undefined): RunConfig | undefined {
     if (!config || Object.keys(config).length === 0) return undefined;
     const { recursion_limit = 0, metadata, ...others } = config;
     refuseReservedKeys(metadata, "config.metadata");
     if (this.#open) return config;
     const [other] = Object.keys(others);
-    if (other) throw this.notOpen(`config.${other}`);
+    if (other) throw this.#notOpen(`config.${other}`);
     const most = this.#shape.recursionLimit;
     if (recursion_limit <= most) return config;
     const fix = `Raise it with withConfig({ recursionLimit }), or set graphs.${this.#graph}.open.`;
@@ -121,7 +141,7 @@ export class InputFilter {
   }
 
   /** The refusal of a field that only an open graph takes. */
-  notOpen(field: string): Error {
+  #notOpen(field: string): Error {
     return badField(field, `Only an open graph takes "${field}". To allow it, set graphs.${this.#graph}.open.`);
   }
 
@@ -150,7 +170,10 @@ export class InputFilter {
 
   /** LangGraph ignores the fields that a graph does not have. */
   #opened(given: Fields): Fields {
-    const input = Object.fromEntries(Object.entries(given).filter(([field]) => this.allows(field)));
+    const fields = fieldsOf(this.#shape);
+    const input = Object.fromEntries(
+      Object.entries(given).filter(([name]) => fields === "any" || fields.includes(name)),
+    );
     refuseReservedKeys(input, "input");
     if ("messages" in input)
       parseWith(withAnyMessages, { input }, (problem, field) => badField(field, `The field ${problem}.`));

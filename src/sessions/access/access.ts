@@ -15,6 +15,8 @@ export interface Principal {
   /** What graphs read as `langgraph_auth_user`. It is stored with each run. Both are undefined without auth. */
   user?: User | undefined;
   expiresAt?: number | undefined;
+  /** It is a command of the operator's, such as an import, and may set any graph's state. No client is one. */
+  operator?: true;
   /** Those headers of its request that graphs may read. They are stored with each run. */
   headers?: Fields | undefined;
 }
@@ -48,6 +50,7 @@ const NEEDS: Record<OnThread, ["read" | "write", ThreadAction]> = {
   steer: ["write", "create_run"],
   resume: ["write", "create_run"],
   fork: ["write", "create_run"],
+  set_state: ["write", "update"],
   dequeue: ["write", "update"],
   clear: ["write", "update"],
   cancel: ["write", "update"],
@@ -74,9 +77,9 @@ export class Access {
   }
 
   /** Whether the principal has the permission that the graph's `open` rule names, if it names one. */
-  mayUse({ claims }: Principal, graph: string): boolean {
+  mayUse({ claims, operator }: Principal, graph: string): boolean {
     const permission = this.#graphs.find(graph)?.permission;
-    return permission === undefined || claims?.permissions.includes(permission) === true;
+    return permission === undefined || operator === true || claims?.permissions.includes(permission) === true;
   }
 
   /** Throws unless the principal may give a thread this graph. */

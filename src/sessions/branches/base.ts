@@ -5,15 +5,16 @@ import type { Base, Queued } from "../state/record.ts";
 import { endOf, Transcript, type Place } from "./transcript.ts";
 
 /** What a queued run would build on if it started now. */
-export async function baseOf(draft: Draft, { base, rollback }: Queued): Promise<Base> {
+export async function baseOf(draft: Draft, { base, rollback, start: given }: Queued): Promise<Base> {
   if (base) return base;
   const { tip } = draft.record;
-  if (tip && tip.run === rollback) {
+  // A run that showed nothing cannot be left on a branch of its own, so the next one follows it.
+  if (tip && tip.run === rollback && tip.added > 0) {
     const transcript = await Transcript.open(draft);
     const segment = (await transcript.segment(tip.run))!;
     return branchBefore(transcript, { segment, index: 0 }, segment.base.start.slice(0, 1));
   }
-  const start = tip?.checkpoint ? [{ ns: "", checkpoint: tip.checkpoint }] : [];
+  const start = given ?? (tip?.checkpoint ? [{ ns: "", checkpoint: tip.checkpoint }] : []);
   return { parent: endOf(tip), previous: tip?.run ?? null, offset: tip?.length ?? 0, start };
 }
 

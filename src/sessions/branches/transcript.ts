@@ -108,6 +108,12 @@ export class Transcript {
     return { messages, has_earlier: more };
   }
 
+  async switchTo(tip: Tip): Promise<void> {
+    this.save();
+    this.#draft.record.tip = tip;
+    await this.show(endOf(tip), tip.run);
+  }
+
   /** Replaces what clients see with the branch up to a point, and the values after the given run. */
   async show(point: Base["parent"], valuesOf: string | null): Promise<void> {
     const page = await this.page(point);

@@ -5,7 +5,7 @@ import { runOf } from "../../protocol/ids.ts";
 import { badField } from "../../protocol/parse.ts";
 import type { Draft } from "../state/draft.ts";
 import { endingOf } from "./queue.ts";
-import { documentNames, statusOf, type Active } from "../state/record.ts";
+import { documentNames, statusOf, type Active, type RunRequest } from "../state/record.ts";
 
 /** Replaces an approval's document once it is answered, so that a second answer is a conflict and not `not_found`. */
 const ANSWERED = "answered";
@@ -22,7 +22,7 @@ export function pause(draft: Draft, active: Active, approvals: Approval[]): void
   draft.emit(active.id, "run.paused", {});
 }
 
-export async function resume(draft: Draft, { run_id, answers }: Params<"resume">): Promise<Result<"resume">> {
+export async function resume(draft: Draft, { run_id, answers, config }: Params<"resume">): Promise<Result<"resume">> {
   const { record } = draft;
   const { active } = record;
   const ids = Object.keys(answers);
@@ -48,6 +48,13 @@ export async function resume(draft: Draft, { run_id, answers }: Params<"resume">
     draft.graphs.checkAnswer(record.graph, approval, answers[approval_id]);
     draft.write(name, ANSWERED);
     draft.emit(run_id, "approval.resolved", { approval_id, status: "answered", answer: answers[approval_id] });
+  }
+
+  if (config) {
+    const request = (await draft.read<RunRequest>(documentNames.request(run_id)))!;
+    // The run stays its asker's, and so does its metadata.
+    const changed = draft.graph.acceptConfig({ ...config, metadata: request.config?.metadata });
+    draft.write(documentNames.request(run_id), { ...request, config: changed });
   }
 
   const pending = active.state.is === "paused" ? active.state.approvals.filter((id) => !ids.includes(id)) : [];

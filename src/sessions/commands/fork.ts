@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Effect, Head, Step } from "../../graphs/port.ts";
+import type { Head, Step } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { badField } from "../../protocol/parse.ts";
@@ -7,10 +7,11 @@ import type { Principal } from "../access/access.ts";
 import { requestFrom } from "../access/authorship.ts";
 import { takeIn } from "../attachments/input.ts";
 import { branchBefore } from "../branches/base.ts";
+import { refuseLeavingEffects } from "../branches/effects.ts";
 import type { Draft } from "../state/draft.ts";
-import { addToQueue, refuseIfBusy, refuseUnconfirmed } from "./queue.ts";
-import { documentNames, type Base, type RunRequest, type Tip } from "../state/record.ts";
-import { endOf, Transcript, type Place, type Segment } from "../branches/transcript.ts";
+import { addToQueue, refuseIfBusy } from "./queue.ts";
+import { documentNames, type Base, type RunRequest } from "../state/record.ts";
+import { Transcript, type Place, type Segment } from "../branches/transcript.ts";
 
 export async function fork(draft: Draft, command: Params<"fork">, principal: Principal): Promise<Result<"fork">> {
   // The edit is checked first: a client that is told `busy` stops the run, which would be in vain if the edit is then refused.
@@ -18,7 +19,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
   const edit = edited ? draft.graph.acceptInput(command) : undefined;
   refuseIfBusy(draft);
   const transcript = await Transcript.open(draft);
-  const { segment, index } = await transcript.find(command.message_id);
+  const { segment, index } = forkable(await transcript.find(command.message_id), edited);
   const message = segment.messages[index]!;
   const original = (await draft.read<RunRequest>(documentNames.request(segment.id)))!;
 
@@ -42,12 +43,9 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
     throw badField("message_id", 'The field "message_id" must name a user message, an answer or a tool call.');
   }
 
-  if (!command.confirm && draft.graph.hasSideEffects) {
-    const tips = transcript.tipsThrough({ segment, index });
-    const left = tips.find(({ run }) => run === draft.record.tip?.run) ?? tips[0];
-    refuseUnconfirmed(await effectsAfter(transcript, left, base.offset));
-  }
+  if (!command.confirm) await refuseLeavingEffects(draft, transcript, { segment, index }, base.offset);
   const request = requestFrom(draft.graph, original, principal, { input, context: command.context, repeats });
+  if (command.config) request.config = draft.graph.acceptConfig(command.config);
   return { run_id: addToQueue(draft, request, { base }, 0, command.key) };
 }
 
@@ -55,11 +53,17 @@ export async function switchBranch(draft: Draft, { message_id }: Params<"switch"
   refuseIfBusy(draft);
   const transcript = await Transcript.open(draft);
   const [tip] = transcript.tipsThrough(await transcript.find(message_id));
-  if (tip.run === draft.record.tip?.run) return {};
-  transcript.save();
-  draft.record.tip = tip;
-  await transcript.show(endOf(tip), tip.run);
+  if (tip.run !== draft.record.tip?.run) await transcript.switchTo(tip);
   return {};
+}
+
+/** An answer that a client brought was made by no step, so regenerating it asks the user's message before it again. */
+function forkable({ segment, index }: Place, edited: boolean): Place {
+  const { id, kind } = segment.messages[index]!;
+  if ((kind !== "text" && kind !== "tool") || segment.steps[id]?.length) return { segment, index };
+  const asked = segment.messages.slice(0, index).findLastIndex((message) => message.kind === "user");
+  if (asked >= 0 && !edited) return { segment, index: asked };
+  throw badField("message_id", `The agent did not make message ${id}. Fork a user message before it.`);
 }
 
 /** A steer's input, and where it came in. A fork of it is a turn of its own from there. */
@@ -96,20 +100,4 @@ async function stepOf(transcript: Transcript, target: Place): Promise<{ place: P
       ofTasks.every((place) => stepsAt(place)[level + 1]?.ns === inner.ns);
     if (!descends) return { place: places[0]!, start: steps.slice(0, level + 1) };
   }
-}
-
-/** The side effects from a position on, along one branch. */
-async function effectsAfter(transcript: Transcript, tip: Tip, position: number): Promise<Effect[]> {
-  const effects: Effect[] = [];
-  for await (const { segment, messages } of transcript.back(endOf(tip))) {
-    const from = Math.max(0, position - segment.base.offset);
-    const left = segment.effects.filter(({ message_id }) => {
-      const index = segment.messages.findIndex((message) => message.id === message_id);
-      // A call that was discarded has still happened.
-      return index < 0 || (index >= from && index < messages.length);
-    });
-    effects.unshift(...left);
-    if (segment.base.offset <= position) break;
-  }
-  return effects;
 }

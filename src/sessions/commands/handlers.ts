@@ -6,6 +6,7 @@ import { isBusy } from "../state/record.ts";
 import { resume } from "./approvals.ts";
 import { fork, switchBranch } from "./fork.ts";
 import { cancel, clear, dequeue, edit, enqueue, steer } from "./queue.ts";
+import { setState } from "./set-state.ts";
 import { create, remove, update } from "./thread.ts";
 
 /** The commands that change a thread. */
@@ -21,7 +22,8 @@ export type ChangeType =
   | "cancel"
   | "resume"
   | "fork"
-  | "switch";
+  | "switch"
+  | "set_state";
 
 /** It reads and writes the draft and nothing else, as it runs again whenever the commit conflicts. */
 type Handler<Type extends ChangeType> = (
@@ -43,6 +45,7 @@ const handlers: { [Type in ChangeType]: Handler<Type> } = {
   resume,
   fork,
   switch: switchBranch,
+  set_state: setState,
 };
 
 /** Runs a command's handler, and does what holds for every command. Runs that it queues join `trace`. */

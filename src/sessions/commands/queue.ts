@@ -1,11 +1,13 @@
 import { randomUUID } from "node:crypto";
-import type { Effect } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Payload } from "../../protocol/events.ts";
+import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
 import { requestFrom } from "../access/authorship.ts";
 import { takeIn } from "../attachments/input.ts";
+import { entryAt } from "../branches/checkpoint.ts";
+import { refuseUnconfirmed } from "../branches/effects.ts";
 import type { Draft } from "../state/draft.ts";
 import {
   documentNames,
@@ -32,8 +34,11 @@ export async function enqueue(
 ): Promise<Result<"enqueue">> {
   const { active, queue, tip } = draft.record;
   const { graph } = draft;
+  const { goto, checkpoint_id } = command;
+  const accepted = inputOf(draft, command);
   const request = {
-    input: await takeIn(draft, graph.acceptInput(command)),
+    input: accepted && (await takeIn(draft, accepted)),
+    goto,
     context: graph.acceptContext(command.context),
     config: graph.acceptConfig(command.config),
     assistantId: command.assistant_id,
@@ -46,9 +51,14 @@ export async function enqueue(
     const message = `The thread's last run is ${last}, not ${after_run_id}. Catch up, then send this again.`;
     throw new ProtocolError("conflict", message, { field: "after_run_id", run_id: last });
   }
-  if (on_busy === "reject") refuseIfBusy(draft);
+  if (on_busy === "reject" || checkpoint_id !== undefined) refuseIfBusy(draft);
 
   const entry: Partial<Queued> = expires_in_ms ? { expiresAt: draft.now + expires_in_ms } : {};
+  if (checkpoint_id !== undefined) {
+    Object.assign(entry, await entryAt(draft, checkpoint_id, { newInput: !goto, confirm: command.confirm }));
+    // A branch is known by its first message, and this graph may never show one.
+    if (entry.base && !graph.takesMessages) request.input ??= {};
+  }
   const jumps = on_busy === "interrupt" || on_busy === "rollback";
   if (active && on_busy === "rollback") {
     if (!command.confirm && graph.hasSideEffects) {
@@ -64,6 +74,14 @@ export async function enqueue(
   const run_id = addToQueue(draft, request, entry, position, command.key);
   if (jumps) stopActive(draft, on_busy === "rollback" ? "rolled_back" : "interrupted");
   return { run_id, status: "queued" };
+}
+
+/** With `goto`, the graph does not start over, and the input is an update of its state, which may be left out. */
+function inputOf({ graph }: Draft, command: Params<"enqueue">): Fields | null {
+  const { text, input, goto, checkpoint_id } = command;
+  if (goto || checkpoint_id !== undefined) graph.acceptState({ values: {}, goto, checkpoint_id }, false);
+  if (!goto || text !== undefined) return graph.acceptInput(command);
+  return input ? graph.acceptState({ values: input }, false) : null;
 }
 
 export function addToQueue(
@@ -183,11 +201,4 @@ export function refuseIfBusy({ record: { active, queue }, thread }: Draft): void
   if (!run) return;
   const message = `Thread ${thread} ${active ? "is running" : "has queued"} ${run.id}.`;
   throw new ProtocolError("busy", message, { run_id: run.id });
-}
-
-export function refuseUnconfirmed(calls: Effect[]): void {
-  if (calls.length === 0) return;
-  const names = [...new Set(calls.map((call) => call.name))].join(", ");
-  const message = `This leaves behind calls of ${names}, whose effects stay. Send it again with "confirm": true.`;
-  throw new ProtocolError("confirmation_required", message, { calls });
 }

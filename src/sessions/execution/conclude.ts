@@ -5,7 +5,7 @@ import type { Suspect } from "../blame/suspect.ts";
 import { pause } from "../commands/approvals.ts";
 import { messagesOfRun } from "../delivery/fold.ts";
 import { documentNames, type Active, type Occasion } from "../state/record.ts";
-import { finish, type EndingEvent } from "./finish.ts";
+import { finish, type EndingEvent } from "../branches/finish.ts";
 import type { LeasedThread } from "./leased-thread.ts";
 import { handOver } from "./recovery.ts";
 

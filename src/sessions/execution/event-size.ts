@@ -28,6 +28,7 @@ function withoutData(event: EventBody): EventBody[] | undefined {
     case "tool.result":
       return [{ ...event, payload: { ...event.payload, summary: undefined } }];
     case "values.changed":
+    case "graph.chunk":
       return [];
     default:
       return undefined;

@@ -20,7 +20,7 @@ export async function loadJob(
     first && !graph?.showsValues ? null : thread.view(),
   ]);
   if (!text) throw new LeaseLost("the thread is gone");
-  const { input, context, user, config, assistantId, headers } = JSON.parse(text) as RunRequest;
+  const { input, context, user, config, goto, assistantId, headers } = JSON.parse(text) as RunRequest;
   return {
     threadId: thread.id,
     runId: id,
@@ -28,6 +28,7 @@ export async function loadJob(
     context,
     user,
     config,
+    goto,
     assistantId,
     headers,
     start: base.start,

@@ -1,11 +1,10 @@
 import { expireUploads } from "../attachments/uploads.ts";
-import { baseOf } from "../branches/base.ts";
+import { begin } from "../branches/begin.ts";
 import type { Draft } from "../state/draft.ts";
 import { claimableAt, expiresAt } from "./due.ts";
 import { cancelQueued, dropQueued } from "../commands/queue.ts";
-import { documentNames, previewOf, type Active, type Queued, type RunRequest } from "../state/record.ts";
+import { documentNames, type Active, type Queued, type RunRequest } from "../state/record.ts";
 import { remove } from "../commands/thread.ts";
-import { Transcript } from "../branches/transcript.ts";
 import { needsVerdict, questionOf, type Verdict } from "./still-valid.ts";
 
 /** Ends what has run out of time. It comes before every handler, so no command acts on what should be gone. */
@@ -51,25 +50,8 @@ function claim(draft: Draft, active: Active): void {
 }
 
 async function start(draft: Draft, entry: Queued): Promise<void> {
-  const { record } = draft;
-  const { id } = entry;
-  const base = await baseOf(draft, entry);
-  const { input } = (await draft.read<RunRequest>(documentNames.request(id)))!;
-  const messages = input ? draft.graphs.userMessages(id, input) : [];
-  if (base.fork) await (await Transcript.open(draft)).show(base.parent, base.previous);
-  const siblings = base.fork?.siblings;
-  if (siblings && messages[0])
-    messages[0].alternatives = { index: siblings.length, ids: [...siblings, messages[0].id] };
-  if (base.offset === 0) record.preview = previewOf(messages);
-  record.queue.shift();
-  record.active = {
-    id,
-    base,
-    state: { is: "running", lease: draft.takeLease(false), occasion: "start" },
-    crashes: 0,
-    ranMs: 0,
-    queuedAt: entry.createdAt,
-    trace: entry.trace,
-  };
-  draft.emit(id, "run.started", { messages, alternatives: messages[0]?.alternatives, trace_id: entry.trace?.traceId });
+  const { input } = (await draft.read<RunRequest>(documentNames.request(entry.id)))!;
+  const active = await begin(draft, entry, input ? draft.graphs.userMessages(entry.id, input) : []);
+  draft.record.queue.shift();
+  active.state = { is: "running", lease: draft.takeLease(false), occasion: "start" };
 }

@@ -1,9 +1,12 @@
 import { nanoid } from "nanoid";
-import type { Graphs, ServedGraph } from "../../graphs/port.ts";
+import type { DocumentWriter, Graphs, ServedGraph } from "../../graphs/port.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { EventType, Payload } from "../../protocol/events.ts";
+import { reduce } from "../../protocol/reduce.ts";
+import type { ThreadView } from "../../protocol/view.ts";
 import type { Commit, Store, Stored } from "../../store/store.ts";
-import { encodeEvent } from "../delivery/codec.ts";
+import { encodeEvent, eventsOf } from "../delivery/codec.ts";
+import { Fold } from "../delivery/fold.ts";
 import type { Pod, Settings } from "../pod.ts";
 import { liveRecord, type ThreadRecord } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
@@ -38,10 +41,11 @@ export class Draft {
   otherBytes = 0;
   /** The size of the large events that its run has appended since the log was last cut back. */
   appendedBytes = 0;
-  readonly #store: Pick<Store, "documents" | "notes">;
+  readonly #store: Store;
   readonly #capacity: Capacity;
   readonly #read = new Map<string, string | null>();
   #hasRead = false;
+  #view: Promise<ThreadView | null> | undefined;
 
   constructor(pod: Pod, capacity: Capacity, thread: string, stored: Stored) {
     this.settings = pod.settings;
@@ -96,6 +100,28 @@ export class Draft {
   texts(names: readonly string[]): Promise<(string | null)[]> {
     this.#hasRead = true;
     return this.#store.documents(this.thread, names);
+  }
+
+  /** The thread's documents for a graph, with those that the draft has written. */
+  get port(): DocumentWriter {
+    return {
+      documents: async (names) => {
+        const stored = await this.texts(names);
+        return names.map((name, index) => this.documents.get(name) ?? stored[index]!);
+      },
+      documentNames: (prefix) => this.#store.documentNames(this.thread, prefix),
+      put: (name, body) => void this.documents.set(name, body),
+    };
+  }
+
+  /** The view with the draft's own events. No run may be writing, as appends do not make a commit conflict. */
+  async view(): Promise<ThreadView> {
+    this.#hasRead = true;
+    const stored = await (this.#view ??= new Fold(this.#store, this.thread).current());
+    const entries = this.events.map((event, index) => ({ seq: (stored?.seq ?? 0) + index + 1, at: this.now, event }));
+    const view = eventsOf(this.thread, entries).reduce(reduce, stored);
+    if (!view) throw noSuchThread(this.thread);
+    return view;
   }
 
   /** The active run's notes. */

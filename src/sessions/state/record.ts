@@ -1,5 +1,5 @@
 import type { Head } from "../../graphs/port.ts";
-import type { RunConfig } from "../../protocol/commands.ts";
+import type { Goto, RunConfig } from "../../protocol/commands.ts";
 import type { Fields, Message, ThreadStatus } from "../../protocol/view.ts";
 import type { TraceParent } from "../../telemetry/tracing.ts";
 
@@ -40,6 +40,8 @@ export interface Queued {
   expiresAt?: number;
   /** A fork knows its base from the start. Any other run builds on the tip that it finds. */
   base?: Base;
+  /** The checkpoint that it starts from, in place of the tip's. */
+  start?: Head[];
   /** The run that this one replaces. */
   rollback?: string;
   /** The active run may take it in. */
@@ -118,6 +120,7 @@ export interface RunRequest {
   context?: Fields | undefined;
   user?: Fields | undefined;
   config?: RunConfig | undefined;
+  goto?: Goto | undefined;
   /** The saved assistant that it was asked of. Its context and config are already in those above. */
   assistantId?: string | undefined;
   headers?: Fields | undefined;

@@ -2,13 +2,11 @@ import type { RunFacts, Step } from "../../graphs/port.ts";
 import type { EventBody } from "../../protocol/events.ts";
 import { endingOf, reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
-import { keepValues } from "../branches/long-values.ts";
-import { enveloped } from "../delivery/codec.ts";
+import { keepValues } from "./long-values.ts";
 import type { Draft } from "../state/draft.ts";
 import type { Ending } from "../commands/queue.ts";
 import { documentNames, type Active } from "../state/record.ts";
-import { endOf, tipOf, Transcript, type Segment } from "../branches/transcript.ts";
-import { messagesOfRun } from "../delivery/fold.ts";
+import { endOf, tipOf, Transcript, type Segment } from "./transcript.ts";
 
 export type EndingEvent = Extract<EventBody, { type: `run.${Ending}` }>;
 
@@ -31,9 +29,18 @@ export async function finish(
   const { id, base, stop } = active;
   const ending: EndingEvent = stop ? { type: "run.cancelled", payload: { reason: stop.reason } } : rest.ending!;
   let view = before;
-  for (const event of [...messagesOfRun(view, id).filter(isOpen).map(closing), ending]) {
+  const ownMessages = () => view.messages.filter(({ run_id }) => run_id === id);
+  for (const event of [...ownMessages().filter(isOpen).map(closing), ending]) {
     draft.emit(id, event.type, event.payload);
-    view = reduce(view, enveloped(draft.thread, id, view.seq, "", event));
+    view = reduce(view, {
+      ...event,
+      id,
+      version: 1,
+      run_id: id,
+      thread_id: draft.thread,
+      seq: view.seq,
+      occurred_at: "",
+    });
   }
   draft.write(documentNames.ending(id), ending.type.slice("run.".length));
   draft.lease = "drop";
@@ -42,7 +49,7 @@ export async function finish(
   record.active = null;
   record.readyAt = draft.now;
 
-  const messages = messagesOfRun(view, id);
+  const messages = ownMessages();
   const steps = stepsOf(messages, facts);
   const values = await keepValues(draft, view.values, base.previous);
   const run = { id, base, messages, steps, effects: facts.effects, ...values, view: view.run };
@@ -72,8 +79,8 @@ async function addBranch(
   } else if (!undone && ending.type !== "run.completed") {
     // A branch with no message is dropped, so the branch that is shown again says how the run ended.
     const segment = (await transcript.segment(record.tip!.run))!;
-    const last = segment.messages.at(-1)!;
-    last.endings = [...(last.endings ?? []), endingOf(run.id, ending)];
+    const last = segment.messages.at(-1);
+    if (last) last.endings = [...(last.endings ?? []), endingOf(run.id, ending)];
     draft.write(documentNames.transcript(segment.id), segment);
   }
   // If the branch's opening message was discarded, the one that is now first lacks `alternatives`, so the page is sent again.

@@ -1,0 +1,39 @@
+import { isFields } from "../../protocol/parse.ts";
+import type { MessageOf } from "../../protocol/view.ts";
+import { ruleFor, type GraphRules } from "../loading/rules.ts";
+import type { Log } from "../port.ts";
+import { toJson } from "./json.ts";
+
+// What a graph's rules let clients see of a tool call.
+
+export function showsAllArgs({ tools, show }: GraphRules, name: string): boolean {
+  return (ruleFor(tools, name).args ?? show) === "all";
+}
+
+export function shownArgs(rules: GraphRules, name: string, args: unknown): unknown {
+  if (showsAllArgs(rules, name)) return args;
+  const listed = ruleFor(rules.tools, name).args;
+  if (!Array.isArray(listed) || !isFields(args)) return undefined;
+  return Object.fromEntries(listed.filter((key) => Object.hasOwn(args, key)).map((key) => [key, args[key]]));
+}
+
+export function summaryOf({ tools, show }: GraphRules, name: string, result: unknown, log: Log): unknown {
+  const { summary } = ruleFor(tools, name);
+  if (!summary) return show === "all" ? result : undefined;
+  const warn = (err: unknown) => log.warn({ err, tool: name }, "a tool's summary function failed");
+  try {
+    const made = summary(result);
+    if (!(made instanceof Promise)) return toJson(made) ?? undefined;
+    made.catch(warn);
+    warn(new Error("It must not be async."));
+  } catch (error) {
+    warn(error);
+  }
+  return undefined;
+}
+
+/** The arguments and the summary of a call that holds them whole. */
+export function shownOfCall(rules: GraphRules, { name, args, status, summary }: MessageOf<"tool">, log: Log) {
+  const shown = status === "ok" ? summaryOf(rules, name, summary, log) : undefined;
+  return { args: shownArgs(rules, name, args), summary: shown };
+}
