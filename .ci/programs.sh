@@ -3,7 +3,7 @@
 programs="${XDG_CACHE_HOME:-$HOME/.cache}/threadwire"
 
 missing=()
-for pair in redis-server:redis-server nginx:nginx-light chromium:chromium openssl:openssl initdb:postgresql pgbouncer:pgbouncer; do
+for pair in redis-server:redis-server nginx:nginx-light chromium:chromium openssl:openssl promtool:prometheus initdb:postgresql pgbouncer:pgbouncer; do
   program=${pair%%:*}
   command -v "$program" >/dev/null || compgen -G "/usr/lib/postgresql/*/bin/$program" >/dev/null || missing+=("${pair##*:}")
 done

@@ -46,6 +46,7 @@ export class Database {
   #log: PostgresLog | undefined;
   #outage: { since: number; cause: Error } | undefined;
   #warnedAt = -Infinity;
+  #fullAt = -Infinity;
 
   constructor(server: Server, schema: string) {
     this.schema = pg.escapeIdentifier(schema);
@@ -61,6 +62,11 @@ export class Database {
   /** The last attempt to reach Postgres failed. */
   get away(): boolean {
     return this.#outage !== undefined;
+  }
+
+  /** It has refused a statement for want of disk space within the last minute. */
+  get full(): boolean {
+    return performance.now() - this.#fullAt < WARN_EVERY_MS;
   }
 
   /** Until this is called a failure is neither logged nor tried again, as it stops the pod from starting. */
@@ -100,7 +106,8 @@ export class Database {
   }
 
   /** Runs retry in silence, so nothing else would log a refusal such as a full disk. */
-  #refused(cause: Error): Error {
+  #refused(cause: NodeJS.ErrnoException): Error {
+    if (cause.code === "53100") this.#fullAt = performance.now();
     if (performance.now() - this.#warnedAt > WARN_EVERY_MS) {
       this.#warnedAt = performance.now();
       this.#log?.warn({ address: this.#address, cause: causeOf(cause) }, "Postgres refuses commands");

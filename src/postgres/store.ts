@@ -176,6 +176,12 @@ export class PostgresStore implements Store {
     await this.#writes.send({ do: "unlist", directory: escapeName(directory), thread, at: before });
   }
 
+  async *directories(): AsyncIterable<string[]> {
+    const sql = `SELECT DISTINCT directory FROM ${this.#db.schema}.listings WHERE directory > $1 ORDER BY 1 LIMIT 100`;
+    for (let page = [""]; (page = (await this.#db.rows<[string]>(sql, [page.at(-1)])).flat()).length > 0;)
+      yield page.map(unescapeName);
+  }
+
   signal(message: string): Promise<void> {
     return this.announce(SIGNALS, message);
   }
@@ -190,6 +196,10 @@ export class PostgresStore implements Store {
 
   async listen(topic: string, listener: (message: string) => void): Promise<() => void> {
     return this.#bus.listen(topic, listener);
+  }
+
+  async isFull(): Promise<boolean> {
+    return this.#db.full;
   }
 
   async ping(): Promise<void> {

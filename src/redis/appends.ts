@@ -26,27 +26,27 @@ interface PendingAppend {
 export class Appends {
   readonly #keys: Keys;
   readonly #calls: Calls;
-  readonly #perCall: number;
+  readonly #sharded: () => boolean;
   readonly #waiters: PendingAppend[] = [];
 
-  /** In a cluster one script cannot reach two threads, so each has its own call. */
-  constructor(keys: Keys, calls: Calls, cluster: boolean) {
+  /** With shards one script cannot reach two threads, so each has its own call. */
+  constructor(keys: Keys, calls: Calls, sharded: () => boolean) {
     this.#keys = keys;
     this.#calls = calls;
-    this.#perCall = cluster ? 1 : APPENDS_PER_CALL;
+    this.#sharded = sharded;
   }
 
   add(thread: string, append: Append): Promise<AppendResult> {
     const { debug, notes, documents } = append;
-    if (debug.length + notes.length + documents.size > 0) return this.#calls.alone(thread, append);
+    if (append.evenIfFull || debug.length + notes.length + documents.size > 0) return this.#calls.alone(thread, append);
     if (this.#waiters.length === 0) setImmediate(() => this.#flush());
     return new Promise((resolve, reject) => this.#waiters.push({ thread, append, resolve, reject }));
   }
 
   #flush(): void {
     const waiters = this.#waiters.splice(0);
-    for (let from = 0; from < waiters.length; from += this.#perCall)
-      void this.#send(waiters.slice(from, from + this.#perCall));
+    const perCall = this.#sharded() ? 1 : APPENDS_PER_CALL;
+    for (let from = 0; from < waiters.length; from += perCall) void this.#send(waiters.slice(from, from + perCall));
   }
 
   async #send(waiters: PendingAppend[]): Promise<void> {

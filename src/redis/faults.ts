@@ -45,6 +45,11 @@ export function isRefusal(error: Error): boolean {
   return error.name === "ReplyError";
 }
 
+/** The store gave up on a command that Redis refused with this word. */
+export function isRefusalOf(word: string, error: unknown): boolean {
+  return error instanceof StoreUnavailable && (error.cause as Error).message.startsWith(word);
+}
+
 /** A refusal that ends by itself, or on another server. */
 export function isPassing({ message }: Error): boolean {
   return /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|NOREPLICAS|BUSY|UNBLOCKED)\b/.test(message);

@@ -17,18 +17,24 @@ const CALLS = `evalsha 0 0, ping, time, get KEY, set KEY 0, exists KEY, unlink K
   xadd KEY 0 0 0, xrange KEY 0 0, xtrim KEY MINID 0, zadd KEY 0 0, zrem KEY 0, zrange KEY 0 0, zcount KEY 0 0,
   zscore KEY 0, spublish KEY 0, ssubscribe KEY, sunsubscribe KEY`.split(/,\s+/);
 
-/** ARGV key, then calls. Returns the commands that the user may not call so. */
+/** KEYS any. ARGV calls. Returns the commands that the user may not call so. */
 const DENIED = `#!lua flags=no-writes
 local denied = {}
-for i = 2, #ARGV do
+for i = 1, #ARGV do
   local call = {}
-  for word in string.gmatch(ARGV[i], '%S+') do call[#call + 1] = word == 'KEY' and ARGV[1] or word end
+  for word in string.gmatch(ARGV[i], '%S+') do call[#call + 1] = word == 'KEY' and KEYS[1] or word end
   if not redis.acl_check_cmd(unpack(call)) then denied[#denied + 1] = call[1] end
 end
 return denied`;
 
 /** Rejects, with a clause that names the cause, unless the store can work on this server. */
-export async function checkMaster(client: Redis, mode: Mode, keys: Keys, scans: boolean, log: RedisLog): Promise<void> {
+export async function checkMaster(
+  client: Redis,
+  mode: Mode,
+  keys: Keys,
+  { key, scans }: { key: string; scans: boolean },
+  log: RedisLog,
+): Promise<void> {
   const info = await refuseOtherMode(client, mode === "cluster" ? mode : "standalone");
   const { redis_version: version = "", role, maxmemory_policy: policy } = info;
   if (Number.parseInt(version) < OLDEST_MAJOR)
@@ -36,9 +42,9 @@ export async function checkMaster(client: Redis, mode: Mode, keys: Keys, scans: 
   if (role === "slave") throw new Error("it is a replica, and Threadwire needs the master");
 
   const calls = [...CALLS, ...(mode === "cluster" ? ["asking"] : []), ...(scans ? ["scan 0"] : [])];
-  const denied = (await client.eval(DENIED, 0, keys.thread("any"), ...calls)) as string[];
-  if (denied.includes("hget") && denied.includes("xadd") && denied.includes("zadd"))
-    throw new Error(`its user lacks the keys ~${keys.pattern}, or the commands ${rules(denied)}`);
+  const denied = (await client.eval(DENIED, 1, key, ...calls).catch((error: Error) => {
+    throw /^NOPERM .*\bkeys?\b/.test(error.message) ? new Error(`its user lacks the keys ~${keys.pattern}`) : error;
+  })) as string[];
   if (denied.includes("spublish") && denied.includes("ssubscribe"))
     throw new Error(`its user lacks the channels &${keys.pattern}, or the commands ${rules(denied)}`);
   if (denied.length > 0) throw new Error(`its user lacks ${rules(denied)}`);

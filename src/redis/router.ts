@@ -7,6 +7,7 @@ import type { Login } from "./url.ts";
 
 /** How long a command is tried again. Once its server has been gone for this long, it fails without waiting. */
 const PATIENCE_MS = 2000;
+const KEYS_PER_SCAN = 1000;
 const WARN_EVERY_MS = 60_000;
 
 /**
@@ -35,13 +36,13 @@ export class Router {
   }
 
   /** Connects to every master and checks it, or rejects with one line that names the cause. */
-  async open(check?: (client: Redis) => Promise<void>): Promise<void> {
+  async open(check?: (client: Redis, master: string) => Promise<void>): Promise<void> {
     await Promise.all(
       this.#topology.masters.map(async (address) => {
         try {
           const link = this.#link(address);
           await link.opened;
-          await check?.(link.client);
+          await check?.(link.client, address);
         } catch (error) {
           throw cannotUse(`Redis at ${address}`, error);
         }
@@ -62,10 +63,20 @@ export class Router {
     return this.#topology.masters;
   }
 
-  /** For a command that has no key. It is tried once. */
-  sendTo<Reply>(master: string, call: RedisCall<Reply>): Promise<Reply> {
-    const link = this.#link(master);
-    return link.send("", call).catch((error: Error) => Promise.reject(this.#giveUp(error, link)));
+  /** For each key that begins and ends so, what is between, some at a time. A key may come twice. */
+  async *scan(start: string, end: string): AsyncIterable<string[]> {
+    const pattern = [start, end].map((text) => text.replace(/[\\*?[\]]/g, "\\$&")).join("*");
+    for (const master of this.masters) {
+      const link = this.#link(master);
+      let cursor = "0";
+      do {
+        const [next, found] = await link
+          .send("", (redis) => redis.scan(cursor, "MATCH", pattern, "COUNT", KEYS_PER_SCAN))
+          .catch((error: Error) => Promise.reject(this.#giveUp(error, link)));
+        yield found.map((key) => key.slice(start.length, key.length - end.length));
+        cursor = next;
+      } while (cursor !== "0");
+    }
   }
 
   close(): void {

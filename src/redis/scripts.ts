@@ -104,6 +104,22 @@ if erase ~= '' then
 end
 return { seq, at }`;
 
+/**
+ * KEYS thread, user log, debug log, documents, notes, marker, history. ARGV token, number, events, debug events,
+ * notes, then name and body pairs. Returns seq and time, 'repeated' or 'refused'.
+ */
+const APPEND = `${WRITING}
+local seq, at = append(KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3])
+if not at then return seq end
+put(KEYS[4], 6, ARGV[6] and redis.call('EXISTS', KEYS[7]) == 1 and redis.call('HGET', KEYS[1], 'revision') + 1)
+for note in string.gmatch(ARGV[5], '[^\\n]+') do redis.call('RPUSH', KEYS[5], note) end
+if ARGV[4] ~= '' then
+  local head = redis.call('HMGET', KEYS[1], 'debug', 'debug_at')
+  local last, lastAt = add(KEYS[3], ARGV[4], head[1] or '0', head[2] or '0')
+  redis.call('HSET', KEYS[1], 'debug', last, 'debug_at', lastAt)
+end
+return { seq, at }`;
+
 export const SCRIPTS = {
   /**
    * KEYS thread, marker. Returns revision, record, end of the lease, now, and 1 for a thread of format 1. Not read-only,
@@ -116,24 +132,12 @@ return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, no
 
   commit: `#!lua${COMMIT}`,
 
-  /** A commit that erases the thread, which is how room is made in a full Redis. */
-  erase: `#!lua flags=allow-oom${COMMIT}`,
+  /** A commit that stops a run or erases the thread, which is how room is made in a full Redis. */
+  commitEvenIfFull: `#!lua flags=allow-oom${COMMIT}`,
 
-  /**
-   * KEYS thread, user log, debug log, documents, notes, marker, history. ARGV token, number, events, debug events,
-   * notes, then name and body pairs. Returns seq and time, 'repeated' or 'refused'.
-   */
-  append: `#!lua${WRITING}
-local seq, at = append(KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3])
-if not at then return seq end
-put(KEYS[4], 6, ARGV[6] and redis.call('EXISTS', KEYS[7]) == 1 and redis.call('HGET', KEYS[1], 'revision') + 1)
-for note in string.gmatch(ARGV[5], '[^\\n]+') do redis.call('RPUSH', KEYS[5], note) end
-if ARGV[4] ~= '' then
-  local head = redis.call('HMGET', KEYS[1], 'debug', 'debug_at')
-  local last, lastAt = add(KEYS[3], ARGV[4], head[1] or '0', head[2] or '0')
-  redis.call('HSET', KEYS[1], 'debug', last, 'debug_at', lastAt)
-end
-return { seq, at }`,
+  append: `#!lua${APPEND}`,
+
+  appendEvenIfFull: `#!lua flags=allow-oom${APPEND}`,
 
   /**
    * For each of any number of threads: KEYS thread, user log. ARGV token, number, events.
@@ -202,6 +206,14 @@ return names`,
   /** KEYS due index. ARGV time, name. A full Redis refuses the plain command. */
   moveHint: `#!lua flags=allow-oom
 return redis.call('ZADD', KEYS[1], 'XX', ARGV[1], ARGV[2])`,
+
+  /** KEYS due index or directory. ARGV LT or GT, time, member. Written before a commit that a full Redis takes. */
+  indexEvenIfFull: `#!lua flags=allow-oom
+return redis.call('ZADD', KEYS[1], unpack(ARGV))`,
+
+  /** KEYS any. Does nothing, but Redis refuses it when it is full, or when the keys are on different shards. */
+  probe: `#!lua
+return 1`,
 
   /** KEYS format. ARGV version, and 'raise' to replace a lower one. Returns the version that Redis then holds. */
   format: `#!lua flags=allow-oom

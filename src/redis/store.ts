@@ -3,7 +3,7 @@ import type { Page, Position, Retention, Store, Stored } from "../store/store.ts
 import { entriesFrom, FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "../store/store.ts";
 import { Appends } from "./appends.ts";
 import { Router } from "./router.ts";
-import { cannotUse } from "./faults.ts";
+import { cannotUse, isRefusalOf } from "./faults.ts";
 import { Keys } from "./keys.ts";
 import { MEMORY_SCRIPTS } from "./memory-scripts.ts";
 import { RedisMemory } from "./memory.ts";
@@ -16,6 +16,9 @@ import { entriesOf, RedisThreads } from "./threads.ts";
 import { PubSub } from "./pub-sub.ts";
 import { Topology } from "./topology.ts";
 import { parseUrl, type Deployment, type Mode } from "./url.ts";
+
+/** Enough thread ids to find one in any slot of a cluster. */
+const KEY_TRIES = 200_000;
 
 type Argument = string | number;
 type AnyScript = ScriptName | keyof typeof MEMORY_SCRIPTS | keyof typeof THREAD_SCRIPTS;
@@ -37,7 +40,10 @@ export class RedisStore implements Store {
   readonly #pubSub: PubSub;
   readonly #keys: Keys;
   readonly #appends: Appends;
-  readonly #recent: RecentEntries | undefined;
+  readonly #log: RedisLog;
+  /** Set where threads are spread over shards, so that no script can reach two threads, or a thread and an index. */
+  #recent: RecentEntries | undefined;
+  #mayScan = true;
   readonly #signalListeners: ((message: string) => void)[] = [];
   readonly #connectListeners: (() => void)[] = [];
   #prepared = false;
@@ -59,9 +65,9 @@ export class RedisStore implements Store {
     }
   }
 
-  private constructor(topology: Topology, { mode, login }: Deployment, keys: Keys, log: RedisLog) {
+  private constructor(topology: Topology, { login }: Deployment, keys: Keys, log: RedisLog) {
     this.#topology = topology;
-    this.#recent = mode === "cluster" ? new RecentEntries((entry) => this.#index(entry)) : undefined;
+    this.#log = log;
     this.#redis = new Router(topology, login, log, ({ client }) => {
       for (const [name, lua] of Object.entries({ ...SCRIPTS, ...MEMORY_SCRIPTS, ...THREAD_SCRIPTS }))
         client.defineCommand(`threadwire_${name}`, { lua });
@@ -82,13 +88,19 @@ export class RedisStore implements Store {
     this.#appends = new Appends(
       keys,
       { together: (...call) => this.#script("appendEvents", ...call), alone: (...call) => this.#appendAlone(...call) },
-      mode === "cluster",
+      () => this.#recent !== undefined,
     );
   }
 
   async #prepare(mode: Mode, use: Use, log: RedisLog): Promise<void> {
     const get = (key: string) => this.#redis.send(key, (redis) => redis.get(key));
-    await this.#redis.open((client) => checkMaster(client, mode, this.#keys, use !== "alone", log));
+    await this.#redis.open((client, master) =>
+      checkMaster(client, mode, this.#keys, { key: this.#keyOn(master), scans: use !== "alone" }, log),
+    );
+    // Redis Enterprise and others put one endpoint, which calls itself standalone, in front of several shards.
+    const apart = ["a", "b", "c", "d"].map((thread) => this.#keys.thread(thread));
+    if (mode === "cluster" || (await this.#refuses(apart, "CROSSSLOT")))
+      this.#recent = new RecentEntries((entry) => this.#index(entry));
     // Without its Postgres, the id of each thread that has left would seem free.
     if (use !== "working set" && (await get(this.#keys.postgres)) !== null) {
       throw new Error(
@@ -126,12 +138,13 @@ export class RedisStore implements Store {
     if (listed) entries.push({ key: keys.directory(listed.directory), member: thread, at: listed.at, keep: "GT" });
     // In a cluster the indexes are on other nodes, out of the script's reach, and must be written before it runs.
     const apart = this.#recent ? entries.splice(0) : [];
-    await Promise.all(apart.map((entry) => this.#index(entry)));
+    const evenIfFull = commit.evenIfFull || commit.eraseFor !== undefined;
+    await Promise.all(apart.map((entry) => this.#index(entry, evenIfFull)));
     for (const entry of apart) this.#recent?.remember(entry);
     const leaseArguments =
       typeof lease === "object" ? [lease.ifExpired ? "expired" : "take", lease.token, lease.ms] : [lease ?? "", "", ""];
     const written = await this.#script<Written<"conflict">>(
-      commit.eraseFor === undefined ? "commit" : "erase",
+      evenIfFull ? "commitEvenIfFull" : "commit",
       [...this.#keys.all(thread), keys.commit(thread, commit.id), ...entries.map(({ key }) => key)],
       [
         commit.revision,
@@ -238,6 +251,20 @@ export class RedisStore implements Store {
     await this.#script("unlist", [this.#keys.directory(directory)], [thread, before]);
   }
 
+  async *directories(): AsyncIterable<string[]> {
+    const start = this.#keys.directory("");
+    try {
+      if (this.#mayScan) for await (const names of this.#redis.scan(start, "")) yield names.map(decodeURIComponent);
+    } catch (error) {
+      if (!isRefusalOf("NOPERM", error)) throw error;
+      this.#mayScan = false;
+      this.#log.warn(
+        {},
+        "the Redis user lacks +scan, so a thread that was idle before --thread-ttl was set is only erased when it is asked for",
+      );
+    }
+  }
+
   async signal(message: string): Promise<void> {
     await this.#redis.send(this.#keys.signals, (redis, key) => redis.spublish(key, message));
   }
@@ -259,6 +286,11 @@ export class RedisStore implements Store {
     this.#connectListeners.push(listener);
   }
 
+  async isFull(): Promise<boolean> {
+    const masters = this.#redis.masters;
+    return (await Promise.all(masters.map((master) => this.#refuses([this.#keyOn(master)], "OOM")))).includes(true);
+  }
+
   async ping(): Promise<void> {
     await this.#redis.send(this.#keys.format, (redis) => redis.ping());
   }
@@ -277,10 +309,14 @@ export class RedisStore implements Store {
     );
   }
 
-  #appendAlone(thread: string, { lease, number, events, debug, notes, documents }: Append) {
+  #appendAlone(thread: string, { lease, number, events, debug, notes, documents, evenIfFull }: Append) {
     const lists = [events, debug, notes].map((lines) => lines.join("\n"));
     const args = [lease, number, ...lists, ...pairs(documents)];
-    return this.#script<Written<"refused">>("append", this.#keys.all(thread), args).then(position);
+    return this.#script<Written<"refused">>(
+      evenIfFull ? "appendEvenIfFull" : "append",
+      this.#keys.all(thread),
+      args,
+    ).then(position);
   }
 
   async #raiseFormat(): Promise<void> {
@@ -293,7 +329,32 @@ export class RedisStore implements Store {
     return this.#script("format", [this.#keys.format], [FORMAT_VERSION, raise ? "raise" : ""]);
   }
 
-  #index({ key, member, at, keep }: IndexEntry): Promise<unknown> {
+  /** A key that the master has, for a script that needs none: some services refuse a script without keys. */
+  #keyOn(master: string): string {
+    for (let number = 0; number < KEY_TRIES; number++) {
+      const key = this.#keys.thread(String(number));
+      if (this.#topology.locate(key) === master) return key;
+    }
+    return this.#keys.format;
+  }
+
+  /** Whether a script that would write these keys meets that kind of refusal. */
+  async #refuses(keys: string[], kind: "OOM" | "CROSSSLOT"): Promise<boolean> {
+    const ask = async (redis: unknown) => {
+      try {
+        await (redis as Scripted).threadwire_probe(keys.length, keys, []);
+        return false;
+      } catch (error) {
+        const found = /\b(OOM|CROSSSLOT|NOREPLICAS|MISCONF)\b/.exec((error as Error).message);
+        if (!found) throw error;
+        return found[1] === kind;
+      }
+    };
+    return this.#redis.send(keys[0]!, ask);
+  }
+
+  #index({ key, member, at, keep }: IndexEntry, evenIfFull = false): Promise<unknown> {
+    if (evenIfFull) return this.#script("indexEvenIfFull", [key], [keep, at, member]);
     return this.#redis.send(key, (redis) => redis.call("zadd", key, keep, at, member));
   }
 }

@@ -7,8 +7,6 @@ import type { Router } from "./router.ts";
 import { VIEW } from "./scripts.ts";
 import type { THREAD_SCRIPTS } from "./thread-scripts.ts";
 
-const KEYS_PER_SCAN = 1000;
-
 type Contents = [
   expiresAt: number | null,
   viewSeq: number,
@@ -48,20 +46,8 @@ export class RedisThreads implements WholeThreads {
     this.#calls = calls;
   }
 
-  async *ids(): AsyncIterable<string[]> {
-    const before = this.#keys.marker("").slice(0, -1);
-    const pattern = `${before.replaceAll(/[*?[\]\\]/g, "\\$&")}*}`;
-    for (const master of this.#redis.masters) {
-      let cursor = "0";
-      do {
-        const scan = this.#redis.sendTo(master, (redis) =>
-          redis.scan(cursor, "MATCH", pattern, "COUNT", KEYS_PER_SCAN),
-        );
-        const [next, found] = await scan;
-        yield found.map((key) => key.slice(before.length, -1));
-        cursor = next;
-      } while (cursor !== "0");
-    }
+  ids(): AsyncIterable<string[]> {
+    return this.#redis.scan(this.#keys.marker("").slice(0, -1), "}");
   }
 
   async read(thread: string): Promise<WholeThread | undefined> {

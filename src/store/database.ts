@@ -2,12 +2,17 @@ import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
 import type Libsql from "libsql";
+import { Reserve } from "./reserve.ts";
 import { FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "./store.ts";
 
 type Value = string | number | null;
 
 /** Emptying the write-ahead log waits for the disk, so it is done once for all deletions within this time. */
 const SCRUB_MS = 1000;
+
+/** With less than this free inside a file that cannot grow, the store counts as full. */
+const ROOM_BYTES = 2 ** 20;
+const MOST_PAGES = 2 ** 30 - 1;
 
 const SCHEMA = `
   CREATE TABLE IF NOT EXISTS threads (
@@ -40,6 +45,7 @@ const SCHEMA = `
 interface PendingWrite {
   work(): () => void;
   reject(error: unknown): void;
+  evenIfFull: boolean;
 }
 
 /** One SQLite file, held by one process. This is the only module that knows the driver. */
@@ -49,6 +55,7 @@ export class Database {
   readonly #statements = new Map<string, Libsql.Statement>();
   #writes: PendingWrite[] = [];
   #scrubbing: NodeJS.Timeout | undefined;
+  #reserve: Reserve | undefined;
   #open = true;
 
   static async open(file: string, { readOnly = false } = {}): Promise<Database> {
@@ -60,6 +67,7 @@ export class Database {
       database = new Database(new Driver(readOnly ? `${pathToFileURL(file).href}?mode=ro` : file), readOnly);
       if (readOnly) database.#prepareToRead();
       else database.#prepareFile();
+      if (!readOnly && file !== ":memory:") database.#reserve = new Reserve(file);
       return database;
     } catch (error) {
       if (database) database.#db.close();
@@ -112,8 +120,16 @@ export class Database {
     return statement;
   }
 
-  /** Runs `work` in the one transaction that all writes of this turn of the event loop share. */
-  write<Result>(work: () => Result): Promise<Result> {
+  get full(): boolean {
+    if (this.#reserve?.hold() ?? true) return false;
+    return (
+      this.row<[number]>("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")![0] <
+      ROOM_BYTES
+    );
+  }
+
+  /** Runs `work` in the one transaction that all writes of this turn of the event loop share. It may run again. */
+  write<Result>(work: () => Result, evenIfFull = false): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.#writes.length === 0) setImmediate(() => this.#flush());
       this.#writes.push({
@@ -122,6 +138,7 @@ export class Database {
           return () => resolve(result);
         },
         reject,
+        evenIfFull,
       });
     });
   }
@@ -130,14 +147,43 @@ export class Database {
     const writes = this.#writes;
     this.#writes = [];
     if (writes.length === 0) return;
+    if (!this.#open || (this.#reserve?.hold() ?? true)) {
+      const cause = this.#transact(writes);
+      if (!cause) return;
+      if (!this.#reserve || !isOutOfRoom(cause)) return writes.forEach((write) => write.reject(unwritable(cause)));
+      this.#reserve.release();
+      this.#emptyLog();
+    }
+    for (const write of writes) this.#writeWhileFull(write);
+  }
+
+  /** The reserve is for stopping and deleting. Any other write must fit in the pages that deletions have freed. */
+  #writeWhileFull(write: PendingWrite): void {
+    const within = (setting: string, usual: string) => {
+      this.#db.exec(`PRAGMA ${setting}`);
+      const cause = this.#transact([write]);
+      this.#db.exec(`PRAGMA ${usual}`);
+      this.#emptyLog();
+      return cause;
+    };
+    // SQLite takes a limit below the file's size to mean that size.
+    let cause = within(`max_page_count = ${write.evenIfFull ? MOST_PAGES : 1}`, `max_page_count = ${MOST_PAGES}`);
+    // Blanking a thread's pages takes as much room in the write-ahead log as the thread has.
+    if (write.evenIfFull && isOutOfRoom(cause)) cause = within("secure_delete = FAST", "secure_delete = ON");
+    if (cause) write.reject(unwritable(cause));
+  }
+
+  /** Acknowledges the writes, or returns why none of them was stored. */
+  #transact(writes: PendingWrite[]): unknown {
     try {
       this.run("BEGIN IMMEDIATE");
       const acknowledgements = writes.map((write) => write.work());
       this.run("COMMIT");
       for (const acknowledge of acknowledgements) acknowledge();
+      return undefined;
     } catch (cause) {
       if (this.#open && this.#db.inTransaction) this.run("ROLLBACK");
-      for (const write of writes) write.reject(new StoreUnavailable("The data file cannot be written.", { cause }));
+      return cause;
     }
   }
 
@@ -145,13 +191,18 @@ export class Database {
   scrubSoon(): void {
     this.#scrubbing ??= setTimeout(() => {
       this.#scrubbing = undefined;
-      try {
-        this.#db.exec("PRAGMA wal_checkpoint(TRUNCATE)");
-      } catch {
-        // The disk is full or failing, which every write reports.
-        this.scrubSoon();
-      }
+      if (!this.#emptyLog()) this.scrubSoon();
     }, SCRUB_MS);
+  }
+
+  #emptyLog(): boolean {
+    try {
+      this.#db.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+      return true;
+    } catch {
+      // The disk is full or failing, which every write reports.
+      return false;
+    }
   }
 
   close(): void {
@@ -159,11 +210,22 @@ export class Database {
     this.#flush();
     clearTimeout(this.#scrubbing);
     this.#open = false;
+    this.#reserve?.release();
     // The driver keeps the file until its statements are collected, so give up the lock by hand.
     if (!this.#readOnly)
       this.#db.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master;");
     this.#db.close();
   }
+}
+
+function isOutOfRoom(error: unknown): boolean {
+  return /^SQLITE_(FULL|IOERR)/.test((error as NodeJS.ErrnoException | undefined)?.code ?? "");
+}
+
+function unwritable(cause: unknown): StoreUnavailable {
+  const full = (cause as NodeJS.ErrnoException).code === "SQLITE_FULL";
+  const message = full ? "The disk is full. Deleting threads makes room." : "The data file cannot be written.";
+  return new StoreUnavailable(message, { cause });
 }
 
 function explain({ message }: Error): string {

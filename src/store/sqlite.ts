@@ -56,37 +56,40 @@ export class SqliteStore implements Store {
 
   commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
     const db = this.#db;
-    return this.#write((unpublished, now) => {
-      if (db.row("SELECT 1 FROM commits WHERE id = ?", commit.id)) return "repeated";
-      this.#forgetExpired(now);
-      const { lease } = commit;
-      const [revision, leaseUntil] = db.row<[number, number]>(
-        "SELECT revision, lease_until FROM threads WHERE id = ?",
-        thread,
-      ) ?? [0, 0];
-      if (revision !== commit.revision) return "conflict";
-      if (lease !== "drop" && lease?.ifExpired && leaseUntil > now) return "conflict";
+    return this.#write(
+      (unpublished, now) => {
+        if (db.row("SELECT 1 FROM commits WHERE id = ?", commit.id)) return "repeated";
+        this.#forgetExpired(now);
+        const { lease } = commit;
+        const [revision, leaseUntil] = db.row<[number, number]>(
+          "SELECT revision, lease_until FROM threads WHERE id = ?",
+          thread,
+        ) ?? [0, 0];
+        if (revision !== commit.revision) return "conflict";
+        if (lease !== "drop" && lease?.ifExpired && leaseUntil > now) return "conflict";
 
-      const head = this.#head(thread, "user");
-      if (commit.eraseFor !== undefined) {
-        this.#erase(thread);
-        db.scrubSoon();
-      }
-      db.run("INSERT INTO commits VALUES (?, ?)", commit.id, now);
-      db.run(
-        `INSERT INTO threads (id, revision, record, expires) VALUES (?1, ?2, ?3, ?4)
+        const head = this.#head(thread, "user");
+        if (commit.eraseFor !== undefined) {
+          this.#erase(thread);
+          db.scrubSoon();
+        }
+        db.run("INSERT INTO commits VALUES (?, ?)", commit.id, now);
+        db.run(
+          `INSERT INTO threads (id, revision, record, expires) VALUES (?1, ?2, ?3, ?4)
          ON CONFLICT DO UPDATE SET revision = ?2, record = ?3`,
-        thread,
-        revision + 1,
-        commit.record,
-        commit.eraseFor === undefined ? null : now + commit.eraseFor,
-      );
-      if (lease) this.#setLease(thread, lease === "drop" ? undefined : { token: lease.token, until: now + lease.ms });
-      if (commit.clearNotes) db.run("DELETE FROM notes WHERE thread = ?", thread);
-      this.#putDocuments(thread, commit.documents);
-      this.#index(thread, commit);
-      return this.#add(thread, "user", commit.events, now, unpublished, head);
-    });
+          thread,
+          revision + 1,
+          commit.record,
+          commit.eraseFor === undefined ? null : now + commit.eraseFor,
+        );
+        if (lease) this.#setLease(thread, lease === "drop" ? undefined : { token: lease.token, until: now + lease.ms });
+        if (commit.clearNotes) db.run("DELETE FROM notes WHERE thread = ?", thread);
+        this.#putDocuments(thread, commit.documents);
+        this.#index(thread, commit);
+        return this.#add(thread, "user", commit.events, now, unpublished, head);
+      },
+      commit.eraseFor !== undefined || commit.evenIfFull === true,
+    );
   }
 
   append(thread: string, append: Append): Promise<Position | "repeated" | "refused"> {
@@ -108,7 +111,7 @@ export class SqliteStore implements Store {
       this.#putDocuments(thread, append.documents);
       if (append.debug.length > 0) this.#add(thread, "debug", append.debug, now, unpublished);
       return this.#add(thread, "user", append.events, now, unpublished);
-    });
+    }, append.evenIfFull === true);
   }
 
   renew(thread: string, lease: string, ms: number): Promise<boolean> {
@@ -205,7 +208,7 @@ export class SqliteStore implements Store {
     return this.#write(() => {
       this.#list(directory, thread, at);
       return this.#db.row<[number]>("SELECT count(*) FROM listings WHERE directory = ?", directory)![0];
-    });
+    }, false);
   }
 
   async listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]> {
@@ -219,6 +222,11 @@ export class SqliteStore implements Store {
   async unlist(directory: string, thread: string, before: number): Promise<void> {
     const sql = "DELETE FROM listings WHERE directory = ? AND thread = ? AND at < ?";
     await this.#write(() => this.#db.run(sql, directory, thread, before));
+  }
+
+  async *directories(): AsyncIterable<string[]> {
+    const sql = "SELECT DISTINCT directory FROM listings WHERE directory > ? ORDER BY directory LIMIT 100";
+    for (let page = [""]; (page = this.#db.rows<[string]>(sql, page.at(-1)!).flat()).length > 0;) yield page;
   }
 
   async signal(message: string): Promise<void> {
@@ -238,6 +246,10 @@ export class SqliteStore implements Store {
     return () => this.#bus.off(`topic ${topic}`, listener);
   }
 
+  async isFull(): Promise<boolean> {
+    return this.#db.full;
+  }
+
   async ping(): Promise<void> {
     this.#db.row("SELECT 1");
   }
@@ -246,9 +258,10 @@ export class SqliteStore implements Store {
     this.#db.close();
   }
 
-  async #write<Result>(work: (unpublished: Unpublished, now: number) => Result): Promise<Result> {
-    const unpublished: Unpublished = [];
-    const result = await this.#db.write(() => work(unpublished, Date.now()));
+  /** Most writes only keep the books, and are needed to stop or delete. */
+  async #write<Result>(work: (unpublished: Unpublished, now: number) => Result, evenIfFull = true): Promise<Result> {
+    let unpublished: Unpublished = [];
+    const result = await this.#db.write(() => work((unpublished = []), Date.now()), evenIfFull);
     for (const [channel, batch] of unpublished) this.#bus.emit(channel, batch);
     return result;
   }

@@ -51,6 +51,8 @@ export interface Commit {
   listed?: { directory: string; at: number };
   /** Leaves a thread that is `formatOne` so. Any other commit shuts the pods of that format out of it for good. */
   keepFormat?: boolean;
+  /** It stops something, so a full store takes it too, as it takes one that erases. */
+  evenIfFull?: boolean;
 }
 
 export interface Append {
@@ -61,6 +63,8 @@ export interface Append {
   debug: readonly string[];
   notes: readonly string[];
   documents: Documents;
+  /** Its run is stopping, so a full store takes it too. */
+  evenIfFull?: boolean;
 }
 
 /** Where the user log ended after a write. */
@@ -133,6 +137,8 @@ export interface Store {
   listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]>;
   /** Removes the thread unless it was listed at `before` or later. */
   unlist(directory: string, thread: string, before: number): Promise<void>;
+  /** The name of every directory that lists a thread, some at a time. A name may come twice. */
+  directories(): AsyncIterable<string[]>;
 
   /** Tells every pod, this one included. A signal may be lost. */
   signal(message: string): Promise<void>;
@@ -142,6 +148,8 @@ export interface Store {
   /** Resolves, once it listens, with the function that stops. */
   listen(topic: string, listener: (message: string) => void): Promise<() => void>;
 
+  /** Whether it refuses writes for want of room. */
+  isFull(): Promise<boolean>;
   ping(): Promise<void>;
   close(): Promise<void>;
 }

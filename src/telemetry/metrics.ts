@@ -33,6 +33,8 @@ export function createMetrics() {
     waiting: new Gauge(
       named("runs_waiting", "Runs that wait for any pod with room. Every pod reports the same number."),
     ),
+    storeUp: new Gauge(named("store_up", "1 while this pod can reach its store.")),
+    storeFull: new Gauge(named("store_full", "1 while the store refuses writes for want of room.")),
     outcomes: new Counter(
       named("runs_total", "Runs that left this pod, by the state that they left in.", ["graph", "state"]),
     ),

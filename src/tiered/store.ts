@@ -73,7 +73,11 @@ export class TieredStore implements Store {
     if (erases) await this.#postgres.ping();
     const commit = { ...given, hints: [...given.hints, copyHint(thread, given.revision + 1, this.#now)] };
     let outcome = await this.#redis.commit(thread, commit);
-    if (outcome === "conflict" && commit.revision > 0 && (await this.#mover.restore(thread, erases)))
+    if (
+      outcome === "conflict" &&
+      commit.revision > 0 &&
+      (await this.#mover.restore(thread, erases || given.evenIfFull === true))
+    )
       outcome = await this.#redis.commit(thread, commit);
     if (outcome !== "conflict" && commit.revision === 0) this.#remember(this.#checked, thread);
     if (outcome !== "conflict" && erases) await this.#mover.copy(thread);
@@ -165,6 +169,11 @@ export class TieredStore implements Store {
     return this.#redis.unlist(directory, thread, before);
   }
 
+  async *directories(): AsyncIterable<string[]> {
+    yield* this.#redis.directories();
+    yield* this.#postgres.directories();
+  }
+
   signal(message: string): Promise<void> {
     return this.#redis.signal(message);
   }
@@ -179,6 +188,10 @@ export class TieredStore implements Store {
 
   listen(topic: string, listener: (message: string) => void): Promise<() => void> {
     return this.#redis.listen(topic, listener);
+  }
+
+  async isFull(): Promise<boolean> {
+    return (await this.#postgres.isFull()) || this.#redis.isFull();
   }
 
   /** Threads in use go on without Postgres, so a pod is ready without it. */

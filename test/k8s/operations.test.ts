@@ -13,7 +13,9 @@ test("the operations page lists each metric, and its alerts use no others", asyn
   const { url } = await startGateway({ graph: echo().graph });
   const served = pairs(await (await fetch(`${url}/metrics`)).text(), /^# TYPE (\w+) (\w+)/gm);
   expect(pairs(page, /^\| `(\w+)` +\| (gauge|counter|histogram)/gm)).toEqual(served);
-  expect(page.match(/threadwire_\w+/g).filter((name) => !served[name.replace(/_bucket$/, "")])).toEqual([]);
+  const rules = readFileSync(join(ROOT, "k8s/alerts.yaml"), "utf8");
+  expect(page.match(/(?<=`)Threadwire\w+/g)).toEqual(rules.match(/(?<=alert: )\w+/g));
+  expect((page + rules).match(/threadwire_\w+/g).filter((name) => !served[name.replace(/_bucket$/, "")])).toEqual([]);
 });
 
 test("the operations page names only variables that a pod reads", () => {

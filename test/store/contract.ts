@@ -276,6 +276,18 @@ export function storeContract(open) {
     await expect.poll(() => heard).toEqual(["first", "again second"]);
   });
 
+  test("every directory that lists a thread is named, and a store with room is not full", async () => {
+    const names = numbered(150).map((name) => `open:${name} [*] 名%`);
+    await Promise.all([...names, "emptied"].map((name) => store.list(name, "t", 1)));
+    await store.unlist("emptied", "t", 2);
+
+    const found = new Set();
+    for await (const page of store.directories()) for (const name of page) found.add(name);
+
+    expect(found).toEqual(new Set(names));
+    expect(await store.isFull()).toBe(false);
+  });
+
   test("a signal reaches the store's listeners", async () => {
     const heard = [];
     store.onSignal((signal) => heard.push(signal));

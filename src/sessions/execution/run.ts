@@ -71,6 +71,7 @@ export class Run {
 
   abort(cause: AbortCause): void {
     this.#abortCause ??= cause;
+    if (cause === "stop") this.thread.writer.stopping = true;
     if (cause === "lost") this.#leaving.abort();
     // The graph's own abort listeners can throw too.
     blaming(this.#culprit, () => this.#abort.abort());

@@ -3,11 +3,13 @@ import { isProcessBroken } from "../../telemetry/stray-errors.ts";
 import type { Background } from "../background.ts";
 import { Trials } from "../blame/trials.ts";
 import type { Draft } from "../state/draft.ts";
+import { measure } from "../measure.ts";
 import type { Pod } from "../pod.ts";
 import { documentNames } from "../state/record.ts";
 import { Capacity } from "../scheduling/capacity.ts";
 import { Loads } from "../scheduling/loads.ts";
 import { Run } from "./run.ts";
+import { ExpiryScan } from "../scheduling/expiry-scan.ts";
 import { Sweeper } from "../scheduling/sweeper.ts";
 import { Committer } from "../state/committer.ts";
 
@@ -23,6 +25,7 @@ export class Runner {
   readonly #loads: Loads;
   readonly #sweeper: Sweeper;
   readonly #trials: Trials;
+  readonly #expiryScan: ExpiryScan | undefined;
   readonly #postponing: NodeJS.Timeout;
   readonly #runs = new Map<string, Run>();
 
@@ -31,12 +34,16 @@ export class Runner {
     this.#background = background;
     this.#loads = new Loads(pod.settings.limits.thread_bytes);
     this.#capacity = new Capacity(pod.settings.maxRuns);
+    measure(pod);
     this.#trials = new Trials(pod.settings.leaseMs);
     this.committer = new Committer(pod, this.#capacity, background, {
       claimed: (draft) => this.#begin(draft),
       signalled: (signal) => this.#hear(signal),
     });
     this.#sweeper = new Sweeper(pod, this.committer, this.#capacity, background);
+    const { threadTtlMs } = pod.settings;
+    if (threadTtlMs !== undefined && this.#capacity.open)
+      this.#expiryScan = new ExpiryScan(pod, this.committer, background, threadTtlMs);
     pod.store.onSignal((signal) => this.#hear(signal));
     this.#postponing = setInterval(() => this.#postpone(), pod.settings.leaseMs / 2);
   }
@@ -45,6 +52,7 @@ export class Runner {
   async drain(ms: number): Promise<void> {
     this.#capacity.close();
     this.#sweeper.stop();
+    this.#expiryScan?.stop();
     clearInterval(this.#postponing);
     for (const run of this.#runs.values()) run.drain();
     this.#trials.close();

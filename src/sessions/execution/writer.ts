@@ -36,6 +36,8 @@ interface Waiter {
  * deltas merge, so batching costs no latency and grows with load.
  */
 export class Writer implements RunPort {
+  /** The run has been stopped, so what it has left to write must be stored even in a full store. */
+  stopping = false;
   /** Hears of each append once it is stored. */
   onAppended: ((append: Append) => void) | undefined;
   readonly #store: Store;
@@ -137,7 +139,9 @@ export class Writer implements RunPort {
         const events = pile.events.map(({ type, payload }) => encodeEvent(this.#runId, type, payload));
         const { debug, notes, documents } = pile.extras ?? NO_EXTRAS;
         const append = { lease: this.#lease.token, number, events, debug, notes, documents };
-        const end = await this.#lease.persist(() => this.#store.append(this.#thread, append));
+        const end = await this.#lease.persist(() =>
+          this.#store.append(this.#thread, this.stopping ? { ...append, evenIfFull: true } : append),
+        );
         if (end === "refused") throw new Error("the store refused an append");
         if (end !== "repeated" && events.length > 0) this.#onStored(pile.events, end);
         this.onAppended?.(append);

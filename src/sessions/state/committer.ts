@@ -1,7 +1,7 @@
 import { nanoid } from "nanoid";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { StoreUnavailable, type Commit, type Retention } from "../../store/store.ts";
-import { ActiveRuns } from "../access/active-runs.ts";
+import { ActiveRuns, busyDirectory } from "../access/active-runs.ts";
 import { StoredBytes } from "../access/stored-bytes.ts";
 import type { Background } from "../background.ts";
 import { Draft } from "./draft.ts";
@@ -9,7 +9,7 @@ import { DUE_INDEXES, dueTimes, hintFor, hintsOf } from "../scheduling/due.ts";
 import type { Pod } from "../pod.ts";
 import { listTopic, rowChanged } from "../queries/rows.ts";
 import { advance, expire } from "../scheduling/claim.ts";
-import { directoryOf, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
+import { directoryOf, isBusy, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
 import { staysInFormatOne } from "./format-one.ts";
 import { countGrowth } from "./growth.ts";
@@ -52,6 +52,22 @@ export class Committer {
 
   /** The thread as it is now, on a draft that will not be committed. */
   async read(thread: string): Promise<Draft> {
+    const draft = await this.#draft(thread);
+    this.#eraseIfExpired(draft);
+    return draft;
+  }
+
+  /** Whoever is told that an expired thread is gone must be able to rely on that, even if no hint announces it. */
+  #eraseIfExpired({ thread, erase }: Draft): void {
+    if (erase)
+      this.#background.add(
+        "erase an expired thread",
+        thread,
+        this.change(thread, () => {}),
+      );
+  }
+
+  async #draft(thread: string): Promise<Draft> {
     const draft = new Draft(this.#pod, this.#capacity, thread, await this.#pod.store.read(thread));
     expire(draft);
     return draft;
@@ -65,12 +81,13 @@ export class Committer {
     // The mutex only spares retries; the revision is what keeps pods apart.
     return this.#mutex.take(thread, async () => {
       for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-        const draft = await this.read(thread);
+        const draft = await this.#draft(thread);
         try {
           const result = await handler(draft);
           await advance(draft, verdict);
           if (!draft.changed || (await this.#commit(draft))) return result;
         } catch (error) {
+          if (error instanceof ProtocolError) this.#eraseIfExpired(draft);
           if (error instanceof StoreUnavailable || !(await this.#wasStale(draft))) throw error;
         } finally {
           if (draft.reserved) this.#capacity.release();
@@ -89,7 +106,11 @@ export class Committer {
     const { store, settings } = this.#pod;
     const { thread, stored, live, lease, now } = draft;
     const before = liveRecord(stored.record);
-    if (live) live.writtenAt = now;
+    if (live) {
+      live.writtenAt = now;
+      if (!isBusy(live)) live.guest = undefined;
+      else if (draft.busyFor !== live.owner) live.guest ??= draft.busyFor;
+    }
     const limited = live && countGrowth(draft, before);
     const cutBack = live && countLargeEvents(draft);
     const leaseUntil = typeof lease === "object" ? now + lease.ms : stored.leaseUntil;
@@ -105,6 +126,7 @@ export class Committer {
       eraseFor: draft.erase ? TOMBSTONE_MS : undefined,
       hints,
       keepFormat: staysInFormatOne(draft),
+      evenIfFull: onlyStopsOrRemoves(draft, before),
       listed:
         live && live.activeAt !== before?.activeAt ? { directory: directoryOf(live), at: live.activeAt } : undefined,
     };
@@ -128,13 +150,19 @@ export class Committer {
     return true;
   }
 
-  async #tidy({ thread, stored, live }: Draft, before: ThreadRecord, cutBack: Retention | undefined): Promise<void> {
+  async #tidy(
+    { thread, stored, live, now }: Draft,
+    before: ThreadRecord,
+    cutBack: Retention | undefined,
+  ): Promise<void> {
     const { store, settings } = this.#pod;
     const hinted = DUE_INDEXES.filter((index) => dueTimes(index, before, 0, settings).length > 0);
     const moved = !live || live.archived !== before.archived;
+    const uncounted = [!live && before.owner, !isBusy(live) && before.guest];
     await Promise.all([
       ...hinted.map((index) => store.dropHint(hintFor(index, thread, stored.revision, before.writtenAt))),
       moved && store.unlist(directoryOf(before), thread, live?.activeAt ?? Number.MAX_SAFE_INTEGER),
+      ...uncounted.map((principal) => principal && store.unlist(busyDirectory(principal), thread, now + 1)),
       live &&
         (cutBack ?? stored.revision % COMMITS_PER_VIEW === 0) &&
         new Fold(store, thread).save(cutBack ?? settings.retention),
@@ -151,4 +179,11 @@ function countLargeEvents({ record, events, appendedBytes, settings }: Draft): R
   const retention = shortRetention(logged, added, settings.retention);
   record.loggedBytes = retention ? added : logged;
   return retention;
+}
+
+/** Such a draft is how users get out of a full store, so the store must take it. */
+function onlyStopsOrRemoves({ events, documents, lease, asked }: Draft, before: ThreadRecord | undefined): boolean {
+  if (!asked && before?.active?.stop) return true;
+  if (events.length === 0) return !lease && [...documents.values()].every((body) => body === null);
+  return events.every((event) => /^run\.(stopping|cancelled) /.test(event));
 }

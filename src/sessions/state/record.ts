@@ -93,6 +93,8 @@ export interface ThreadRecord {
   archived: boolean;
   createdAt: number;
   activeAt: number;
+  /** Whose `active_runs` it counts against while it is busy, if not its owner's. */
+  guest?: string | undefined;
   writtenAt: number;
   /** Since when its next piece of work has waited for a pod. */
   readyAt: number;
