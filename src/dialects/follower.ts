@@ -3,7 +3,7 @@ import type { ThreadEvent } from "../protocol/events.ts";
 import { reduce } from "../protocol/reduce.ts";
 import type { ThreadView } from "../protocol/view.ts";
 import type { Backpressure, DialectChannel, ThreadFrame } from "./dialect.ts";
-import { reachBack } from "./history.ts";
+import { reachBackAsAllowed } from "./history.ts";
 
 /** What a dialect implements to translate a thread. Events and views are shared, so it must not change them. */
 export interface ThreadFollower {
@@ -41,6 +41,8 @@ export async function follow(
   let reading = Promise.resolve();
   let waiting = false;
   let over = false;
+  /** The message before which no more could be loaded. */
+  let earliest: string | null | undefined = null;
 
   const lose = (error: unknown) => {
     if (over) return;
@@ -61,7 +63,10 @@ export async function follow(
       if (frame.type === "unsubscribed") throw new ThreadGone(frame.code, `Thread ${thread_id} is no longer there.`);
       if (frame.type === "snapshot") view = frame.view;
       else if (frame.seq > view.seq) view = reduce(view, frame);
-      if (whole && view.has_earlier) view = await holding(reachBack(channel, view));
+      if (whole && view.has_earlier && view.messages[0]?.id !== earliest) {
+        view = await holding(reachBackAsAllowed(channel, view));
+        earliest = view.messages[0]?.id;
+      }
       // A dialect may translate one small event into the whole state, so a batch is paced event by event.
       if (pace?.full) await holding(pace.drained());
       if (frame.type === "snapshot") follower.restart(view);

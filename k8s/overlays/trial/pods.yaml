@@ -14,6 +14,8 @@ spec:
             - name: REDIS_URL
               value: redis://:$(REDIS_PASSWORD)@threadwire-redis:6379
               valueFrom: null
+            # 128 MiB for each user, so that no one fills a Redis of 512 MB.
+            - { name: THREADWIRE_STORED_BYTES, value: "134217728" }
           # Small enough for a cluster on a laptop.
           resources:
             requests: { cpu: 250m, memory: 384Mi }

@@ -74,6 +74,12 @@ const FLAGS: Flag[] = [
     parse: duration,
     option: "threadTtlMs",
   },
+  {
+    flag: "--stored-bytes <count>",
+    help: "how much each principal's threads may hold together (default: no limit)",
+    parse: whole,
+    option: "limits.stored_bytes",
+  },
   { flag: "--origins <list>", help: "other origins whose pages may connect, separated by commas", parse: list },
   { flag: "--console", help: "serve the console at / (default: only on loopback)" },
   {

@@ -1,4 +1,5 @@
 import { Hono, type Context } from "hono";
+import { ProtocolError } from "../../protocol/errors.ts";
 import type { ThreadView } from "../../protocol/view.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
 import { follow } from "../follower.ts";
@@ -12,6 +13,14 @@ import { turnOfRun, uiMessages } from "./turns.ts";
 
 const errorText = "The token expired before the answer ended. The run goes on: resume the stream with a new token.";
 const EXPIRED = `data: ${JSON.stringify({ type: "error", errorText })}\n\n`;
+
+/** `useChat` posts its whole history, photos included, unless it is told not to. */
+function adviseOnSize(error: unknown): never {
+  if (!(error instanceof ProtocolError) || error.code !== "limit") throw error;
+  const advice =
+    "Only the new message is read, so give the transport a prepareSendMessagesRequest that sends no other.";
+  throw new ProtocolError("limit", `${error.message} ${advice}`, error.details);
+}
 
 /** The UI message stream of Vercel's AI SDK, which `useChat` reads. A chat's id is its thread's. */
 export function aiSdkDialect(host: DialectHost): Dialect {
@@ -34,7 +43,7 @@ export function aiSdkDialect(host: DialectHost): Dialect {
 
   const routes = new Hono<DialectEnv>()
     .post("/:graph", async (c) => {
-      const request = parseRequest(await host.body(c));
+      const request = parseRequest(await host.body(c).catch(adviseOnSize));
       const chat = chatOf(c, request.thread_id);
       const runId = await (request.wants === "continue" ? chat.continue(request) : chat.say(request));
       return streamRun(c, await chat.thread.view(), runId, request.wants === "continue" ? request.held : undefined);
@@ -46,7 +55,10 @@ export function aiSdkDialect(host: DialectHost): Dialect {
     })
     .get("/:graph/:id/messages", async (c) => {
       const view = await chatOf(c).thread.find();
-      return c.json(view ? uiMessages((await reachBack(c.var.channel, view)).messages) : []);
+      if (!view) return c.json([]);
+      const basePath = new URL(c.req.url).pathname.slice(0, -c.req.path.length);
+      const { messages } = await reachBack(c.var.channel, view);
+      return c.json(uiMessages(messages, `${basePath}/v1/threads/${view.thread_id}/attachments`));
     })
     .post("/:graph/:id/stop", async (c) => {
       return c.json(await stopAll(c.var.channel, await chatOf(c).thread.view()));

@@ -1,3 +1,4 @@
+import type { Attachment } from "../../protocol/attachments.ts";
 import type { Fields } from "../../protocol/view.ts";
 
 export interface FilePart {
@@ -7,8 +8,12 @@ export interface FilePart {
   filename?: string | undefined;
 }
 
+const ATTACHMENT_URL = /\/v1\/threads\/[^/]+\/attachments\/([\w-]+)$/;
+
 /** A file as one of LangChain's standard content blocks. A page cannot choose its form, so the gateway converts it. */
 export function blockOf({ mediaType, url, filename }: FilePart): Fields {
+  const attachment_id = url.startsWith("data:") ? undefined : ATTACHMENT_URL.exec(url)?.[1];
+  if (attachment_id) return { type: "attachment", attachment_id };
   const header = /^data:[^,]*;base64,/.exec(url)?.[0];
   return {
     type: /^(image|audio|video)\//.exec(mediaType)?.[1] ?? "file",
@@ -19,7 +24,13 @@ export function blockOf({ mediaType, url, filename }: FilePart): Fields {
   };
 }
 
-export function fileOf({ mimeType, data, url, metadata }: Fields): FilePart | undefined {
+/** `attachments` is the path at which the thread's attachments are served. */
+export function fileOf(block: Fields, attachments: string): FilePart | undefined {
+  if (block.type === "attachment") {
+    const { attachment_id, media_type, name } = block as Attachment;
+    return { type: "file", mediaType: media_type, url: `${attachments}/${attachment_id}`, filename: name ?? undefined };
+  }
+  const { mimeType, data, url, metadata } = block;
   if (typeof mimeType !== "string") return undefined;
   const source = typeof data === "string" ? `data:${mimeType};base64,${data}` : url;
   const filename = (metadata as { filename?: string } | undefined)?.filename;

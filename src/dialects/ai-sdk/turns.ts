@@ -40,12 +40,12 @@ export function turnOfRun({ messages, run, queue }: ThreadView, runId: string): 
   return run?.run_id === runId ? turns.at(-1) : turns.findLast((turn) => runOfTurn(turn) === runId);
 }
 
-/** As `UIMessage[]`. */
-export function uiMessages(messages: Message[]): Fields[] {
+/** As `UIMessage[]`. `attachments` is the path at which the thread's attachments are served. */
+export function uiMessages(messages: Message[], attachments: string): Fields[] {
   return turnsIn(messages).flatMap((turn) => {
     // The client would add a resumed stream to a message with such a part, and not put the stream in its place.
     const parts = [...partsOf(turn.replies).values()].filter((part) => !("rawInput" in part));
-    const user = { id: userId(turn), role: "user", parts: userParts(turn.user) };
+    const user = { id: userId(turn), role: "user", parts: userParts(turn.user, attachments) };
     const endings = [turn.user, ...turn.replies].flatMap((message) => message.endings ?? []);
     const ended = endings.length > 0 && { metadata: { endings } };
     return parts.length > 0
@@ -54,10 +54,10 @@ export function uiMessages(messages: Message[]): Fields[] {
   });
 }
 
-function userParts({ text, input }: MessageOf<"user">): object[] {
+function userParts({ text, input }: MessageOf<"user">, attachments: string): object[] {
   const content = (input?.messages as Fields[] | undefined)?.[0]?.content;
   const parts = (Array.isArray(content) ? (content as Fields[]) : []).flatMap((block): object[] | object =>
-    typeof block.text === "string" ? { type: "text", text: block.text } : (fileOf(block) ?? []),
+    typeof block.text === "string" ? { type: "text", text: block.text } : (fileOf(block, attachments) ?? []),
   );
   return parts.length > 0 ? parts : [{ type: "text", text }];
 }

@@ -7,7 +7,7 @@ import type { DialectEnv, DialectHost } from "../../dialect.ts";
 import { parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
 import { interruptsOf, sentMessages, valuesOf } from "../conversation.ts";
-import { wholeView } from "../../history.ts";
+import { recentView } from "../../history.ts";
 import { maybe, NotOffered, paging } from "../request.ts";
 import { RunParts, SUBGRAPHS } from "./run-parts.ts";
 import { findRun, runOver, streamRun, type RunState, type StreamStart } from "./run.ts";
@@ -73,7 +73,7 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
   }
 
   async function find(c: RouteContext, thread_id = c.req.param("thread")!, run_id = runNamed(c.req.param("run")!)) {
-    const view = await wholeView(c.var.channel, thread_id);
+    const view = await recentView(c.var.channel, thread_id);
     const run = await findRun(c.var.channel, view, run_id);
     if (["1", "true"].includes(c.req.query("cancel_on_disconnect") ?? "")) cancelOnDisconnect(c, thread_id, run_id);
     return { view, run };
@@ -122,7 +122,7 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     })
     .get("/threads/:thread/runs", async (c) => {
       const { limit, offset, status } = parse(listSchema, c.req.query());
-      const view = await wholeView(c.var.channel, c.req.param("thread"));
+      const view = await recentView(c.var.channel, c.req.param("thread"));
       const runs: Fields[] = [];
       for (const id of runIdsOf(view, status)) {
         if (runs.length === offset + limit) break;

@@ -7,9 +7,17 @@ import { fieldsSchema, type Fields, type ThreadStatus, type ThreadView } from ".
 import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
 import { graphNamed } from "../resources/run-assistant.ts";
-import { checkpointHistory, findCheckpoint, headOf, pastState, stateAt, subagentStates } from "./checkpoints.ts";
+import {
+  checkpointHistory,
+  findCheckpoint,
+  headOf,
+  pastState,
+  stateAt,
+  subagentStates,
+  type Checkpoint,
+} from "./checkpoints.ts";
 import { interruptsOf, valuesOf } from "../conversation.ts";
-import { wholeView } from "../../history.ts";
+import { recentView, wholeView, withinAnswer } from "../../history.ts";
 import { maybe, NotOffered, paging, refuseFields } from "../request.ts";
 
 const LIST_PAGE = 200;
@@ -44,12 +52,12 @@ const historySchema = z.object({
  * Until a run names its graph, a thread has none.
  */
 export async function openThread(channel: DialectChannel, thread_id: string, graph = ""): Promise<ThreadView> {
-  let view = await wholeView(channel, thread_id).catch(ignoring("not_found"));
+  let view = await recentView(channel, thread_id).catch(ignoring("not_found"));
   if (!view) await channel.command("create", { thread_id, graph }).catch(ignoring("conflict"));
-  view ??= await wholeView(channel, thread_id);
+  view ??= await recentView(channel, thread_id);
   if (graph && !view.graph) {
     await channel.command("update", { thread_id, graph }).catch(ignoring("conflict"));
-    view = await wholeView(channel, thread_id);
+    view = await recentView(channel, thread_id);
   }
   if (!graph || view.graph === graph) return view;
   throw new ProtocolError("conflict", `Thread ${thread_id} belongs to the graph "${view.graph}", not "${graph}".`);
@@ -114,10 +122,15 @@ export function threadRoutes(host: DialectHost): Hono<DialectEnv> {
       if (checkpoint?.checkpoint_ns) return c.json(given ? [] : subagentStates(view, checkpoint.checkpoint_ns));
       const head = headOf(view);
       const before = typeof given === "string" ? given : (given?.configurable ?? given)?.checkpoint_id;
-      const found = checkpoint?.checkpoint_id
-        ? [await findCheckpoint(c.var.channel, view, checkpoint.checkpoint_id)]
-        : await checkpointHistory(c.var.channel, view, { limit, before });
-      return c.json(found.map((each) => pastState(view, each, head)));
+      const show = (each: Checkpoint) => pastState(view, each, head);
+      if (checkpoint?.checkpoint_id)
+        return c.json([show(await findCheckpoint(c.var.channel, view, checkpoint.checkpoint_id))]);
+      const found = await checkpointHistory(c.var.channel, view, { limit, before });
+      const page = withinAnswer(found, show);
+      const branched = found.some(({ branch }) => branch !== found[0]!.branch);
+      if (page.length === found.length || !branched) return c.json(page);
+      // A shorter page may have to keep another end of a branch.
+      return c.json(withinAnswer(await checkpointHistory(c.var.channel, view, { limit: page.length, before }), show));
     });
 }
 
