@@ -17,7 +17,8 @@ test("a process that embeds the gateway as documented survives a stop in Gemini'
     import { createGateway } from "threadwire";
     const model = new ChatGoogleGenerativeAI({ model: "gemini-2.5-flash", apiKey: "none", baseUrl: "${url}" });
     const gateway = await createGateway({ port: 0, data: ":memory:", graphs: { agent: createAgent({ model }) } });
-    ${guard}`;
+    ${guard}
+    console.log(JSON.stringify({ url: gateway.url }));`;
   const pod = await listening(launch(process.execPath, ["--input-type=module", "--eval", program]));
   const thread = await (await connect(pod.url)).create("agent");
   const run = await thread.say("When?");

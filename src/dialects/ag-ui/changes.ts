@@ -16,6 +16,7 @@ interface Unfinished {
  */
 export class Changes {
   readonly #run: string;
+  readonly #attachments: string;
   /** The run's messages as the client has them. */
   #held = new Map<string, Message>();
   readonly #unfinished = new Map<string, Unfinished>();
@@ -25,13 +26,14 @@ export class Changes {
   /** Some change could not be streamed, so the run's end needs a snapshot. */
   #behind = false;
 
-  constructor(runId: string) {
+  constructor(runId: string, attachments: string) {
+    this.#attachments = attachments;
     this.#run = runId;
   }
 
   /** Gives the client the whole transcript, and opens what is still being written. */
   snapshot(view: ThreadView): UiEvent[] {
-    const events = [...this.#endUnfinished(), snapshotOf(view)];
+    const events = [...this.#endUnfinished(), this.#transcript(view)];
     const messages = this.#messagesIn(view);
     // A call that was made before a pause is whole, although it is still pending.
     const lastPause = messages.findLastIndex(({ kind }) => kind === "approval");
@@ -76,7 +78,11 @@ export class Changes {
     for (const [subagentRunId, state] of [...this.#subagents].reverse())
       if (state === "running")
         events.push({ type: "SUBAGENT_FINISHED", subagentRunId, outcome: { type: "suspended" } });
-    return paused || this.#behind ? [...events, snapshotOf(view)] : events;
+    return paused || this.#behind ? [...events, this.#transcript(view)] : events;
+  }
+
+  #transcript({ messages }: ThreadView): UiEvent {
+    return { type: "MESSAGES_SNAPSHOT", messages: uiMessages(messages, this.#attachments) };
   }
 
   #messagesIn({ messages }: ThreadView): Message[] {
@@ -184,8 +190,4 @@ export class Changes {
 
 function familyOf({ channel }: MessageOf<"text">): string {
   return channel === "answer" ? "TEXT_MESSAGE" : "REASONING_MESSAGE";
-}
-
-function snapshotOf({ messages }: ThreadView): UiEvent {
-  return { type: "MESSAGES_SNAPSHOT", messages: uiMessages(messages) };
 }

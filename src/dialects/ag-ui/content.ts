@@ -1,6 +1,8 @@
 import * as z from "zod/mini";
+import type { Attachment } from "../../protocol/attachments.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, MessageOf } from "../../protocol/view.ts";
+import { attachmentAt } from "../attachments.ts";
 
 const source = z.object({ type: z.enum(["data", "url", "file"]), value: z.string(), mimeType: z.optional(z.string()) });
 const part = z.discriminatedUnion(
@@ -24,6 +26,8 @@ export function blocksOf(content: Content): string | Fields[] {
   return content.flatMap<Fields>((each) => {
     if (each.type === "text") return each.text.trim() === "" ? [] : each;
     const { type, value, mimeType } = each.source;
+    const attachment = type === "url" && attachmentAt(value);
+    if (attachment) return attachment;
     const filename = isFields(each.metadata) ? each.metadata.filename : undefined;
     return {
       type: each.type === "document" ? "file" : each.type,
@@ -41,13 +45,19 @@ export function textIn(content: Content): string {
 }
 
 /** What a user said, as the client holds it. A block that AG-UI has no part for is left out. */
-export function contentOf({ text, input }: MessageOf<"user">): Content {
+export function contentOf({ text, input }: MessageOf<"user">, attachments: string): Content {
   const blocks = (input?.messages as Fields[] | undefined)?.[0]?.content;
   if (!Array.isArray(blocks)) return text;
-  return (blocks as Fields[]).flatMap((block) => {
+  return (blocks as Fields[]).flatMap((given) => {
+    const block = given.type === "attachment" ? byUrl(given as Attachment, attachments) : given;
     const { type, mimeType, metadata } = block;
     const [kind, key = ""] = Object.entries(SOURCE_KEYS).find(([, each]) => each in block) ?? [];
     const media = { type: type === "file" ? "document" : type, source: { type: kind, value: block[key], mimeType } };
     return part.safeParse(type === "text" ? block : { ...media, metadata }).data ?? [];
   });
+}
+
+function byUrl({ attachment_id, media_type: mimeType, name }: Attachment, attachments: string): Fields {
+  const type = /^(image|audio|video)\//.exec(mimeType)?.[1] ?? "file";
+  return { type, mimeType, url: `${attachments}/${attachment_id}`, ...(name && { metadata: { filename: name } }) };
 }

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { Hono, type Context } from "hono";
 import type { ThreadView } from "../../protocol/view.ts";
+import { attachmentsPath } from "../attachments.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
 import { follow } from "../follower.ts";
 import { currentRun, GraphThread, stopAll } from "../graph-thread.ts";
-import { reachBack } from "../history.ts";
+import { reachBackAsAllowed } from "../history.ts";
 import { ignoring, parse } from "../refusals.ts";
 import { requestSchema } from "./request.ts";
 import { DISCONNECTED, encode, RunStream, type Watch } from "./stream.ts";
@@ -12,16 +13,16 @@ import { Submission } from "./submit.ts";
 
 /** AG-UI, which CopilotKit and `HttpAgent` speak. A `threadId` is a thread's id. */
 export function agUiDialect(host: DialectHost): Dialect {
-  async function stream(c: Context<DialectEnv>, latest: ThreadView | undefined, watch: Watch) {
+  async function stream(c: Context<DialectEnv>, latest: ThreadView | undefined, watch: Omit<Watch, "attachments">) {
     const { channel } = c.var;
-    const view = latest && (await reachBack(channel, latest));
+    const view = latest && (await reachBackAsAllowed(channel, latest));
     const { wire, response } = host.stream(c, {}, () => DISCONNECTED);
     if (!view) {
       wire.write(encode(["RUN_STARTED", "RUN_FINISHED"].map((type) => ({ type, ...watch.ids }))));
       wire.end();
       return response;
     }
-    const follower = new RunStream(host, wire, view, watch);
+    const follower = new RunStream(host, wire, view, { ...watch, attachments: attachmentsPath(c, view.thread_id) });
     if (!follower.ended) await follow(channel, view, follower, { pace: wire, whole: true });
     return response;
   }

@@ -49,7 +49,7 @@ export function metadataOf(message: Message): { metadata?: Fields } {
 }
 
 /** The transcript as a `MESSAGES_SNAPSHOT` has it: each result right behind the message that holds its call. */
-export function uiMessages(messages: Message[]): UiMessage[] {
+export function uiMessages(messages: Message[], attachments: string): UiMessage[] {
   const groups = new Map<string, [UiMessage, ...UiMessage[]]>();
   for (const message of messages) {
     if (message.kind === "approval") continue;
@@ -57,7 +57,7 @@ export function uiMessages(messages: Message[]): UiMessage[] {
     const group = groups.get(id) ?? [{ id, role: "assistant", ...owner(message) }];
     groups.set(id, group);
     if (message.kind === "tool") addCall(group, message);
-    else Object.assign(group[0], fieldsOf(message), metadataOf(message));
+    else Object.assign(group[0], fieldsOf(message, attachments), metadataOf(message));
   }
   return [...groups.values()].flat();
 }
@@ -66,8 +66,8 @@ export function speaker({ agent }: Part): { name?: string } {
   return agent === undefined ? {} : { name: agent };
 }
 
-function fieldsOf(message: MessageOf<"user" | "text" | "custom">): Fields {
-  if (message.kind === "user") return { role: "user", content: contentOf(message) };
+function fieldsOf(message: MessageOf<"user" | "text" | "custom">, attachments: string): Fields {
+  if (message.kind === "user") return { role: "user", content: contentOf(message, attachments) };
   // That is how the transcript has a system message that an open graph was sent.
   if (message.kind === "custom" && message.name === "system" && typeof message.data === "string")
     return { role: "system", content: message.data };

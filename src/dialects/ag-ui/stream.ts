@@ -18,6 +18,8 @@ export interface Watch {
   run: string | undefined;
   /** The ids of the client's messages. */
   held: string[];
+  /** The path at which the thread's attachments are served. */
+  attachments: string;
 }
 
 export function encode(events: UiEvent[]): string {
@@ -37,7 +39,7 @@ export class RunStream implements ThreadFollower {
     this.#host = host;
     this.#wire = wire;
     this.#watch = watch;
-    this.#changes = new Changes(watch.run ?? "");
+    this.#changes = new Changes(watch.run ?? "", watch.attachments);
     this.#write([{ type: "RUN_STARTED", ...watch.ids, metadata: { run_id: watch.run } }]);
     this.restart(view);
   }
@@ -61,7 +63,7 @@ export class RunStream implements ThreadFollower {
   restart(view: ThreadView): void {
     // A snapshot would take away the client's message, which enters the transcript when its run starts.
     if (this.ended || view.queue.some(({ run_id }) => run_id === this.#watch.run)) return;
-    if (this.#state === "queued") this.#write(reordering(this.#watch.held, view));
+    if (this.#state === "queued") this.#write(reordering(this.#watch, view));
     this.#state = "streaming";
     this.#write(this.#changes.snapshot(view));
     this.#finishIfOver(view);
@@ -113,8 +115,8 @@ function stateOf({ run, messages }: ThreadView, runId: string | undefined): Pick
  * A client keeps its messages in their order and puts a snapshot's new ones last. So where it lacks one in the middle,
  * as after a turn in another tab, it is first cut back to there.
  */
-function reordering(held: string[], view: ThreadView): UiEvent[] {
-  const messages = uiMessages(view.messages);
+function reordering({ held, attachments }: Watch, view: ThreadView): UiEvent[] {
+  const messages = uiMessages(view.messages, attachments);
   const has = new Set(held);
   const gap = messages.findIndex(({ id, role }) => role !== "tool" && role !== "activity" && !has.has(id));
   const late = gap >= 0 && messages.slice(gap).some(({ id }) => has.has(id));

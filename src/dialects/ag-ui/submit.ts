@@ -5,7 +5,7 @@ import { badField, isFields } from "../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../protocol/view.ts";
 import type { DialectChannel, GraphTerms } from "../dialect.ts";
 import { currentRun, keepingId, type GraphThread } from "../graph-thread.ts";
-import { reachBack } from "../history.ts";
+import { reachBackAsAllowed } from "../history.ts";
 import { ignoring } from "../refusals.ts";
 import { textIn } from "./content.ts";
 import { answerTo, waitingIn } from "./interrupts.ts";
@@ -32,7 +32,7 @@ export class Submission {
   /** Returns the run to follow. A request with nothing new starts none, and gets the one that is under way. */
   async submit(): Promise<string | undefined> {
     const found = await this.#thread.find();
-    const view = found && (await reachBack(this.#channel, found));
+    const view = found && (await reachBackAsAllowed(this.#channel, found));
     const { messages, fresh } = this.#unknown(view);
     const answered = view && (await this.#answer(view, messages.length > 0));
     if (answered && messages.length === 0) return answered;

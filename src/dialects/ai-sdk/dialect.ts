@@ -1,6 +1,7 @@
 import { Hono, type Context } from "hono";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { ThreadView } from "../../protocol/view.ts";
+import { attachmentsPath } from "../attachments.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
 import { follow } from "../follower.ts";
 import { currentRun, stopAll } from "../graph-thread.ts";
@@ -56,9 +57,8 @@ export function aiSdkDialect(host: DialectHost): Dialect {
     .get("/:graph/:id/messages", async (c) => {
       const view = await chatOf(c).thread.find();
       if (!view) return c.json([]);
-      const basePath = new URL(c.req.url).pathname.slice(0, -c.req.path.length);
       const { messages } = await reachBack(c.var.channel, view);
-      return c.json(uiMessages(messages, `${basePath}/v1/threads/${view.thread_id}/attachments`));
+      return c.json(uiMessages(messages, attachmentsPath(c, view.thread_id)));
     })
     .post("/:graph/:id/stop", async (c) => {
       return c.json(await stopAll(c.var.channel, await chatOf(c).thread.view()));

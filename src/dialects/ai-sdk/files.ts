@@ -1,5 +1,6 @@
 import type { Attachment } from "../../protocol/attachments.ts";
 import type { Fields } from "../../protocol/view.ts";
+import { attachmentAt } from "../attachments.ts";
 
 export interface FilePart {
   type: "file";
@@ -8,12 +9,10 @@ export interface FilePart {
   filename?: string | undefined;
 }
 
-const ATTACHMENT_URL = /\/v1\/threads\/[^/]+\/attachments\/([\w-]+)$/;
-
 /** A file as one of LangChain's standard content blocks. A page cannot choose its form, so the gateway converts it. */
 export function blockOf({ mediaType, url, filename }: FilePart): Fields {
-  const attachment_id = url.startsWith("data:") ? undefined : ATTACHMENT_URL.exec(url)?.[1];
-  if (attachment_id) return { type: "attachment", attachment_id };
+  const attachment = attachmentAt(url);
+  if (attachment) return attachment;
   const header = /^data:[^,]*;base64,/.exec(url)?.[0];
   return {
     type: /^(image|audio|video)\//.exec(mediaType)?.[1] ?? "file",

@@ -222,6 +222,14 @@ describe("a client's history", () => {
     await agent.say([{ type: "text", text: "" }, picture]);
     expect(provider.accepted[0].messages[0].content[0].image_url.url).toBe(`data:image/png;base64,${value}`);
     expect(agent.messages[0].content).toEqual([picture]);
+
+    const path = "/v1/threads/chat/attachments";
+    const upload = { method: "POST", headers: { "content-type": "image/png" }, body: "a dog" };
+    const { attachment_id } = await (await fetch(`${agent.gateway}${path}?name=a.png`, upload)).json();
+    const uploaded = { ...picture, source: { type: "url", value: `${path}/${attachment_id}`, mimeType: "image/png" } };
+    await agent.say([uploaded]);
+    expect(provider.accepted[1].messages[2].content[0].image_url.url).toBe(`data:image/png;base64,${btoa("a dog")}`);
+    expect(agent.messages[2].content).toEqual([uploaded]);
   });
 });
 

@@ -225,6 +225,13 @@ describe("leaving and coming back", () => {
     await expectHistoryToAgree(page);
   });
 
+  test("a page that does not rejoin by itself gets an error when its token expires", async () => {
+    const { url } = await startGateway({ agent: echo().graph }, withAuth);
+    const chat = chatOn(url, { headers: await bearer("ada", { exp: Math.ceil(Date.now() / 1000) + 2 }) });
+    await chat.sendMessage({ text: "hang" });
+    expect([chat.status, chat.error.message]).toEqual(["error", expect.stringContaining("The token expired")]);
+  });
+
   test("there is nothing to resume in a new or idle chat, unless a replay is asked for", async () => {
     const { graph, open } = halting();
     const chat = await chatWith(graph);

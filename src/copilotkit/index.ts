@@ -1,0 +1,1 @@
+export { ThreadwireRunner, type RunnerOptions } from "./runner.ts";
