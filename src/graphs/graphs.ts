@@ -1,3 +1,4 @@
+import { WarmValues } from "./checkpoints/warm-values.ts";
 import { Attempt } from "./execution/attempt.ts";
 import { Journal } from "./execution/journal.ts";
 import { checkAnswer } from "./input/answers.ts";
@@ -10,12 +11,13 @@ import { lineageOf, statesOf, valuesAt } from "./state/snapshots.ts";
 /** The port, for graphs that run in this process. */
 export function serveGraphs(loaded: Graph[], log: Log): Graphs {
   const byName = new Map(loaded.map((graph) => [graph.name, { graph, served: served(graph, log) }]));
+  const warm = new WarmValues();
   return {
     names: [...byName.keys()],
     find: (name) => byName.get(name)?.served,
     attempt(name, job, port, runLog, steers) {
       const graph = byName.get(name)?.graph;
-      return graph ? new Attempt(graph, job, port, runLog, steers) : attemptWithoutGraph(job);
+      return graph ? new Attempt(graph, job, port, runLog, { steers, warm }) : attemptWithoutGraph(job);
     },
     factsIn: (notes) => new Journal(notes).facts(),
     lineageOf,

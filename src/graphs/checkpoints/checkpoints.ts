@@ -1,8 +1,8 @@
 import { BaseMessage } from "@langchain/core/messages";
-import type { BaseCheckpointSaver, Checkpoint, CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph";
+import type { Checkpoint, CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph";
 import type { TaskWrites } from "../execution/journal.ts";
 import type { RunPort } from "../port.ts";
-import { Values, type List, type Packed } from "./values.ts";
+import type { List, Packed, Values } from "./values.ts";
 import { isSchedulingChannel } from "../internals/channels.ts";
 import { withoutSnapshot } from "../internals/markers.ts";
 
@@ -41,9 +41,9 @@ export class Checkpoints {
   readonly #port: DocumentPort;
   readonly #known = new Map<string, StoredCheckpoint>();
 
-  constructor(port: DocumentPort, serde: BaseCheckpointSaver["serde"]) {
+  constructor(port: DocumentPort, values: Values) {
     this.#port = port;
-    this.values = new Values(port, serde);
+    this.values = values;
   }
 
   async get(id: string | undefined): Promise<StoredCheckpoint | undefined> {

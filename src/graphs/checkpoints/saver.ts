@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from "node:util";
 import { Checkpoints, type PendingWrite, type StoredCheckpoint } from "./checkpoints.ts";
 import type { Journal } from "../execution/journal.ts";
 import type { Head, RunPort } from "../port.ts";
-import type { Packed } from "./values.ts";
+import { Values, type Packed } from "./values.ts";
 import { SENDS } from "../internals/channels.ts";
 import { restartIfStale } from "../internals/config.ts";
 import { isLasting } from "../internals/namespaces.ts";
@@ -37,7 +37,7 @@ export class Saver extends BaseCheckpointSaver {
     super();
     this.#port = port;
     this.#journal = journal;
-    this.checkpoints = checkpoints ?? new Checkpoints(port, this.serde);
+    this.checkpoints = checkpoints ?? new Checkpoints(port, new Values(port, this.serde));
   }
 
   /** Sets where each namespace stands, unless the run has already moved it. */

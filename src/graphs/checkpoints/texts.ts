@@ -4,6 +4,8 @@ import type { RunPort } from "../port.ts";
 const INLINE_CHARS = 48;
 /** How much of what it has stored or read a run keeps at hand. */
 const CACHE_CHARS = 8 * 1024 * 1024;
+/** What a ref costs in the sets and maps that hold it. */
+const REF_CHARS = 100;
 /** Begins the document of a long text, which holds a ref to the list of its chunks. No value's text begins so. */
 const CHUNKED = "*";
 
@@ -14,7 +16,7 @@ export type TextPort = Pick<RunPort, "documents" | "put">;
 
 /** A thread's texts, each stored once under a name that comes from its content. */
 export class Texts {
-  readonly #port: TextPort;
+  port: TextPort;
   /** The documents that the thread is known to have. */
   readonly #stored = new Set<Ref>();
   readonly #refs = new Map<string, Ref>();
@@ -23,7 +25,12 @@ export class Texts {
   #joining: Promise<unknown> = Promise.resolve();
 
   constructor(port: TextPort) {
-    this.#port = port;
+    this.port = port;
+  }
+
+  /** About how much memory it holds, in characters. */
+  get size(): number {
+    return this.#cached + REF_CHARS * this.#stored.size;
   }
 
   /** For a text that is known to be short. */
@@ -62,14 +69,14 @@ export class Texts {
       );
       return result;
     });
-    return Promise.all(results) as Promise<Awaited<Result>[]>;
+    return allOf(results) as Promise<Awaited<Result>[]>;
   }
 
   async #join(body: string): Promise<string> {
     if (!body.startsWith(CHUNKED)) return body;
     const [list] = await this.#bodies([body.slice(CHUNKED.length)]);
     const names = JSON.parse(await this.#join(list!)) as string[];
-    const text = await joinChunks(names, (batch) => this.#port.documents(batch));
+    const text = await joinChunks(names, (batch) => this.port.documents(batch));
     for (const name of names) this.#stored.add(name);
     return text;
   }
@@ -79,7 +86,7 @@ export class Texts {
     const missing = [...new Set(refs.filter((_, index) => bodies[index] === undefined))];
     if (missing.length === 0) return bodies as string[];
     const read = new Map<Ref, string>();
-    for (const [index, body] of (await this.#port.documents(missing)).entries()) {
+    for (const [index, body] of (await this.port.documents(missing)).entries()) {
       const ref = missing[index]!;
       if (body === null) throw new Error(`The stored value ${ref} is missing.`);
       read.set(ref, body);
@@ -90,7 +97,7 @@ export class Texts {
   }
 
   #put(ref: Ref, body: string): void {
-    if (!this.#stored.has(ref)) this.#port.put(ref, body);
+    if (!this.#stored.has(ref)) this.port.put(ref, body);
     this.#stored.add(ref);
   }
 
@@ -107,4 +114,13 @@ export class Texts {
       if ((this.#cached -= text.length) <= CACHE_CHARS / 2) return;
     }
   }
+}
+
+/** `Promise.all`, which would make a promise for each of the thousands of items that need none. */
+export async function allOf<Item>(items: (Item | Promise<Item>)[]): Promise<Item[]> {
+  const late: Promise<unknown>[] = [];
+  for (const [index, item] of items.entries())
+    if (item instanceof Promise) late.push(item.then((done) => (items[index] = done)));
+  await Promise.all(late);
+  return items as Item[];
 }

@@ -1,7 +1,8 @@
 import type { BaseCheckpointSaver } from "@langchain/langgraph";
-import { imprintOf, ordinaryMessage, sameImprint, type Imprint } from "../internals/ordinary-messages.ts";
+import { LONGEST_CHUNK } from "../../content/chunks.ts";
+import { hasImprint, imprintOf, ordinaryMessage, type Imprint } from "../internals/ordinary-messages.ts";
 import { isSerialised, isWrapper } from "../internals/markers.ts";
-import { Texts, type Ref, type TextPort } from "./texts.ts";
+import { allOf, Texts, type Ref, type TextPort } from "./texts.ts";
 
 const FAN_OUT = 16;
 const SEARCH_DEPTH = 5;
@@ -9,6 +10,8 @@ const SEARCH_DEPTH = 5;
 const INLINE_LISTS = 8;
 /** Comes before the ref of such a packed value. */
 const STORED = "&";
+/** What a message costs in memory beside its text: its objects, and its imprint. */
+const MESSAGE_CHARS = 1500;
 
 /**
  * A list as a tree: level 0 holds its last items, and each ref at level n a full chunk of refs of level n - 1.
@@ -18,6 +21,11 @@ export type List = Ref[][];
 
 /** A value with its lists taken out, and where they go back in. */
 export type Packed = [rest: Ref, ...lists: [path: string[], list: List][]];
+
+const released = (): never => {
+  throw new Error("The attempt has ended.");
+};
+const NO_PORT: TextPort = { documents: released, put: released };
 
 type Container = Record<string, unknown>;
 
@@ -30,17 +38,44 @@ export class Values {
   readonly #serde: BaseCheckpointSaver["serde"];
   /** Each message as it was last stored or loaded. Graphs change messages in place, so identity alone proves nothing. */
   readonly #messages = new WeakMap<object, { imprint: Imprint; ref: Ref }>();
+  /** The short messages that this attempt has loaded, and those of the attempt before it that it has yet to ask for. */
+  #loaded = new Map<Ref, object>();
+  #inherited = new Map<Ref, object>();
 
   constructor(port: TextPort, serde: BaseCheckpointSaver["serde"]) {
     this.#texts = new Texts(port);
     this.#serde = serde;
   }
 
+  /** About how much memory it holds, in characters. A message's text is held twice, stored and parsed. */
+  get size(): number {
+    return 2 * this.#texts.size + MESSAGE_CHARS * this.loadedMessages;
+  }
+
+  get loadedMessages(): number {
+    return this.#loaded.size;
+  }
+
+  /** Lets go of the attempt that it has served, and of the messages which that did not load. */
+  release(): void {
+    this.#texts.port = NO_PORT;
+    this.#inherited.clear();
+  }
+
+  /** Serves a later attempt on the same thread, which gets the messages of the last one without parsing them again. */
+  reuse(port: TextPort): void {
+    this.#texts.port = port;
+    [this.#inherited, this.#loaded] = [this.#loaded, new Map()];
+  }
+
   async pack(value: unknown): Promise<Packed> {
     const found: [string[], unknown[]][] = [];
-    const packed: Packed = [await this.#dump(withoutLists(value, [], found))];
+    const packed: Packed = [this.#refOfUnchanged(value) ?? (await this.#dump(withoutLists(value, [], found)))];
     for (const [path, items] of found) {
-      packed.push([path, this.#extend([], await Promise.all(items.map((item) => this.#dump(item))))]);
+      packed.push([
+        path,
+        this.#extend([], await allOf(items.map((item) => this.#refOfUnchanged(item) ?? this.#dump(item)))),
+      ]);
     }
     return found.length > INLINE_LISTS
       ? [STORED + (await this.#texts.store(Buffer.from(JSON.stringify(packed))))]
@@ -100,10 +135,13 @@ export class Values {
     return refs;
   }
 
+  #refOfUnchanged(value: unknown): Ref | undefined {
+    const known = this.#messages.get(value as object);
+    return known && hasImprint(value as object, known.imprint) ? known.ref : undefined;
+  }
+
   async #dump(value: unknown): Promise<Ref> {
     const imprint = imprintOf(value);
-    const known = imprint && this.#messages.get(value as object);
-    if (known && sameImprint(known.imprint, imprint)) return known.ref;
     const [type, data] = await this.#serde.dumpsTyped(value);
     const bytes = Buffer.from(data.buffer, data.byteOffset, data.byteLength);
     const ref = await this.#texts.store(type === "bytes" ? Buffer.from(`%${bytes.toString("base64")}`) : bytes);
@@ -115,10 +153,17 @@ export class Values {
     // JSON has no text for a function or a symbol.
     if (text === "") return undefined;
     if (text.startsWith("%")) return Uint8Array.from(Buffer.from(text.slice(1), "base64"));
+    const inherited = this.#inherited.get(ref);
+    // It is given out once, as a graph that changes one of two equal messages must not change the other.
+    if (this.#inherited.delete(ref) && this.#refOfUnchanged(inherited) === ref) {
+      this.#loaded.set(ref, inherited!);
+      return inherited;
+    }
     const message = ordinaryMessage(text);
     if (!message) return this.#serde.loadsTyped("json", text);
     const imprint = imprintOf(message);
     if (imprint) this.#messages.set(message, { imprint, ref });
+    if (imprint && text.length <= LONGEST_CHUNK) this.#loaded.set(ref, message);
     return message;
   };
 }

@@ -9,6 +9,8 @@ import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type In
 import { Journal } from "./journal.ts";
 import { errorText, toJson } from "../events/json.ts";
 import type { Failure, Job, Log, Outcome, RunAttempt, RunFacts, RunPort, SteerPort } from "../port.ts";
+import { Checkpoints } from "../checkpoints/checkpoints.ts";
+import type { WarmValues } from "../checkpoints/warm-values.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import { scheduled, type Scheduled } from "./schedule.ts";
 import { settle } from "./settle.ts";
@@ -24,6 +26,12 @@ import { graphInput } from "../input/input.ts";
 /** The reason for which a graph is drained when it must take in a steer. */
 const TO_STEER = "steer";
 
+/** What a pod lends an attempt, and the check at its start does without. */
+interface Lent {
+  steers?: SteerPort | undefined;
+  warm?: WarmValues;
+}
+
 /** One pod's turn at a run: from its start, a resume or a takeover, until it pauses, ends or is handed over. */
 export class Attempt implements RunAttempt {
   readonly #journal: Journal;
@@ -37,19 +45,22 @@ export class Attempt implements RunAttempt {
   readonly #steering: Steering | undefined;
   readonly #config: LangGraphRunnableConfig;
   readonly #log: Log;
+  readonly #warm: WarmValues | undefined;
   #control = new RunControl();
   #values: Fields;
   #settledHead: string | undefined;
   #opened: Promise<Compiled> | undefined;
 
-  constructor(graph: Graph, job: Job, port: RunPort, log: Log, steers?: SteerPort) {
+  constructor(graph: Graph, job: Job, port: RunPort, log: Log, { steers, warm }: Lent = {}) {
     this.#graph = graph;
     this.#job = job;
     this.#port = port;
     this.#log = log;
     this.#values = job.values;
     const journal = (this.#journal = new Journal(job.notes, (note) => port.note(note)));
-    this.#saver = new Saver(port, journal);
+    this.#warm = warm;
+    const values = warm?.take(job.threadId, job.start[0]?.checkpoint, port);
+    this.#saver = new Saver(port, journal, values && new Checkpoints(port, values));
     this.#saver.checkpoints.run = job.runId;
     const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
     const stage = { rules: graph.rules, port, journal, shown, log };
@@ -103,6 +114,7 @@ export class Attempt implements RunAttempt {
       );
     }
     await this.#closeTurn();
+    if (this.head && !signal.aborted) this.#warm?.keep(this.#job.threadId, this.head, this.#saver.checkpoints.values);
     return outcome;
   }
 

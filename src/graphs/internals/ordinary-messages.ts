@@ -34,8 +34,25 @@ export function imprintOf(value: unknown): Imprint | undefined {
   return addFields(value, imprint, 0) ? imprint : undefined;
 }
 
-export function sameImprint(a: Imprint, b: Imprint): boolean {
-  return a.length === b.length && a.every((part, index) => part === b[index]);
+/** Whether a message is still as it was when the imprint was taken. It runs for every message at every step. */
+export function hasImprint(message: object, imprint: Imprint): boolean {
+  return matchFields(message as Fields, imprint, 0) === imprint.length;
+}
+
+/** Returns where the value's part of the imprint ends, or -1 if it differs. */
+function match(value: unknown, imprint: Imprint, at: number): number {
+  if (typeof value !== "object" || value === null) return imprint[at] === value ? at + 1 : -1;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  if (prototype === Object.prototype) return matchFields(value as Fields, imprint, at);
+  if (prototype !== Array.prototype || imprint[at++] !== LIST) return -1;
+  for (const item of value as unknown[]) if ((at = match(item, imprint, at)) < 0) return -1;
+  return imprint[at] === END ? at + 1 : -1;
+}
+
+function matchFields(fields: Fields, imprint: Imprint, at: number): number {
+  if (imprint[at++] !== FIELDS) return -1;
+  for (const key in fields) if (imprint[at++] !== key || (at = match(fields[key], imprint, at)) < 0) return -1;
+  return imprint[at] === END ? at + 1 : -1;
 }
 
 /** What the serialiser would load from this text, or nothing unless it is an ordinary message of plain data. */

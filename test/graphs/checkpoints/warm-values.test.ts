@@ -1,0 +1,65 @@
+import { AIMessage } from "@langchain/core/messages";
+import { MemorySaver } from "@langchain/langgraph";
+import { expect, test } from "vitest";
+import { Values } from "../../../src/graphs/checkpoints/values.ts";
+import { WarmValues } from "../../../src/graphs/checkpoints/warm-values.ts";
+import { chain } from "../../support/graphs.ts";
+import { threadOf } from "../../support/pods.ts";
+
+async function afterTurns(count, node) {
+  const seen = [];
+  const chat = ({ messages }) => {
+    seen.push({ objects: messages, texts: messages.map(({ text }) => text) });
+    node?.(messages);
+    return { messages: [new AIMessage(`re: ${messages.at(-1).text}`)] };
+  };
+  const thread = await threadOf(chain({ chat }));
+  for (let turn = 0; turn < count; turn++) await thread.turn(`turn ${turn}`);
+  return { thread, seen };
+}
+
+test("the next turn gets the messages that the last one loaded, and another branch gets its own", async () => {
+  const { thread, seen } = await afterTurns(8);
+  expect(seen.at(-1).objects[0]).toBe(seen.at(-2).objects[0]);
+
+  const { id } = thread.view.messages.find(({ text }) => text === "turn 6");
+  await thread.ended((await thread.send("fork", { message_id: id, text: "edited" })).run_id);
+  expect(seen.at(-1).objects[0]).not.toBe(seen.at(-2).objects[0]);
+  expect(seen.at(-1).texts).toEqual([...seen[5].texts, "re: turn 5", "edited"]);
+});
+
+test("a message that is changed after its turn has ended comes back as it was stored", async () => {
+  const { thread, seen } = await afterTurns(8);
+  const [first, second] = seen.at(-1).objects;
+  first.content = "changed";
+  second.additional_kwargs.added = [1];
+  await thread.turn("next");
+
+  expect(seen.at(-1).texts[0]).toBe("turn 0");
+  expect(seen.at(-1).objects[1].additional_kwargs).toEqual({});
+});
+
+test("a message that a node changes in place is stored so, also when it came from the last turn", async () => {
+  const { thread, seen } = await afterTurns(8, (messages) => (messages[0].content += "!"));
+  await thread.ended((await thread.send("fork", { message_id: thread.view.messages.at(-2).id })).run_id);
+  expect(seen.at(-1).texts[0]).toBe("turn 0!!!!!!!");
+});
+
+test("the threads that were used longest ago make room", async () => {
+  const stored = new Map();
+  const port = { put: (name, text) => stored.set(name, text), documents: async (all) => all.map((n) => stored.get(n)) };
+  const open = () => new Values(port, new MemorySaver().serde);
+  const packed = await open().pack(Array.from({ length: 100 }, (_, n) => new AIMessage(`${n} `.repeat(1000))));
+  const warm = new WarmValues();
+  const threads = Array.from({ length: 60 }, (_, n) => `t${n}`);
+  for (const thread of threads) {
+    const values = open();
+    await values.unpack(packed);
+    warm.keep(thread, "head", values);
+  }
+
+  const kept = threads.flatMap((thread) => (warm.take(thread, "head", port) ? thread : []));
+  expect(kept.length).toBeGreaterThan(10);
+  expect(kept.length).toBeLessThan(50);
+  expect(kept).toEqual(threads.slice(-kept.length));
+});
