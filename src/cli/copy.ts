@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import type { Progress } from "../gateway/stores.ts";
+import { count, progressLine } from "./progress.ts";
 
 type Flags = Record<"from" | "to", string> & Partial<Record<`${"from" | "to"}${"Prefix" | "Schema"}`, string>>;
 
@@ -18,29 +19,19 @@ export function copyCommand(): Command {
 
 async function copy(flags: Flags): Promise<void> {
   const { copyBetween } = await import("../gateway/stores.ts");
-  const { stderr, stdout } = process;
-  const wipe = stderr.isTTY ? "\r\x1b[K" : "";
-  let shownAt = -Infinity;
-  const show = ({ threads, copied, same, later, items }: Progress) => {
-    if (performance.now() - shownAt < (stderr.isTTY ? 100 : 2000)) return;
-    shownAt = performance.now();
-    const done = `${copied + same + later} of ${count(threads, "thread")}, ${count(items, "item")} of memory`;
-    stderr.write(stderr.isTTY ? wipe + done : `${done}\n`);
-  };
+  const line = progressLine();
+  const show = ({ threads, copied, same, later, items }: Progress) =>
+    line.show(`${copied + same + later} of ${count(threads, "thread")}, ${count(items, "item")} of memory`);
   const { copied, same, later, items } = await copyBetween(
     { place: flags.from, prefix: flags.fromPrefix, schema: flags.fromSchema },
     { place: flags.to, prefix: flags.toPrefix, schema: flags.toSchema },
     show,
-  ).finally(() => stderr.write(wipe));
+  ).finally(line.wipe);
   const sentences = [
     `Copied ${count(copied, "thread")} and ${count(items, "item")} of long-term memory.`,
     same > 0 && `The target already had ${count(same, "thread")}.`,
     later > 0 && `It keeps its own, later version of ${count(later, "thread")}.`,
     copied + same + later + items === 0 && "The source is empty: is its prefix or schema the default one?",
   ];
-  stdout.write(`${sentences.filter(Boolean).join(" ")}\n`);
-}
-
-function count(number: number, noun: string): string {
-  return `${number} ${noun}${number === 1 ? "" : "s"}`;
+  process.stdout.write(`${sentences.filter(Boolean).join(" ")}\n`);
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { copyCommand } from "./copy.ts";
+import { importCommand } from "./import.ts";
 import { devCommand, serveCommand } from "./serve/command.ts";
 import { chatCommand, tailCommand } from "./terminal/commands.ts";
 
@@ -10,7 +11,8 @@ program
   .addCommand(devCommand())
   .addCommand(chatCommand())
   .addCommand(tailCommand())
-  .addCommand(copyCommand());
+  .addCommand(copyCommand())
+  .addCommand(importCommand());
 
 try {
   await program.parseAsync();

@@ -2,27 +2,18 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import type { Logger } from "pino";
-import type { Assistant } from "../dialects/resources.ts";
-import { serveGraphs } from "../graphs/graphs.ts";
-import { Graph } from "../graphs/loading/graph.ts";
 import { noticesFor } from "../graphs/loading/notices.ts";
 import { provideSdkLogger } from "../graphs/loading/sdk-logger.ts";
 import { checkLangGraph } from "../graphs/loading/self-check.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
-import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
-import { Memory } from "../memory/memory.ts";
-import { OwnRecords } from "../memory/own-records.ts";
-import { createMetrics } from "../telemetry/metrics.ts";
-import { Sessions } from "../sessions/sessions.ts";
 import { Allowances } from "./limits/allowance.ts";
 import { isLoopback } from "./auth/origin-guard.ts";
 import { Identity } from "./auth/identity.ts";
 import { adoptLogger, createLogger } from "../telemetry/log.ts";
 import { guardProcess } from "../telemetry/stray-errors.ts";
 import { mount, pathOf } from "./http/mount.ts";
-import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
-import { openStore } from "./stores.ts";
+import { parseOptions, type GatewayOptions } from "./options.ts";
+import { openPod } from "./pod.ts";
 import { Routes } from "./http/routes.ts";
 import { Sockets } from "./socket/sockets.ts";
 import { noticesOfApp, ProjectApp } from "./http/project-app.ts";
@@ -54,42 +45,15 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   provideSdkLogger()(log);
   for (const notice of options.app ? noticesOfApp(options.app) : []) log.warn(notice);
   const identity = new Identity(options, log);
-  const metrics = createMetrics();
-  const store = await openStore(options, log, metrics);
-  const memory = new Memory(store.memory, options.memory, log);
-  const closeStore = () => memory.close().then(() => store.close());
-  const graphs = await prepareGraphs(options, new LongTermStore(memory), log).catch(async (error: unknown) => {
-    await closeStore();
-    throw error;
-  });
+  const { store, close: closePod, ...pod } = await openPod(options, log);
+  const { graphs, sessions, metrics } = pod;
   for (const graph of graphs) {
     for (const notice of noticesFor(graph, options.secured)) log.warn({ graph: graph.name }, notice);
   }
-  const sessions = new Sessions(
-    {
-      store,
-      graphs: serveGraphs(graphs, log),
-      log,
-      metrics,
-      settings: {
-        leaseMs: options.leaseMs,
-        maxRuns: role === "gateway" ? 0 : options.maxRuns,
-        retention: { events: options.retainEvents, ms: options.retainMs },
-        threadTtlMs: options.threadTtlMs,
-        limits,
-      },
-    },
-    options,
-  );
 
   let closing: Promise<void> | undefined;
   const app = options.app && new ProjectApp(options.app, options);
-  const resources = {
-    graphs,
-    longTermStore: options.store ?? new LongTermStore(memory),
-    assistants: new OwnRecords<Assistant>(store.memory, "assistants"),
-  };
-  const services = { ...resources, options, app, sessions, log, metrics, identity, allowances: new Allowances(limits) };
+  const services = { ...pod, options, app, log, identity, allowances: new Allowances(limits) };
   const sockets = new Sockets(services);
   const withConsole = role !== "worker" && (options.console ?? (!options.server && isLoopback(host)));
   const health = {
@@ -126,8 +90,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
     await sockets.close();
     unmount();
     if (!options.server) await closeServer(server);
-    await sessions.close();
-    await closeStore();
+    await closePod();
   }
 
   if (!options.server) {
@@ -150,18 +113,6 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
     close: () => (closing ??= close()),
     guardProcess: () => guardProcess(log, () => (closing ??= close())),
   };
-}
-
-async function prepareGraphs(options: Options, memory: LongTermStore, log: Logger): Promise<Graph[]> {
-  const { store, redis, postgres } = options;
-  const setting = { local: !options.secured && !options.noAuth, store, memory, log };
-  const graphs = await Promise.all(
-    options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),
-  );
-  const configured = Object.values(options.memory).some((value) => value !== undefined);
-  for (const warning of storeWarnings(graphs, { given: store, shared: Boolean(redis ?? postgres), configured }))
-    log.warn(warning);
-  return graphs;
 }
 
 function urlOf(server: Server, basePath: string): string | undefined {

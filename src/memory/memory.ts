@@ -32,8 +32,14 @@ export interface MemoryOptions {
   sweepMs?: number | undefined;
 }
 
-/** LangGraph's operations, with what its HTTP API adds: an item's own `ttl` in minutes, and `refreshTtl` on a read. */
-export type MemoryOperation = Operation & { ttl?: number | null | undefined; refreshTtl?: boolean | undefined };
+/** LangGraph's operations, with what its HTTP API and an import add to them. */
+export type MemoryOperation = Operation & {
+  /** The item's own time to live, in minutes. */
+  ttl?: number | null | undefined;
+  refreshTtl?: boolean | undefined;
+  /** When an imported item was made and last changed. */
+  times?: { created: number; updated: number };
+};
 
 type Put = PutOperation & MemoryOperation;
 type Read = (GetOperation | SearchOperation) & MemoryOperation;
@@ -136,13 +142,14 @@ export class Memory {
       const vectors = packVectors(texts.map(vectorOf));
       withinLimit(value, vectors.length);
       const ttlMs = put.ttl === undefined ? (this.#options.ttlMs ?? null) : put.ttl && Math.ceil(put.ttl * 60_000);
-      const created = (this.#lastCreated = Math.max(now * 1000, this.#lastCreated + 1));
+      this.#lastCreated = Math.max(now * 1000, this.#lastCreated + 1);
+      const created = put.times ? put.times.created * 1000 : this.#lastCreated;
       return {
         ...name,
         created,
         value,
         vectors,
-        updatedAt: now,
+        updatedAt: put.times?.updated ?? now,
         ttlMs,
         expiresAt: ttlMs === null ? null : now + ttlMs,
       };

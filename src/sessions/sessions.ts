@@ -13,6 +13,7 @@ import { noSuchThread, type Draft } from "./state/draft.ts";
 import { Watches } from "./delivery/watches.ts";
 import { history } from "./queries/history.ts";
 import { states } from "./queries/states.ts";
+import { importThread, type ImportedThread, type ImportOutcome } from "./commands/import.ts";
 import { digest, once } from "./commands/idempotency.ts";
 import type { ListSubscription } from "./live-list/list-subscription.ts";
 import { LiveLists } from "./live-list/live-lists.ts";
@@ -189,6 +190,11 @@ export class Sessions {
     const permit = () => this.#access.permitList(principal());
     await permit();
     return this.#lists.subscribe(principal().id, { sink, permit, ended });
+  }
+
+  /** For the operator alone, as it asks no permission and names the owner. */
+  import(thread: string, imported: ImportedThread): Promise<ImportOutcome> {
+    return this.#runner.committer.change(thread, (draft) => importThread(draft, imported));
   }
 
   /** Hands this pod's runs over. Commands and subscriptions go on working. */

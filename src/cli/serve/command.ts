@@ -21,13 +21,17 @@ function serving(name: string, fixed: Partial<Flags>): Command {
     .addHelpText("after", "\nEach flag has a variable, such as THREADWIRE_LEASE_MS. PORT and REDIS_URL count too.")
     .action(async (passed: Partial<Flags>) => {
       const { watch, ...given } = { ...passed, ...fixed };
-      const flags = { ...given, config: resolve(given.config ?? (process.env.THREADWIRE_CONFIG || "langgraph.json")) };
+      const flags = { ...given, config: configPath(given.config) };
       if (watch || /^(1|true)$/i.test(process.env.THREADWIRE_WATCH ?? "")) {
         await (await import("./watch.ts")).watch(flags);
       } else await start(flags);
     });
   for (const option of flagOptions()) command.addOption(option);
   return command;
+}
+
+export function configPath(given: string | undefined): string {
+  return resolve(given ?? (process.env.THREADWIRE_CONFIG || "langgraph.json"));
 }
 
 /** Serves the project and returns its URL. The gateway's code imports LangGraph, so it loads only after the check. */

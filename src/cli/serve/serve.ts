@@ -8,7 +8,8 @@ import { provideSdkLogger } from "../../graphs/loading/sdk-logger.ts";
 import { withFlags, type Flags } from "./flags.ts";
 import { forDevelopment } from "./dev.ts";
 
-export async function serve(flags: Flags, defaults: object, warnings: string[]): Promise<string> {
+/** Loads the project, and gives its options with what flags and variables set. */
+export async function openProject(flags: Flags, defaults: object, warnings: string[]) {
   const manifest = flags.config;
   const warn = (warning: string) => void warnings.push(warning);
   const logGraphsTo = provideSdkLogger();
@@ -20,6 +21,11 @@ export async function serve(flags: Flags, defaults: object, warnings: string[]):
   const log = options.logger ?? (await createLogger(options.logLevel));
   for (const warning of warnings) log.warn(warning);
   logGraphsTo(adoptLogger(log));
+  return { given, options, log };
+}
+
+export async function serve(flags: Flags, defaults: object, warnings: string[]): Promise<string> {
+  const { given, options, log } = await openProject(flags, defaults, warnings);
 
   // Signals are heard from now on, as a gateway can claim runs before it listens.
   const starting = createGateway({ ...given, logger: log });

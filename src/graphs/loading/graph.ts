@@ -37,6 +37,7 @@ export class Graph {
   readonly store: BaseStore | undefined;
   readonly ownStores: BaseStore[];
   readonly #source: unknown;
+  readonly #memory: BaseStore | undefined;
   #shape: Shape;
 
   static async prepare(name: string, source: GraphSource, rules: GraphRules, setting: GraphSetting): Promise<Graph> {
@@ -74,6 +75,7 @@ export class Graph {
     this.ownStores = shape.stores.filter((store) => store !== setting.memory);
     this.store = setting.store ?? (this.ownStores.length > 0 ? undefined : setting.memory);
     this.#source = source;
+    this.#memory = setting.memory;
     this.#checkRules();
     this.filter = new InputFilter(name, rules, shape, setting);
   }
@@ -93,10 +95,15 @@ export class Graph {
     return Object.values(this.rules.tools ?? {}).some((tool) => tool.sideEffect);
   }
 
-  /** A factory is called for every attempt of a run. */
+  /**
+   * A factory is called for every attempt of a run. If it gives its graph a store that it did not give it at start,
+   * the gateway's memory is taken out of `config`, where it would override that store.
+   */
   async compiled(config: LangGraphRunnableConfig, purpose: AccessContext = "threads.create_run"): Promise<Compiled> {
     if (typeof this.#source !== "function") return this.#source as Compiled;
     const compiled = compile(this.name, await (this.#source as Factory)(config, runtimeFor(purpose, config)));
+    if (config.store === this.#memory && (await storesOf(compiled)).some((own) => own !== this.#memory))
+      delete config.store;
     if (this.#shape.assumed) {
       this.#shape = await shapeOf(compiled);
       Object.assign(this.rules.tools!, { ...emptyRules(this.#shape.tools), ...this.rules.tools });

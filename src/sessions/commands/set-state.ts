@@ -14,7 +14,7 @@ import { documentNames, type Active, type Queued, type RunRequest } from "../sta
 import { newRunId, refuseIfBusy } from "./queue.ts";
 
 /** The `as_node` after which nothing is left to run. */
-const END = "__end__";
+export const END = "__end__";
 
 type Setting = Pick<StateChange, "id" | "how" | "asNode" | "start" | "notes">;
 
@@ -88,7 +88,7 @@ async function areBreakpoints(draft: Draft, ids: string[]): Promise<boolean> {
   return approvals.every((approval) => approval?.static);
 }
 
-async function asRun(
+export async function asRun(
   draft: Draft,
   entry: Queued,
   request: RunRequest,

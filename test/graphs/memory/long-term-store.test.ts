@@ -64,6 +64,12 @@ test("a graph keeps its own store, or a subgraph's, unless the option names one"
   expect(await keysIn(given)).toEqual(["graph!", "own!", "outer!", "factory!"]);
 });
 
+test("a store that a factory gives only to a run's graph is that graph's own too", async () => {
+  const own = new InMemoryStore();
+  await ask(await startGateway({ graph: ({ configurable }) => noting(configurable.thread_id && own) }), "one");
+  expect(await keysIn(own)).toEqual(["one"]);
+});
+
 async function warningsOf(graphs, options) {
   const lines = [];
   await startGateway(graphs, { ...options, logger: pino({ level: "warn" }, { write: (line) => lines.push(line) }) });

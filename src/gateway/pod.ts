@@ -1,0 +1,62 @@
+import type { Logger } from "pino";
+import type { Assistant } from "../dialects/resources.ts";
+import { serveGraphs } from "../graphs/graphs.ts";
+import { Graph } from "../graphs/loading/graph.ts";
+import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
+import { Memory } from "../memory/memory.ts";
+import { OwnRecords } from "../memory/own-records.ts";
+import { createMetrics } from "../telemetry/metrics.ts";
+import { Sessions } from "../sessions/sessions.ts";
+import { openStore } from "./stores.ts";
+import type { Options } from "./options.ts";
+
+/** Opens the store, and sets up all of a pod that needs no network of clients. It leaves nothing open if it rejects. */
+export async function openPod(options: Options, log: Logger) {
+  const { role, limits } = options;
+  const metrics = createMetrics();
+  const store = await openStore(options, log, metrics);
+  const memory = new Memory(store.memory, options.memory, log);
+  const closeStore = () => memory.close().then(() => store.close());
+  const graphs = await prepareGraphs(options, new LongTermStore(memory), log).catch(async (error: unknown) => {
+    await closeStore();
+    throw error;
+  });
+  const sessions = new Sessions(
+    {
+      store,
+      graphs: serveGraphs(graphs, log),
+      log,
+      metrics,
+      settings: {
+        leaseMs: options.leaseMs,
+        maxRuns: role === "gateway" ? 0 : options.maxRuns,
+        retention: { events: options.retainEvents, ms: options.retainMs },
+        threadTtlMs: options.threadTtlMs,
+        limits,
+      },
+    },
+    options,
+  );
+
+  return {
+    store,
+    sessions,
+    metrics,
+    graphs,
+    longTermStore: options.store ?? new LongTermStore(memory),
+    assistants: new OwnRecords<Assistant>(store.memory, "assistants"),
+    close: () => sessions.close().then(closeStore),
+  };
+}
+
+async function prepareGraphs(options: Options, memory: LongTermStore, log: Logger): Promise<Graph[]> {
+  const { store, redis, postgres } = options;
+  const setting = { local: !options.secured && !options.noAuth, store, memory, log };
+  const graphs = await Promise.all(
+    options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),
+  );
+  const configured = Object.values(options.memory).some((value) => value !== undefined);
+  for (const warning of storeWarnings(graphs, { given: store, shared: Boolean(redis ?? postgres), configured }))
+    log.warn(warning);
+  return graphs;
+}

@@ -1,0 +1,77 @@
+import { ProtocolError } from "../../protocol/errors.ts";
+import type { Fields } from "../../protocol/view.ts";
+import { takeIn, withFiles } from "../attachments/input.ts";
+import type { Draft } from "../state/draft.ts";
+import { newRunId } from "./queue.ts";
+import { asRun, END } from "./set-state.ts";
+import { create, update } from "./thread.ts";
+
+/** A thread of another server, as it stands there. */
+export interface ImportedThread {
+  owner: string;
+  /** Empty for a thread that has never run. */
+  graph: string;
+  metadata: Fields;
+  values: Fields;
+  /** It changes whenever the values do. */
+  version: string;
+  createdAt: number;
+  activeAt: number;
+}
+
+/** "kept" is a thread that has gone on or been deleted here, and is left so. */
+export type ImportOutcome = "imported" | "same" | "kept";
+
+const DOCUMENT = "imported";
+
+/** That document says what the last import made of a thread. */
+interface Imported {
+  version: string;
+  run: string | undefined;
+  messages: unknown[];
+}
+
+/**
+ * One commit makes the thread and gives it its state, so an import that is cut short leaves no half of one. Where the
+ * source has gone on since, the state is built again from nothing, as a reducer would add what it already has, and
+ * the transcript gets only the new messages.
+ */
+export async function importThread(draft: Draft, thread: ImportedThread): Promise<ImportOutcome> {
+  const { owner, graph, metadata, values, version } = thread;
+  const earlier = await draft.read<Imported>(DOCUMENT);
+  if (draft.stored.record === null) create(draft, { graph, metadata }, { id: owner });
+  else if (!draft.live) return "kept";
+  else if (!earlier) throw new ProtocolError("conflict", "Another thread has its id here.");
+  const { record } = draft;
+  if (earlier?.version === version) return "same";
+  if (record.tip?.run !== earlier?.run || record.active || record.queue.length > 0) return "kept";
+  if (earlier) update(draft, { thread_id: draft.thread, graph, metadata: { ...record.metadata, ...metadata } });
+
+  const idsIn = ({ messages }: Fields) => (Array.isArray(messages) ? (messages as Fields[]).map(({ id }) => id) : []);
+  if (Object.keys(values).length > 0) await setValues(draft, values, earlier?.messages ?? []);
+  draft.write(DOCUMENT, { version, run: record.tip?.run, messages: idsIn(values) } satisfies Imported);
+  record.createdAt = thread.createdAt;
+  record.activeAt = Math.min(thread.activeAt, draft.now);
+  return "imported";
+}
+
+async function setValues(draft: Draft, given: Fields, shown: unknown[]): Promise<void> {
+  const { graph, port } = draft;
+  const all = await takeIn(draft, graph.acceptState({ values: given }, true));
+  const known = new Set(shown);
+  // Where messages have no ids, the graph can only have added to them.
+  const isNew = ({ id }: Fields, index: number) => (id ? !known.has(id) : index >= shown.length);
+  const stored = Array.isArray(all.messages) ? { ...all, messages: (all.messages as Fields[]).filter(isNew) } : all;
+  const id = newRunId();
+  const change = {
+    id,
+    how: "step" as const,
+    asNode: END,
+    start: [],
+    notes: [],
+    threadId: draft.thread,
+    user: undefined,
+  };
+  const made = await graph.setState({ ...change, values: await withFiles(port, all), stored }, port);
+  await asRun(draft, { id, createdAt: draft.now }, { input: stored }, made);
+}
