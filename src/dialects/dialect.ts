@@ -46,7 +46,10 @@ export interface DialectChannel {
       (Type extends "update" ? { graph?: string } : unknown) &
       (Type extends "enqueue" ? { assistant_id?: string | undefined } : unknown),
   ): Promise<Result<Type>>;
+  /** Begins a new answer: what was read before no longer counts against `answer_bytes`. */
   view(threadId: string): Promise<ThreadView>;
+  /** For an answer that is made of many threads: from now on every read counts against `answer_bytes`. */
+  keepAll(): void;
   /** The graph's own checkpoints, which only an open graph gives. */
   states(threadId: string, query: StateQuery): Promise<GraphState[]>;
   /** How a run that is neither active nor queued ended. It takes only the right to read. */

@@ -9,7 +9,8 @@ import type { Principal } from "../sessions/access/access.ts";
 import type { Piece } from "../sessions/attachments/files.ts";
 import { storedSizeOf } from "../sessions/attachments/stand-in.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
-import type { ThreadCommand } from "../sessions/sessions.ts";
+import { READING_CHANGES, type ThreadCommand } from "../sessions/sessions.ts";
+import type { InTurn } from "../sessions/delivery/snapshots.ts";
 import type { Sink } from "../sessions/delivery/sink.ts";
 import type { ListSubscription } from "../sessions/live-list/list-subscription.ts";
 import type { Subscription } from "../sessions/delivery/subscription.ts";
@@ -21,6 +22,8 @@ import { refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** An answer this small is never refused once it is made, as it may tell of a change that has happened. */
+const SMALL_ANSWER_BYTES = 128 * 1024;
 
 type Target = Params<"unsubscribe">;
 
@@ -46,6 +49,7 @@ export class Channel {
   #list: ListSubscription | undefined;
   /** How many bytes it holds of what it has read, or of an upload. */
   #held = 0;
+  #keeping = false;
   #closed = false;
 
   /** `parent` is the caller's own trace, if it sent one. */
@@ -130,27 +134,44 @@ export class Channel {
 
   execute(command: ThreadCommand): Promise<object> {
     const execute = () => this.#services.sessions.execute(this.principal, command, this.allowance.reads.inTurn);
-    return this.#observed(command, command.type === "history" ? () => this.#read(execute) : execute);
+    return this.#observed(command, () => {
+      if (command.type === "history" || command.type === "list") return this.#read(execute);
+      if (READING_CHANGES.has(command.type)) this.allowance.reads.checkLine();
+      return execute();
+    });
   }
 
   /** The view and the pages of history that are read after it count as one answer, which is held until `letGo`. */
   view(thread_id: string): Promise<ThreadView> {
-    this.letGo();
+    if (!this.#keeping) this.letGo();
     const view = () => this.#services.sessions.view(this.principal, thread_id, this.allowance.reads.inTurn);
     return this.#observed({ type: "view", thread_id }, () => this.#read(view));
   }
 
   /** Does work on what is no thread's, such as memory. What it returns is charged as read. */
-  async use<Value>(type: string, work: (services: Services, principal: Principal) => Promise<Value>): Promise<Value> {
-    const read = async () => [await work(this.#services, this.principal)] as const;
+  async use<Value>(
+    type: string,
+    work: (services: Services, principal: Principal, inTurn: InTurn) => Promise<Value>,
+  ): Promise<Value> {
+    const read = async () => [await work(this.#services, this.principal, this.allowance.reads.inTurn)] as const;
     return (await this.#observed({ type }, () => this.#read(read)))[0];
   }
 
   /** Like a view, it begins a new answer. */
   states(thread_id: string, query: StateQuery): Promise<GraphState[]> {
-    this.letGo();
+    if (!this.#keeping) this.letGo();
     const states = () => this.#services.sessions.states(this.principal, thread_id, query, this.allowance.reads.inTurn);
     return this.#observed({ type: "view", thread_id }, () => this.#read(states));
+  }
+
+  /** From now on all that it reads is one answer, however many views that takes. */
+  keepAll(): void {
+    this.#keeping = true;
+  }
+
+  /** Counts an answer that is ready to send, as far as it is larger than what was read for it. */
+  answering(bytes: number): void {
+    if (bytes > this.#held) this.#count(bytes - this.#held, (own) => this.allowance.reads.checkOthers(own));
   }
 
   /** What it has read is no longer in memory. */
@@ -177,6 +198,7 @@ export class Channel {
 
   download(thread_id: string, id: string): Promise<{ attachment: Attachment; base64: AsyncGenerator<string> }> {
     return this.#observed({ type: "download", thread_id }, async () => {
+      this.allowance.reads.checkLine();
       this.allowance.reads.check(0);
       const { attachment, base64 } = await this.#services.sessions.download(this.principal, thread_id, id);
       return { attachment, base64: this.#paced(base64) };
@@ -258,12 +280,19 @@ export class Channel {
   }
 
   async #read<Value>(read: () => Promise<Value>): Promise<Value> {
-    this.allowance.reads.check(this.#held);
+    const { reads } = this.allowance;
+    reads.checkLine();
+    reads.check(this.#held);
     const value = await read();
-    const bytes = storedSizeOf(value);
-    this.allowance.reads.charge(bytes);
-    this.#hold(bytes);
+    this.#count(storedSizeOf(value), (own) => reads.check(own));
     return value;
+  }
+
+  /** Requests that came together all found room before any had read, so each is checked again before it holds more. */
+  #count(bytes: number, check: (own: number) => void): void {
+    this.allowance.reads.charge(bytes);
+    if (bytes > SMALL_ANSWER_BYTES) check(this.#held);
+    this.#hold(bytes);
   }
 
   #hold(bytes: number): void {

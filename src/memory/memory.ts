@@ -2,7 +2,7 @@ import type { GetOperation, Item, Operation, PutOperation, SearchOperation } fro
 import { ProtocolError } from "../protocol/errors.ts";
 import type { ItemName, MemoryBackend, StoredItem } from "../store/memory.ts";
 import { keyOf, labelsOf, nameOf, namespaceOf } from "./names.ts";
-import { byMeaning, inOrder, isLive, namespaces, type Found } from "./search.ts";
+import { byMeaning, inOrder, isLive, namespaces, type Found, type Scan } from "./search.ts";
 import { packValue, unpackValue } from "./values.ts";
 import { packVectors, textsAt } from "./vectors.ts";
 
@@ -33,13 +33,14 @@ export interface MemoryOptions {
 }
 
 /** LangGraph's operations, with what its HTTP API and an import add to them. */
-export type MemoryOperation = Operation & {
-  /** The item's own time to live, in minutes. */
-  ttl?: number | null | undefined;
-  refreshTtl?: boolean | undefined;
-  /** When an imported item was made and last changed. */
-  times?: { created: number; updated: number };
-};
+export type MemoryOperation = Operation &
+  Scan & {
+    /** The item's own time to live, in minutes. */
+    ttl?: number | null | undefined;
+    refreshTtl?: boolean | undefined;
+    /** When an imported item was made and last changed. */
+    times?: { created: number; updated: number };
+  };
 
 type Put = PutOperation & MemoryOperation;
 type Read = (GetOperation | SearchOperation) & MemoryOperation;
@@ -106,9 +107,9 @@ export class Memory {
     return namespaces(this.#backend, { ...operation, ...windowOf(operation, 100) });
   }
 
-  async #search(operation: SearchOperation): Promise<AsyncIterable<Found>> {
-    const { namespacePrefix, filter, query } = operation;
-    const search = { prefix: namespaceOf(namespacePrefix), filter, ...windowOf(operation, 10) };
+  async #search(operation: SearchOperation & Scan): Promise<AsyncIterable<Found>> {
+    const { namespacePrefix, filter, query, scanned } = operation;
+    const search = { prefix: namespaceOf(namespacePrefix), filter, scanned, ...windowOf(operation, 10) };
     const vector = query ? await this.#options.embeddings?.embedQuery(query) : undefined;
     return vector ? byMeaning(this.#backend, search, vector) : inOrder(this.#backend, search);
   }

@@ -34,11 +34,14 @@ export class OwnRecords<Value> {
     await this.#backend.remove(nameOf(this.#namespace(owner), id));
   }
 
-  /** One owner's records, or everyone's. */
-  async *all(owner?: string): AsyncIterable<Value> {
+  /** One owner's records, or everyone's. `scanned` hears the size of each. */
+  async *all(owner: string | undefined, scanned: (bytes: number) => void): AsyncIterable<Value> {
     const prefix = owner === undefined ? this.#records : this.#namespace(owner);
     for (let page: StoredItem[] = []; (page = await this.#backend.page(prefix, page.at(-1), 100)).length > 0;)
-      for (const item of page) yield JSON.parse(item.value) as Value;
+      for (const item of page) {
+        scanned(item.value.length);
+        yield JSON.parse(item.value) as Value;
+      }
   }
 
   async #ownerOf(id: string): Promise<string | undefined> {

@@ -12,7 +12,12 @@ import { scoreOf } from "./vectors.ts";
 export const SCAN = { items: 100_000, bytes: 256 * 2 ** 20, ranked: 10_000 };
 const PAGE_ITEMS = 100;
 
-export interface Search {
+export interface Scan {
+  /** Hears the size of all that is read on the way to the answer. */
+  scanned?: ((bytes: number) => void) | undefined;
+}
+
+export interface Search extends Scan {
   prefix: string;
   filter: Fields | undefined;
   offset: number;
@@ -57,7 +62,9 @@ async function* matching(backend: MemoryBackend, search: Search, pageItems: numb
     const page: StoredItem[] = await backend.page(search.prefix, after, after ? PAGE_ITEMS : pageItems);
     if (page.length === 0) return;
     for (const item of page) {
-      bytes += item.value.length + item.vectors.length;
+      const size = item.value.length + item.vectors.length;
+      bytes += size;
+      search.scanned?.(size + item.namespace.length + item.key.length);
       if (++items > SCAN.items || bytes > SCAN.bytes)
         throw tooWide(`A search reads at most ${SCAN.items} items and ${SCAN.bytes / 2 ** 20} MiB`);
       if (isLive(item) && fits(item, search)) yield item;
@@ -75,7 +82,7 @@ function fits({ namespace, value }: StoredItem, { prefix, filter }: Search): boo
 
 export async function namespaces(
   backend: MemoryBackend,
-  { matchConditions = [], maxDepth, offset, limit }: ListNamespacesOperation,
+  { matchConditions = [], maxDepth, offset, limit, scanned }: ListNamespacesOperation & Scan,
 ): Promise<string[][]> {
   const path = matchConditions.find(({ matchType }) => matchType === "prefix")?.path ?? [];
   const prefix = namespaceOf(path.includes("*") ? path.slice(0, path.indexOf("*")) : path);
@@ -86,6 +93,7 @@ export async function namespaces(
     if (page.length === 0) break;
     if ((read += page.length) > SCAN.items) throw tooWide(`A list reads at most ${SCAN.items} namespaces`);
     for (const namespace of page) {
+      scanned?.(namespace.length);
       if (namespace.startsWith(OWN)) continue;
       const labels = labelsOf(namespace);
       if (!matchConditions.every((condition) => meets(labels, condition))) continue;

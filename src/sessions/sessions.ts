@@ -24,10 +24,14 @@ import { Runner } from "./execution/runner.ts";
 import type { Sink } from "./delivery/sink.ts";
 import { Subscription } from "./delivery/subscription.ts";
 import { currentTrace } from "../telemetry/tracing.ts";
-import { Snapshots, type InTurn } from "./delivery/snapshots.ts";
+import { Snapshots, type Charge, type InTurn } from "./delivery/snapshots.ts";
+import { Loads } from "./scheduling/loads.ts";
 
 /** The commands that mean the same on any transport. */
 export type ThreadCommand = Command<ChangeType | "list" | "history">;
+
+/** The changes that read a page of the transcript or the graph's state, and so wait for their turn like any read. */
+export const READING_CHANGES = new Set<ThreadCommand["type"]>(["fork", "switch", "set_state"]);
 
 /** One pod's threads, for callers that know who is asking. */
 export class Sessions {
@@ -38,6 +42,7 @@ export class Sessions {
   readonly #watches: Watches;
   readonly #snapshots: Snapshots;
   readonly #lists: LiveLists;
+  readonly #loads: Loads;
 
   constructor(pod: Pod, hooks: Hooks) {
     this.#access = new Access(hooks, pod.graphs);
@@ -47,6 +52,7 @@ export class Sessions {
     this.#watches = new Watches(pod);
     this.#snapshots = new Snapshots(pod.store);
     this.#lists = new LiveLists(pod);
+    this.#loads = new Loads(pod.settings.limits.thread_bytes);
   }
 
   /** Whether access to a thread can be lost without any change to the thread. */
@@ -69,26 +75,25 @@ export class Sessions {
   async execute(principal: Principal, command: ThreadCommand, inTurn: InTurn): Promise<object> {
     const { committer } = this.#runner;
     if (command.type === "list") {
-      return list(
-        this.#pod.store,
-        committer,
-        principal,
-        command,
-        await this.#access.permitList(principal, command.metadata),
-      );
+      const visible = await this.#access.permitList(principal, command.metadata);
+      return inTurn(command, (charge) => list(this.#pod.store, committer, principal, command, visible, charge));
     }
     if (command.type === "history") {
       const draft = await this.#open(principal, command);
-      return inTurn(command, () => history(this.#pod.store, draft, command));
+      return inTurn(command, (charge) => charging(draft, charge, history(this.#pod.store, draft, command)));
     }
     const thread = command.thread_id ?? newThreadId(principal, command.key);
     const permitted = await this.#permission(principal, command, thread);
     const trace = currentTrace();
-    return committer.change(thread, (draft) =>
+    const apply = (draft: Draft) =>
       once(draft, principal, command, async () => {
         const metadata = await permitted(draft);
         return handle(draft, { ...command, metadata } as typeof command, principal, trace);
-      }),
+      });
+    if (!READING_CHANGES.has(command.type)) return committer.change(thread, apply);
+    const loaded = command.type === "set_state" ? (await committer.read(thread)).live : undefined;
+    return inTurn(command, (charge) =>
+      this.#loads.during(loaded, () => committer.change(thread, (draft) => charging(draft, charge, apply(draft)))),
     );
   }
 
@@ -117,14 +122,16 @@ export class Sessions {
 
   async view(principal: Principal, thread: string, inTurn: InTurn): Promise<ThreadView> {
     await this.#open(principal, { type: "subscribe", thread_id: thread });
-    const view = await inTurn(thread, () => this.#snapshots.read(thread));
+    // Callers share the read but not the turn, as each goes on to make an answer of its own.
+    const view = await inTurn(Symbol(), () => this.#snapshots.read(thread));
     if (!view) throw noSuchThread(thread);
     return view;
   }
 
   async states(principal: Principal, thread: string, query: StateQuery, inTurn: InTurn): Promise<GraphState[]> {
     const draft = await this.#open(principal, { type: "history", thread_id: thread });
-    return inTurn(query, () => states(this.#runner.committer, draft, principal, query));
+    const read = () => states(this.#runner.committer, draft, principal, query);
+    return inTurn(query, (charge) => charging(draft, charge, this.#loads.during(draft.record, read)));
   }
 
   /** It takes the right to send the thread a message, which is checked before `readFile` is called. */
@@ -213,6 +220,11 @@ export class Sessions {
     await this.#access.permit(principal, asked, draft.record);
     return draft;
   }
+}
+
+/** A small result may have taken a large read, and so may a refusal. */
+function charging<Result>(draft: Draft, charge: Charge, work: Promise<Result>): Promise<Result> {
+  return work.finally(() => charge(draft.readBytes));
 }
 
 /** The same for a repeated key. It starts with a letter, as a command line would take a leading `-` for a flag. */

@@ -38,6 +38,29 @@ test("the queue is bounded in bytes", async () => {
   await thread.say(words(60_000, 2));
 });
 
+test("small commands without end neither grow a log nor get round stored_bytes, and a stop still works", async () => {
+  const limits = { ...unpaced, commands_per_second: 1_000_000, stored_bytes: 100_000 };
+  const { url } = await startGateway({ graph: echo().graph }, { ...withAuth, limits });
+  const client = await connectAs(url, "ann");
+  const threads = [await client.create("graph"), await client.create("graph"), await client.create("graph")];
+  const run = await threads[2].say("hang");
+  const metadata = { notes: words(15_000, 0) };
+  async function firstRefusal({ id }, count) {
+    await client.send({ type: "unsubscribe", thread_id: id });
+    let error;
+    while (count-- > 0 && !error) ({ error } = await client.reply({ type: "update", thread_id: id, metadata }));
+    return error;
+  }
+
+  expect(await firstRefusal(threads[0], 500)).toBeUndefined();
+  await threads[0].send("subscribe", { after_seq: 0 });
+  await client.frame(({ type }) => type === "snapshot");
+  expect(await firstRefusal(threads[1], 270)).toBeUndefined();
+  expect(await firstRefusal(threads[2], 270)).toMatchObject({ details: { limit: "stored_bytes" } });
+  await threads[2].send("cancel", { run_id: run });
+  await threads[2].send("delete");
+});
+
 test("thousands of custom writes fold to the same view for a follower and a new tab", async () => {
   const write = (_, { writer }) => {
     for (let count = 0; count < 1500; count++) writer(count % 3 === 0 ? { id: count % 7, count } : { count });

@@ -48,7 +48,7 @@ export function attachmentRoutes(limits: Limits): Hono<Env> {
     });
 }
 
-/** Puts inline files back into an answer of JSON as it is sent, so that the pod never holds them whole. */
+/** Counts an answer of JSON, and puts its inline files back as it is sent, so that the pod never holds them whole. */
 export const withInlineFiles: MiddlewareHandler<Env> = async (c, next) => {
   // A dialect's routes replace the channel with the one that they are lent.
   const { channel } = c.var;
@@ -57,6 +57,7 @@ export const withInlineFiles: MiddlewareHandler<Env> = async (c, next) => {
   const text = await c.res.text();
   const { status, headers } = c.res;
   c.res = undefined;
+  channel.answering(text.length);
   c.res = new Response(mayHoldStandIn(text) ? streamOf(channel.withFiles(text)) : text, { status, headers });
 };
 

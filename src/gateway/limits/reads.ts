@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
+import type { InTurn } from "../../sessions/delivery/snapshots.ts";
 import type { Limits } from "./limits.ts";
 
 /** How many reads of unknown size one principal may have under way. */
@@ -7,7 +8,7 @@ const AT_ONCE = 4;
 const BURST_MS = 1000;
 const RETRY_MS = 1000;
 
-/** What one principal has a pod read from the store and hold for it: views, pages of history, and files. */
+/** What one principal has a pod read from the store and hold for it: views, pages, files and items of memory. */
 export class Reads {
   readonly #limits: Limits;
   /** When all that has been read so far is paid for. */
@@ -47,12 +48,12 @@ export class Reads {
   }
 
   /** For a read whose size is known only afterwards. Callers with one `key` share a read, and so count as one. */
-  readonly inTurn = async <Result>(key: unknown, read: () => Promise<Result>): Promise<Result> => {
+  readonly inTurn: InTurn = async (key, read) => {
     if (this.#reading.has(key) || this.#reading.size < AT_ONCE) this.#enter(key);
     else await new Promise<void>((begin) => this.#waiting.push({ key, begin }));
     try {
       if (this.inDebt) await this.paid();
-      return await read();
+      return await read((bytes) => this.charge(bytes));
     } finally {
       this.#leave(key);
     }
@@ -60,11 +61,15 @@ export class Reads {
 
   /** Throws unless a request that holds `own` bytes may read more. */
   check(own: number): void {
-    const { answer_bytes, command_burst } = this.#limits;
+    const { answer_bytes } = this.#limits;
     if (own > answer_bytes)
       throw pastLimit("The answer is too large. Ask for less at once", "answer_bytes", answer_bytes);
-    if (this.#waiting.length > command_burst) throw this.#busy("read_bytes_per_second");
     this.checkOthers(own);
+  }
+
+  /** Throws if so many reads wait for their turn that no more should. */
+  checkLine(): void {
+    if (this.#waiting.length > this.#limits.command_burst) throw this.#busy("read_bytes_per_second");
   }
 
   /** Throws if the principal's other requests hold too much. A first read has more room, as it may be for a new turn. */

@@ -11,6 +11,7 @@ import { badField } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../../sessions/access/access.ts";
 import { askHandler, matchesFilter, type AssistantAction, type Ruling } from "../../sessions/access/langgraph-auth.ts";
+import type { InTurn } from "../../sessions/delivery/snapshots.ts";
 import type { Options } from "../options.ts";
 import type { Services } from "../services.ts";
 
@@ -27,13 +28,15 @@ export class Assistants implements DialectAssistants {
   readonly #graphs: Graph[];
   readonly #records: OwnRecords<Assistant>;
   readonly #principal: Principal;
+  readonly #inTurn: InTurn;
 
-  constructor({ options, graphs, assistants, sessions }: Services, principal: Principal) {
+  constructor({ options, graphs, assistants, sessions }: Services, principal: Principal, inTurn: InTurn) {
     const usable = sessions.graphsFor(principal).graphs;
     this.#options = options;
     this.#graphs = graphs.filter(({ name }) => usable.includes(name));
     this.#records = assistants;
     this.#principal = principal;
+    this.#inTurn = inTurn;
   }
 
   async get(id: string): Promise<Assistant> {
@@ -51,18 +54,17 @@ export class Assistants implements DialectAssistants {
     // Only what they are sorted by is held of all that match, and the page is read again.
     const found: { id: string; by: string }[] = [];
     const add = (each: Assistant) => found.push({ id: each.assistant_id, by: each[sort_by ?? "created_at"] });
-    let read = 0;
-    for await (const each of ruling === false ? [] : this.#records.all(ruling ? undefined : this.#principal.id)) {
-      if (this.#usable(each) && wanted(each) && matchesFilter(each.metadata, ruling || {})) add(each);
-      if (++read % 100 === 0) await nextTurn();
-    }
+    if (ruling !== false)
+      await this.#scan(ruling ? undefined : this.#principal.id, (each) => {
+        if (this.#usable(each) && wanted(each) && matchesFilter(each.metadata, ruling ?? {})) add(each);
+      });
     found.reverse();
     for (const each of this.#graphs.map((graph) => ofGraph(graph.name)).filter(wanted)) add(each);
     found.sort((one, other) => (sort_order === "asc" ? 1 : -1) * one.by.localeCompare(other.by));
-    const page = found
-      .slice(offset, offset + limit)
-      .map(async ({ id }) => (this.#graphNamed(id) ? ofGraph(id) : (await this.#records.get(id))?.value));
-    return { assistants: (await Promise.all(page)).filter((each) => each !== undefined), total: found.length };
+    const read = async ({ id }: { id: string }) =>
+      this.#graphNamed(id) ? ofGraph(id) : (await this.#records.get(id))?.value;
+    const page = await this.#inTurn(query, () => Promise.all(found.slice(offset, offset + limit).map(read)));
+    return { assistants: page.filter((each) => each !== undefined), total: found.length };
   }
 
   async create(given: Parameters<DialectAssistants["create"]>[0]): Promise<Assistant> {
@@ -167,10 +169,20 @@ export class Assistants implements DialectAssistants {
   }
 
   async #refuseTooMany(owner: string): Promise<void> {
-    const ids: string[] = [];
-    for await (const { assistant_id } of this.#records.all(owner)) ids.push(assistant_id);
-    if (ids.length >= ASSISTANTS_PER_OWNER)
+    if ((await this.#scan(owner)) >= ASSISTANTS_PER_OWNER)
       throw new ProtocolError("limit", `You have ${ASSISTANTS_PER_OWNER} assistants, which is the most. Delete one.`);
+  }
+
+  /** Visits one owner's assistants, or everyone's, and says how many there are. */
+  #scan(owner: string | undefined, visit?: (assistant: Assistant) => void): Promise<number> {
+    return this.#inTurn(Symbol(), async (charge) => {
+      let count = 0;
+      for await (const each of this.#records.all(owner, charge)) {
+        visit?.(each);
+        if (++count % 100 === 0) await nextTurn();
+      }
+      return count;
+    });
   }
 
   #graphNamed(name: string): Graph | undefined {

@@ -7,7 +7,7 @@ import { GuardedMemory } from "./memory.ts";
 
 export function lendMemory(channel: Channel): DialectMemory {
   const use = <Value>(work: (memory: GuardedMemory) => Promise<Value>) =>
-    channel.use("store", (services, principal) => work(new GuardedMemory(services, principal)));
+    channel.use("store", (...caller) => work(new GuardedMemory(...caller)));
   return {
     get: (asked) => use((memory) => memory.get(asked)),
     put: (asked) => use((memory) => memory.put(asked)),
@@ -19,7 +19,7 @@ export function lendMemory(channel: Channel): DialectMemory {
 
 export function lendAssistants(channel: Channel): DialectAssistants {
   const use = <Value>(work: (assistants: Assistants) => Promise<Value>) =>
-    channel.use("assistants", (services, principal) => work(new Assistants(services, principal)));
+    channel.use("assistants", (...caller) => work(new Assistants(...caller)));
   return {
     get: (id) => use((assistants) => assistants.get(id)),
     search: (query) => use((assistants) => assistants.search(query)),

@@ -1,11 +1,13 @@
 import type { BaseStore, Item } from "@langchain/langgraph";
 import type { DialectMemory, Paging } from "../../dialects/resources.ts";
+import { LongTermStore } from "../../graphs/memory/long-term-store.ts";
 import type { MemoryOperation } from "../../memory/memory.ts";
 import { namespaceOf } from "../../memory/names.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../../sessions/access/access.ts";
 import { askHandler, handlerFor, matchesFilter, type StoreAction } from "../../sessions/access/langgraph-auth.ts";
+import type { InTurn } from "../../sessions/delivery/snapshots.ts";
 import type { Options } from "../options.ts";
 import type { Services } from "../services.ts";
 
@@ -27,11 +29,13 @@ export class GuardedMemory implements DialectMemory {
   readonly #store: BaseStore;
   readonly #options: Options;
   readonly #principal: Principal;
+  readonly #inTurn: InTurn;
 
-  constructor({ longTermStore: store, options }: Services, principal: Principal) {
+  constructor({ longTermStore: store, options }: Services, principal: Principal, inTurn: InTurn) {
     this.#store = store;
     this.#options = options;
     this.#principal = principal;
+    this.#inTurn = inTurn;
   }
 
   async get(asked: Asked<"get">): Promise<Item | null> {
@@ -101,7 +105,10 @@ export class GuardedMemory implements DialectMemory {
   }
 
   async #do<Result>(operation: MemoryOperation): Promise<Result> {
-    return (await this.#store.batch([operation]))[0] as Result;
+    const run = async (each: MemoryOperation) => (await this.#store.batch([each]))[0] as Result;
+    if ("value" in operation) return run(operation);
+    const own = this.#store instanceof LongTermStore;
+    return this.#inTurn(operation, (scanned) => run(own ? { ...operation, scanned } : operation));
   }
 }
 

@@ -103,6 +103,7 @@ export class NativeSpeaker implements Speaker {
         channel.unsubscribeList();
         return this.#reply(success(id, {}));
       case "history":
+      case "list":
         this.#reply(success(id, await channel.execute(command)));
         return void outlet.drained().then(() => channel.letGo());
       default:

@@ -34,11 +34,11 @@ export class StoredBytes {
     this.#limit = limit;
   }
 
-  /** Counts a thread at the size that it is about to have, or rejects with `limit`. */
-  admit(thread: string, record: ThreadRecord): Promise<void> {
+  /** Counts a thread at the size that it is about to have, or rejects with `limit` if that is over by more than `spare`. */
+  admit(thread: string, record: ThreadRecord, spare: number): Promise<void> {
     const { owner } = record;
     const size = sizeOf(record);
-    const fits = ({ total, threads }: Sizes) => total - (threads.get(thread) ?? 0) + size <= this.#limit;
+    const fits = ({ total, threads }: Sizes) => total - (threads.get(thread) ?? 0) + size <= this.#limit + spare;
     return this.#mutex.take(owner, async () => {
       for (const [principal, { readAt }] of this.#sizes) {
         if (performance.now() - readAt < TRUST_MS) break;

@@ -17,6 +17,11 @@ export function largeBytesIn(events: readonly string[], log: LogName = "user"): 
   return bytes;
 }
 
+/** The size of the events that add no message, large or not. */
+export function repeatedBytesIn(events: readonly string[]): number {
+  return events.reduce((bytes, event) => (ADDS_MESSAGE.test(event) ? bytes : bytes + event.length), 0);
+}
+
 /** What to cut the log back to, if it is time: `logged` bytes of large events have been added, `added` by the last write. */
 export function shortRetention(logged: number, added: number, { events, ms }: Retention): Retention | undefined {
   // A single large message is no reason to take the replay of the turn that it belongs to away.

@@ -4,8 +4,11 @@ import type { Store } from "../../store/store.ts";
 import { Fold, snapshotOf } from "./fold.ts";
 import { Delivery } from "./sink.ts";
 
+/** Tells of bytes that were read, for which the principal's next reads wait. */
+export type Charge = (bytes: number) => void;
+
 /** Runs a read of unknown size when it is its principal's turn. Callers with one `key` share their read. */
-export type InTurn = <Result>(key: unknown, read: () => Promise<Result>) => Promise<Result>;
+export type InTurn = <Result>(key: unknown, read: (charge: Charge) => Promise<Result>) => Promise<Result>;
 
 type Read = Promise<ThreadView | null>;
 

@@ -2,6 +2,7 @@ import type { Params, Result } from "../../protocol/commands.ts";
 import { matchesList, type ThreadSummary } from "../../protocol/list.ts";
 import type { Listing, Store } from "../../store/store.ts";
 import type { Principal, Visible } from "../access/access.ts";
+import type { Charge } from "../delivery/snapshots.ts";
 import { directoryOf } from "../state/record.ts";
 import type { Committer } from "../state/committer.ts";
 import { rowMaker } from "./rows.ts";
@@ -9,6 +10,8 @@ import { rowMaker } from "./rows.ts";
 const PAGE_THREADS = 50;
 /** A filter that matches little returns a short page and a cursor after looking at this many threads. */
 const SCAN_THREADS = 2000;
+/** What asking for a record is charged as, beside its text. */
+const LOOK_UP_BYTES = 1024;
 
 /** A page of the principal's threads. The directory is only a hint, so each is checked against its record. */
 export async function list(
@@ -17,6 +20,7 @@ export async function list(
   principal: Principal,
   params: Params<"list">,
   visible: Visible,
+  charge: Charge,
 ): Promise<Result<"list">> {
   const { archived = false, limit = PAGE_THREADS, cursor } = params;
   const directory = directoryOf({ owner: principal.id, archived });
@@ -28,6 +32,7 @@ export async function list(
     const wanted = scanned === 0 ? limit + 1 : Math.max(limit, PAGE_THREADS);
     const listings = await store.listings(directory, after, wanted);
     const drafts = await Promise.all(listings.map(({ thread }) => threads.read(thread)));
+    for (const { stored } of drafts) charge(LOOK_UP_BYTES + (stored.record?.length ?? 0));
     for (const [index, { live, thread }] of drafts.entries()) {
       if (found.length === limit || scanned++ === SCAN_THREADS)
         return { threads: found, cursor: `${after!.at}~${after!.thread}` };

@@ -28,10 +28,17 @@ export class Loads {
    * still loads it to settle, which is brief, so it moves to a line of such runs. `left` ends any wait.
    */
   async turnOf(record: ThreadRecord, stopped: AbortSignal, left: AbortSignal): Promise<() => void> {
-    const bytes = Math.max(record.fileBytes ?? 0, (record.bytes ?? 0) / COPIES);
+    const bytes = loadOf(record);
     if (bytes < LIGHT_BYTES) return () => {};
     const running = await this.#join(`run ${record.owner}`, bytes, AbortSignal.any([stopped, left]));
     return running ?? (await this.#join(`stop ${record.owner}`, bytes, left)) ?? (() => {});
+  }
+
+  /** Does a command's work on a thread's state. Commands have a line of their own, as a run may last an hour. */
+  async during<Result>(record: ThreadRecord | undefined, work: () => Promise<Result>): Promise<Result> {
+    if (!record || loadOf(record) < LIGHT_BYTES) return work();
+    const leave = await this.#join(`command ${record.owner}`, loadOf(record), new AbortController().signal);
+    return work().finally(leave);
   }
 
   /** Resolves with nothing if the signal comes before the turn does. */
@@ -69,4 +76,8 @@ export class Loads {
       load.begin();
     }
   }
+}
+
+function loadOf({ fileBytes = 0, bytes = 0 }: ThreadRecord): number {
+  return Math.max(fileBytes, bytes / COPIES);
 }

@@ -12,11 +12,11 @@ import { advance, expire } from "../scheduling/claim.ts";
 import { directoryOf, isBusy, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
 import { staysInFormatOne } from "./format-one.ts";
-import { countGrowth } from "./growth.ts";
+import { countGrowth, isStop } from "./growth.ts";
 import { KeyedMutex } from "./keyed-mutex.ts";
 import type { Verdict } from "../scheduling/still-valid.ts";
 import { Fold } from "../delivery/fold.ts";
-import { largeBytesIn, shortRetention } from "../delivery/large-events.ts";
+import { largeBytesIn, repeatedBytesIn, shortRetention } from "../delivery/large-events.ts";
 
 const TOMBSTONE: Tombstone = { deleted: true };
 const TOMBSTONE_MS = 86_400_000;
@@ -130,7 +130,7 @@ export class Committer {
       listed:
         live && live.activeAt !== before?.activeAt ? { directory: directoryOf(live), at: live.activeAt } : undefined,
     };
-    if (limited) await this.#storedBytes?.admit(thread, live);
+    if (limited) await this.#storedBytes?.admit(thread, live, limited.spare);
     if (draft.busyFor !== undefined) await this.#activeRuns.admit(draft.busyFor, thread, now);
     if ((await store.commit(thread, commit)) === "conflict") return false;
 
@@ -172,8 +172,9 @@ export class Committer {
 }
 
 /** Returns what the log is to be cut back to, if the draft's events make it time for that. */
-function countLargeEvents({ record, events, appendedBytes, settings }: Draft): Retention | undefined {
-  const added = largeBytesIn(events) + appendedBytes;
+function countLargeEvents({ record, events, asked, appendedBytes, settings }: Draft): Retention | undefined {
+  // A client can repeat a command without end, so its events count whatever their size.
+  const added = (asked ? repeatedBytesIn(events) : largeBytesIn(events)) + appendedBytes;
   if (added === 0) return undefined;
   const logged = (record.loggedBytes ?? 0) + added;
   const retention = shortRetention(logged, added, settings.retention);
@@ -185,5 +186,5 @@ function countLargeEvents({ record, events, appendedBytes, settings }: Draft): R
 function onlyStopsOrRemoves({ events, documents, lease, asked }: Draft, before: ThreadRecord | undefined): boolean {
   if (!asked && before?.active?.stop) return true;
   if (events.length === 0) return !lease && [...documents.values()].every((body) => body === null);
-  return events.every((event) => /^run\.(stopping|cancelled) /.test(event));
+  return events.every(isStop);
 }

@@ -41,6 +41,8 @@ export class Draft {
   otherBytes = 0;
   /** The size of the large events that its run has appended since the log was last cut back. */
   appendedBytes = 0;
+  /** The size of the documents that were read through it. */
+  readBytes = 0;
   readonly #store: Store;
   readonly #capacity: Capacity;
   readonly #read = new Map<string, string | null>();
@@ -97,9 +99,11 @@ export class Draft {
   }
 
   /** Documents as they are stored, whatever the draft has written. */
-  texts(names: readonly string[]): Promise<(string | null)[]> {
+  async texts(names: readonly string[]): Promise<(string | null)[]> {
     this.#hasRead = true;
-    return this.#store.documents(this.thread, names);
+    const texts = await this.#store.documents(this.thread, names);
+    for (const text of texts) this.readBytes += text?.length ?? 0;
+    return texts;
   }
 
   /** The thread's documents for a graph, with those that the draft has written. */

@@ -2,14 +2,16 @@ import { pastLimit } from "../../protocol/errors.ts";
 import type { Draft } from "./draft.ts";
 import { documentNames, type ThreadRecord } from "./record.ts";
 
-/** A command that stores no more than this, and queues no run, is never refused: it may be one that stops or deletes. */
+/** A command that stores no more than this, and queues no run, still works in a thread that is full: a rename, say. */
 const SMALL_BYTES = 4096;
+/** How far such commands may go past a limit. Those that stop a run or delete the thread are never refused. */
+const SPARE_BYTES = 8 * 1024 * 1024;
 
 /**
- * Adds what the draft stores to the thread's count of bytes. Returns whether the limits on bytes may refuse the draft,
- * and throws if those of the thread do.
+ * Adds what the draft stores to the thread's count of bytes. Where the limits on bytes may refuse the draft, it
+ * returns how far past them it may go, and throws if those of the thread refuse it.
  */
-export function countGrowth(draft: Draft, before: ThreadRecord | undefined): boolean {
+export function countGrowth(draft: Draft, before: ThreadRecord | undefined): { spare: number } | undefined {
   const { record, settings } = draft;
   let growth = draft.otherBytes + draft.writtenBytes;
   for (const { id, bytes = 0 } of before?.queue ?? [])
@@ -24,14 +26,21 @@ export function countGrowth(draft: Draft, before: ThreadRecord | undefined): boo
   const asksForRun = [...draft.documents].some(([name, body]) => body && name.startsWith(documentNames.request("")));
   const addsFiles =
     record.fileBytes !== before?.fileBytes || (record.uploads?.length ?? 0) > (before?.uploads?.length ?? 0);
-  if (!draft.asked || (before && !asksForRun && growth <= SMALL_BYTES)) return false;
+  const small = before && !asksForRun && growth <= SMALL_BYTES;
+  if (!draft.asked || (small && draft.events.some(isStop))) return undefined;
   // A thread from before these limits goes on taking text.
-  if (record.uncounted && !addsFiles) return false;
+  if (record.uncounted && !addsFiles) return undefined;
 
   const { thread_bytes, queue_bytes } = settings.limits;
-  if (before && record.bytes > thread_bytes) throw pastLimit("The thread is full", "thread_bytes", thread_bytes);
+  const spare = small ? SPARE_BYTES : 0;
+  if (before && record.bytes > thread_bytes + spare)
+    throw pastLimit("The thread is full", "thread_bytes", thread_bytes);
   const queued = record.queue.reduce((sum, { bytes = 0 }) => sum + bytes, 0);
   if (asksForRun && record.queue.length > 1 && queued > queue_bytes)
     throw pastLimit("The queue is full", "queue_bytes", queue_bytes);
-  return true;
+  return { spare };
+}
+
+export function isStop(event: string): boolean {
+  return /^run\.(stopping|cancelled) /.test(event);
 }

@@ -108,7 +108,7 @@ export interface ThreadRecord {
   uncounted?: true;
   /** The most that a run would load for the files in its messages. */
   fileBytes?: number;
-  /** The size of the large events that commits have added since the log was last cut back. */
+  /** The size of the large events, and those of commands, that were added since the log was last cut back. */
   loggedBytes?: number;
 }
 
