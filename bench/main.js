@@ -15,6 +15,7 @@ const ROWS = [
   "latency",
   "growth",
   "neighbours",
+  "heavy",
   "leaks",
   "stores",
   "stored",

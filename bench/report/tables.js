@@ -71,6 +71,31 @@ function neighbours(figures) {
   return bySystem(columns, COMPANY, "other clients")(Object.fromEntries(compared));
 }
 
+function heavy({ quiet, all, work }) {
+  const columns = {
+    seconds: "time, s",
+    cpuS: "CPU, s",
+    stallMs: "longest stall, ms",
+    readMb: "read from Redis, MB",
+    storedMb: "thread in Redis, MB",
+    p99Ms: "other user's p99, ms",
+  };
+  const delays = (name, { runs, p50Ms, p99Ms, peakMb }) => [
+    name,
+    ...[runs, p50Ms, p99Ms, peakMb].map((it) => figure(it)),
+  ];
+  return [
+    table(
+      ["the other user", "runs, all completed", "p50, ms", "p99, ms", "pod's peak RSS, MB"],
+      [delays("alone", quiet), delays("beside the heavy user", all)],
+    ),
+    table(
+      ["the heavy user", "how it ends", ...Object.values(columns)],
+      work.map((it) => [it.label, it.ended, ...Object.keys(columns).map((name) => figure(it[name]))]),
+    ),
+  ].join("\n\n");
+}
+
 /** A table for each row, from that row's figures. */
 export const ROW_TABLES = {
   relay: bySystem({
@@ -107,6 +132,7 @@ export const ROW_TABLES = {
   ),
   growth,
   neighbours,
+  heavy,
   leaks: ({ before, after }) =>
     table(
       ["", "before", "after"],

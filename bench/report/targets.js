@@ -14,6 +14,7 @@ const TARGETS = [
   ["idle", "Memory per idle connection", "rssKb", "KB", "ws", { within: 1.4 }],
   ["relay", "Redis bytes per stored token", "bytes", "B", "socketIo", { cheaper: 3 }],
   ["neighbours", "First token among hostile clients, p99", "p99Ms", "ms", "quiet", { within: 2 }, "all"],
+  ["heavy", "First token beside a heavy user, p99", "p99Ms", "ms", "quiet", { within: 3 }, "all"],
   ["stores", "With Postgres beside Redis, CPU per token", "cpuUs", "µs", "threadwire", { within: 1.15 }, "tiered"],
   ["stores", "On Postgres alone, CPU per token", "cpuUs", "µs", "inProcess", { within: 2 }, "postgres"],
   ["stored", "100 turns in Postgres", "kb", "KB", "postgresSaver", { cheaper: 10 }, "postgres"],

@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { percentile } from "../rounds.js";
+import { threadwire } from "../systems/threadwire.js";
+import { Tally } from "../tally.js";
+
+/** Those of k8s/overlays/trial. */
+const TRIAL = { heapMb: 700, maxmemory: "512mb", stored_bytes: 128 * 2 ** 20 };
+const EVERY_MS = 40;
+/** How long before its run a thread is made. */
+const AHEAD_MS = 500;
+/** Work at ten times the size is stopped after this long, where no limit ends it. */
+const TENFOLD_MS = 10_000;
+
+/** What the heavy user does, in order: its label, a deed of servers/heavy-user.js, the size, and how long it may take. */
+const WORK = [
+  ["one 3 MB photo", "photos", 1],
+  ["up to 5 photos", "photos", 5],
+  ["18 switches of branch", "clicks", 18],
+  ["180 switches", "clicks", 180],
+  ["40 tabs subscribe", "tabs", 40],
+  ["400 tabs", "tabs", 400, TENFOLD_MS],
+  ["up to 10 photos", "photos", 10],
+  ["a turn of three words", "words"],
+  ["up to 100 photos", "photos", 100],
+  ["5 photos from `useChat`, with its whole history", "useChat", 5],
+  ["3,000 messages, then 1,000 states", "history", 3000],
+  ["30,000 messages", "history", 30_000, TENFOLD_MS],
+  ["500 steps on a 1 MB field", "steps", 500],
+  ["5,000 steps", "steps", 5000, TENFOLD_MS],
+  ["10,000 `config.writer` calls", "writes", 10_000],
+  ["20,000 calls", "writes", 20_000],
+  ["200,000 calls", "writes", 200_000, TENFOLD_MS],
+  ["a 10 MB answer", "answer", 10],
+  ["a 100 MB answer", "answer", 100],
+];
+
+/**
+ * Another user starts a run in a new thread every 40 ms for as long as `work` lasts. Each delay to the first token is
+ * counted from when the run was due, so a stall counts for all that it holds up. It rejects unless every run completes.
+ */
+async function beside(system, work) {
+  const client = await system.connect(crypto.randomUUID());
+  const tally = new Tally();
+  const readers = new Map();
+  client.onText = (text, thread) => readers.get(thread)(text);
+  const delays = [];
+  const run = async (due) => {
+    const thread_id = await client.thread();
+    readers.set(thread_id, tally.reader(1, { onToken: () => delays.push(performance.now() - due) }));
+    await sleep(due - performance.now());
+    await client.turn(thread_id, { tokens: 1 });
+    await client.send("delete", { thread_id });
+  };
+  const runs = [];
+  const failures = [];
+  const timer = setInterval(
+    () => runs.push(run(performance.now() + AHEAD_MS).catch((error) => failures.push(error))),
+    EVERY_MS,
+  );
+  const result = await sleep(AHEAD_MS)
+    .then(work)
+    .finally(() => clearInterval(timer));
+  await Promise.all(runs);
+  client.close();
+  if (failures.length > 0) throw new Error(`${failures.length} runs of the other user failed.`, { cause: failures[0] });
+  await tally.complete();
+  return { ...result, delays };
+}
+
+async function threadMb(redis, thread) {
+  const keys = await redis.keys(`threadwire:{${thread}}*`);
+  const sizes = await Promise.all(keys.map((key) => redis.memory("USAGE", key, "SAMPLES", 0)));
+  return sizes.reduce((sum, size) => sum + size, 0) / 1e6;
+}
+
+export async function measure(rig) {
+  const system = await threadwire(rig, {
+    limits: { stored_bytes: TRIAL.stored_bytes },
+    node: [`--max-old-space-size=${TRIAL.heapMb}`],
+    args: ["--config", "servers/project/heavy.json"],
+  });
+  const { reader: pod, redis } = system;
+  await redis.client.config("SET", "maxmemory", TRIAL.maxmemory);
+  const user = rig.process("servers/heavy-user.js", { env: { POD_PORT: new URL(pod.url).port } });
+  const readBytes = async () => Number(/total_net_output_bytes:(\d+)/.exec(await redis.client.info("stats"))[1]);
+
+  const observed = (label, work) =>
+    beside(system, async () => {
+      const [began, readBefore] = [performance.now(), await readBytes()];
+      await pod.call("longestStallMs");
+      let result;
+      const cpuUs = await rig.cpu(system.processes, async () => (result = await work()), label);
+      const [stallMs, readMb] = [await pod.call("longestStallMs"), ((await readBytes()) - readBefore) / 1e6];
+      return { ...result, stallMs, readMb, cpuS: cpuUs / 1e6, seconds: (performance.now() - began) / 1000 };
+    });
+
+  await observed("warm-up", () => sleep(rig.quick ? 1000 : 5000));
+  const quiet = await observed("quiet", () => sleep(rig.quick ? 1000 : 10_000));
+  const work = [];
+  const all = [];
+  for (const [label, deed, size, ms] of WORK) {
+    console.log(`  ${label}`);
+    const asked = [deed, rig.quick && size ? Math.ceil(size / 10) : size, ms && (rig.quick ? ms / 5 : ms)];
+    const done = await observed(`${deed}-${size}`, () => user.call("do", ...asked));
+    const { ended, seconds, stallMs, delays } = done;
+    // The other user costs what they did in the quiet.
+    const own = (name) => Math.max(0, done[name] - (quiet[name] * seconds) / quiet.seconds);
+    const storedMb = await threadMb(redis.client, done.thread_id);
+    work.push({
+      label,
+      ended,
+      seconds,
+      cpuS: own("cpuS"),
+      readMb: own("readMb"),
+      storedMb,
+      stallMs,
+      p99Ms: percentile(delays, 0.99),
+    });
+    all.push(...delays);
+  }
+  const summary = (delays) => ({
+    runs: delays.length,
+    p50Ms: percentile(delays, 0.5),
+    p99Ms: percentile(delays, 0.99),
+  });
+  return {
+    quiet: summary(quiet.delays),
+    all: { ...summary(all), peakMb: (await pod.call("peakMemory")) / 2 ** 20 },
+    work,
+  };
+}
