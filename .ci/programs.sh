@@ -1,9 +1,9 @@
-# Installs the servers and the browser that tests start, and says where they are. Source it to run every test locally.
+# Installs the servers and the browsers that tests start, and says where they are. Source it to run every test locally.
 
 programs="${XDG_CACHE_HOME:-$HOME/.cache}/threadwire"
 
 missing=()
-for pair in redis-server:redis-server nginx:nginx-light chromium:chromium openssl:openssl promtool:prometheus initdb:postgresql pgbouncer:pgbouncer; do
+for pair in redis-server:redis-server nginx:nginx-light chromium:chromium firefox-esr:firefox-esr openssl:openssl promtool:prometheus initdb:postgresql pgbouncer:pgbouncer; do
   program=${pair%%:*}
   command -v "$program" >/dev/null || compgen -G "/usr/lib/postgresql/*/bin/$program" >/dev/null || missing+=("${pair##*:}")
 done

@@ -50,9 +50,10 @@ export const graph = new StateGraph(State)
     return { messages: [await author.invoke([briefing(task, sources), ...messages])] };
   })
   .addNode("review", () => {
-    const verdict: unknown = interrupt({ question: "Publish this answer? Answer true, or say what is wrong with it." });
+    const verdict: unknown = interrupt({ question: "Publish this answer? Say yes, or say what is wrong with it." });
+    const agreed = verdict === true || (typeof verdict === "string" && /^\s*(yes|true)[.!]?\s*$/i.test(verdict));
     const note = typeof verdict === "string" ? ` Your note: ${verdict}` : "";
-    return { messages: [new AIMessage(verdict === true ? "Published." : `Not published.${note}`)] };
+    return { messages: [new AIMessage(agreed ? "Published." : `Not published.${note}`)] };
   })
   .addEdge(START, "collect_sources")
   .addEdge("collect_sources", "think")

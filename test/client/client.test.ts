@@ -1,7 +1,11 @@
+import { randomBytes } from "node:crypto";
+import { createAgent } from "langchain";
 import { describe, expect, test } from "vitest";
 import { connect } from "../support/client.ts";
+import { gate, ScriptedModel, toolCalls } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { tokenFor, withAuth } from "../support/tokens.ts";
+import { toolOf } from "../support/turns.ts";
 import { changesIn, clientOf, endsWith, held, linesOf, proxiedThread, streaming } from "./support.ts";
 
 describe.each(["websocket", "http"])("over %s", (transport) => {
@@ -202,6 +206,43 @@ test("stop, straight after send, stops that run", async () => {
   const [{ run_id }, stopped] = await Promise.all([thread.send("wait"), thread.stop()]);
   expect(stopped.status).toMatch(/stopping|cancelled/);
   expect((await thread.until((view) => view.run?.status === "cancelled")).run.run_id).toBe(run_id);
+});
+
+test("a message steers the run, as it is sent or from the queue, and its submission ends with that run", async () => {
+  const { open, opened } = gate();
+  const model = new ScriptedModel((messages) => (messages.length === 1 ? [toolCalls({ name: "search" })] : ["done"]));
+  const agent = createAgent({ model, tools: [toolOf("search", () => opened.then(() => "found"))] });
+  const client = clientOf((await startGateway({ agent })).url);
+  const thread = client.thread((await client.create({ graph: "agent" })).thread_id);
+  thread.subscribe(() => {});
+  const { run_id } = await thread.send("flights");
+  await thread.until(({ messages }) => messages.some(({ kind }) => kind === "tool"));
+  await thread.send({ text: "direct", on_busy: "steer" });
+  await thread.steer((await thread.send("cheap")).run_id);
+  open();
+  const { messages, run } = await thread.until(({ status, queue }) => status === "idle" && queue.length === 0);
+  expect(messages.map(({ text, name }) => text ?? name)).toEqual(["flights", "search", "direct", "cheap", "done"]);
+  expect([run.run_id, thread.state.submissions]).toEqual([run_id, []]);
+});
+
+test("a file goes up and comes down with the token, and a refusal keeps its code", async () => {
+  const { url } = await startGateway({ chat: held().graph }, { ...withAuth, limits: { attachment_bytes: 2 ** 20 } });
+  const client = clientOf(url, { token: () => tokenFor("ann") });
+  const thread = client.thread((await client.create({ graph: "chat" })).thread_id);
+  const bytes = randomBytes(2 ** 20);
+  const fractions = [];
+  const file = new File([bytes], "报价 & terms.pdf", { type: "application/pdf" });
+  const stored = await thread.upload(file, { onProgress: (fraction) => fractions.push(fraction) });
+  expect(stored).toMatchObject({ name: file.name, media_type: file.type, bytes: file.size });
+  expect(fractions).toEqual([1]);
+  expect(bytes.equals(Buffer.from(await (await thread.download(stored.attachment_id)).arrayBuffer()))).toBe(true);
+
+  await expect(thread.upload(new Blob([bytes, "!"]))).rejects.toMatchObject({
+    code: "limit",
+    details: { limit: "attachment_bytes" },
+  });
+  const asBob = clientOf(url, { token: await tokenFor("bob") }).thread(thread.id);
+  await expect(asBob.download(stored.attachment_id)).rejects.toMatchObject({ code: "not_found" });
 });
 
 test("a client that was away for longer than the log gets a snapshot, and its submissions settle", async () => {

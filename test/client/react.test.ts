@@ -5,9 +5,10 @@ import { describe, expect, test } from "vitest";
 import { ThreadwireProvider, useConnection, useMessages, useThread, useThreads } from "../../src/client/react/index.ts";
 import { browserPages, hasChromium } from "../support/browser.ts";
 import { connect } from "../support/client.ts";
-import { asking, chain, ScriptedModel } from "../support/graphs.ts";
+import { asking, chain, gate, ScriptedModel } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { ROOT } from "../support/programs.ts";
+import { team } from "../support/subagents.ts";
 import { chatExample, clientOf, held } from "./support.ts";
 
 test("a server renders the loading state, and connects to nothing", () => {
@@ -20,6 +21,17 @@ test("a server renders the loading state, and connects to nothing", () => {
   expect(client.connection.state.status).toBe("idle");
   expect(() => renderToString(createElement(Page))).toThrow(/need a <ThreadwireProvider/);
 });
+
+/** The start of a page's source, which goes on with a `Chat`. `useCount` notes each draw in `window.draws`. */
+const PRELUDE = `import { useLayoutEffect } from "react";
+  import { createClient } from "threadwire/client";
+  import * as hooks from "threadwire/react";
+  const client = (window.client = createClient());
+  const useCount = (name) => useLayoutEffect(() => void window.draws?.push(name));
+  const App = ({ id }) => <hooks.ThreadwireProvider client={client}><Chat id={id} /></hooks.ThreadwireProvider>;`;
+
+const STATUS = `${PRELUDE}
+  const Chat = ({ id }) => hooks.useConnection().status + " " + hooks.useThread(id).status;`;
 
 describe.skipIf(!hasChromium)("in a browser", () => {
   const open = browserPages();
@@ -107,12 +119,7 @@ describe.skipIf(!hasChromium)("in a browser", () => {
     });
     const { page, thread } = await mount(
       chain({ chat: asking(model) }),
-      `import { useLayoutEffect } from "react";
-      import { createClient } from "threadwire/client";
-      import * as hooks from "threadwire/react";
-      const client = (window.client = createClient());
-      const useCount = (name) => useLayoutEffect(() => void window.draws?.push(name));
-      const App = ({ id }) => <hooks.ThreadwireProvider client={client}><Chat id={id} /></hooks.ThreadwireProvider>;
+      `${PRELUDE}
       function Chat({ id }) {
         for (const name of ["useThread", "useQueue", "useApprovals", "useValues", "useSubmissions"]) hooks[name](id);
         useCount("chat");
@@ -144,5 +151,81 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       "start abc",
     ]);
     expect(page.errors).toEqual([]);
+  });
+
+  test("useChildIds draws sub-agents as a tree, in which a token redraws only its own message", async () => {
+    const { open: goOn, opened } = gate();
+    const { page, thread } = await mount(
+      { graph: team({ hang: opened }).graph, subagents: true },
+      `${PRELUDE}
+      const Chat = ({ id, parent }) => hooks.useChildIds(id, parent).map((each) => <Row key={each} id={id} each={each} />);
+      function Row({ id, each }) {
+        const { text, name } = hooks.useMessage(id, each);
+        useCount(text ?? name);
+        return <div><p>{text ?? name}</p><Chat id={id} parent={each} /></div>;
+      }`,
+    );
+    const lines = (selector) => () => page.locator(selector).allInnerTexts();
+    await thread.say("ann(quick,hang)");
+    await expect.poll(lines("main > div > p")).toEqual(["ann(quick,hang)", "task"]);
+    await expect.poll(lines("main > div > div > p")).toEqual(["quick", "so far"]);
+
+    await page.evaluate(() => void (window.draws = []));
+    goOn();
+    await expect.poll(lines("main > div > p")).toEqual(["ann(quick,hang)", "task", "boss is done"]);
+    const draws = await page.evaluate(() => window.draws);
+    expect(draws).toContain("so far so good");
+    expect(draws.filter((name) => ["ann(quick,hang)", "quick"].includes(name))).toEqual([]);
+    expect(page.errors).toEqual([]);
+  });
+
+  test("the connection follows the browser offline and back, without waiting for any timer", async () => {
+    const { page } = await mount(held().graph, STATUS);
+    await page.getByText("open live").waitFor();
+    await page.evaluate(() => void (window.setTimeout = () => 0));
+    await page.context().setOffline(true);
+    await page.getByText("reconnecting away").waitFor();
+    expect(await page.evaluate(() => window.client.connection.state.error.message)).toBe("The browser is offline.");
+    await page.context().setOffline(false);
+    await page.getByText("open live").waitFor();
+  });
+
+  test("an upload reports its progress on the way, and one that is aborted rejects", async () => {
+    const { page, thread } = await mount(held().graph, STATUS);
+    const network = await page.context().newCDPSession(page);
+    const limit = (uploadThroughput) =>
+      network.send("Network.emulateNetworkConditions", {
+        offline: false,
+        latency: 0,
+        downloadThroughput: -1,
+        uploadThroughput,
+      });
+    await network.send("Network.enable");
+    // At this rate neither can end before the test does.
+    await limit(30_000);
+    await page.evaluate((id) => {
+      const begin = (name) => {
+        const [fractions, stop] = [[], new AbortController()];
+        const file = new File([new Uint8Array(3_000_000)], name, { type: "application/pdf" });
+        const options = { signal: stop.signal, onProgress: (fraction) => fractions.push(fraction) };
+        return {
+          fractions,
+          stop,
+          outcome: window.client
+            .thread(id)
+            .upload(file, options)
+            .catch((error) => error.name),
+        };
+      };
+      Object.assign(window, { kept: begin("kept.pdf"), dropped: begin("dropped.pdf") });
+    }, thread.id);
+    await page.waitForFunction(() => window.kept.fractions.some((fraction) => fraction > 0 && fraction < 1));
+    expect(await page.evaluate(() => (window.dropped.stop.abort(), window.dropped.outcome))).toBe("AbortError");
+
+    await limit(-1);
+    expect(await page.evaluate(() => window.kept.outcome)).toMatchObject({ name: "kept.pdf", bytes: 3_000_000 });
+    const fractions = await page.evaluate(() => window.kept.fractions);
+    expect(fractions).toEqual(fractions.toSorted((a, b) => a - b));
+    expect(fractions.at(-1)).toBe(1);
   });
 });

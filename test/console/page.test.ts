@@ -1,4 +1,5 @@
 import { AIMessage } from "@langchain/core/messages";
+import { Annotation } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import { held } from "../client/support.ts";
 import { hasChromium } from "../support/browser.ts";
@@ -78,6 +79,18 @@ describe.skipIf(!hasChromium)("the console", () => {
     await signIn(await tokenFor("bob"));
     await ui.sees("This thread is gone.");
     await ui.shows();
+  });
+
+  test("where the graph's schema cannot be read, a refusal of text turns the box to JSON", async () => {
+    const graph = chain({ double: ({ n }) => ({ n: 2 * n }) }, Annotation.Root({ n: Annotation() }));
+    const ui = await open((await startGateway({ graph: { graph, input: ["n"], values: ["n"] } })).url);
+    await ui.page.route("**/schemas", (route) => route.abort());
+    await ui.page.reload();
+    await ui.say("hello");
+    await ui.sees("This graph takes no messages. It takes: n.");
+    await ui.say('{"n": 21}');
+    await ui.button("Discard").click();
+    await ui.reads(".value .gist, .outgoing", "42");
   });
 
   test("text from a user or a model is never markup, a script or an image", async () => {

@@ -1,5 +1,8 @@
+import { createAgent, humanInTheLoopMiddleware, tool } from "langchain";
 import { expect, onTestFinished } from "vitest";
+import * as z from "zod";
 import { browserPages } from "../support/browser.ts";
+import { ScriptedModel, toolCalls } from "../support/graphs.ts";
 
 /** What a person does and sees in the console. */
 export function consoleOn(page) {
@@ -20,6 +23,14 @@ export function consoleOn(page) {
       await page.locator(".editor textarea:focus").fill(text);
       await page.keyboard.press("Enter");
     },
+    async signIn(token) {
+      await page.getByLabel("Token").fill(token);
+      await button("Sign in").click();
+      await page.locator(".shell").waitFor();
+    },
+    inPanel: (name) => page.getByRole("group", { name: "Approval" }).getByRole("button", { name, exact: true }),
+    /** The elements that match come to have these texts. */
+    reads: (selector, ...expected) => expect.poll(() => texts(selector)).toEqual(expected),
     sees: (text) => page.getByText(text).first().waitFor(),
     shows: (...messages) => expect.poll(() => texts(".message :is(.bubble, .markdown)")).toEqual(messages),
     status: (words) => expect.poll(() => texts(".status-bar [role=status]")).toEqual([words]),
@@ -27,17 +38,43 @@ export function consoleOn(page) {
 }
 
 /** Opens consoles. A test fails if its page throws, breaks its content policy or calls another host. */
-export function consoles() {
-  const open = browserPages();
+export function consoles(launch?) {
+  const open = browserPages(launch);
   return async (url, options) => {
-    const page = await open(undefined, options);
+    // Spinners that are drawn without a GPU would take most of the tests' time.
+    const page = await open(undefined, { reducedMotion: "reduce", ...options });
     page.on(
       "request",
-      (request) => new URL(request.url()).host === new URL(url).host || page.errors.push(request.url()),
+      (request) => [new URL(url).host, ""].includes(new URL(request.url()).host) || page.errors.push(request.url()),
     );
     page.on("console", (message) => /Content Security Policy/.test(message.text()) && page.errors.push(message.text()));
     onTestFinished(() => expect(page.errors).toEqual([]));
     await page.goto(url);
     return consoleOn(page);
+  };
+}
+
+/** An agent that asks to pay each amount in the message, and then says what its tools answered. */
+export function payer(interruptMode, review: object | boolean = true) {
+  const pay = tool(({ amount }) => `paid ${amount}`, { name: "pay", schema: z.object({ amount: z.number() }) });
+  const model = new ScriptedModel((messages) => {
+    const at = messages.findLastIndex(({ type }) => type === "human");
+    const results = messages.slice(at).filter(({ type }) => type === "tool");
+    if (results.length > 0)
+      return [
+        results
+          .map(({ text }) => /paid \d+|too much/.exec(text)?.[0])
+          .toSorted()
+          .join(", "),
+      ];
+    return [
+      toolCalls(...messages[at].text.split(" ").map((amount) => ({ name: "pay", args: { amount: Number(amount) } }))),
+    ];
+  });
+  const middleware = [humanInTheLoopMiddleware({ interruptMode, interruptOn: { pay: review } })];
+  return {
+    graph: createAgent({ model, tools: [pay], middleware }),
+    tools: { pay: { sideEffect: true, args: "all" } },
+    debug: true,
   };
 }

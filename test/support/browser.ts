@@ -1,4 +1,4 @@
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { which } from "./programs.ts";
 
@@ -6,18 +6,27 @@ const executablePath = which("chromium") ?? which("chromium-browser") ?? which("
 
 export const hasChromium = executablePath !== undefined;
 
+const firefoxPath = which("firefox-esr") ?? which("firefox");
+
+export const hasFirefox = firefoxPath !== undefined;
+
+/** The system's own Firefox, which Playwright drives over WebDriver BiDi. */
+export function launchFirefox() {
+  return firefox.launch({ channel: "moz-firefox", executablePath: firefoxPath });
+}
+
 export function launchBrowser() {
   const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
   return chromium.launch({ executablePath, args });
 }
 
 /**
- * One Chromium for the suite that calls this. The function that it returns opens a page in a context of its own, which
+ * One browser for the suite that calls this. The function that it returns opens a page in a context of its own, which
  * closes when the test ends. `page.errors` collects uncaught errors.
  */
-export function browserPages() {
+export function browserPages(launch = launchBrowser) {
   let browser;
-  beforeAll(async () => void (browser = await launchBrowser()));
+  beforeAll(async () => void (browser = await launch()));
   afterAll(() => browser?.close());
   return async (url, options) => {
     const context = await browser.newContext(options);

@@ -1,8 +1,10 @@
 import { useEffect, useState } from "react";
 import type { Message } from "threadwire/client";
 import { useClient, useThreadState } from "threadwire/react";
-import { brief } from "../parts/data.tsx";
+import { wordsOf } from "../messages/content.ts";
+import { gistOf } from "../parts/data.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
+import { wordsFor } from "../parts/refusals.ts";
 import { readTree, type Branch } from "./tree.ts";
 
 export function Branches({ id }: { id: string }) {
@@ -23,13 +25,16 @@ export function Branches({ id }: { id: string }) {
   }, [client, id, version]);
 
   if (!tree) return <p className="muted">Reading the branches…</p>;
-  if (tree instanceof Error) return <p className="problem">{tree.message}</p>;
+  if (tree instanceof Error) return <p className="problem">{wordsFor(tree)}</p>;
   const list = (branches: Branch[]) => (
     <ul>
       {branches.map(({ messages, current, children }) => (
         <li key={messages[0]!.id} data-current={current}>
-          <button aria-current={current} onClick={() => current || report(client.thread(id).switch(messages[0]!.id))}>
-            <span>{wordsOf(messages[0]!)}</span>
+          <button
+            aria-current={current}
+            onClick={() => current || report(client.thread(id).switch(messages[0]!.id), "The branch was not switched.")}
+          >
+            <span>{lineOf(messages[0]!)}</span>
             <small>
               {messages.length} {messages.length === 1 ? "message" : "messages"}
               {current && children.length === 0 && <b> · you are here</b>}
@@ -50,8 +55,8 @@ export function Branches({ id }: { id: string }) {
   );
 }
 
-function wordsOf(message: Message): string {
-  if (message.kind === "user") return `You: ${brief(message.text || message.input)}`;
-  if (message.kind === "text") return brief(message.text.replaceAll("**", "")) || "An answer";
+function lineOf(message: Message): string {
+  if (message.kind === "user") return `You: ${wordsOf(message).slice(0, 200)}`;
+  if (message.kind === "text") return gistOf(message.text) || "An answer";
   return message.kind === "approval" ? "An approval" : message.name;
 }

@@ -3,6 +3,7 @@ import type { Envelope, Snapshot, Thread } from "threadwire/client";
 import { useDebugLog, useThreadState } from "threadwire/react";
 import { brief, Data } from "../parts/data.tsx";
 import { Fold } from "../parts/fold.tsx";
+import { debugRefusal } from "./timeline.tsx";
 
 type Frame = Envelope | Snapshot;
 export type Recording = Frame[];
@@ -51,7 +52,7 @@ export function Events({ id, recording }: { id: string; recording: Recording }) 
 
 function DebugEvents({ id }: { id: string }) {
   const { events, error } = useDebugLog(id);
-  return error ? <p className="problem">{error.message}</p> : <Frames frames={events.slice(-KEPT_FRAMES)} />;
+  return error ? <p className="problem">{debugRefusal(error)}</p> : <Frames frames={events.slice(-KEPT_FRAMES)} />;
 }
 
 function seqOf(frame: Frame): number {

@@ -1,20 +1,25 @@
 import { useEffect, useRef } from "react";
 import { IconButton } from "../parts/icon.tsx";
+import { isPress } from "../parts/presses.ts";
 import { Branches } from "./branches.tsx";
 import { Events, type Recording } from "./events.tsx";
+import { Graph } from "./graph.tsx";
+import { Memory } from "./memory.tsx";
+import { State } from "./state.tsx";
 import { Timeline } from "./timeline.tsx";
 
-const TABS = ["Branches", "Timeline", "Events"] as const;
+const TABS = ["Branches", "Timeline", "Graph", "State", "Memory", "Events"] as const;
 export type Tab = (typeof TABS)[number];
 
 interface Props {
   id: string;
+  graph: string;
   tab: Tab;
   setTab: (tab?: Tab) => void;
   recording: Recording;
 }
 
-export function Inspector({ id, tab, setTab, recording }: Props) {
+export function Inspector({ id, graph, tab, setTab, recording }: Props) {
   const panel = useRef<HTMLElement>(null);
   // Where it covers the page, the keyboard must follow it there and back.
   useEffect(() => {
@@ -28,19 +33,24 @@ export function Inspector({ id, tab, setTab, recording }: Props) {
       className="inspector"
       aria-label="Inspector"
       ref={panel}
-      onKeyDown={(event) => event.key === "Escape" && setTab()}
+      onKeyDown={(event) => isPress(event, "Escape") && setTab()}
     >
       <header>
-        {TABS.map((name) => (
-          <button key={name} className="quiet" aria-pressed={name === tab} onClick={() => setTab(name)}>
-            {name}
-          </button>
-        ))}
+        <div className="tabs">
+          {TABS.map((name) => (
+            <button key={name} className="quiet" aria-pressed={name === tab} onClick={() => setTab(name)}>
+              {name}
+            </button>
+          ))}
+        </div>
         <IconButton icon="close" label="Close the inspector" onClick={() => setTab()} />
       </header>
-      <div className="inspector-body">
+      <div className="inspector-body" tabIndex={0}>
         {tab === "Branches" && <Branches id={id} />}
         {tab === "Timeline" && <Timeline id={id} />}
+        {tab === "Graph" && <Graph id={id} graph={graph} />}
+        {tab === "State" && <State id={id} />}
+        {tab === "Memory" && <Memory id={id} />}
         {tab === "Events" && <Events id={id} recording={recording} />}
       </div>
     </aside>

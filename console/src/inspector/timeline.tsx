@@ -1,7 +1,9 @@
-import type { Envelope } from "threadwire/client";
-import { useDebugLog, useThread } from "threadwire/react";
-import { FieldList, type Fields } from "../parts/data.tsx";
+import type { Envelope, ProtocolError } from "threadwire/client";
+import { useDebugLog, useThread, useThreadState } from "threadwire/react";
+import { wordsOf } from "../messages/content.ts";
+import { brief, Data, FieldList, isFields, type Fields } from "../parts/data.tsx";
 import { Fold } from "../parts/fold.tsx";
+import { wordsFor } from "../parts/refusals.ts";
 
 interface Span {
   id: string;
@@ -44,10 +46,14 @@ function spansOf(events: Envelope[]): Span[] {
   return [...spans.values()].filter(({ depth }) => depth === 0).flatMap(withChildren);
 }
 
+export function debugRefusal(error: ProtocolError): string {
+  return error.code === "forbidden" ? "You may not see this thread's debug log." : wordsFor(error);
+}
+
 export function Timeline({ id }: { id: string }) {
   const { events, status, error } = useDebugLog(id);
   const { run } = useThread(id);
-  if (error) return <p className="problem">{error.message}</p>;
+  if (error) return <p className="problem">{debugRefusal(error)}</p>;
   if (events.length === 0) {
     return (
       status === "live" && (
@@ -62,25 +68,48 @@ export function Timeline({ id }: { id: string }) {
   return runs.map((run_id) => (
     <Run
       key={run_id}
-      id={run_id ?? ""}
-      spans={spansOf(events.filter((event) => event.run_id === run_id))}
+      thread={id}
+      events={events.filter((event) => event.run_id === run_id)}
       running={run?.run_id === run_id && run.status === "running"}
     />
   ));
 }
 
-function Run({ id, spans, running }: { id: string; spans: Span[]; running: boolean }) {
+/** The last thing that a user said in a node's input, which names a run that the transcript does not show. */
+function questionIn(input: unknown): string {
+  const messages: unknown[] = isFields(input) && Array.isArray(input.messages) ? input.messages : [];
+  const asked = messages.findLast((message) => isFields(message) && message.type === "human");
+  return asked ? wordsOf({ input: { messages: [asked] } }) : brief(input);
+}
+
+function Run({ thread, events, running }: { thread: string; events: Envelope[]; running: boolean }) {
+  const { run_id, occurred_at } = events[0]!;
+  const spans = spansOf(events);
+  const asked = useThreadState(thread, ({ view }) =>
+    view?.messages.filter((message) => message.kind === "user").find((message) => message.run_id === run_id),
+  );
+  // A node that failed and was tried again has not failed its run.
+  const lastTries = new Map(
+    events.filter(({ type }) => type === "node.started").map(({ payload }) => [payload.task_id, payload.span_id]),
+  );
+  const failed = spans.find(
+    ({ id, depth, outcome }) => depth === 0 && outcome === "failed" && [...lastTries.values()].includes(id),
+  );
+  const failure = events.find(({ type }) => type === "run.failed")?.payload ?? (running ? undefined : failed?.fields);
   const total = Math.max(1, ...spans.map(({ start, duration = 0 }) => start + duration));
   const share = (ms: number) => `${(100 * ms) / total}%`;
   return (
     <section className="run">
       <h2>
-        <span>
-          Run <code>{id}</code>
-        </span>
+        <span dir="auto">{asked ? wordsOf(asked) : questionIn(spans[0]?.fields.input) || "A run"}</span>
         {lasting(total)}
       </h2>
+      <small className="muted">
+        {new Date(occurred_at).toLocaleTimeString()} · <code>{run_id}</code>
+      </small>
+      {failure && <Failure fields={failure} />}
       {spans.map(({ id, kind, name, depth, start, duration, outcome, fields }) => {
+        const { error, stack: _stack, cause: _cause, ...rest } = fields;
         const summary = (
           <>
             <span className="name" title={`${kind} ${name}`} style={{ paddingLeft: depth * 10 }}>
@@ -98,11 +127,26 @@ function Run({ id, spans, running }: { id: string; spans: Span[]; running: boole
         );
         return (
           <Fold key={id} className="span" summary={summary}>
-            <FieldList fields={{ [kind]: name, outcome, ...fields }} />
+            {error !== undefined && <Failure fields={fields} />}
+            <FieldList fields={{ [kind]: name, outcome, ...rest }} />
           </Fold>
         );
       })}
     </section>
+  );
+}
+
+function Failure({ fields: { error, stack, cause }, caused = false }: { fields: Fields; caused?: boolean }) {
+  return (
+    <div className="failure">
+      <p className="plain">{`${caused ? "Caused by " : ""}${String(error)}`}</p>
+      {stack !== undefined && (
+        <Fold className="line" summary="Stack">
+          <Data value={stack} />
+        </Fold>
+      )}
+      {isFields(cause) && <Failure fields={cause} caused />}
+    </div>
   );
 }
 

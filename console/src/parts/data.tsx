@@ -15,6 +15,11 @@ export function brief(value: unknown): string {
   return (fields ? fields.join(" · ") : line(value)).slice(0, 200);
 }
 
+/** The start of a Markdown text in one line, without the commonest marks. */
+export function gistOf(markdown: string): string {
+  return brief(markdown).replace(/\*\*|`|^#+ /gm, "");
+}
+
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -30,7 +35,14 @@ export function parseFields(text: string): Fields {
 }
 
 export function Data({ value }: { value: unknown }) {
-  return <pre className="data">{typeof value === "string" ? value : pretty(value)}</pre>;
+  const text = typeof value === "string" ? value : pretty(value);
+  // What is long enough to scroll must be within the keyboard's reach.
+  const scrolls = text.length > 400 || text.split("\n").length > 15;
+  return (
+    <pre className="data" tabIndex={scrolls ? 0 : undefined}>
+      {text}
+    </pre>
+  );
 }
 
 export function FieldList({ fields }: { fields: Fields }) {

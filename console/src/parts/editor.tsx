@@ -1,24 +1,31 @@
-import { useLayoutEffect, useRef, useState, type ComponentProps } from "react";
+import { useLayoutEffect, useRef, useState, type ComponentProps, type ReactNode } from "react";
+import { isPress, isTouchScreen } from "./presses.ts";
+import { isWithdrawal, wordsFor } from "./refusals.ts";
 
-/** It grows with its text. Enter submits its form, and Shift+Enter makes a new line. */
+/**
+ * It grows with its text. Enter submits its form, and Shift+Enter makes a new line. On a touch screen Enter makes the
+ * new line, and a button or Ctrl+Enter submits.
+ */
 export function TextArea({ json = false, onKeyDown, ...rest }: { json?: boolean } & ComponentProps<"textarea">) {
   const ref = useRef<HTMLTextAreaElement>(null);
   useLayoutEffect(() => {
     const area = ref.current!;
     if (CSS.supports("field-sizing", "content")) return;
     area.style.height = "auto";
-    area.style.height = `${area.scrollHeight}px`;
+    area.style.height = `${area.scrollHeight + area.offsetHeight - area.clientHeight}px`;
   }, [rest.value]);
   return (
     <textarea
       ref={ref}
       rows={1}
+      dir="auto"
       className={json ? "code" : undefined}
       spellCheck={!json}
       onKeyDown={(event) => {
         onKeyDown?.(event);
-        // Enter also ends the composition of a word in an input method.
-        if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
+        const submits = isTouchScreen() ? event.ctrlKey || event.metaKey : !event.shiftKey;
+        if (submits && event.key === "Enter" && event.repeat) event.preventDefault();
+        if (!submits || !isPress(event, "Enter")) return;
         event.preventDefault();
         event.currentTarget.form?.requestSubmit();
       }}
@@ -27,40 +34,65 @@ export function TextArea({ json = false, onKeyDown, ...rest }: { json?: boolean 
   );
 }
 
+export function Problem({ children }: { children: ReactNode }) {
+  return (
+    children && (
+      <p className="problem" role="alert">
+        {children}
+      </p>
+    )
+  );
+}
+
+/** Runs one piece of work at a time, and keeps the reason if it fails. */
+export function useSaving() {
+  const [saving, setSaving] = useState(false);
+  const [problem, setProblem] = useState("");
+  const attempt = (work: () => unknown): void => {
+    if (saving) return;
+    const failed = (error: unknown) => setProblem(isWithdrawal(error) ? "" : wordsFor(error));
+    setProblem("");
+    try {
+      const working = work();
+      if (!(working instanceof Promise)) return;
+      setSaving(true);
+      void working.catch(failed).finally(() => setSaving(false));
+    } catch (error) {
+      failed(error);
+    }
+  };
+  return { saving, problem, attempt };
+}
+
 interface Props {
   label: string;
   action: string;
   initial: string;
   json?: boolean;
   optional?: boolean;
+  /** Why an earlier try failed. */
+  problem?: string | undefined;
+  /** Hears each change, to keep the text beyond this editor's life. */
+  typed?: (text: string) => void;
   /** If it rejects, the reason is shown and the text stays. */
-  save: (text: string) => Promise<unknown>;
+  save: (text: string) => unknown;
   cancel: () => void;
 }
 
 /** Edits a text in place. */
-export function Editor({ label, action, initial, json, optional, save, cancel }: Props) {
+export function Editor({ label, action, initial, json, optional, problem: earlier, typed, save, cancel }: Props) {
   const [text, setText] = useState(initial);
-  const [saving, setSaving] = useState(false);
-  const [problem, setProblem] = useState("");
+  const { saving, problem, attempt } = useSaving();
+  const focused = useRef(false);
   const ready = !saving && (optional || text.trim() !== "");
-  const submit = async () => {
-    setSaving(true);
-    try {
-      await save(text);
-    } catch (error) {
-      setProblem((error as Error).message);
-    }
-    setSaving(false);
-  };
   return (
     <form
       className="editor"
       onSubmit={(event) => {
         event.preventDefault();
-        if (ready) void submit();
+        if (ready) attempt(() => save(text));
       }}
-      onKeyDown={(event) => event.key === "Escape" && cancel()}
+      onKeyDown={(event) => isPress(event, "Escape") && cancel()}
     >
       <TextArea
         autoFocus
@@ -68,14 +100,16 @@ export function Editor({ label, action, initial, json, optional, save, cancel }:
         placeholder={label}
         json={json}
         value={text}
-        onFocus={({ target }) => text === initial && target.setSelectionRange(text.length, text.length)}
-        onChange={(event) => setText(event.target.value)}
+        onFocus={({ target }) => {
+          if (!focused.current) target.setSelectionRange(text.length, text.length);
+          focused.current = true;
+        }}
+        onChange={({ target }) => {
+          setText(target.value);
+          typed?.(target.value);
+        }}
       />
-      {problem && (
-        <p className="problem" role="alert">
-          {problem}
-        </p>
-      )}
+      <Problem>{problem || earlier}</Problem>
       <div className="buttons">
         <button type="button" onClick={cancel}>
           Cancel

@@ -1,23 +1,28 @@
 import { useEffect, useState } from "react";
 import { createClient } from "threadwire/client";
-import { ThreadwireProvider, useConnection } from "threadwire/react";
+import { ThreadwireProvider, useClient, useConnection, usePending } from "threadwire/react";
 import { IconButton } from "../parts/icon.tsx";
-import { PromptsProvider } from "../parts/prompts.tsx";
-import { forgetDrafts } from "../thread/composer.tsx";
+import { ignoreHeldEnter, isPress } from "../parts/presses.ts";
+import { PromptsProvider, usePrompts } from "../parts/prompts.tsx";
 import { ThreadPage } from "../thread/page.tsx";
 import { useFocusKeeper } from "./focus.ts";
 import { useRoute } from "./route.ts";
+import { TokenContext } from "./server-api.ts";
 import { Sidebar } from "./sidebar.tsx";
 import { SignIn } from "./sign-in.tsx";
-import { recall, remember } from "./storage.ts";
+import { Desk, recall, remember, storageOf } from "./storage.ts";
+import { useHeldTab } from "./tab.ts";
 import { Welcome } from "./welcome.tsx";
 
+let sessions = 0;
+
 function sessionWith(token: string) {
-  return { token, client: createClient({ url: new URL(".", location.href).href, token }) };
+  const url = new URL(".", location.href).href;
+  return { token, client: createClient({ url, token, storage: storageOf("localStorage") }), key: ++sessions };
 }
 
 export function App() {
-  const [{ token, client }, setSession] = useState(() => sessionWith(recall("sessionStorage", "token")));
+  const [{ token, client, key }, setSession] = useState(() => sessionWith(recall("sessionStorage", "token")));
   // Another token may be another person's, so nothing of the old client is kept.
   const signIn = (next: string) => {
     remember("sessionStorage", "token", next);
@@ -26,9 +31,11 @@ export function App() {
   };
   return (
     <ThreadwireProvider client={client}>
-      <PromptsProvider>
-        <Shell key={token} token={token} signIn={signIn} />
-      </PromptsProvider>
+      <TokenContext value={token}>
+        <PromptsProvider key={key}>
+          <Shell token={token} signIn={signIn} />
+        </PromptsProvider>
+      </TokenContext>
     </ThreadwireProvider>
   );
 }
@@ -36,6 +43,10 @@ export function App() {
 function Shell({ token, signIn }: { token: string; signIn: (token: string) => void }) {
   const { status, error, info } = useConnection();
   const thread = useRoute();
+  const client = useClient();
+  const pending = usePending();
+  const { confirm } = usePrompts();
+  useHeldTab(pending.some((each) => !each.error || !each.saved));
   useFocusKeeper();
   const [drawer, setDrawer] = useState(false);
   useEffect(() => {
@@ -46,20 +57,28 @@ function Shell({ token, signIn }: { token: string; signIn: (token: string) => vo
   if (!info) {
     return (
       <main className="centre" role="status">
-        {error && `Waiting for the gateway. ${error.message}`}
+        {error && "The gateway cannot be reached. This page goes on trying."}
       </main>
     );
   }
-  const signOut = () => {
-    forgetDrafts();
+  const signOut = async () => {
+    const detail = "Something of yours has not been sent. Signing out erases it from this browser.";
+    if (pending.length > 0 && !(await confirm({ title: "Sign out?", detail, action: "Sign out anyway" }))) return;
+    for (const { key } of pending) client.withdraw(key);
+    new Desk(info.principal).clear();
     signIn("");
   };
   const menu = (
     <IconButton className="menu" icon="menu" label="Threads" aria-expanded={drawer} onClick={() => setDrawer(true)} />
   );
   return (
-    <div className="shell" data-drawer={drawer} onKeyDown={(event) => event.key === "Escape" && setDrawer(false)}>
-      <Sidebar current={thread} chosen={() => setDrawer(false)} signOut={token ? signOut : undefined} />
+    <div
+      className="shell"
+      data-drawer={drawer}
+      onKeyDownCapture={ignoreHeldEnter}
+      onKeyDown={(event) => isPress(event, "Escape") && setDrawer(false)}
+    >
+      <Sidebar current={thread} chosen={() => setDrawer(false)} signOut={token ? () => void signOut() : undefined} />
       <div className="scrim" onClick={() => setDrawer(false)} />
       {thread ? <ThreadPage id={thread} menu={menu} /> : <Welcome graphs={info.graphs} menu={menu} />}
     </div>

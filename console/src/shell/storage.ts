@@ -1,30 +1,95 @@
+import { useSyncExternalStore } from "react";
+import { useConnection } from "threadwire/react";
+
 type Area = "localStorage" | "sessionStorage";
 
 const keyOf = (name: string) => `threadwire ${location.pathname} ${name}`;
 
-/** A browser may refuse storage, or have it full. The page then only forgets more. */
-export function recall(area: Area, name: string): string {
+/**
+ * What this tab has read or written. It keeps another tab's typing from replacing this one's, and is all there is
+ * where the browser refuses storage or has it full.
+ */
+const known = { localStorage: new Map<string, string>(), sessionStorage: new Map<string, string>() };
+const listeners = new Set<() => void>();
+
+export function storageOf(area: Area): Storage | undefined {
   try {
-    return window[area].getItem(keyOf(name)) ?? "";
+    return window[area];
   } catch {
-    return "";
+    return undefined;
   }
+}
+
+export function recall(area: Area, name: string): string {
+  if (!known[area].has(name)) known[area].set(name, storageOf(area)?.getItem(keyOf(name)) ?? "");
+  return known[area].get(name)!;
 }
 
 export function remember(area: Area, name: string, text: string): void {
-  const key = keyOf(name);
+  known[area].set(name, text);
   try {
-    if (text) window[area].setItem(key, text);
-    else window[area].removeItem(key);
+    if (text) storageOf(area)?.setItem(keyOf(name), text);
+    else storageOf(area)?.removeItem(keyOf(name));
   } catch {
-    // See above.
+    // The storage is full, so a reload will forget this.
+  }
+  for (const listener of listeners) listener();
+}
+
+/** The rest of each name that begins with the prefix and holds something. */
+function namesAfter(area: Area, prefix: string): string[] {
+  const stored = Object.keys(storageOf(area) ?? {}).filter((key) => key.startsWith(keyOf("")));
+  const names = new Set([...stored.map((key) => key.slice(keyOf("").length)), ...known[area].keys()]);
+  return [...names]
+    .filter((name) => name.startsWith(prefix) && recall(area, name))
+    .map((name) => name.slice(prefix.length))
+    .sort();
+}
+
+function subscribe(listener: () => void): () => void {
+  listeners.add(listener);
+  return () => listeners.delete(listener);
+}
+
+/** What one person has typed in this browser. Nobody who signs in after them sees it, or can erase it. */
+export class Desk {
+  readonly #prefix: string;
+
+  constructor(principal: string) {
+    // Without auth there is one principal, who has the names that have no prefix.
+    this.#prefix = principal === "anonymous" ? "" : `${JSON.stringify(principal)} `;
+  }
+
+  read(area: Area, name: string): string {
+    return recall(area, this.#prefix + name);
+  }
+
+  write(area: Area, name: string, text: string): void {
+    remember(area, this.#prefix + name, text);
+  }
+
+  namesAfter(area: Area, prefix: string): string[] {
+    return namesAfter(area, this.#prefix + prefix);
+  }
+
+  clear(): void {
+    for (const area of ["localStorage", "sessionStorage"] as const)
+      for (const name of this.namesAfter(area, "")) this.write(area, name, "");
   }
 }
 
-export function forgetAll(area: Area, prefix: string): void {
-  try {
-    for (const key of Object.keys(window[area])) if (key.startsWith(keyOf(prefix))) window[area].removeItem(key);
-  } catch {
-    // See above.
-  }
+export function useDesk(): Desk {
+  return new Desk(useConnection().info!.principal);
+}
+
+/** Redraws when what `read` finds on the desk changes. */
+export function useDeskText(read: (desk: Desk) => string): string {
+  const desk = useDesk();
+  return useSyncExternalStore(subscribe, () => read(desk));
+}
+
+/** Like `useState`, for a text that outlives the page. */
+export function useKept(area: Area, name: string): [string, (text: string) => void] {
+  const desk = useDesk();
+  return [useDeskText(() => desk.read(area, name)), (text) => desk.write(area, name, text)];
 }

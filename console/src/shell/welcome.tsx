@@ -1,14 +1,14 @@
 import { nanoid } from "nanoid";
-import { useEffect, useState, type ReactNode } from "react";
+import { useRef, useState, type ReactNode } from "react";
 import { useClient } from "threadwire/react";
 import logo from "../logo.svg";
-import { brief } from "../parts/data.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
-import { Composer, type Content } from "../thread/composer.tsx";
+import { Composer } from "../dock/composer.tsx";
+import { Waiting } from "../dock/waiting.tsx";
+import { wordsOf, type Content } from "../messages/content.ts";
 import { StatusBar } from "../thread/status-bar.tsx";
 import { goTo } from "./route.ts";
 import { recall, remember } from "./storage.ts";
-import { holdingTab } from "./tab.ts";
 
 const TIPS = [
   ["Leave in mid-answer", "Reload, or go offline. The run goes on, and you miss nothing."],
@@ -22,15 +22,25 @@ export function Welcome({ graphs, menu }: { graphs: string[]; menu: ReactNode })
   const { report } = usePrompts();
   const [wanted, setWanted] = useState(() => recall("localStorage", "graph"));
   const graph = graphs.includes(wanted) ? wanted : (graphs[0] ?? "");
-  useEffect(() => void (document.title = "Threadwire"), []);
+  /** A thread that was made to hold files, and has no message yet. */
+  const made = useRef<{ graph: string; id: Promise<string> }>(undefined);
 
-  const start = (content: Content) => {
-    const thread_id = nanoid();
-    const words = Array.from(("text" in content ? content.text : brief(content.input)).replace(/\s+/g, " "));
+  const holder = async () => {
+    if (made.current?.graph !== graph) {
+      const creating = client.create({ thread_id: nanoid(), graph });
+      made.current = { graph, id: creating.then(({ thread_id }) => thread_id) };
+      creating.catch(() => (made.current = undefined));
+    }
+    return made.current.id;
+  };
+
+  const start = (content: Content, holding?: string) => {
+    const thread_id = holding ?? nanoid();
+    const words = Array.from(wordsOf(content).replace(/\s+/g, " "));
     const title = words.slice(0, 80).join("") + (words.length > 80 ? "…" : "");
     // Commands for one thread take effect in order, so nothing need wait here.
-    report(client.create({ thread_id, graph, title }));
-    void holdingTab(client.thread(thread_id).send(content));
+    report(holding ? client.update({ thread_id, title }) : client.create({ thread_id, graph, title }));
+    void client.thread(thread_id).send(content);
     goTo(thread_id);
   };
   const choose = (name: string) => {
@@ -56,13 +66,14 @@ export function Welcome({ graphs, menu }: { graphs: string[]; menu: ReactNode })
                   checked={name === graph}
                   onChange={() => choose(name)}
                   // Arrow keys click too, with no detail, and must keep the focus here.
-                  onClick={({ detail }) => detail > 0 && document.querySelector("textarea")!.focus()}
+                  onClick={({ detail }) => detail > 0 && document.querySelector("textarea")?.focus()}
                 />
                 {name}
               </label>
             ))}
           </fieldset>
-          <Composer draft="" graph={graph} send={start} />
+          <Waiting />
+          <Composer draft="" graph={graph} holder={holder} send={start} />
           <ul className="tips">
             {TIPS.map(([title, text]) => (
               <li key={title}>

@@ -1,16 +1,22 @@
-import { useEffect, useState, type ReactNode } from "react";
+import { useState, type ReactNode } from "react";
 import type { ProtocolError } from "threadwire/client";
-import { useSubmissions, useThread, useThreadState } from "threadwire/react";
-import { Inspector, type Tab } from "../inspector/inspector.tsx";
+import { useSubmissions, useThread, useThreads, useThreadState } from "threadwire/react";
+import { Approvals } from "../dock/approvals.tsx";
+import { Composer } from "../dock/composer.tsx";
+import { Queue } from "../dock/queue.tsx";
+import { Waiting } from "../dock/waiting.tsx";
 import { useRecording } from "../inspector/events.tsx";
+import { Inspector, type Tab } from "../inspector/inspector.tsx";
+import { wordsOf } from "../messages/content.ts";
+import { StrandedEdits } from "../messages/edits.tsx";
+import { Outgoing } from "../messages/outgoing.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
+import { wordsFor } from "../parts/refusals.ts";
 import { linkTo } from "../shell/route.ts";
 import { UNTITLED } from "../shell/sidebar.tsx";
-import { holdingTab } from "../shell/tab.ts";
-import { Approvals } from "./approvals.tsx";
-import { Composer } from "./composer.tsx";
-import { Queue } from "./queue.tsx";
+import { useKept } from "../shell/storage.ts";
+import { useTabName } from "../shell/tab.ts";
 import { ThreadStatusBar } from "./status-bar.tsx";
 import { Transcript } from "./transcript.tsx";
 
@@ -27,26 +33,35 @@ export function ThreadPage({ id, menu }: { id: string; menu: ReactNode }) {
 }
 
 function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Tab; setTab: (tab?: Tab) => void }) {
-  const { thread, error, busy, title } = useThread(id);
-  const { graph, archived } = useThreadState(id, ({ view }) => ({
+  const { thread, status, error, busy, title } = useThread(id);
+  const { graph, archived, opening } = useThreadState(id, ({ view }) => ({
     graph: view?.graph ?? "",
     archived: view?.archived,
+    opening: view?.messages[0]?.kind === "user" && !view.has_earlier ? wordsOf(view.messages[0]).slice(0, 200) : "",
   }));
+  const row = useThreads().threads.find(({ thread_id }) => thread_id === id);
   const submissions = useSubmissions(id);
   const { report } = usePrompts();
   const recording = useRecording(thread);
-  const name = title || (graph ? UNTITLED : "");
-  const debugging = tab === "Timeline" || tab === "Events";
 
-  useEffect(() => void (document.title = name ? `${name} · Threadwire` : "Threadwire"), [name]);
+  // Someone who is reading a thread as it goes may finish. Whoever comes back to it sees none of what the tab had kept.
+  const [deleted] = useKept("sessionStorage", `deleted ${id}`);
+  const [wasLive, setWasLive] = useState(false);
+  if (status === "live" && !wasLive) setWasLive(true);
+  const ended = error ? (ENDED[error.code] ?? wordsFor(error)) : deleted && !wasLive ? ENDED.not_found : undefined;
+  const gone = ended !== undefined && !wasLive;
+
+  const name = gone ? "" : title || row?.title || row?.preview || opening || (graph ? UNTITLED : "");
+  const debugging = tab !== undefined && tab !== "Branches";
+  useTabName(name);
 
   return (
     <>
       <main className="page">
         <header className="page-header">
           {menu}
-          <h1>{name}</h1>
-          {graph && <span className="chip">{archived ? `${graph} · archived` : graph}</span>}
+          <h1 dir="auto">{name || <span className="unseen">A thread</span>}</h1>
+          {graph && !gone && <span className="chip">{archived ? `${graph} · archived` : graph}</span>}
           <button
             className="quiet first-tool"
             aria-pressed={tab === "Branches"}
@@ -60,11 +75,17 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
             <span>Debug</span>
           </button>
         </header>
-        <Transcript id={id} />
+        {gone ? (
+          <div className="transcript column">
+            <Outgoing id={id} />
+          </div>
+        ) : (
+          <Transcript id={id} />
+        )}
         <div className="dock column">
-          {error ? (
+          {ended ? (
             <div className="ended" role="alert">
-              {ENDED[error.code] ?? error.message}
+              {ended}
               <a className="button primary" href={linkTo()}>
                 Start a new thread
               </a>
@@ -73,21 +94,24 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
             <>
               <div className="waiting">
                 <Approvals id={id} />
+                <StrandedEdits thread={id} />
                 <Queue id={id} />
+                <Waiting thread={id} />
               </div>
               <Composer
                 draft={id}
-                graph={graph}
+                graph={graph || (row?.graph ?? "")}
                 textless={submissions.some((each) => each.error?.details?.field === "text")}
-                send={(content) => void holdingTab(thread.send(content))}
-                stop={busy ? () => report(thread.stop()) : undefined}
+                send={(content) => void thread.send(content)}
+                holder={async () => id}
+                stop={busy ? () => report(thread.stop(), "Not stopped.") : undefined}
               />
             </>
           )}
         </div>
         <ThreadStatusBar id={id} />
       </main>
-      {tab && <Inspector id={id} tab={tab} setTab={setTab} recording={recording} />}
+      {tab && !gone && <Inspector id={id} graph={graph} tab={tab} setTab={setTab} recording={recording} />}
     </>
   );
 }

@@ -1,22 +1,22 @@
-import { useEffect } from "react";
-import { useClient, useThread, useThreadState } from "threadwire/react";
+import { useThread, useThreadState } from "threadwire/react";
+import { Ending } from "../messages/ending.tsx";
 import { Fold } from "../parts/fold.tsx";
 import { Mark } from "../parts/icon.tsx";
-import { usePrompts } from "../parts/prompts.tsx";
-import { useFork } from "./message.tsx";
 import { isActive } from "./status-bar.tsx";
 
 const STEPS_IN_SIGHT = 6;
 
 /** The nodes of the run: in sight while it is active, and folded once it has ended. */
 export function Progress({ id }: { id: string }) {
-  const { run, busy } = useThread(id);
-  const asked = useThreadState(id, ({ view }) => view?.messages.findLast(({ kind }) => kind === "user")?.id);
-  const fork = useFork(id, asked ?? "");
-  const { report } = usePrompts();
-  useDroppedFailures(id);
+  const { run } = useThread(id);
+  const last = useThreadState(id, ({ view }) => {
+    const message = view?.messages.at(-1);
+    return { id: message?.id, hasEnding: message?.endings !== undefined };
+  });
   if (!run) return null;
-  const { nodes, error, status } = run;
+  const { error, status } = run;
+  // A sub-agent's card shows what it does.
+  const nodes = run.nodes.filter(({ parent_id }) => parent_id === undefined);
   const steps = (shown: typeof nodes) => (
     <ol className="steps" aria-label="Steps">
       {shown.map((node) => (
@@ -41,28 +41,12 @@ export function Progress({ id }: { id: string }) {
           {steps(nodes)}
         </Fold>
       )}
-      {error && (
-        <div className="run-error" role="alert">
+      {/* A thread that an earlier release stored has no endings in its transcript. */}
+      {error && !last.hasEnding && (
+        <Ending thread={id} failed after={last.id}>
           {error.message}
-          {asked && !busy && <button onClick={() => report(fork())}>Try again</button>}
-        </div>
+        </Ending>
       )}
     </>
   );
-}
-
-/** A regenerate that fails before its first message leaves the view within a frame, and takes its error along. */
-function useDroppedFailures(id: string): void {
-  const thread = useClient().thread(id);
-  const { report } = usePrompts();
-  useEffect(() => {
-    let last = thread.state.view?.run;
-    return thread.subscribe(({ view }) => {
-      const run = view?.run;
-      const failed = run?.error && isActive(last ?? null) && last?.run_id === run.run_id;
-      last = run;
-      if (!failed || view!.messages.some(({ run_id }) => run_id === run.run_id)) return;
-      report(Promise.reject(new Error(`No new answer was made. ${run.error!.message}`)));
-    });
-  }, [thread, report]);
 }

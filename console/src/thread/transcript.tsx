@@ -1,19 +1,19 @@
 import { useEffect, useRef } from "react";
-import { useMessageIds, useSubmissions, useThread } from "threadwire/react";
+import { useConnection, usePending, useSubmissions, useThread, useThreadState } from "threadwire/react";
+import { Outgoing } from "../messages/outgoing.tsx";
+import { Rows, rowsOf } from "../messages/rows.tsx";
 import { IconButton } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
-import { Outgoing } from "./outgoing.tsx";
 import { Progress } from "./progress.tsx";
-import { Rows } from "./rows.tsx";
-import { useScrolling } from "./scrolling.ts";
+import { KeepInViewContext, useScrolling } from "./scrolling.ts";
 import { Values } from "./values.tsx";
 
 export function Transcript({ id }: { id: string }) {
-  const { thread, has_earlier, busy, error } = useThread(id);
-  const ids = useMessageIds(id);
+  const { thread, has_earlier, busy, error, run } = useThread(id);
+  const ids = useThreadState(id, ({ view }) => rowsOf(view?.messages ?? []));
   const sent = useSubmissions(id).at(-1)?.key;
   const { report } = usePrompts();
-  const { scroller, content, following, onScroll, toEnd } = useScrolling(ids[0]);
+  const { scroller, content, following, onScroll, toEnd, keepInView } = useScrolling(thread, ids);
   const top = useRef<HTMLDivElement>(null);
 
   useEffect(() => {
@@ -53,8 +53,11 @@ export function Transcript({ id }: { id: string }) {
               </button>
             )}
           </div>
-          <Rows thread={id} ids={ids} />
-          <Values id={id} />
+          <Unloaded id={id} />
+          <KeepInViewContext value={keepInView}>
+            <Rows thread={id} ids={ids} />
+          </KeepInViewContext>
+          <Values id={id} running={run?.status === "running"} />
           <Progress id={id} />
           <Outgoing id={id} />
         </div>
@@ -63,5 +66,17 @@ export function Transcript({ id }: { id: string }) {
         <IconButton className="round to-end" icon="down" label="Go to the latest message" onClick={toEnd} />
       )}
     </div>
+  );
+}
+
+function Unloaded({ id }: { id: string }) {
+  const unloaded = useThreadState(id, ({ view, error }) => !view && !error);
+  const unmade = usePending(id).some(({ command }) => command.type === "create");
+  const online = useConnection().status === "open";
+  if (!unloaded || unmade) return null;
+  return (
+    <p className="unloaded" data-fleeting={online}>
+      {online ? "Loading…" : "This thread has not been loaded in this tab. It will appear when you are back online."}
+    </p>
   );
 }

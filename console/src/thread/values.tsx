@@ -1,26 +1,135 @@
+import { useState } from "react";
 import { useValues } from "threadwire/react";
 import { brief, Data, isFields, type Fields } from "../parts/data.tsx";
 import { Fold } from "../parts/fold.tsx";
-import { Link } from "../parts/markdown.tsx";
+import { Icon, Mark } from "../parts/icon.tsx";
+import { Code } from "../text/code.tsx";
+import { Link, Markdown } from "../text/markdown.tsx";
 
-/** The fields of the graph's state that the gateway shows. */
-export function Values({ id }: { id: string }) {
-  return Object.entries(useValues(id)).map(([name, value]) => {
-    const sources = sourcesIn(value);
-    const gist = sources ? sources.map(titleOf).join(" · ") : brief(value);
-    const summary = (
-      <>
-        <code>{name}</code>
-        {Array.isArray(value) && <span className="chip">{value.length}</span>}
-        <span className="gist">{gist}</span>
-      </>
-    );
-    return (
-      <Fold key={name} className="card value" summary={summary}>
-        {sources ? <Sources sources={sources} /> : <Data value={value} />}
-      </Fold>
-    );
+/** The fields of the graph's state that the gateway shows, unless they are empty. */
+export function Values({ id, running }: { id: string; running: boolean }) {
+  return Object.entries(useValues(id))
+    .filter(
+      ([, value]) => value !== null && value !== "" && (typeof value !== "object" || Object.keys(value).length > 0),
+    )
+    .map(([name, value]) => <Value key={name} name={name} value={value} running={running} />);
+}
+
+function Value({ name, value, running }: { name: string; value: unknown; running: boolean }) {
+  const sources = sourcesIn(value);
+  const todos = todosIn(value);
+  const files = name.toLowerCase().endsWith("files") ? filesIn(value) : undefined;
+  const done = todos?.filter(({ status }) => status === "completed");
+  const count = todos
+    ? `${done!.length} / ${todos.length}`
+    : (files ?? (Array.isArray(value) ? value : undefined))?.length;
+  const gist =
+    sources?.map(titleOf).join(" · ") ??
+    files?.map(({ path }) => path).join(" · ") ??
+    (todos ? todos.find(({ status }) => status === "in_progress")?.content : brief(value));
+  const summary = (
+    <>
+      <code>{name}</code>
+      {count !== undefined && <span className="chip">{count}</span>}
+      <span className="gist">{gist}</span>
+    </>
+  );
+  return (
+    <Fold className="card value" summary={summary} open={todos !== undefined}>
+      {sources ? (
+        <Sources sources={sources} />
+      ) : todos ? (
+        <Checklist todos={todos} running={running} />
+      ) : files ? (
+        <FileViewer files={files} />
+      ) : (
+        <Data value={value} />
+      )}
+    </Fold>
+  );
+}
+
+interface Todo {
+  content: string;
+  status: string;
+}
+
+/** The list that LangChain's `todoListMiddleware` and deep agents keep. */
+function todosIn(value: unknown): Todo[] | undefined {
+  const isTodo = (item: unknown): item is Todo =>
+    isFields(item) &&
+    typeof item.content === "string" &&
+    ["pending", "in_progress", "completed"].includes(item.status as string);
+  return Array.isArray(value) && value.every(isTodo) ? value : undefined;
+}
+
+function Checklist({ todos, running }: { todos: Todo[]; running: boolean }) {
+  return (
+    <ul className="checklist">
+      {todos.map(({ content, status }, at) => (
+        <li key={at} data-status={status}>
+          <Mark status={status !== "in_progress" ? status : running ? "running" : "paused"} />
+          <span dir="auto">{content}</span>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+interface File {
+  path: string;
+  /** Undefined for a file that is not text. */
+  text: string | undefined;
+}
+
+/** Files by their paths. Each is its text or, as deep agents keep them, has a `content` of text, lines or bytes. */
+function filesIn(value: unknown): File[] | undefined {
+  if (!isFields(value)) return undefined;
+  if (!Object.values(value).every((file) => typeof file === "string" || (isFields(file) && "content" in file)))
+    return undefined;
+  return Object.entries(value).map(([path, file]) => {
+    const content = isFields(file) ? file.content : file;
+    const text = Array.isArray(content) ? content.join("\n") : content;
+    return { path, text: typeof text === "string" ? text : undefined };
   });
+}
+
+function FileViewer({ files }: { files: File[] }) {
+  const [chosen, setChosen] = useState<string>();
+  const [source, setSource] = useState(false);
+  const { path, text } = files.find((file) => file.path === chosen) ?? files[0]!;
+  const extension = /\.(\w+)$/.exec(path)?.[1]?.toLowerCase();
+  return (
+    <div className="viewer">
+      <div className="viewer-files">
+        {files.map((file) => (
+          <button
+            key={file.path}
+            className="quiet"
+            aria-pressed={file.path === path}
+            onClick={() => setChosen(file.path)}
+          >
+            <Icon name="file" />
+            <span>{file.path}</span>
+          </button>
+        ))}
+        {extension === "md" && (
+          <button className="quiet source" aria-pressed={source} onClick={() => setSource(!source)}>
+            Source
+          </button>
+        )}
+      </div>
+      <div className="viewer-text" key={path} tabIndex={0}>
+        {text === undefined ? (
+          <p className="muted">This file is not text.</p>
+        ) : extension === "md" && !source ? (
+          <Markdown text={text} streaming={false} />
+        ) : (
+          <Code code={text} language={extension} />
+        )}
+      </div>
+    </div>
+  );
 }
 
 /** Any list of things that have an address counts as sources. */

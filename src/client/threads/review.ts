@@ -5,6 +5,10 @@ interface Call {
   name: string;
   args: unknown;
   allowed: unknown[];
+  /** What the graph's author wrote for the reviewer. */
+  description?: string | undefined;
+  /** The JSON Schema of the arguments, where the graph gives one. */
+  schema?: Fields | undefined;
 }
 
 export type Decision =
@@ -21,7 +25,13 @@ export function reviewOf(approval: MessageOf<"approval">): Review | undefined {
   const request = parseReview(approval);
   if (!request) return undefined;
   const { form } = request;
-  const calls = request.calls.map(({ name, args, allowed = [] }) => ({ name, args, allowed }));
+  const calls = request.calls.map(({ name, args, allowed = [], description, argsSchema: schema }) => ({
+    name,
+    args,
+    allowed,
+    description,
+    schema,
+  }));
   if (calls.some(({ allowed }) => allowed.length === 0)) return undefined;
   const written = (decision: Decision, index: number) =>
     decision.type === "edit"

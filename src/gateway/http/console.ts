@@ -7,7 +7,7 @@ const FOLDER = new URL("../../../dist/console/", import.meta.url);
 
 /** Even if a model's text became markup, it could run nothing and load nothing from elsewhere. */
 const POLICY =
-  "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
+  "default-src 'self'; img-src 'self' data: blob:; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
 export const CONSOLE_PATH = /^\/(assets\/\w[\w.-]*)?$/;
 

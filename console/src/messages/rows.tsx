@@ -1,7 +1,22 @@
 import { memo, useEffect, useState } from "react";
+import type { Message } from "threadwire/client";
+import { Endings } from "./ending.tsx";
 import { MessageRow } from "./message.tsx";
 
 const GROUP_ROWS = 25;
+const ENDINGS = "endings of ";
+
+/** A row for each message at the top, and one for the endings after any message, also one inside a call. */
+export function rowsOf(messages: Message[]): string[] {
+  const seen = new Set<string | undefined>();
+  const rows = [];
+  for (const { id, parent_id, endings } of messages) {
+    if (!seen.has(parent_id)) rows.push(id);
+    if (endings) rows.push(ENDINGS + id);
+    seen.add(id);
+  }
+  return rows;
+}
 
 /**
  * Messages in groups, so that the browser can skip whole groups that are out of sight. A message stays in the group
@@ -29,9 +44,13 @@ function Group({ thread, ids, last }: { thread: string; ids: string[]; last: boo
   }, []);
   return (
     <div className="rows" data-skippable={measured && !last} data-last={last}>
-      {ids.map((id) => (
-        <MessageRow key={id} thread={thread} id={id} />
-      ))}
+      {ids.map((id) =>
+        id.startsWith(ENDINGS) ? (
+          <Endings key={id} thread={thread} id={id.slice(ENDINGS.length)} />
+        ) : (
+          <MessageRow key={id} thread={thread} id={id} />
+        ),
+      )}
     </div>
   );
 }

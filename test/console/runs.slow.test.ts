@@ -1,45 +1,20 @@
 import { Annotation, interrupt } from "@langchain/langgraph";
-import { createAgent, humanInTheLoopMiddleware, tool } from "langchain";
 import { describe, expect, test } from "vitest";
-import * as z from "zod";
 import research from "../../examples/research/threadwire.config.ts";
 import { graph as researchGraph } from "../../examples/research/graph.ts";
 import { held } from "../client/support.ts";
 import { hasChromium } from "../support/browser.ts";
-import { asking, chain, ScriptedModel, toolCalls } from "../support/graphs.ts";
-import { redisFlags, startGateway, startPod } from "../support/pods.ts";
-import { startProxy } from "../support/proxy.ts";
+import { asking, chain, ScriptedModel } from "../support/graphs.ts";
+import { redisFlags, startPod } from "../support/pods.ts";
 import { hasRedis } from "../support/redis.ts";
 import { redisOptions } from "../support/stores.ts";
-import { consoleOn, consoles } from "./support.ts";
+import { inEachSetup } from "./setups.ts";
+import { consoles, payer } from "./support.ts";
 
-/** An agent that asks to pay each amount in the message, and then says what its tools answered. */
-function payer(interruptMode) {
-  const pay = tool(({ amount }) => `paid ${amount}`, { name: "pay", schema: z.object({ amount: z.number() }) });
-  const model = new ScriptedModel((messages) => {
-    const at = messages.findLastIndex(({ type }) => type === "human");
-    const results = messages.slice(at).filter(({ type }) => type === "tool");
-    if (results.length > 0)
-      return [
-        results
-          .map(({ text }) => /paid \d+|too much/.exec(text)?.[0])
-          .toSorted()
-          .join(", "),
-      ];
-    return [
-      toolCalls(...messages[at].text.split(" ").map((amount) => ({ name: "pay", args: { amount: Number(amount) } }))),
-    ];
-  });
-  const middleware = [humanInTheLoopMiddleware({ interruptMode, interruptOn: { pay: true } })];
-  return { graph: createAgent({ model, tools: [pay], middleware }), tools: { pay: { sideEffect: true } }, debug: true };
-}
-
-describe.skipIf(!hasChromium)("the console", () => {
-  const open = consoles();
-
+inEachSetup(({ start, chromium }) => {
   async function inMidAnswer() {
     const { graph, finish } = held();
-    const ui = await open((await startGateway({ graph })).url);
+    const ui = await start({ graph });
     await ui.say("wait");
     await ui.shows("wait", "so far");
     await ui.status("Live · Running");
@@ -54,8 +29,7 @@ describe.skipIf(!hasChromium)("the console", () => {
     await ui.shows("wait", "so far and the rest");
     await ui.status("Live · Finished");
 
-    const other = consoleOn(await ui.page.context().newPage());
-    await other.page.goto(ui.page.url());
+    const other = await ui.otherTab();
     await ui.say("wait");
     await other.shows("wait", "so far and the rest", "wait", "so far");
     await other.button("Stop").click();
@@ -68,8 +42,8 @@ describe.skipIf(!hasChromium)("the console", () => {
     await ui.button("Go offline").click();
     await ui.status("Offline · Still running without you");
     finish();
-    const view = async () => (await fetch(ui.page.url().replace("#thread=", "v1/threads/"))).json();
-    await expect.poll(view).toMatchObject({ run: { status: "completed" } });
+    const thread = await (await ui.program()).follow(ui.threadId());
+    await thread.until(({ run }) => run.status === "completed");
     await ui.shows("wait", "so far");
     await ui.button("Go online").click();
     await ui.status("Live · Finished while you were away");
@@ -82,21 +56,18 @@ describe.skipIf(!hasChromium)("the console", () => {
     await ui.status("Live · Finished");
   });
 
-  test("it reconnects as soon as the network is back, without waiting for its timer", async () => {
-    const { graph, finish } = held();
-    const proxy = await startProxy(Number(new URL((await startGateway({ graph })).url).port));
-    const ui = await open(`http://127.0.0.1:${proxy.port}`);
-    await ui.say("wait");
-    await ui.shows("wait", "so far");
-    await ui.page.evaluate(() => void (window.setTimeout = () => 0));
-    await ui.page.context().setOffline(true);
-    proxy.down();
-    await ui.status("Reconnecting · Still running without you");
-    finish();
-    proxy.restore();
-    await ui.page.context().setOffline(false);
-    await ui.shows("wait", "so far and the rest");
-  });
+  if (chromium)
+    test("it reconnects as soon as the network is back, without waiting for its timer", async () => {
+      const { ui, finish } = await inMidAnswer();
+      await ui.page.evaluate(() => void (window.setTimeout = () => 0));
+      await ui.page.context().setOffline(true);
+      ui.proxy.down();
+      await ui.status("Reconnecting · Still running without you");
+      finish();
+      ui.proxy.restore();
+      await ui.page.context().setOffline(false);
+      await ui.shows("wait", "so far and the rest");
+    });
 
   test("the queue says what each entry follows, and can be edited, shortened and cleared", async () => {
     const { ui, finish } = await inMidAnswer();
@@ -120,7 +91,7 @@ describe.skipIf(!hasChromium)("the console", () => {
   });
 
   test("an edit and a regenerate make branches, which the switcher and the tree move between", async () => {
-    const ui = await open((await startGateway({ graph: held().graph })).url);
+    const ui = await start({ graph: held().graph });
     await ui.say("one");
     await ui.status("Live · Finished");
     await ui.button("Edit").click();
@@ -140,7 +111,7 @@ describe.skipIf(!hasChromium)("the console", () => {
   });
 
   test("calls are approved, edited and rejected after a reload, and leaving their effects behind is confirmed", async () => {
-    const ui = await open((await startGateway({ graph: payer("batched") })).url);
+    const ui = await start({ graph: payer("batched") });
     const inPanel = (name) => ui.page.getByRole("group", { name: "Approval" }).getByRole("button", { name });
     await ui.say("1 2 3");
     await ui.status("Live · Waiting for your answer");
@@ -169,7 +140,7 @@ describe.skipIf(!hasChromium)("the console", () => {
   });
 
   test("a double click decides one call, and not the next one unseen", async () => {
-    const ui = await open((await startGateway({ graph: payer("batched") })).url);
+    const ui = await start({ graph: payer("batched") });
     await ui.say("1 2 3");
     await ui.button("Approve").dblclick();
     expect(await ui.texts(".approval-panel h2 small")).toEqual(["2 of 3"]);
@@ -181,16 +152,16 @@ describe.skipIf(!hasChromium)("the console", () => {
       if (calls++ > 0) throw new Error("down");
       return ["first"];
     });
-    const ui = await open((await startGateway({ graph: chain({ chat: asking(model) }) })).url);
+    const ui = await start({ graph: chain({ chat: asking(model) }) });
     await ui.say("one");
     await ui.status("Live · Finished");
     await ui.button("Regenerate").click();
-    await expect.poll(() => ui.texts(".notice")).toEqual([expect.stringMatching(/^No new answer was made\. \w/)]);
+    await expect.poll(() => ui.texts(".ending")).toEqual([expect.stringMatching(/^No new answer was made\. \w/)]);
     await ui.shows("one", "first");
   });
 
   test("closing the tab asks first while a message waits, whichever thread is open", async () => {
-    const ui = await open((await startGateway({ graph: held().graph })).url);
+    const ui = await start({ graph: held().graph });
     const asks = () => ui.page.evaluate(() => !dispatchEvent(new Event("beforeunload", { cancelable: true })));
     await ui.button("Go offline").click();
     await ui.say("later");
@@ -203,7 +174,7 @@ describe.skipIf(!hasChromium)("the console", () => {
   });
 
   test("the keyboard keeps its place when the control that it is on goes away", async () => {
-    const ui = await open((await startGateway({ graph: payer("batched") })).url);
+    const ui = await start({ graph: payer("batched") });
     const { keyboard } = ui.page;
     const on = (label) => expect.poll(() => ui.page.evaluate(() => document.activeElement.ariaLabel)).toBe(label);
     await ui.say("1");
@@ -242,17 +213,16 @@ describe.skipIf(!hasChromium)("the console", () => {
   });
 
   test("a call that asks for its own approval can be edited too", async () => {
-    const ui = await open((await startGateway({ graph: payer("per_call") })).url);
+    const ui = await start({ graph: payer("per_call") });
     await ui.say("1");
     await ui.page.getByRole("group", { name: "Approval" }).getByRole("button", { name: "Edit" }).click();
-    await ui.rewrite('{"amount": 7}');
+    await ui.page.getByLabel("amount").fill("7");
+    await ui.button("Run with these").click();
     await ui.shows("1", "paid 7");
   });
 
   test("steps, thinking, custom events and sources show, and an approval takes a free answer", async () => {
-    const ui = await open(
-      (await startGateway({ research: { graph: researchGraph, ...research.graphs.research } })).url,
-    );
+    const ui = await start({ research: { graph: researchGraph, ...research.graphs.research } });
     await ui.say("Why?");
     await ui.status("Live · Waiting for your answer");
     expect(await ui.texts(".steps li")).toEqual([
@@ -275,19 +245,23 @@ describe.skipIf(!hasChromium)("the console", () => {
     const graph = chain({ scale: ({ n }) => ({ result: n * interrupt("By what?") }) }, state, {
       interruptBefore: ["scale"],
     });
-    const ui = await open((await startGateway({ graph: { graph, input: ["n"], values: ["result"] } })).url);
+    const ui = await start({ graph: { graph, input: ["n"], values: ["result"] } });
+    await ui.page.getByPlaceholder('such as {"n":').waitFor();
     await ui.say("hello");
-    await ui.sees("takes no messages");
+    await ui.sees("That is not JSON");
     await ui.say('{"n": 21}');
-    await ui.button("Discard").click();
     await ui.button("Continue").click();
     await ui.button("Write the answer as JSON").click();
     await ui.page.getByRole("textbox", { name: "Answer" }).fill("2");
     await ui.button("Answer").click();
     await expect.poll(() => ui.texts(".value")).toEqual([expect.stringMatching(/result\s+42/)]);
   });
+});
 
-  test.skipIf(!hasRedis)("a pod that is killed under an open page costs it nothing", { timeout: 120_000 }, async () => {
+describe.skipIf(!hasChromium || !hasRedis)("with real processes", () => {
+  const open = consoles();
+
+  test("a pod that is killed under an open page costs it nothing", { timeout: 120_000 }, async () => {
     const flags = ["--config", "examples/langgraph.json", "--lease-ms", "2000", ...redisFlags(redisOptions())];
     const first = await startPod(flags);
     const ui = await open(first.url);

@@ -1,6 +1,9 @@
-import { Component, memo, type ReactNode } from "react";
-import ReactMarkdown, { type Components } from "react-markdown";
+import { Component, memo, type ReactElement, type ReactNode } from "react";
+import ReactMarkdown, { type Components, type Options } from "react-markdown";
+import remarkCjkFriendly from "remark-cjk-friendly";
 import remarkGfm from "remark-gfm";
+import { remarkLinkEnds, withLinkEnds } from "./bare-links.ts";
+import { Code } from "./code.tsx";
 
 /** Anything but a web or mail address stays text. */
 export function Link({ href, children }: { href?: unknown; children?: ReactNode }) {
@@ -12,17 +15,28 @@ export function Link({ href, children }: { href?: unknown; children?: ReactNode 
   );
 }
 
-const plugins = [remarkGfm];
+// A single tilde is how a range is written in Chinese, Japanese and Korean, and "about" in English.
+const plugins: Options["remarkPlugins"] = [[remarkGfm, { singleTilde: false }], remarkCjkFriendly, remarkLinkEnds];
 const components: Components = {
   a: Link,
   // Loading an image would tell its host whatever a model put in the address.
   img: ({ src, alt }) => <Link href={src}>[image{alt && `: ${alt}`}]</Link>,
+  pre: ({ children }) => {
+    const code = (children as ReactElement<{ className?: string; children?: string }>).props;
+    return <Code code={code.children?.replace(/\n$/, "") ?? ""} language={code.className?.replace("language-", "")} />;
+  },
+  table: ({ children }) => (
+    <div className="table" tabIndex={0}>
+      <table>{children}</table>
+    </div>
+  ),
+  input: ({ checked }) => <input type="checkbox" checked={checked} disabled aria-label="Done" />,
 };
 
 const Blocks = memo(function Blocks({ text }: { text: string }) {
   return (
     <ReactMarkdown remarkPlugins={plugins} components={components}>
-      {text}
+      {withLinkEnds(text)}
     </ReactMarkdown>
   );
 });

@@ -1,0 +1,20 @@
+import { pretty } from "../parts/data.tsx";
+import type { Desk } from "../shell/storage.ts";
+import { fieldsIn, textIn, type Sent } from "../messages/content.ts";
+
+// A thread's draft is the text in its message box, and the JSON of any other input. A new thread's has the id "".
+
+export const textDraft = (thread: string) => `draft ${thread}`;
+export const inputDraft = (thread: string) => `input ${thread}`;
+
+export function forgetDraft(desk: Desk, thread: string): void {
+  for (const name of [textDraft(thread), inputDraft(thread)]) desk.write("localStorage", name, "");
+}
+
+/** Puts a message that was not sent back in the box, ahead of what has been typed since. */
+export function putBack(desk: Desk, thread: string, sent: Sent): void {
+  const [name, text] = fieldsIn(sent.input)
+    ? [inputDraft(thread), pretty(sent.input)]
+    : [textDraft(thread), textIn(sent)];
+  desk.write("localStorage", name, [text, desk.read("localStorage", name)].filter(Boolean).join("\n\n"));
+}

@@ -1,0 +1,128 @@
+import { AIMessage } from "@langchain/core/messages";
+import { interrupt } from "@langchain/langgraph";
+import { expect, test } from "vitest";
+import * as z from "zod";
+import { graph as research } from "../../examples/research/graph.ts";
+import { chain } from "../support/graphs.ts";
+import { inEachSetup } from "./setups.ts";
+import { payer } from "./support.ts";
+
+const BOOKING = z.object({
+  seats: z
+    .int()
+    .min(1)
+    .describe("How many of you there are")
+    .refine((seats) => seats !== 13, "Not 13."),
+  cabin: z.enum(["economy", "business"]),
+  names: z.array(z.string()).optional(),
+  ...Object.fromEntries(Array.from({ length: 12 }, (_, at) => [`wish_${at}`, z.string().optional()])),
+});
+
+const booking = chain({
+  book: () => ({ messages: [new AIMessage(JSON.stringify(interrupt("Who flies?", { responseSchema: BOOKING })))] }),
+});
+
+inEachSetup(({ start }) => {
+  async function asked(graph, text = "128") {
+    const ui = await start({ graph });
+    await ui.say(text);
+    await ui.status("Live · Waiting for your answer");
+    return ui;
+  }
+
+  test("an edit that is being typed, or a rejection that was sent, is told when it loses to another tab", async () => {
+    const ui = await asked(payer("batched"));
+    const other = await ui.otherTab();
+    await ui.inPanel("Edit").click();
+    await ui.page.locator(".editor textarea").fill('{"amount": 5}');
+    await other.inPanel("Approve").click();
+    await ui.sees("Your answer was not used");
+    await ui.shows("128", "paid 128");
+    await other.reads(".notice");
+    await ui.button("Dismiss").click();
+
+    await ui.say("7");
+    await ui.inPanel("Reject").click();
+    await ui.button("Go offline").click();
+    await ui.inPanel("Reject").click();
+    await other.inPanel("Approve").click();
+    await other.sees("paid 7");
+    await ui.button("Go online").click();
+    await ui.sees("Your answer was not used");
+  });
+
+  test("an edit that the tool would refuse leaves the approval open, and the card shows what ran", async () => {
+    const ui = await asked(payer("batched"));
+    await ui.inPanel("Edit").click();
+    await ui.rewrite('{"amount": "50"}');
+    await ui.reads(".approval-panel .problem", "“amount” is wrong: expected number, received string.");
+    await ui.page.locator(".editor textarea").fill('{"amount": 50}');
+    await ui.inPanel("Run with these").click();
+    await ui.shows("128", "paid 50");
+    await ui.reads(".tool .gist", "amount: 50");
+  });
+
+  test.each(["batched", "per_call"])(
+    "a review shows its description, and a rejected call its reason: %s",
+    async (mode) => {
+      const ui = await asked(
+        payer(mode, { allowedDecisions: ["approve", "reject"], description: "Over £100 needs a manager." }),
+      );
+      await ui.reads(".approval-panel p", "Over £100 needs a manager.");
+      await ui.inPanel("Reject").click();
+      await ui.rewrite("too much");
+      await ui.reads(".tool .gist", "Rejected: too much");
+      await ui.page.reload();
+      await ui.reads(".tool .gist", "Rejected: too much");
+    },
+  );
+
+  test("an answer with a schema is a form, which says what is wrong and keeps what was filled in", async () => {
+    const ui = await asked(booking, "book");
+    const seats = ui.page.getByLabel("seats");
+    await ui.sees("How many of you there are");
+    const { y, height } = await ui.inPanel("Answer").boundingBox();
+    const dock = await ui.page.locator(".waiting").boundingBox();
+    expect(y + height).toBeLessThanOrEqual(dock.y + dock.height);
+
+    await seats.fill("13");
+    await ui.inPanel("Answer").click();
+    await ui.reads(".error-detail", "This is needed.");
+    await ui.page.getByLabel("cabin").selectOption("business");
+    await ui.inPanel("Add").click();
+    await ui.page.locator(".array-item-list input").fill("Ann");
+    await ui.inPanel("Answer").click();
+    await ui.reads(".approval-panel .problem", "The answer was not accepted. Not 13.");
+    await ui.page.reload();
+    await ui.reads(".approval-panel .problem", "The answer was not accepted. Not 13.");
+    await ui.reads(".approval summary b", "Not accepted");
+
+    await ui.inPanel("JSON").click();
+    const json = ui.page.getByRole("textbox", { name: "Answer" });
+    const filled = { seats: 13, cabin: "business", names: ["Ann"] };
+    expect(JSON.parse(await json.inputValue())).toEqual(filled);
+    await json.fill(JSON.stringify({ ...filled, seats: 2 }));
+    await ui.inPanel("JSON").click();
+    expect(await seats.inputValue()).toBe("2");
+    await ui.inPanel("Answer").click();
+    await ui.shows("book", JSON.stringify({ ...filled, seats: 2 }));
+  });
+
+  test("where Yes would answer true, so does typing it", async () => {
+    const ui = await asked(
+      chain({ ask: () => ({ messages: [new AIMessage(typeof interrupt("Answer true"))] }) }),
+      "go",
+    );
+    await ui.page.getByRole("textbox", { name: "Answer" }).fill("true");
+    await ui.inPanel("Answer").click();
+    await ui.shows("go", "boolean");
+  });
+
+  test("the research example publishes on the word that it asks for", async () => {
+    const ui = await asked(research, "Why?");
+    await ui.sees("Say yes");
+    await ui.page.getByRole("textbox", { name: "Answer" }).fill("yes");
+    await ui.inPanel("Answer").click();
+    await expect.poll(async () => (await ui.texts(".markdown")).at(-1)).toBe("Published.");
+  });
+});
