@@ -1,5 +1,6 @@
 import { AIMessage } from "@langchain/core/messages";
 import { Redis } from "ioredis";
+import { pino } from "pino";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { completes, hanging, stop } from "../support/controls.ts";
@@ -146,7 +147,7 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     expect(await onNew.refused("enqueue", saying(inline(file)))).toMatchObject({ code: "limit" });
   });
 
-  test("a pod whose Redis user has the released ACL starts, upgrades a thread and stores files", async () => {
+  test("a pod whose Redis user has the released ACL starts, warns of what it cannot do, and does the rest", async () => {
     const { url, stop: stopRedis } = await startRedis();
     const admin = new Redis(url);
     onTestFinished(() => stopRedis(admin.disconnect()));
@@ -156,7 +157,10 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     const onOld = await (await connect((await startReleased({ graph: looking() }, options)).url)).create("graph");
     await onOld.turn("old");
 
-    const pod = await startGateway({ graph: looking() }, { ...options, limits: { stored_bytes: 10_000_000 } });
+    const warnings = [];
+    const logger = pino({ level: "warn" }, { write: (line) => warnings.push(JSON.parse(line).msg) });
+    const more = { logger, threadTtlMs: 86_400_000, limits: { stored_bytes: 10_000_000 } };
+    const pod = await startGateway({ graph: looking() }, { ...options, ...more });
     const thread = Object.assign(await (await connect(pod.url)).follow(onOld.id), { url: pod.url });
     const attachment = await upload(thread, file);
     await show(thread, reference(attachment));
@@ -164,5 +168,6 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     expect(thread.lines.at(-1)).toBe(`answer: saw ${digestOf(file)}`);
     expect(await download(thread, attachment)).toMatchObject({ digest: digestOf(file) });
     await thread.send("delete");
+    await expect.poll(() => warnings).toEqual([expect.stringContaining("the Redis user lacks +scan")]);
   });
 });
