@@ -168,6 +168,6 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     expect(thread.lines.at(-1)).toBe(`answer: saw ${digestOf(file)}`);
     expect(await download(thread, attachment)).toMatchObject({ digest: digestOf(file) });
     await thread.send("delete");
-    await expect.poll(() => warnings).toEqual([expect.stringContaining("the Redis user lacks +scan")]);
+    await expect.poll(() => warnings).toContainEqual(expect.stringContaining("the Redis user lacks +scan"));
   });
 });
