@@ -20,10 +20,11 @@ const SCHEMA = `
     lease TEXT, lease_until INTEGER NOT NULL DEFAULT 0, view_seq INTEGER NOT NULL DEFAULT 0);
   CREATE INDEX IF NOT EXISTS threads_expiry ON threads (expires) WHERE expires IS NOT NULL;
   CREATE TABLE IF NOT EXISTS views (thread TEXT PRIMARY KEY, view TEXT NOT NULL);
-  CREATE TABLE IF NOT EXISTS appends (thread TEXT PRIMARY KEY, lease TEXT NOT NULL, number INTEGER NOT NULL) WITHOUT ROWID;
+  DROP TABLE IF EXISTS appends;
   CREATE TABLE IF NOT EXISTS events (
     thread TEXT, log TEXT, seq INTEGER, at INTEGER NOT NULL, event TEXT NOT NULL,
     PRIMARY KEY (thread, log, seq)) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS tail (id INTEGER PRIMARY KEY, entries TEXT NOT NULL);
   CREATE TABLE IF NOT EXISTS documents (thread TEXT, name TEXT, body TEXT NOT NULL, PRIMARY KEY (thread, name));
   CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, thread TEXT NOT NULL, note TEXT NOT NULL);
   CREATE INDEX IF NOT EXISTS notes_thread ON notes (thread);
@@ -50,10 +51,13 @@ interface PendingWrite {
 
 /** One SQLite file, held by one process. This is the only module that knows the driver. */
 export class Database {
+  beforeCommit = () => {};
+  afterRollback = () => {};
   readonly #db: Libsql.Database;
   readonly #readOnly: boolean;
   readonly #statements = new Map<string, Libsql.Statement>();
   #writes: PendingWrite[] = [];
+  #undo: (() => void)[] = [];
   #scrubbing: NodeJS.Timeout | undefined;
   #reserve: Reserve | undefined;
   #open = true;
@@ -84,9 +88,10 @@ export class Database {
     const [format] = this.row<[number]>("PRAGMA user_version")!;
     if (format === 0) throw new Error("it is not Threadwire's.");
     refuseNewerFormat(format, "It");
-    // A file of format 1 has no long-term memory, so an empty table outside the file stands in.
-    if (!this.row("SELECT 1 FROM sqlite_master WHERE name = 'memory'"))
-      this.#db.exec("CREATE TEMP TABLE memory (id, namespace, key, created, value, vectors)");
+    // A file of format 1 lacks these, so empty tables outside the file stand in.
+    for (const table of ["memory (id, namespace, key, created, value, vectors)", "tail (id, entries)"])
+      if (!this.row("SELECT 1 FROM sqlite_master WHERE name = ?", table.split(" ")[0]!))
+        this.#db.exec(`CREATE TEMP TABLE ${table}`);
   }
 
   #prepareFile(): void {
@@ -143,6 +148,11 @@ export class Database {
     });
   }
 
+  /** Takes back what a write has changed in memory, should its transaction fail. */
+  onRollback(undo: () => void): void {
+    this.#undo.push(undo);
+  }
+
   #flush(): void {
     const writes = this.#writes;
     this.#writes = [];
@@ -178,12 +188,17 @@ export class Database {
     try {
       this.run("BEGIN IMMEDIATE");
       const acknowledgements = writes.map((write) => write.work());
+      this.beforeCommit();
       this.run("COMMIT");
       for (const acknowledge of acknowledgements) acknowledge();
       return undefined;
     } catch (cause) {
       if (this.#open && this.#db.inTransaction) this.run("ROLLBACK");
+      for (const undo of this.#undo.reverse()) undo();
+      if (this.#open) this.afterRollback();
       return cause;
+    } finally {
+      this.#undo = [];
     }
   }
 

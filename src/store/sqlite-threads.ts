@@ -1,5 +1,5 @@
 import type { Database } from "./database.ts";
-import type { Entry, LogName } from "./store.ts";
+import type { SqliteLogs } from "./sqlite-logs.ts";
 import { LOG_NAMES, type Indexes, type WholeThread, type WholeThreads } from "./whole.ts";
 
 const IDS_AT_ONCE = 500;
@@ -13,10 +13,12 @@ interface Steps {
 
 export class SqliteThreads implements WholeThreads {
   readonly #db: Database;
+  readonly #logs: SqliteLogs;
   readonly #steps: Steps;
 
-  constructor(db: Database, steps: Steps) {
+  constructor(db: Database, logs: SqliteLogs, steps: Steps) {
     this.#db = db;
+    this.#logs = logs;
     this.#steps = steps;
   }
 
@@ -44,7 +46,7 @@ export class SqliteThreads implements WholeThreads {
       revision,
       record,
       expiresAt,
-      logs: { user: this.#entries(thread, "user"), debug: this.#entries(thread, "debug") },
+      logs: { user: this.#logs.all(thread, "user"), debug: this.#logs.all(thread, "debug") },
       view: text === null ? null : { seq, text },
       documents: new Map(db.rows<[string, string]>("SELECT name, body FROM documents WHERE thread = ?", thread)),
       notes: db.rows<[string]>("SELECT note FROM notes WHERE thread = ? ORDER BY id", thread).flat(),
@@ -59,17 +61,10 @@ export class SqliteThreads implements WholeThreads {
       const sql = "INSERT INTO threads (id, revision, record, expires, view_seq) VALUES (?, ?, ?, ?, ?)";
       db.run(sql, thread, revision, record, expiresAt, view?.seq ?? 0);
       if (view) db.run("INSERT INTO views VALUES (?, ?)", thread, view.text);
-      for (const log of LOG_NAMES)
-        for (const { seq, at, event } of whole.logs[log])
-          db.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", thread, log, seq, at, event);
+      for (const log of LOG_NAMES) this.#logs.insert(thread, log, whole.logs[log]);
       for (const note of whole.notes) db.run("INSERT INTO notes (thread, note) VALUES (?, ?)", thread, note);
       this.#steps.putDocuments(thread, whole.documents);
       this.#steps.index(thread, indexes);
     });
-  }
-
-  #entries(thread: string, log: LogName): Entry[] {
-    const sql = "SELECT seq, at, event FROM events WHERE thread = ? AND log = ? ORDER BY seq";
-    return this.#db.rows<[number, number, string]>(sql, thread, log).map(([seq, at, event]) => ({ seq, at, event }));
   }
 }

@@ -1,21 +1,26 @@
 import { EventEmitter } from "node:events";
 import { Database } from "./database.ts";
+import { SqliteLogs } from "./sqlite-logs.ts";
 import { SqliteMemory } from "./sqlite-memory.ts";
 import { SqliteThreads } from "./sqlite-threads.ts";
-import type { Append, Batch, Commit, Documents, DueIndex, Entry, Hint, Listing, LogName } from "./store.ts";
+import type { Append, Batch, Commit, Documents, DueIndex, Hint, Listing, LogName } from "./store.ts";
 import type { Page, Position, Retention, Store, Stored } from "./store.ts";
-import { entriesFrom, PAGE_BYTES } from "./store.ts";
 
 const COMMIT_ID_MS = 120_000;
 
 /** Batches to publish once their transaction is stored. */
 type Unpublished = [channel: string, batch: Batch][];
 
+type Holder = { token: string; number: number };
+
 /** The embedded store, for one process. */
 export class SqliteStore implements Store {
   readonly memory: SqliteMemory;
   readonly threads: SqliteThreads;
   readonly #db: Database;
+  readonly #logs: SqliteLogs;
+  /** Each lease of this process, and its last append. Whoever held a lease in an earlier process appends no more. */
+  readonly #leases = new Map<string, Holder>();
   readonly #bus = new EventEmitter().setMaxListeners(0);
 
   static async open(file: string): Promise<SqliteStore> {
@@ -33,8 +38,9 @@ export class SqliteStore implements Store {
 
   private constructor(db: Database) {
     this.#db = db;
+    this.#logs = new SqliteLogs(db);
     this.memory = new SqliteMemory(db);
-    this.threads = new SqliteThreads(db, {
+    this.threads = new SqliteThreads(db, this.#logs, {
       erase: (thread) => this.#erase(thread),
       putDocuments: (thread, documents) => this.#putDocuments(thread, documents),
       index: (thread, { hints, listings }) => {
@@ -68,7 +74,7 @@ export class SqliteStore implements Store {
         if (revision !== commit.revision) return "conflict";
         if (lease !== "drop" && lease?.ifExpired && leaseUntil > now) return "conflict";
 
-        const head = this.#head(thread, "user");
+        const head = this.#logs.head(thread, "user");
         if (commit.eraseFor !== undefined) {
           this.#erase(thread);
           db.scrubSoon();
@@ -86,7 +92,7 @@ export class SqliteStore implements Store {
         if (commit.clearNotes) db.run("DELETE FROM notes WHERE thread = ?", thread);
         this.#putDocuments(thread, commit.documents);
         this.#index(thread, commit);
-        return this.#add(thread, "user", commit.events, now, unpublished, head);
+        return this.#add(thread, "user", commit.events, unpublished, false, head);
       },
       commit.eraseFor !== undefined || commit.evenIfFull === true,
     );
@@ -94,23 +100,16 @@ export class SqliteStore implements Store {
 
   append(thread: string, append: Append): Promise<Position | "repeated" | "refused"> {
     const db = this.#db;
-    return this.#write((unpublished, now) => {
-      const { lease, number } = append;
-      if (
-        !db.run(
-          "UPDATE appends SET number = ?3 WHERE thread = ?1 AND lease = ?2 AND number = ?3 - 1",
-          thread,
-          lease,
-          number,
-        )
-      ) {
-        const sql = "SELECT 1 FROM appends WHERE thread = ? AND lease = ? AND number >= ?";
-        return db.row(sql, thread, lease, number) ? "repeated" : "refused";
-      }
+    return this.#write((unpublished) => {
+      const { lease: token, number } = append;
+      const holder = this.#leases.get(thread);
+      if (holder?.token !== token || number > holder.number + 1) return "refused";
+      if (number <= holder.number) return "repeated";
+      this.#hold(thread, { token, number });
       for (const note of append.notes) db.run("INSERT INTO notes (thread, note) VALUES (?, ?)", thread, note);
       this.#putDocuments(thread, append.documents);
-      if (append.debug.length > 0) this.#add(thread, "debug", append.debug, now, unpublished);
-      return this.#add(thread, "user", append.events, now, unpublished);
+      if (append.debug.length > 0) this.#add(thread, "debug", append.debug, unpublished, true);
+      return this.#add(thread, "user", append.events, unpublished, true);
     }, append.evenIfFull === true);
   }
 
@@ -120,21 +119,7 @@ export class SqliteStore implements Store {
   }
 
   async range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
-    const rows = this.#db.rows<[number, number, string]>(
-      `SELECT seq, at, event FROM events WHERE thread = ?1 AND log = ?2 AND seq >= ?3 AND seq <= (
-         SELECT max(seq) FROM (
-           SELECT seq, sum(size) OVER (ORDER BY seq) - size - first_value(size) OVER (ORDER BY seq) AS before FROM (
-             SELECT seq, octet_length(event) AS size FROM events
-             WHERE thread = ?1 AND log = ?2 AND seq >= ?3 ORDER BY seq LIMIT ?4))
-         WHERE before <= ?5) ORDER BY seq`,
-      thread,
-      log,
-      seq,
-      limit,
-      PAGE_BYTES,
-    );
-    const entries = rows.map((row): Entry => ({ seq: row[0], at: row[1], event: row[2] }));
-    return { entries, head: this.#head(thread, log).seq };
+    return this.#logs.range(thread, log, seq, limit);
   }
 
   async watch(thread: string, log: LogName, listener: (batch: Batch) => void): Promise<() => void> {
@@ -152,18 +137,13 @@ export class SqliteStore implements Store {
 
   putView(thread: string, seq: number, view: string, retention: Retention): Promise<void> {
     const db = this.#db;
-    return this.#write((_, now) => {
-      if (seq > this.#head(thread, "user").seq) return;
+    return this.#write(() => {
+      if (seq > this.#logs.head(thread, "user").seq) return;
       if (!db.run("UPDATE threads SET view_seq = ?2 WHERE id = ?1 AND view_seq <= ?2 AND expires IS NULL", thread, seq))
         return;
       db.run("INSERT INTO views VALUES (?1, ?2) ON CONFLICT DO UPDATE SET view = ?2", thread, view);
-      for (const log of ["user", "debug"] as const) {
-        const head = this.#head(thread, log).seq;
-        const sql = "SELECT seq FROM events WHERE thread = ? AND log = ? AND seq > ? AND at > ? ORDER BY seq LIMIT 1";
-        const [young] = db.row<[number]>(sql, thread, log, head - retention.events, now - retention.ms) ?? [head];
-        const oldest = log === "user" ? Math.min(young, seq) : young;
-        db.run("DELETE FROM events WHERE thread = ? AND log = ? AND seq < ?", thread, log, oldest);
-      }
+      this.#logs.trim(thread, "user", retention, seq);
+      this.#logs.trim(thread, "debug", retention, Number.MAX_SAFE_INTEGER);
     });
   }
 
@@ -266,27 +246,18 @@ export class SqliteStore implements Store {
     return result;
   }
 
-  #head(thread: string, log: LogName): Position {
-    const sql = "SELECT seq, at FROM events WHERE thread = ? AND log = ? ORDER BY seq DESC LIMIT 1";
-    const [seq, at] = this.#db.row<[number, number]>(sql, thread, log) ?? [0, 0];
-    return { seq, at };
-  }
-
   #add(
     thread: string,
     log: LogName,
     events: readonly string[],
-    now: number,
     unpublished: Unpublished,
-    head = this.#head(thread, log),
+    streaming: boolean,
+    head = this.#logs.head(thread, log),
   ): Position {
     if (events.length === 0) return head;
-    const at = Math.max(now, head.at);
-    const entries = entriesFrom(head.seq + 1, at, events);
-    for (const { seq, event } of entries)
-      this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", thread, log, seq, at, event);
-    unpublished.push([`${log} ${thread}`, { entries, previousAt: head.at }]);
-    return { seq: head.seq + events.length, at };
+    const batch = this.#logs.add(thread, log, events, head, streaming);
+    unpublished.push([`${log} ${thread}`, batch]);
+    return { seq: head.seq + events.length, at: batch.entries[0]!.at };
   }
 
   #setLease(thread: string, lease?: { token: string; until: number }): void {
@@ -297,8 +268,14 @@ export class SqliteStore implements Store {
       lease?.until ?? 0,
       thread,
     );
-    if (lease) db.run("INSERT OR REPLACE INTO appends VALUES (?, ?, 0)", thread, lease.token);
-    else db.run("DELETE FROM appends WHERE thread = ?", thread);
+    this.#hold(thread, lease && { token: lease.token, number: 0 });
+  }
+
+  #hold(thread: string, holder: Holder | undefined): void {
+    const set = (to: Holder | undefined) => (to ? this.#leases.set(thread, to) : this.#leases.delete(thread));
+    const before = this.#leases.get(thread);
+    this.#db.onRollback(() => set(before));
+    set(holder);
   }
 
   #putDocuments(thread: string, documents: Documents): void {
@@ -332,8 +309,8 @@ export class SqliteStore implements Store {
 
   #erase(thread: string): void {
     this.#db.run("DELETE FROM threads WHERE id = ?", thread);
-    for (const table of ["views", "appends", "events", "documents", "notes"]) {
-      this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread);
-    }
+    for (const table of ["views", "documents", "notes"]) this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread);
+    this.#logs.erase(thread);
+    this.#hold(thread, undefined);
   }
 }

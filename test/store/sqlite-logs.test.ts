@@ -1,0 +1,69 @@
+import { copyFileSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { nanoid } from "nanoid";
+import { expect, onTestFinished, test } from "vitest";
+import { SqliteStore } from "../../src/store/sqlite.ts";
+import { scratchFolder } from "../support/programs.ts";
+
+async function streaming(threads) {
+  const { path, remove } = scratchFolder();
+  const file = join(path, "threads.db");
+  const store = await SqliteStore.open(file);
+  onTestFinished(() => store.close().then(remove));
+  const commit = async (thread, fields) => {
+    const { revision } = await store.read(thread);
+    const nothing = { events: [], documents: new Map(), hints: [] };
+    return store.commit(thread, { id: nanoid(), revision, record: "r", ...nothing, ...fields });
+  };
+  const append = (thread, number, events, documents = new Map()) =>
+    store.append(thread, { lease: "l", number, events, debug: [], notes: [], documents });
+  for (const thread of threads)
+    await commit(thread, { events: ["start"], lease: { token: "l", ms: 60_000, ifExpired: false } });
+
+  /** The files as a process that was killed at this moment would leave them. */
+  const killed = async (open) => {
+    const copy = join(path, `${nanoid()}.db`);
+    for (const end of ["", "-wal"]) copyFileSync(file + end, copy + end);
+    const reopened = await open(copy);
+    onTestFinished(() => reopened.close());
+    return reopened;
+  };
+  return { store, file, commit, append, killed };
+}
+
+const logOf = async (store, thread) =>
+  (await store.range(thread, "user", 0, 100)).entries.map(({ seq, event }) => `${seq} ${event}`);
+
+test("tokens that were acknowledged a moment before a kill are there, once, for a pod and for a copy", async () => {
+  const { append, commit, killed } = await streaming(["a", "b"]);
+  await Promise.all([append("a", 1, ["one", '"二"']), append("b", 1, ["uno"])]);
+  await commit("a", { events: ["queued"] });
+  await append("a", 2, ["three"]);
+
+  const pod = await killed((file) => SqliteStore.open(file));
+  expect(await logOf(pod, "a")).toEqual(["1 start", "2 one", '3 "二"', "4 queued", "5 three"]);
+  expect(await logOf(pod, "b")).toEqual(["1 start", "2 uno"]);
+  const source = await killed((file) => SqliteStore.source(file));
+  expect((await source.threads.read("a")).logs).toEqual((await pod.threads.read("a")).logs);
+});
+
+test("a transaction that fails leaves no token behind, and its append can be sent again", async () => {
+  const { store, append } = await streaming(["a", "b"]);
+  await append("a", 1, ["kept"]);
+  const unstorable = new Map([["name", undefined]]);
+  const outcomes = await Promise.allSettled([append("a", 2, ["undone"]), append("b", 1, ["bad"], unstorable)]);
+
+  expect(outcomes.map(({ status }) => status)).toEqual(["rejected", "rejected"]);
+  expect(await logOf(store, "a")).toEqual(["1 start", "2 kept"]);
+  expect(await append("a", 2, ["again"])).toMatchObject({ seq: 3 });
+});
+
+test("erasing a thread takes its last tokens out of the file, and leaves those of others", async () => {
+  const { store, file, append, commit, killed } = await streaming(["a", "b"]);
+  await Promise.all([append("a", 1, ["a secret"]), append("b", 1, ["public"])]);
+  await commit("a", { eraseFor: 60_000 });
+
+  expect(await logOf(await killed((copy) => SqliteStore.open(copy)), "b")).toEqual(["1 start", "2 public"]);
+  await store.close();
+  expect(readFileSync(file).includes("a secret")).toBe(false);
+});
