@@ -24,7 +24,7 @@ io.on("connection", (socket) => {
 // Its adapter stores what it sends, so it sends only what Threadwire stores of a token: the message's id and the text.
 speakThrough((stream) => {
   const room = io.to(stream);
-  const message = `${stream.slice(0, 14)}.1`;
+  const message = `${crypto.randomUUID()}.1`;
   return (text) => room.emit("e", message, text);
 });
 

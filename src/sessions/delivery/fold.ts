@@ -22,6 +22,7 @@ export class Fold {
   readonly #thread: string;
   #view: ThreadView | null = null;
   #own: OwnBatch[] = [];
+  #storedSeq = 0;
   #work: Promise<unknown> = Promise.resolve();
 
   constructor(store: Store, thread: string) {
@@ -48,6 +49,11 @@ export class Fold {
     return view;
   }
 
+  /** How many events it has folded that the stored view lacks. */
+  get unsaved(): number {
+    return (this.#view?.seq ?? Infinity) - this.#storedSeq;
+  }
+
   /** Stores the view, which lets the log be trimmed. */
   async save(retention: Retention): Promise<void> {
     const view = await this.current();
@@ -56,6 +62,7 @@ export class Fold {
     const kept = lastPage(view, (message) => message.run_id === active);
     if (this.#view === view) this.#view = kept;
     await this.#store.putView(this.#thread, view.seq, JSON.stringify(kept), retention);
+    this.#storedSeq = view.seq;
   }
 
   async #catchUp(): Promise<ThreadView | null> {
@@ -68,7 +75,8 @@ export class Fold {
       if (head < next) return head === next - 1 ? this.#view : null;
       if (entries[0]?.seq === next) {
         this.#view = reduceAll(this.#view, eventsOf(this.#thread, entries));
-        if (entries.at(-1)!.seq === head) return this.#view;
+        this.#foldOwn();
+        if (this.#view!.seq >= head) return this.#view;
       } else {
         // The log was trimmed under a newer view, or erased.
         this.#view = await this.#stored();
@@ -96,7 +104,9 @@ export class Fold {
   }
 
   async #stored(): Promise<ThreadView | null> {
-    return JSON.parse((await this.#store.getView(this.#thread)) ?? "null") as ThreadView | null;
+    const view = JSON.parse((await this.#store.getView(this.#thread)) ?? "null") as ThreadView | null;
+    this.#storedSeq = view?.seq ?? 0;
+    return view;
   }
 }
 

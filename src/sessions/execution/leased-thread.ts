@@ -16,6 +16,8 @@ import { Writer } from "./writer.ts";
 const EVENTS_PER_VIEW = 1000;
 /** A view holds all that its run has shown. Past this size it is stored again only when it has grown by a quarter. */
 const SMALL_VIEW_BYTES = 256 * 1024;
+/** Folding so few events, of runs that showed so little, costs less than storing the view after each of those runs. */
+const SHORT_TAIL = { events: 64, runBytes: 4096 };
 /** A run may store this much however low `thread_bytes` is, so that an ordinary turn that was accepted can end. */
 const LEAST_RUN_BYTES = 16 * 1024 * 1024;
 
@@ -37,8 +39,8 @@ export class LeasedThread {
   onFull = () => {};
   readonly #host: RunHost;
   readonly #fold: Fold;
-  /** What the run has appended: documents, what it has shown, and large events since the log was last cut back. */
-  readonly #bytes = { documents: 0, shown: 0, large: 0 };
+  /** What the run has appended: documents, both logs, what it has shown, and large events since the log was last cut back. */
+  readonly #bytes = { documents: 0, logged: 0, shown: 0, large: 0 };
   /** How much of its documents the thread's record counts. */
   #counted = 0;
   /** How much it had shown when the view was last stored, and how many events have come since. */
@@ -94,8 +96,14 @@ export class LeasedThread {
     return result;
   }
 
-  /** Stores the view in the background. */
-  saveView(retention: Retention = this.#host.pod.settings.retention): void {
+  /** Stores the view in the background, if that is worth it. For when the run has left this pod. */
+  saveView(): void {
+    const { retention } = this.#host.pod.settings;
+    const few = this.#fold.unsaved < Math.min(SHORT_TAIL.events, retention.events / 2);
+    if (!few || this.#bytes.logged > SHORT_TAIL.runBytes) this.#save(retention);
+  }
+
+  #save(retention: Retention): void {
     this.#unsaved = 0;
     this.#savedAt = this.#bytes.shown;
     if (!this.lease.lost.aborted) this.#host.background.add("store the view", this.id, this.#fold.save(retention));
@@ -106,6 +114,7 @@ export class LeasedThread {
     const bytes = this.#bytes;
     // Changed values replace the last ones, in the view and at the run's end.
     for (const event of events) if (!event.startsWith("values.changed ")) bytes.shown += event.length;
+    for (const log of [events, debug]) for (const event of log) bytes.logged += event.length;
     for (const body of documents.values()) bytes.documents += Buffer.byteLength(body ?? "");
     if (bytes.documents + bytes.shown > Math.max(limits.thread_bytes, LEAST_RUN_BYTES)) this.onFull();
 
@@ -114,6 +123,6 @@ export class LeasedThread {
     if (cutBack) bytes.large = added;
     this.#unsaved += events.length;
     const grown = bytes.shown - this.#savedAt >= (this.#savedAt - SMALL_VIEW_BYTES) / 4;
-    if (cutBack || (grown && this.#unsaved >= EVENTS_PER_VIEW)) this.saveView(cutBack);
+    if (cutBack || (grown && this.#unsaved >= EVENTS_PER_VIEW)) this.#save(cutBack ?? retention);
   }
 }
