@@ -39,11 +39,13 @@ export interface DialectChannel {
   /**
    * `create` takes `graph: ""` for a thread whose graph is not known yet, and `update` can then set it, once.
    * `enqueue` takes the id of a saved assistant, which the dialect has found that the caller may use.
+   * `webhook` is a URL to tell of the run, and is refused unless the option `webhooks` lists it.
    */
   command<Type extends ThreadCommand["type"]>(
     type: Type,
     params: Omit<Command<Type>, "type"> &
       (Type extends "update" ? { graph?: string } : unknown) &
+      (Type extends "enqueue" | "fork" | "resume" ? { webhook?: string | undefined } : unknown) &
       (Type extends "enqueue" ? { assistant_id?: string | undefined } : unknown),
   ): Promise<Result<Type>>;
   /** Begins a new answer: what was read before no longer counts against `answer_bytes`. */

@@ -43,7 +43,7 @@ export class LentChannel implements DialectChannel {
     return lendMemory(this.channel);
   }
 
-  readonly command = (async (type: ThreadCommand["type"], { assistant_id, ...params }: Fields) => {
+  readonly command = (async (type: ThreadCommand["type"], { assistant_id, webhook, ...params }: Fields) => {
     const { graph, ...rest } = params;
     const named = typeof graph === "string" && (type === "update" || graph === "");
     const parsed = parseCommand(
@@ -53,6 +53,7 @@ export class LentChannel implements DialectChannel {
       ...parsed,
       ...(named && { graph }),
       ...(assistant_id !== undefined && { assistant_id }),
+      ...(webhook !== undefined && { webhook }),
     } as ThreadCommand);
   }) as DialectChannel["command"];
 

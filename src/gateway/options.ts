@@ -9,6 +9,7 @@ import type { Embedder, MemoryOptions } from "../memory/memory.ts";
 import { isFields, parseWith } from "../protocol/parse.ts";
 import type { Authorize } from "../sessions/access/access.ts";
 import type { LangGraphAuth } from "../sessions/access/langgraph-auth.ts";
+import { webhooksSchema, type Webhook } from "../sessions/webhooks/receivers.ts";
 import type { Authenticate } from "./auth/authenticate.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits/limits.ts";
 import { LOOPBACK_ORIGINS } from "./auth/origin-guard.ts";
@@ -77,6 +78,8 @@ export interface GatewayOptions {
   store?: BaseStore;
   /** Semantic search and expiry in the gateway's memory. `threadwire serve` takes them from `langgraph.json`. */
   memory?: MemoryOptions;
+  /** Where to say that a run has ended or paused. */
+  webhooks?: Webhook[];
   logger?: Logger;
   logLevel?: "silent" | "error" | "warn" | "info" | "debug";
 }
@@ -158,6 +161,7 @@ const optionsSchema = z.strictObject({
     ),
     {},
   ),
+  webhooks: z._default(webhooksSchema, []),
   logger: z.optional(z.custom<Logger>((value) => isFields(value) && "child" in value, "expected a pino logger")),
   logLevel: z._default(z.enum(["silent", "error", "warn", "info", "debug"]), "info"),
 });

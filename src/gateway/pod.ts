@@ -7,6 +7,7 @@ import { Memory } from "../memory/memory.ts";
 import { OwnRecords } from "../memory/own-records.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
+import { receiversOf } from "../sessions/webhooks/receivers.ts";
 import { openStore } from "./stores.ts";
 import type { Options } from "./options.ts";
 
@@ -32,6 +33,7 @@ export async function openPod(options: Options, log: Logger) {
         maxRuns: role === "gateway" ? 0 : options.maxRuns,
         retention: { events: options.retainEvents, ms: options.retainMs },
         threadTtlMs: options.threadTtlMs,
+        webhooks: receiversOf(options.webhooks),
         limits,
       },
     },

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import type { Graphs } from "../graphs/port.ts";
 import type { Retention, Store } from "../store/store.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
+import type { Receiver } from "./webhooks/receivers.ts";
 
 type ByteLimit = `${"event" | "metadata" | "queue" | "thread"}_bytes`;
 
@@ -12,6 +13,7 @@ export interface Settings {
   retention: Retention;
   /** How long an idle thread is kept. */
   threadTtlMs: number | undefined;
+  webhooks: readonly Receiver[];
   limits: Record<"queue_length" | "run_ms" | "active_runs" | "uploads" | "upload_ms" | ByteLimit, number> & {
     stored_bytes?: number | undefined;
   };

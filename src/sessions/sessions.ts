@@ -212,6 +212,7 @@ export class Sessions {
   async close(): Promise<void> {
     this.#watches.close();
     this.#lists.close();
+    await this.#runner.senders.close();
     await this.#background.done();
   }
 

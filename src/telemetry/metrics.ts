@@ -48,6 +48,10 @@ export function createMetrics() {
         "How long the oldest commit that Postgres lacks has waited. Every pod reports the same.",
       ),
     ),
+    webhooks: new Counter(named("webhooks_total", "Tries at a webhook, by how they went.", ["receiver", "outcome"])),
+    webhooksWaiting: new Gauge(
+      named("webhooks_waiting", "Threads with a webhook that is due and not under way. Every pod reports the same."),
+    ),
     queueWait: seconds("queue_wait", "From run.queued to run.started."),
     firstToken: seconds("first_token", "From run.started to the first text.delta."),
     deliveryLag: seconds(

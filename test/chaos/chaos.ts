@@ -43,8 +43,8 @@ async function drive(cluster, links, settings) {
     const random = randomOf(seed, seat);
     const own = [links[seat % links.length], links[(seat + 1) % links.length]];
     for (let thread = 1, user; ;) {
-      if (!user || user.deleted) {
-        users.push((user = new User(`t${seat}.${thread++}`, own, random)));
+      if (!user || user.gone) {
+        users.push((user = new User(`t${seat}.${thread++}`, cluster.url, own, random)));
         await user.begin();
       }
       await sleep(thinkMs * random.between(0, 2));
@@ -52,14 +52,16 @@ async function drive(cluster, links, settings) {
       await user.move();
     }
   };
+  const began = performance.now();
   const [faults] = await Promise.all([
-    injectFaults(cluster, randomOf(seed, "faults"), settings).finally(() => (faulting = false)),
+    injectFaults(cluster, links, randomOf(seed, "faults"), settings).finally(() => (faulting = false)),
     ...Array.from({ length: threads }, (_, seat) => live(seat)),
   ]);
-  await audit(cluster.url, users, REST_MS);
+  const faultsMs = performance.now() - began;
+  await audit(cluster, users, REST_MS);
   if (cluster.store === "both") await auditWithoutRedis(cluster, users);
   const logs = cluster.programs.map(({ printed }) => printed.stdout + printed.stderr);
-  return { faults, records: users.map((user) => user.record), logs };
+  return { faults, faultsMs, records: users.map((user) => user.record), logs };
 }
 
 /** Puts what Postgres holds in place of what the first audit found. */
@@ -67,5 +69,5 @@ async function auditWithoutRedis(cluster, users) {
   await sleep(COPY_MS);
   await cluster.emptyRedis();
   for (const { record } of users) Object.assign(record, { view: undefined, log: undefined, history: undefined });
-  await audit(cluster.url, users, REST_MS);
+  await audit(cluster, users, REST_MS);
 }

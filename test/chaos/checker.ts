@@ -6,61 +6,132 @@ export const COUNTS = [
   "repeated events",
   "commands lost",
   "commands doubled",
+  "steers lost",
+  "steers doubled",
   "runs with no ending",
   "runs with two endings",
   "views that differ",
   "stray events",
   "wrong outcomes",
+  "webhooks lost",
+  "webhooks doubled",
 ];
+
+/** What docs/redis.md says that a failover can cost. It is the one count that need not be 0. */
+export const FAILOVER_COST = "lost in a failover";
 
 /** Refusals that a client can earn by acting on a view that is out of date. */
 const FAIR_REFUSALS = ["busy", "conflict", "not_found"];
 
 /**
  * Judges what clients saw, and returns the findings for each count. A record has the commands that were sent with their
- * replies, the frames of each tab, and, unless the thread is gone, its final `log`, `view` and `history`.
+ * replies, the frames of each tab, and, unless the thread is gone, its final `log`, `view` and `history`. `calls` are
+ * its webhooks. `losses` are what failovers took from it: the writes between two times, and the events after `kept`.
  */
 export function check(records) {
-  const findings = Object.fromEntries(COUNTS.map((name) => [name, []]));
+  const findings = Object.fromEntries([...COUNTS, FAILOVER_COST].map((name) => [name, []]));
   for (const record of records) {
     const report = (count, what) => findings[count].push(`${record.thread_id}: ${what}`);
     for (const frames of [...record.tabs, record.log ?? []]) checkOrder(frames, record, report);
     checkExistence(record, report);
+    checkCalls(record, report);
+    if (record.nudged) report(FAILOVER_COST, "it waited for its next command");
     if (!record.log) continue;
     checkRuns(record.log, report);
+    checkSteers(record, report);
     checkViews(record, report);
-    for (const sent of record.commands) if (sent.reply.ok) checkEffect(sent, record.log, report);
+    for (const sent of record.commands)
+      if (sent.reply.ok) {
+        const excused = mayBeUndone(sent, record);
+        checkEffect(sent, record.log, (count, what) =>
+          report(excused && count === "commands lost" ? FAILOVER_COST : count, what),
+        );
+      }
   }
   return findings;
 }
 
-function checkOrder(frames, { log, view }, report) {
+/** Whether a failover took this event, or the last event of this view. */
+function isUndone({ seq, occurred_at }, { losses = [] }) {
+  return losses.some(({ kept, to }) => seq > kept && Date.parse(occurred_at) <= to);
+}
+
+/** Whether the command was under way while the thread's writes were not reaching the replica that then took over. */
+function mayBeUndone({ sentAt, repliedAt }, { losses = [] }) {
+  return losses.some(({ kept, from, to }) => kept !== undefined && sentAt <= to && repliedAt >= from);
+}
+
+function checkOrder(frames, record, report) {
+  const { log, view, commands } = record;
   let cursor = 0;
+  // A client that has seen what a failover took must get a snapshot before anything else.
+  let astray = false;
   for (const frame of frames) {
     if (frame.type === "snapshot") {
       // The log is kept whole here, so only a reload earns a snapshot.
-      if (frame.reason !== "initial") report("lost events", `a snapshot after ${cursor}, as ${frame.reason}`);
-      if (frame.view.seq < cursor) report("repeated events", `a snapshot at ${frame.view.seq}, after ${cursor}`);
+      if (frame.reason !== "initial")
+        report(astray ? FAILOVER_COST : "lost events", `a snapshot after ${cursor}, as ${frame.reason}`);
+      if (frame.view.seq < cursor && !astray)
+        report("repeated events", `a snapshot at ${frame.view.seq}, after ${cursor}`);
       cursor = frame.view.seq;
+      astray = isUndone(frame.view, record);
     } else if (frame.seq) {
+      if (astray && !isUndone(frame, record)) report("lost events", `${frame.seq} followed an event that was lost`);
+      astray = isUndone(frame, record);
       if (frame.seq <= cursor) report("repeated events", `${frame.seq} came after ${cursor}`);
       else if (frame.seq > cursor + 1) report("lost events", `${frame.seq} came after ${cursor}`);
-      else if (log && !isDeepStrictEqual(frame, log[frame.seq - 1]))
+      else if (log && !astray && !isDeepStrictEqual(frame, log[frame.seq - 1]))
         report("lost events", `${frame.seq} was seen, and is not in the log`);
       cursor = Math.max(cursor, frame.seq);
     }
   }
-  if (view && cursor < view.seq) report("lost events", `a client stopped at ${cursor} of ${view.seq}`);
+  // A client that was told of a deletion does not hear that it was undone.
+  const left = commands.some((sent) => sent.command.type === "delete" && mayBeUndone(sent, record));
+  if (view && !left && (astray || cursor < view.seq))
+    report("lost events", `a client stopped at ${cursor} of ${view.seq}`);
 }
 
-function checkExistence({ commands, view, listed }, report) {
-  const deleted = commands.some(({ command, reply }) => command.type === "delete" && reply.ok);
-  if (deleted && (view || listed > 0)) report("commands lost", "the deleted thread is still there");
-  if (!deleted && (!view || listed === 0)) report("commands lost", "the thread is missing");
+/** The webhook that each of these events calls for, if any. */
+function callsFor(events) {
+  const calling = ({ type, payload }) => [...ENDINGS, "run.paused"].includes(type) && payload.reason !== "merged";
+  const once = new Map(events.filter(calling).map((event) => [event.seq, event]));
+  return [...once.values()].map(({ type, run_id }) => `${type} ${run_id}`);
+}
+
+/** Leaves in `some` what `others` has no match for. */
+function without(some, others) {
+  const left = [...some];
+  for (const each of others) if (left.includes(each)) left.splice(left.indexOf(each), 1);
+  return left;
+}
+
+export function missingCalls(record, events) {
+  return without(callsFor(events.filter((event) => !isUndone(event, record))), record.calls ?? []);
+}
+
+/** A deleted thread's calls are due too. A call that comes again under the same id is not doubled. */
+function checkCalls(record, report) {
+  const { log, tabs, calls = [], losses = [], nudged } = record;
+  for (const call of missingCalls(record, log ?? tabs.flat()))
+    report(nudged && !log ? FAILOVER_COST : "webhooks lost", call);
+  for (const call of log ? without(calls, callsFor(log)) : [])
+    report(losses.some(({ kept }) => kept !== undefined) ? FAILOVER_COST : "webhooks doubled", call);
+}
+
+function checkExistence(record, report) {
+  const { commands, view, listed, losses = [] } = record;
+  const lost = (excused, what) => report(excused ? FAILOVER_COST : "commands lost", what);
+  const deleted = commands.find(({ command, reply }) => command.type === "delete" && reply.ok);
+  const unmade = losses.some(({ kept }) => kept === 0);
+  if (deleted && (view || listed > 0)) lost(mayBeUndone(deleted, record), "the deleted thread is still there");
+  if (!deleted && !view) lost(unmade, "the thread is missing");
+  else if (!deleted && listed === 0) lost(losses.length > 0, "the thread is not listed");
   if (listed > 1) report("commands doubled", "the thread is listed twice");
-  for (const { command, reply } of commands) {
-    const fair = FAIR_REFUSALS.includes(reply.error?.code) && !["create", "delete"].includes(command.type);
-    if (!reply.ok && !fair) report("wrong outcomes", `${command.type} was refused: ${reply.error.message}`);
+  for (const { command, reply, uploaded = {} } of commands) {
+    const fair = FAIR_REFUSALS.includes(reply.error?.code) && (unmade || !["create", "delete"].includes(command.type));
+    // An attachment that was acknowledged must be there.
+    if (reply.error?.details?.field?.endsWith("attachment_id")) lost(mayBeUndone(uploaded, record), "an upload");
+    else if (!reply.ok && !fair) report("wrong outcomes", `${command.type} was refused: ${reply.error.message}`);
   }
 }
 
@@ -87,6 +158,7 @@ function checkRuns(log, report) {
 /** What a second writer would leave: a run beside another, or more of a message that is closed or discarded. */
 function isStray({ type, payload }, view) {
   if (type === "run.started") return view.status !== "idle";
+  if (type === "run.steered") return view.status !== "running";
   const message = view?.messages.find(({ id }) => id === (payload.message_id ?? payload.approval_id));
   if (type === "text.delta" || type === "text.end") return message?.status !== "streaming";
   if (type === "approval.resolved") return message?.status !== "pending";
@@ -96,15 +168,49 @@ function isStray({ type, payload }, view) {
 /** A completed run leaves one whole answer, from a model that remembered the questions on the page. */
 function checkAnswer({ messages, has_earlier }, run, report) {
   const questions = messages.filter(({ kind }) => kind === "user");
-  const answers = messages.filter(({ kind, run_id }) => kind === "text" && run_id === run);
+  const texts = messages.filter(({ kind, run_id }) => kind === "text" && run_id === run);
+  const said = (parent) =>
+    texts
+      .filter(({ parent_id }) => parent_id === parent)
+      .map(({ status, text }) => `${status}: ${text}`)
+      .join(" | ");
   const place = has_earlier ? "\\d+" : questions.length;
   const expected = new RegExp(`^complete: question ${place} was ${questions.at(-1).text} and that is all there is$`);
-  const found = answers.map(({ status, text }) => `${status}: ${text}`).join(" | ");
-  if (!expected.test(found)) report("wrong outcomes", `${run} answered "${found}" to question ${place}`);
+  const found = said(undefined);
+  const extra = Number(/^complete: question (\d+)/.exec(found)?.[1]) - Number(place);
+  const steered = extra && questions.some(({ merged_from }) => merged_from);
+  const count = steered ? `steers ${extra < 0 ? "lost" : "doubled"}` : "wrong outcomes";
+  if (!expected.test(found)) report(count, `${run} answered "${found}" to question ${place}`);
+  for (const { id } of messages.filter(({ name, run_id }) => name === "delegate" && run_id === run))
+    if (said(id) !== "complete: inside it is done")
+      report("wrong outcomes", `the sub-agent in ${id} said "${said(id)}"`);
 }
 
-function checkViews({ log, tabs, view: final, history }, report) {
-  const snapshots = [...tabs.flat().flatMap((frame) => frame.view ?? []), final];
+/**
+ * A steer enters the transcript once, by its own run or by another, unless its sender takes it back. Whether the model
+ * then has it once is told by the answers.
+ */
+function checkSteers({ log, commands }, report) {
+  const accepted = commands.filter(({ reply }) => reply.ok);
+  const steers = log.filter(({ type, payload }) => type === "run.promoted" || (type === "run.queued" && payload.steer));
+  for (const { run_id: run } of steers) {
+    const entries = log.filter(({ type, run_id, payload }) =>
+      type === "run.steered" ? payload.messages[0].merged_from === run : type === "run.started" && run_id === run,
+    );
+    const { reason, into_run_id = run } = log.findLast(({ run_id }) => run_id === run).payload;
+    const takesBack = ({ command, reply }) =>
+      command.clear_queue ||
+      reply.result.removed?.includes(run) ||
+      (command.type !== "steer" && command.run_id === run);
+    const withdrawn = reason !== "merged" && accepted.some(takesBack);
+    if (entries.length > 1) report("steers doubled", run);
+    else if (entries[0] ? entries[0].run_id !== into_run_id : !withdrawn) report("steers lost", run);
+  }
+}
+
+function checkViews(record, report) {
+  const { log, tabs, view: final, history } = record;
+  const snapshots = [...tabs.flat().flatMap(({ view }) => (view && !isUndone(view, record) ? view : [])), final];
   let view = null;
   for (const event of log) {
     view = apply(view, event);
@@ -139,6 +245,8 @@ function checkEffect({ command, reply: { result }, seen }, log, report) {
       return expect("run.queued", ({ key }, id) => key === command.key || id === result.run_id);
     case "edit":
       return expect("run.edited", ({ input }) => input.messages[0].content === command.text);
+    case "steer":
+      return expect("run.promoted", (_, id) => id === command.run_id);
     case "dequeue":
       return expectEnding(command.run_id, "cancelled");
     case "clear":

@@ -5,21 +5,25 @@ import { Redis } from "ioredis";
 import { sql, startPostgres } from "../support/postgres.ts";
 import { freePort, launch, ROOT, scratchFolder } from "../support/programs.ts";
 import { startRedis } from "../support/redis.ts";
+import { startReceiver } from "./receiver.ts";
+import { Shards } from "./shards.ts";
 
 const PODS = 3;
 const PROJECT = join(ROOT, "test/fixtures/chaos/langgraph.json");
 
-export const STORES = ["redis", "postgres", "both"];
+export const STORES = ["redis", "cluster", "postgres", "both"];
 
 /** The store, three pods and an nginx in front of them, all on loopback. */
 export class Cluster {
   pods = [];
   /** Every process, the dead ones too. */
   programs = [];
+  /** What failovers have taken from each thread. */
+  losses = [];
   #folder = scratchFolder();
   #redis;
   #postgres;
-  #restarting = Promise.resolve();
+  #shards;
   #stopped = false;
 
   constructor({ dist, leaseMs, store = "redis" }) {
@@ -29,8 +33,10 @@ export class Cluster {
   }
 
   async start() {
-    if (this.store !== "postgres") this.#redis = await startRedis();
-    if (this.store !== "redis") this.#postgres = await startPostgres();
+    this.receiver = await startReceiver();
+    if (this.store === "cluster") await (this.#shards = new Shards()).start();
+    if (["redis", "both"].includes(this.store)) this.#redis = await startRedis();
+    if (["postgres", "both"].includes(this.store)) this.#postgres = await startPostgres();
     for (let index = 0; index < PODS; index++) this.pods.push({ port: await freePort() });
     await Promise.all(this.pods.map((pod) => this.boot(pod)));
     const port = await freePort();
@@ -41,10 +47,11 @@ export class Cluster {
   }
 
   async boot(pod) {
-    const stores = { redis: this.#redis?.url, postgres: this.#postgres?.url, "offload-after": "1s" };
+    const stores = { redis: (this.#redis ?? this.#shards)?.url, postgres: this.#postgres?.url, "offload-after": "1s" };
     const flags = { config: PROJECT, port: pod.port, ...stores, "lease-ms": this.leaseMs };
     const args = Object.entries(flags).flatMap(([name, value]) => (value ? [`--${name}`, String(value)] : []));
-    pod.program = this.#launch(process.execPath, [join(this.dist, "cli/main.js"), "serve", ...args]);
+    const env = { CHAOS_WEBHOOKS: JSON.stringify([this.receiver.webhook]) };
+    pod.program = this.#launch(process.execPath, [join(this.dist, "cli/main.js"), "serve", ...args], { env });
     try {
       await pod.program.prints(/"listening"/);
       await (await fetch(`http://127.0.0.1:${pod.port}/healthz`)).text();
@@ -62,16 +69,23 @@ export class Cluster {
     // The connection that listens sends nothing but LISTEN and pings.
     const cut = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
       WHERE application_name = 'threadwire' AND (query ~ '^(LISTEN|SELECT 1$)') = $1`;
-    if (this.#postgres) await this.#inTurn(() => sql(this.#postgres.url, cut, [type === "pubsub"]));
+    if (this.#postgres) await sql(this.#postgres.url, cut, [type === "pubsub"]);
   }
 
   /** Postgres crashes, stays down for so long, and recovers. */
-  crashPostgres(ms) {
-    return this.#inTurn(async () => {
-      await this.#postgres.crash();
-      await sleep(ms);
-      if (!this.#stopped) await this.#postgres.start();
-    });
+  async crashPostgres(ms) {
+    await this.#postgres.crash();
+    await sleep(ms);
+    if (!this.#stopped) await this.#postgres.start();
+  }
+
+  /** The processes of the Redis masters. */
+  get masters() {
+    return this.#shards?.masters.map((master) => master.process) ?? [this.#redis.server];
+  }
+
+  async failOver(random, lagMs) {
+    this.losses.push(...(await this.#shards.failOver(random.pick(this.#shards.masters), lagMs)));
   }
 
   emptyRedis() {
@@ -81,21 +95,19 @@ export class Cluster {
   async #onRedis(command) {
     const admin = this.#redis && new Redis(this.#redis.url);
     if (admin) await command(admin).finally(() => admin.disconnect());
-  }
-
-  #inTurn(fault) {
-    return (this.#restarting = this.#restarting.then(fault));
+    for (const master of this.#shards?.masters ?? []) await command(master.admin);
   }
 
   async stop() {
     this.#stopped = true;
-    await Promise.all([...this.programs.map((program) => program.kill()), this.#redis?.stop(), this.#postgres?.stop()]);
+    await Promise.all(this.programs.map((program) => program.kill()));
+    for (const server of [this.#redis, this.#shards, this.#postgres, this.receiver]) await server?.stop();
     this.#folder.remove();
   }
 
-  #launch(command, args) {
+  #launch(command, args, options) {
     if (this.#stopped) throw new Error("The cluster has been stopped.");
-    this.programs.push(launch(command, args));
+    this.programs.push(launch(command, args, options));
     return this.programs.at(-1);
   }
 }

@@ -1,47 +1,72 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Each resolves when its pod serves again. */
-const FAULTS = {
-  async kill(cluster, pod) {
+const OF_PODS = {
+  async kill({ cluster, pod }) {
     await pod.program.kill();
     await cluster.boot(pod);
   },
-  async restart(cluster, pod) {
+  async restart({ cluster, pod }) {
     pod.program.signal("SIGTERM");
     const code = await pod.program.exited;
     if (code !== 0) throw new Error(`A pod exited with ${code} on SIGTERM:\n${pod.program.printed.stderr}`);
     await cluster.boot(pod);
   },
-  async freeze(cluster, pod, random) {
-    pod.program.signal("SIGSTOP");
-    await sleep(cluster.leaseMs * random.between(0.8, 2.5));
-    pod.program.signal("SIGCONT");
-  },
-  cut: (cluster, _, random) => cluster.cut(random.pick(["normal", "normal", "pubsub"])),
-  outage: (cluster, _, random) => cluster.crashPostgres(cluster.leaseMs * random.between(0.1, 1.5)),
+  freeze: ({ cluster, pod, random }) => freeze(pod.program, cluster.leaseMs * random.between(0.8, 2.5)),
 };
 
-export const FAULT_KINDS = Object.keys(FAULTS);
+/** Each resolves when the store is whole again. */
+const OTHERS = {
+  cut: ({ cluster, random }) => cluster.cut(random.pick(["normal", "normal", "pubsub"])),
+  outage: ({ cluster, random }) => cluster.crashPostgres(cluster.leaseMs * random.between(0.1, 1.5)),
+  lossy: ({ cluster, random }) => cluster.failOver(random, random.between(20, 400)),
+  failover: ({ cluster, random }) => cluster.failOver(random, 0),
+  stall: ({ cluster, random }) => freeze(random.pick(cluster.masters), cluster.leaseMs * random.between(0.1, 1.5)),
+  disconnect: async ({ links }) => links.forEach((link) => link.cut()),
+};
 
-/** Faults overlap, but one pod is always left alone. Returns the kind of each. */
-export async function injectFaults(cluster, random, { faults, kinds: wanted, gapMs }) {
-  // A Redis that crashes may lose what it has acknowledged, so only Postgres has outages.
-  const kinds = wanted.filter((kind) => kind !== "outage" || cluster.store !== "redis");
+const ONLY_ON = {
+  outage: ["postgres", "both"],
+  lossy: ["cluster"],
+  failover: ["cluster"],
+  stall: ["redis", "cluster", "both"],
+};
+
+export const FAULT_KINDS = Object.keys({ ...OF_PODS, ...OTHERS });
+
+export function kindsOn(store, wanted) {
+  return wanted.filter((kind) => ONLY_ON[kind]?.includes(store) ?? true);
+}
+
+async function freeze(program, ms) {
+  program.signal("SIGSTOP");
+  await sleep(ms);
+  program.signal("SIGCONT");
+}
+
+/** Faults overlap: up to two pods and the store suffer at once. Returns the kind of each. */
+export async function injectFaults(cluster, links, random, { faults, kinds: wanted, gapMs }) {
+  const kinds = kindsOn(cluster.store, wanted);
   const injected = [];
   const suffering = new Map();
+  let ofStore;
   for (let index = 0; index < faults; index++) {
     await sleep(gapMs * random.between(0.2, 1.8));
     // Every kind comes once before chance takes over, so that a short run has them all.
     const kind = kinds[index] ?? random.pick(kinds);
-    const pod = random.pick(cluster.pods);
-    await suffering.get(pod);
-    if (suffering.size === cluster.pods.length - 1) await Promise.race(suffering.values());
-    const over = FAULTS[kind](cluster, pod, random).then(() => suffering.delete(pod));
-    // A fault that fails stays in the map, and is thrown where it is next awaited.
+    let over;
+    if (kind in OF_PODS) {
+      if (suffering.size === cluster.pods.length - 1) await Promise.race(suffering.values());
+      const pod = random.pick(cluster.pods.filter((each) => !suffering.has(each)));
+      suffering.set(pod, (over = OF_PODS[kind]({ cluster, pod, random }).then(() => suffering.delete(pod))));
+    } else {
+      await ofStore;
+      over = ofStore = OTHERS[kind]({ cluster, links, random });
+    }
+    // A fault that fails is thrown where it is next awaited.
     over.catch(() => {});
-    suffering.set(pod, over);
     injected.push(kind);
   }
-  await Promise.all(suffering.values());
+  await Promise.all([ofStore, ...suffering.values()]);
   return injected;
 }

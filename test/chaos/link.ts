@@ -47,6 +47,11 @@ export class Link {
     void this.#subscribe(tab, {});
   }
 
+  /** It comes back by itself. */
+  cut() {
+    this.#socket.terminate();
+  }
+
   close() {
     this.#closed = true;
     clearInterval(this.#watchdog);

@@ -4,9 +4,9 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { hasPostgres } from "../support/postgres.ts";
 import { which } from "../support/programs.ts";
 import { runChaos } from "./chaos.ts";
-import { check } from "./checker.ts";
+import { check, COUNTS } from "./checker.ts";
 import { STORES } from "./cluster.ts";
-import { FAULT_KINDS } from "./faults.ts";
+import { FAULT_KINDS, kindsOn } from "./faults.ts";
 
 function whole(text) {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
@@ -33,9 +33,9 @@ const program = new Command("npm run chaos --")
 const settings = program.opts();
 for (const name of settings.store === "postgres" ? ["nginx"] : ["redis-server", "nginx"])
   if (!which(name)) program.error(`There is no ${name} on PATH.`);
-if (settings.store !== "redis" && !hasPostgres) program.error("There is no initdb on PATH.");
+if (["postgres", "both"].includes(settings.store) && !hasPostgres) program.error("There is no initdb on PATH.");
 if (settings.store === "postgres" && settings.breakFence) program.error("--break-fence breaks the fence in Redis.");
-if (settings.store === "redis" && settings.kinds.join() === "outage") program.error("Only Postgres has outages.");
+if (kindsOn(settings.store, settings.kinds).length === 0) program.error("That store has none of these faults.");
 
 const stop = new AbortController();
 for (const name of ["SIGINT", "SIGTERM"]) process.on(name, () => stop.abort(new Error(`Stopped by ${name}.`)));
@@ -46,11 +46,11 @@ console.log(`Seed ${settings.seed}: ${settings.threads} threads, ${settings.faul
 const result = await runChaos(settings, stop.signal);
 if (settings.save) writeFileSync(settings.save, JSON.stringify(result));
 
-const { faults, records } = result;
+const { faults, faultsMs, records } = result;
 const events = records.flatMap((record) => record.log ?? []);
 const accepted = records.flatMap((record) => record.commands).filter(({ reply }) => reply.ok);
 const runs = events.filter(({ type }) => /^run\.(completed|failed|cancelled|recovered)$/.test(type));
-console.log(`Faults: ${tally(faults)}.`);
+console.log(`Faults, one every ${(faultsMs / faults.length / 1000).toFixed(2)} s: ${tally(faults)}.`);
 console.log(`Commands accepted: ${tally(accepted.map(({ command }) => command.type))}.`);
 console.log(
   `Runs: ${tally(runs.map(({ type, payload }) => [type.slice(4), payload.reason ?? payload.code].filter(Boolean).join("/")))}.`,
@@ -62,7 +62,7 @@ for (const [name, found] of Object.entries(findings)) {
   console.log(`${String(found.length).padStart(6)}  ${name}`);
   for (const finding of found.slice(0, 5)) console.log(" ".repeat(9), finding);
 }
-process.exit(Object.values(findings).flat().length > 0 ? 1 : 0);
+process.exit(COUNTS.some((name) => findings[name].length > 0) ? 1 : 0);
 
 function tally(names) {
   return [...new Set(names)]

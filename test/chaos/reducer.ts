@@ -17,10 +17,10 @@ export function apply(given, event) {
   };
   const payload = structuredClone(event.payload);
   const id = payload.message_id ?? payload.approval_id;
-  const { alternatives, reply_id } = payload;
+  const { alternatives, reply_id, parent_id, agent } = payload;
   const message = view.messages.find((each) => each.id === id);
   const open = (kind, fields) =>
-    view.messages.push({ id, run_id: event.run_id, alternatives, reply_id, kind, ...fields });
+    view.messages.push({ id, run_id: event.run_id, alternatives, reply_id, parent_id, agent, kind, ...fields });
   RULES[event.type]?.({ view, event, payload, message, open });
   view.seq = event.seq;
   view.occurred_at = event.occurred_at;
@@ -54,10 +54,10 @@ function end({ view, event, payload }) {
 }
 
 function nodeIs(status) {
-  return ({ view, payload: { task_id, node, label } }) => {
+  return ({ view, payload: { task_id, node, label, parent_id } }) => {
     const known = view.run.nodes.find((each) => each.task_id === task_id);
     if (known) known.status = status;
-    else view.run.nodes.push({ task_id, node, label, status });
+    else view.run.nodes.push({ task_id, node, label, status, parent_id });
   };
 }
 
@@ -70,9 +70,15 @@ const RULES = {
   "thread.created": adopt,
   "thread.updated": adopt,
   "branch.changed": adopt,
-  "run.queued"({ view, event, payload: { input, key, position } }) {
-    view.queue.splice(position, 0, { run_id: event.run_id, input, key, created_at: event.occurred_at });
+  "run.queued"({ view, event, payload: { input, key, position, steer } }) {
+    view.queue.splice(position, 0, { run_id: event.run_id, input, key, steer, created_at: event.occurred_at });
   },
+  "run.promoted"({ view, event, payload }) {
+    const entry = view.queue.find(({ run_id }) => run_id === event.run_id);
+    leaveQueue(view, event);
+    view.queue.splice(payload.position, 0, { ...entry, steer: true });
+  },
+  "run.steered": ({ view, payload }) => view.messages.push(...payload.messages),
   "run.edited"({ view, event, payload }) {
     for (const entry of view.queue) if (entry.run_id === event.run_id) entry.input = payload.input;
   },

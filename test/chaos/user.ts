@@ -1,15 +1,21 @@
+import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const PATHS = ["chat", "chat", "tool", "ask", "nested"];
+const PATHS = ["chat", "chat", "tool", "delegate", "ask", "nested"];
+const UPLOAD_MS = 4000;
 
 /** Someone with one thread open in two tabs. `record` is all that the checker learns of them. */
 export class User {
+  #url;
   #links;
   #random;
   #tabs = [];
   #count = 0;
+  /** When the last upload was sent and answered. */
+  #uploaded;
 
-  constructor(thread_id, links, random) {
+  constructor(thread_id, url, links, random) {
+    this.#url = url;
     this.#links = links;
     this.#random = random;
     this.record = { thread_id, commands: [], tabs: [] };
@@ -21,19 +27,43 @@ export class User {
     this.record.tabs = this.#tabs.map((tab) => tab.frames);
   }
 
-  get deleted() {
-    return this.record.commands.some(({ command, reply }) => command.type === "delete" && reply.ok);
+  /** The user has deleted the thread, or a failover has undone its creation. */
+  get gone() {
+    return this.record.commands.some(({ command, reply }) =>
+      reply.ok ? command.type === "delete" : reply.error.message.startsWith("There is no thread"),
+    );
   }
 
-  /** The last event that each tab has seen. */
-  get cursors() {
-    return this.#tabs.map((tab) => tab.view?.seq);
+  /** Whether each tab has come to the same event as this view. */
+  hasSeen({ seq, occurred_at }) {
+    return this.#tabs.every(({ view }) => view?.seq === seq && view.occurred_at === occurred_at);
+  }
+
+  nudge() {
+    this.record.nudged = true;
+    return this.#send("update", { title: this.#unique() });
   }
 
   async move() {
     if (this.#view?.status === "paused" && this.#random.pick([true, true, true, false])) return this.answer(this.#view);
-    const { say, stop, overrule, queue, fork, rename, reload, browse, leave } = this.#moves;
-    const common = [say, say, say, stop, overrule, queue, fork, fork, this.#moves.switch, rename, reload, browse];
+    const { say, stop, overrule, queue, steer, attach, fork, rename, reload, browse, leave } = this.#moves;
+    const common = [
+      say,
+      say,
+      say,
+      stop,
+      overrule,
+      queue,
+      steer,
+      steer,
+      attach,
+      fork,
+      fork,
+      this.#moves.switch,
+      rename,
+      reload,
+      browse,
+    ];
     return this.#random.pick([...common, ...common, ...common, ...common, leave])();
   }
 
@@ -60,6 +90,17 @@ export class User {
       await this.#send("edit", { run_id: second, text: this.#question() });
       await (this.#random.pick([true, false]) ? this.#send("dequeue", { run_id: second }) : this.#send("clear"));
     },
+    steer: async () => {
+      const run_id = await this.#say({ text: this.#question(["tool", "delegate", "ask"]) });
+      await this.#hesitate();
+      const how = this.#random.pick(["send", "send", "attach", "promote"]);
+      if (how === "promote") await this.#send("steer", { run_id: await this.#say() });
+      else await this.#say({ on_busy: "steer", ...(how === "attach" && (await this.#withFile())) });
+      if (this.#random.pick([true, true, true, false])) return;
+      await this.#hesitate();
+      await this.#send("cancel", { run_id });
+    },
+    attach: async () => this.#say(await this.#withFile()),
     fork: async () => {
       const message = this.#random.pick(this.#view?.messages.filter(({ kind }) => kind !== "approval") ?? []);
       const edit = message?.kind === "user" && this.#random.pick([{}, { text: this.#question() }]);
@@ -92,14 +133,52 @@ export class User {
   }
 
   async #say(fields) {
-    return (await this.#send("enqueue", { text: this.#question(), ...fields }))?.run_id;
+    // A refused message has no run, and what the user then does with it names one that does not exist.
+    return (await this.#send("enqueue", { text: this.#question(), ...fields }))?.run_id ?? "none";
+  }
+
+  /** A question with a picture that has been uploaded, in place of `text`. */
+  async #withFile() {
+    const { thread_id } = this.record;
+    const question = this.#question();
+    const body = createHash("shake256", { outputLength: 30_000 })
+      .update(thread_id + question)
+      .digest();
+    const text = `${question} file ${createHash("sha1").update(body).digest("hex")}`;
+    for (let tries = 0; tries < 10; tries++, await sleep(200)) {
+      const sentAt = Date.now();
+      const request = {
+        method: "POST",
+        headers: { "content-type": "image/png" },
+        body,
+        signal: AbortSignal.timeout(UPLOAD_MS),
+      };
+      const { attachment_id } = await fetch(`${this.#url}/v1/threads/${thread_id}/attachments`, request)
+        .then((response) => response.json())
+        .catch(() => ({}));
+      this.#uploaded = { sentAt, repliedAt: Date.now() };
+      const content = [
+        { type: "text", text },
+        { type: "attachment", attachment_id },
+      ];
+      if (attachment_id) return { text: undefined, input: { messages: [{ role: "user", content }] } };
+    }
+    return {};
   }
 
   async #send(type, fields) {
     const command = { type, thread_id: this.record.thread_id, key: this.#unique(), ...fields };
     const seen = this.#tabs[0]?.view?.seq ?? 0;
+    const sentAt = Date.now();
     const reply = await this.#random.pick(this.#links).send(command);
-    this.record.commands.push({ command, reply, seen });
+    this.record.commands.push({
+      command,
+      reply,
+      seen,
+      sentAt,
+      repliedAt: Date.now(),
+      uploaded: fields?.input && this.#uploaded,
+    });
     return reply.result;
   }
 
@@ -107,8 +186,8 @@ export class User {
     return sleep(this.#random.between(0, 1200));
   }
 
-  #question() {
-    return `${this.#random.pick(PATHS)} ${this.#unique()}`;
+  #question(paths = PATHS) {
+    return `${this.#random.pick(paths)} ${this.#unique()}`;
   }
 
   #unique() {

@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
-import { onTestFinished, vi } from "vitest";
+import { onTestFinished } from "vitest";
 import { freePort, launch, ROOT, scratchFolder, which } from "../support/programs.ts";
 
 export const PASSWORD = "p@ss/w:rd?#&%+";
@@ -21,8 +22,13 @@ export const DOCUMENTED_RULES = /ACL SETUSER threadwire on >secret([^`]+)/
 
 const ADMIN = "admin-password";
 
-export function eventually(check) {
-  return vi.waitUntil(check, { timeout: 45_000, interval: 25 });
+/** The chaos run uses this file too, outside Vitest. */
+export async function eventually(check) {
+  for (const deadline = performance.now() + 45_000; performance.now() < deadline; await sleep(25)) {
+    const result = await check();
+    if (result) return result;
+  }
+  throw new Error(`This did not come true: ${check}`);
 }
 
 /** Real servers on loopback, which stop together. A secured fleet takes only TLS, with client certificates and ACL users. */

@@ -44,7 +44,7 @@ export async function importFrom(
   report: ImportReport,
 ): Promise<Tally> {
   const source = new Source(settings.from, settings.headers);
-  const pod = await openPod({ ...options, role: "gateway" }, log);
+  const pod = await openPod({ ...options, role: "gateway", webhooks: [] }, log);
   const tally = { imported: 0, same: 0, kept: 0, waiting: 0, items: 0, knownItems: 0, failures: 0 };
   async function tried(what: string, work: () => Promise<void>): Promise<void> {
     await work().catch((error: Error) => {

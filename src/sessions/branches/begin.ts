@@ -21,6 +21,7 @@ export async function begin(draft: Draft, entry: Queued, messages: Message[]): P
     crashes: 0,
     ranMs: 0,
     queuedAt: entry.createdAt,
+    webhook: entry.webhook,
     trace: entry.trace,
   };
   draft.emit(id, "run.started", { messages, alternatives: messages[0]?.alternatives, trace_id: entry.trace?.traceId });

@@ -3,6 +3,7 @@ import type { TraceParent } from "../../telemetry/tracing.ts";
 import type { Principal } from "../access/access.ts";
 import type { Draft } from "../state/draft.ts";
 import { isBusy } from "../state/record.ts";
+import { listedReceiver } from "../webhooks/receivers.ts";
 import { resume } from "./approvals.ts";
 import { fork, switchBranch } from "./fork.ts";
 import { cancel, clear, dequeue, edit, enqueue, steer } from "./queue.ts";
@@ -51,17 +52,20 @@ const handlers: { [Type in ChangeType]: Handler<Type> } = {
 /** Runs a command's handler, and does what holds for every command. Runs that it queues join `trace`. */
 export async function handle(
   draft: Draft,
-  command: Command<ChangeType>,
+  // Only a dialect can name a webhook, as no client's command has this field.
+  command: Command<ChangeType> & { webhook?: string },
   principal: Principal,
   trace: TraceParent | undefined,
 ): Promise<object> {
   const events = draft.events.length;
   const wasBusy = isBusy(draft.live);
   const queued = new Set(draft.live?.queue);
+  const webhook = command.webhook === undefined ? undefined : listedReceiver(draft.settings.webhooks, command.webhook);
   draft.asked = true;
   const result = await (handlers[command.type] as Handler<ChangeType>)(draft, command, principal);
   if (principal.user && !wasBusy && isBusy(draft.live)) draft.busyFor = principal.id;
-  for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) entry.trace = trace;
+  for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) Object.assign(entry, { trace, webhook });
+  if (webhook && command.type === "resume") draft.record.active!.webhook = webhook;
   if (draft.live && draft.events.length > events) draft.touch();
   return result;
 }

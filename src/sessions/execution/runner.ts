@@ -12,6 +12,7 @@ import { Run } from "./run.ts";
 import { ExpiryScan } from "../scheduling/expiry-scan.ts";
 import { Sweeper } from "../scheduling/sweeper.ts";
 import { Committer } from "../state/committer.ts";
+import { Senders } from "../webhooks/senders.ts";
 
 /** How long runs that were cut short at shutdown get to hand themselves over. */
 const HANDOVER_MS = 2000;
@@ -19,6 +20,7 @@ const HANDOVER_MS = 2000;
 /** The runs of one pod: those that its own commits claim, and those that it finds due. */
 export class Runner {
   readonly committer: Committer;
+  readonly senders: Senders;
   readonly #pod: Pod;
   readonly #background: Background;
   readonly #capacity: Capacity;
@@ -39,7 +41,9 @@ export class Runner {
     this.committer = new Committer(pod, this.#capacity, background, {
       claimed: (draft) => this.#begin(draft),
       signalled: (signal) => this.#hear(signal),
+      called: (index) => this.senders.wake(index),
     });
+    this.senders = new Senders(pod, this.committer);
     this.#sweeper = new Sweeper(pod, this.committer, this.#capacity, background);
     const { threadTtlMs } = pod.settings;
     if (threadTtlMs !== undefined && this.#capacity.open)

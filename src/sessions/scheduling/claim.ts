@@ -1,7 +1,7 @@
 import { expireUploads } from "../attachments/uploads.ts";
 import { begin } from "../branches/begin.ts";
 import type { Draft } from "../state/draft.ts";
-import { claimableAt, expiresAt } from "./due.ts";
+import { claimableAt, expiresAt, lapsesAt } from "./due.ts";
 import { cancelQueued, dropQueued } from "../commands/queue.ts";
 import { documentNames, type Active, type Queued, type RunRequest } from "../state/record.ts";
 import { remove } from "../commands/thread.ts";
@@ -13,6 +13,7 @@ export function expire(draft: Draft): void {
   const { record, now } = draft;
   if ((expiresAt(record, draft.settings) ?? Infinity) <= now) return void remove(draft);
   for (const entry of record.queue) if ((entry.expiresAt ?? Infinity) <= now) cancelQueued(draft, entry, "expired");
+  for (const call of draft.calls) if (lapsesAt(call) <= now) draft.dropCall(call.id);
   expireUploads(draft);
 }
 

@@ -1,9 +1,14 @@
 import type { DueIndex, Hint } from "../../store/store.ts";
 import type { Settings } from "../pod.ts";
-import type { ThreadRecord } from "../state/record.ts";
+import type { Call, Outbox, ThreadRecord } from "../state/record.ts";
 
 /** How long a run's own pod has to act on a stop before another takes over. */
 const STOP_GRACE_MS = 1000;
+
+/** After this long, the commit that a hint announced is not going to land. */
+export const ORPHAN_MS = 600_000;
+
+const WEEK_MS = 604_800_000;
 
 export type Lifetimes = Pick<Settings, "retention" | "threadTtlMs">;
 
@@ -35,11 +40,17 @@ export function agesOutAt(record: ThreadRecord, { retention }: Lifetimes): numbe
   return record.active?.state.is === "running" ? undefined : record.writtenAt + retention.ms;
 }
 
+/** A call that no pod has tried by then is for a receiver that is no longer listed. */
+export function lapsesAt({ at }: Call): number {
+  return at + WEEK_MS;
+}
+
 /** Every time at which the thread needs attention. */
 export function dueTimes(index: DueIndex, record: ThreadRecord, leaseUntil: number, settings: Lifetimes): number[] {
   const claim = (record.active?.stop ? "chores" : "runs") === index ? claimableAt(record, leaseUntil) : undefined;
   const chores = [
     ...[...record.queue, ...(record.uploads ?? [])].map((entry) => entry.expiresAt),
+    record.calls?.reduce((first, call) => Math.min(first, lapsesAt(call)), Infinity),
     expiresAt(record, settings),
     agesOutAt(record, settings),
   ];
@@ -63,6 +74,17 @@ export function hintsOf(
     const times = dueTimes(index, record, leaseUntil, settings);
     return times.length > 0 ? { ...hintFor(index, thread, revision, record.writtenAt), at: Math.min(...times) } : [];
   });
+}
+
+export function callIndex(receiver: string): DueIndex {
+  return `webhooks:${receiver}`;
+}
+
+/** One for each receiver that has a call to come. */
+export function callHints(thread: string, revision: number, { calls = [], writtenAt = 0 }: Outbox) {
+  const first = new Map<string, number>();
+  for (const { to, at } of calls) first.set(to, Math.min(at, first.get(to) ?? at));
+  return [...first].map(([to, at]) => ({ ...hintFor(callIndex(to), thread, revision, writtenAt), at }));
 }
 
 export function readHint({ name }: Hint): { thread: string; revision: number; writtenAt: number } {

@@ -1,11 +1,11 @@
 import { nanoid } from "nanoid";
 import { ProtocolError } from "../../protocol/errors.ts";
-import { StoreUnavailable, type Commit, type Retention } from "../../store/store.ts";
+import { StoreUnavailable, type Commit, type DueIndex, type Retention } from "../../store/store.ts";
 import { ActiveRuns, busyDirectory } from "../access/active-runs.ts";
 import { StoredBytes } from "../access/stored-bytes.ts";
 import type { Background } from "../background.ts";
 import { Draft } from "./draft.ts";
-import { DUE_INDEXES, dueTimes, hintFor, hintsOf } from "../scheduling/due.ts";
+import { callHints, DUE_INDEXES, dueTimes, hintFor, hintsOf } from "../scheduling/due.ts";
 import type { Pod } from "../pod.ts";
 import { listTopic, rowChanged } from "../queries/rows.ts";
 import { advance, expire } from "../scheduling/claim.ts";
@@ -17,8 +17,8 @@ import { KeyedMutex } from "./keyed-mutex.ts";
 import type { Verdict } from "../scheduling/still-valid.ts";
 import { Fold } from "../delivery/fold.ts";
 import { largeBytesIn, repeatedBytesIn, shortRetention } from "../delivery/large-events.ts";
+import { keepCalls, recordCalls } from "../webhooks/calls.ts";
 
-const TOMBSTONE: Tombstone = { deleted: true };
 const TOMBSTONE_MS = 86_400_000;
 const ATTEMPTS = 100;
 /** Commands alone can grow a log, so its view is also stored after this many commits. */
@@ -28,6 +28,8 @@ export interface Committed {
   /** The draft took the lease for this run, and a place in the pod's capacity with it. */
   claimed(draft: Draft): void;
   signalled(signal: string): void;
+  /** A webhook is due in that index. */
+  called(index: DueIndex): void;
 }
 
 /** Applies handlers to threads: read, decide on a draft, commit if nobody else did, or else decide again. */
@@ -114,18 +116,26 @@ export class Committer {
     const limited = live && countGrowth(draft, before);
     const cutBack = live && countLargeEvents(draft);
     const leaseUntil = typeof lease === "object" ? now + lease.ms : stored.leaseUntil;
+    const keepFormat = staysInFormatOne(draft);
+    // These come after the count of bytes, as no limit may refuse a command for the webhooks that it causes.
+    if (before && settings.webhooks.length > 0 && !keepFormat) await recordCalls(draft, before);
+    const calls = draft.calls.length > 0 ? draft.calls : undefined;
+    if (calls && draft.erase) await keepCalls(draft);
+    if (live) live.calls = calls;
+    const record: ThreadRecord | Tombstone = live ?? { deleted: true, ...(calls && { calls, writtenAt: now }) };
+    const called = calls ? callHints(thread, stored.revision + 1, record) : [];
     const hints = live ? hintsOf(thread, stored.revision + 1, live, leaseUntil, settings) : [];
     const commit: Commit = {
       id: nanoid(12),
       revision: stored.revision,
-      record: JSON.stringify(live ?? TOMBSTONE),
+      record: JSON.stringify(record),
       events: draft.events,
       documents: draft.documents,
       lease,
       clearNotes: draft.clearNotes,
       eraseFor: draft.erase ? TOMBSTONE_MS : undefined,
-      hints,
-      keepFormat: staysInFormatOne(draft),
+      hints: [...hints, ...called],
+      keepFormat,
       evenIfFull: onlyStopsOrRemoves(draft, before),
       listed:
         live && live.activeAt !== before?.activeAt ? { directory: directoryOf(live), at: live.activeAt } : undefined,
@@ -144,6 +154,10 @@ export class Committer {
       this.#on.signalled(signal);
       this.#background.add("signal other pods", thread, store.signal(signal));
     }
+    for (const { index, at } of called) if (at <= now) this.#on.called(index);
+    if (draft.outbox.calls.length > 0)
+      for (const hint of callHints(thread, stored.revision, draft.outbox))
+        this.#background.add("drop a hint", thread, store.dropHint(hint));
     if (rowChanged(before, live))
       this.#background.add("announce a change", thread, store.announce(listTopic((live ?? before)!.owner), thread));
     if (before) this.#background.add("tidy up after a commit", thread, this.#tidy(draft, before, cutBack));

@@ -8,7 +8,7 @@ import type { Commit, Store, Stored } from "../../store/store.ts";
 import { encodeEvent, eventsOf } from "../delivery/codec.ts";
 import { Fold } from "../delivery/fold.ts";
 import type { Pod, Settings } from "../pod.ts";
-import { liveRecord, type ThreadRecord } from "./record.ts";
+import { documentNames, liveRecord, outboxOf, type Call, type ThreadRecord } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
 
 /**
@@ -22,6 +22,10 @@ export class Draft {
   readonly stored: Stored;
   /** Undefined where the thread does not exist, or once the draft deletes it. */
   live: ThreadRecord | undefined;
+  /** The webhooks to be delivered, also of a deleted thread. A change replaces the list. */
+  calls: readonly Call[];
+  /** As it is stored. */
+  readonly outbox: { calls: readonly Call[]; writtenAt: number };
   readonly events: string[] = [];
   readonly documents = new Map<string, string | null>();
   /** For every pod, once the draft is committed. */
@@ -57,6 +61,9 @@ export class Draft {
     this.thread = thread;
     this.stored = stored;
     this.live = liveRecord(stored.record);
+    const { calls = [], writtenAt = 0 } = this.live ?? outboxOf(stored.record);
+    this.outbox = { calls, writtenAt };
+    this.calls = calls;
   }
 
   get now(): number {
@@ -73,7 +80,7 @@ export class Draft {
   }
 
   get changed(): boolean {
-    return this.events.length + this.documents.size > 0 || this.lease !== undefined;
+    return this.events.length + this.documents.size > 0 || this.lease !== undefined || this.calls !== this.outbox.calls;
   }
 
   get hasRead(): boolean {
@@ -140,6 +147,11 @@ export class Draft {
 
   write(name: string, document: object | string | null): void {
     this.documents.set(name, document === null ? null : JSON.stringify(document));
+  }
+
+  dropCall(id: string): void {
+    this.calls = this.calls.filter((call) => call.id !== id);
+    this.write(documentNames.webhook(id), null);
   }
 
   /** Moves the thread to the top of its owner's list. */

@@ -46,6 +46,8 @@ export interface Queued {
   rollback?: string;
   /** The active run may take it in. */
   steer?: true;
+  /** The key of a receiver that hears of this run, whatever its `events`. */
+  webhook?: string | undefined;
   /** The size of its request. */
   bytes?: number;
   trace?: TraceParent | undefined;
@@ -80,10 +82,27 @@ export interface Active {
   /** How long its earlier attempts ran. */
   ranMs: number;
   queuedAt: number;
+  webhook?: string | undefined;
   trace?: TraceParent | undefined;
 }
 
-export interface ThreadRecord {
+/** A webhook that is still to be delivered. Its body is a document. */
+export interface Call {
+  id: string;
+  /** The key of its receiver. */
+  to: string;
+  /** When it is next tried, and how many tries have failed. */
+  at: number;
+  tries: number;
+}
+
+/** The part of a record that outlives its thread, in the tombstone. */
+export interface Outbox {
+  calls?: readonly Call[] | undefined;
+  writtenAt?: number;
+}
+
+export interface ThreadRecord extends Outbox {
   graph: string;
   owner: string;
   title: string | null;
@@ -112,7 +131,7 @@ export interface ThreadRecord {
   loggedBytes?: number;
 }
 
-export interface Tombstone {
+export interface Tombstone extends Outbox {
   deleted: true;
 }
 
@@ -143,6 +162,7 @@ export const documentNames = {
   /** The id of the run that was running when the thread was copied from another store. */
   copiedMidRun: "copied-mid-run",
   crashes: (run: string) => `crashes:${run}`,
+  webhook: (call: string) => `webhook:${call}`,
   branches: "branches",
 };
 
@@ -150,6 +170,10 @@ export const documentNames = {
 export function liveRecord(stored: string | null): ThreadRecord | undefined {
   const record = stored === null ? undefined : (JSON.parse(stored) as ThreadRecord | Tombstone);
   return record && !("deleted" in record) ? record : undefined;
+}
+
+export function outboxOf(stored: string | null): Outbox {
+  return JSON.parse(stored ?? "{}") as Outbox;
 }
 
 export function isBusy(record: ThreadRecord | undefined): boolean {

@@ -1,0 +1,139 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Hint } from "../../store/store.ts";
+import { Background } from "../background.ts";
+import type { Pod } from "../pod.ts";
+import { callHints, callIndex, ORPHAN_MS, readHint } from "../scheduling/due.ts";
+import type { Committer } from "../state/committer.ts";
+import type { Draft } from "../state/draft.ts";
+import { documentNames, type Call } from "../state/record.ts";
+import { post, TIMEOUT_MS } from "./post.ts";
+import type { Receiver } from "./receivers.ts";
+
+const SWEEP_MS = 500;
+/** A hint that one pod has taken is hidden from the others for this long. */
+const HOLD_MS = 1000;
+/** If the pod that took a call has not said how it went by then, any pod tries it again. */
+const CLAIM_MS = TIMEOUT_MS + 5000;
+const THREADS_AT_ONCE = 32;
+const CALLS_OF_A_THREAD = 8;
+/** How long calls that are under way at shutdown get to finish. */
+const CLOSE_MS = 2000;
+
+/** The wait after each failed try. Each is stretched by up to a tenth, so that calls which failed together spread out. */
+export const WAITS_MS = [2, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14_400, 18_000, 21_600, 21_600].map((s) => s * 1000);
+
+/** Makes the calls to one receiver. Each has a due index and places of its own, so none waits for another. */
+export class Sender {
+  readonly #pod: Pod;
+  readonly #committer: Committer;
+  readonly #receiver: Receiver;
+  readonly #index: string;
+  readonly #background: Background;
+  readonly #timer = setInterval(() => this.wake(), SWEEP_MS);
+  readonly #underWay = new Set<AbortController>();
+  #free = THREADS_AT_ONCE;
+  #sweeping = false;
+  /** The index may hold more that is due. */
+  #wanted = false;
+  #closed = false;
+
+  constructor(pod: Pod, committer: Committer, receiver: Receiver) {
+    this.#pod = pod;
+    this.#committer = committer;
+    this.#receiver = receiver;
+    this.#index = callIndex(receiver.key);
+    this.#background = new Background(pod.log);
+    for (const outcome of ["delivered", "failed", "abandoned"]) this.#count(outcome, 0);
+  }
+
+  wake(): void {
+    this.#wanted = true;
+    if (!this.#sweeping) this.#background.add("look for webhooks", undefined, this.#sweep());
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearInterval(this.#timer);
+    await Promise.race([this.#background.done(), sleep(CLOSE_MS, undefined, { ref: false })]);
+    for (const abort of this.#underWay) abort.abort(new Error("the pod is closing"));
+    await this.#background.done();
+  }
+
+  async #sweep(): Promise<void> {
+    this.#sweeping = true;
+    try {
+      while (this.#wanted && this.#free > 0 && !this.#closed) {
+        this.#wanted = false;
+        const limit = this.#free;
+        const names = await this.#pod.store.takeDue(this.#index, limit, HOLD_MS);
+        if (names.length === limit) this.#wanted = true;
+        for (const name of names) this.#begin({ index: this.#index, name });
+      }
+    } finally {
+      this.#sweeping = false;
+    }
+  }
+
+  #begin(hint: Hint): void {
+    this.#free--;
+    const attended = this.#attend(hint).finally(() => {
+      this.#free++;
+      if (this.#wanted) this.wake();
+    });
+    this.#background.add("send a webhook", readHint(hint).thread, attended);
+  }
+
+  async #attend(hint: Hint): Promise<void> {
+    const { store } = this.#pod;
+    const { thread, revision, writtenAt } = readHint(hint);
+    const { draft, claimed } = await this.#committer.change(thread, async (each) => ({
+      draft: each,
+      claimed: await this.#claim(each),
+    }));
+    if (claimed.length > 0) {
+      const tries = claimed.map(({ call, body }) => this.#try(thread, call, body));
+      for (const each of await Promise.allSettled(tries)) if (each.status === "rejected") throw each.reason;
+      return;
+    }
+    const { stored, outbox } = draft;
+    const hints = callHints(thread, stored.revision, outbox);
+    const current = hints.find(({ index, name }) => index === hint.index && name === hint.name);
+    if (current) await store.moveHint(hint, current.at);
+    else if (stored.revision >= revision || stored.now - writtenAt > ORPHAN_MS) await store.dropHint(hint);
+  }
+
+  /** Puts off the calls that are due, which keeps other pods from making them at the same time. */
+  async #claim(draft: Draft): Promise<{ call: Call; body: string | null }[]> {
+    const due = draft.calls.filter(({ to, at }) => to === this.#receiver.key && at <= draft.now);
+    const taken = this.#closed ? [] : due.slice(0, CALLS_OF_A_THREAD);
+    if (taken.length === 0) return [];
+    const bodies = await draft.texts(taken.map(({ id }) => documentNames.webhook(id)));
+    draft.calls = draft.calls.map((call) => (taken.includes(call) ? { ...call, at: draft.now + CLAIM_MS } : call));
+    return taken.map((call, index) => ({ call, body: bodies[index]! }));
+  }
+
+  async #try(thread_id: string, { id, tries }: Call, body: string | null): Promise<void> {
+    const abort = new AbortController();
+    this.#underWay.add(abort);
+    const failure = body === null ? "its body is gone" : await post(this.#receiver, id, body, abort);
+    this.#underWay.delete(abort);
+
+    const wait = failure === undefined ? undefined : WAITS_MS[tries];
+    const outcome = failure === undefined ? "delivered" : wait === undefined ? "abandoned" : "failed";
+    const fields = { thread_id, webhook_id: id, receiver: this.#receiver.url.host, tries: tries + 1, failure };
+    const level = { delivered: "debug", failed: "warn", abandoned: "error" } as const;
+    this.#pod.log[level[outcome]](fields, `webhook ${outcome}`);
+    await this.#committer.change(thread_id, (draft) => {
+      const call = draft.calls.find((each) => each.id === id);
+      if (!call) return;
+      if (wait === undefined) return draft.dropCall(id);
+      const at = draft.now + Math.round(wait * (1 + Math.random() / 10));
+      draft.calls = draft.calls.with(draft.calls.indexOf(call), { ...call, at, tries: tries + 1 });
+    });
+    this.#count(outcome, 1);
+  }
+
+  #count(outcome: string, by: number): void {
+    this.#pod.metrics.webhooks.inc({ receiver: this.#receiver.url.host, outcome }, by);
+  }
+}
