@@ -8,6 +8,7 @@ import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
 import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
 import type { DialectAssistants, DialectMemory } from "./resources.ts";
+import type { RunDetails } from "../sessions/queries/run-details.ts";
 import type { GraphState, StateQuery } from "../sessions/queries/states.ts";
 
 /** What a subscription to a thread sends. */
@@ -38,13 +39,14 @@ export interface DialectChannel {
   readonly memory: DialectMemory;
   /**
    * `create` takes `graph: ""` for a thread whose graph is not known yet, and `update` can then set it, once.
+   * With `merge`, `update` keeps the keys of the metadata that it does not name.
    * `enqueue` takes the id of a saved assistant, which the dialect has found that the caller may use.
    * `webhook` is a URL to tell of the run, and is refused unless the option `webhooks` lists it.
    */
   command<Type extends ThreadCommand["type"]>(
     type: Type,
     params: Omit<Command<Type>, "type"> &
-      (Type extends "update" ? { graph?: string } : unknown) &
+      (Type extends "update" ? { graph?: string; merge?: true } : unknown) &
       (Type extends "enqueue" | "fork" | "resume" ? { webhook?: string | undefined } : unknown) &
       (Type extends "enqueue" ? { assistant_id?: string | undefined } : unknown),
   ): Promise<Result<Type>>;
@@ -54,6 +56,9 @@ export interface DialectChannel {
   keepAll(): void;
   /** The graph's own checkpoints, which only an open graph gives. */
   states(threadId: string, query: StateQuery): Promise<GraphState[]>;
+  /** Makes the caller a thread with the id `to` and all that an idle thread of an open graph holds. */
+  copy(threadId: string, to: string): Promise<void>;
+  runDetails(threadId: string, runId: string): Promise<RunDetails>;
   /** How a run that is neither active nor queued ended. It takes only the right to read. */
   ending(threadId: string, runId: string): Promise<{ status: Ending }>;
   /**

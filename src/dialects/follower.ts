@@ -9,6 +9,8 @@ import { reachBackAsAllowed } from "./history.ts";
 export interface ThreadFollower {
   /** `view` includes the event. An event that is older than the starting view comes with the starting view. */
   event(event: ThreadEvent, view: ThreadView): void;
+  /** Work that the last call left, for which the next frame must wait. */
+  unfinished?(): Promise<void> | undefined;
   /** The log could not supply some events, so this view does not follow from the last one. */
   restart(view: ThreadView): void;
   /** Nothing more will come: the thread is gone (`ThreadGone`), a request was refused, or the follower threw. */
@@ -71,6 +73,8 @@ export async function follow(
       if (pace?.full) await holding(pace.drained());
       if (frame.type === "snapshot") follower.restart(view);
       else follower.event(frame, view);
+      const unfinished = follower.unfinished?.();
+      if (unfinished) await holding(unfinished);
     }
   }
 

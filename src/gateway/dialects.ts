@@ -43,7 +43,7 @@ export class LentChannel implements DialectChannel {
     return lendMemory(this.channel);
   }
 
-  readonly command = (async (type: ThreadCommand["type"], { assistant_id, webhook, ...params }: Fields) => {
+  readonly command = (async (type: ThreadCommand["type"], { assistant_id, webhook, merge, ...params }: Fields) => {
     const { graph, ...rest } = params;
     const named = typeof graph === "string" && (type === "update" || graph === "");
     const parsed = parseCommand(
@@ -52,6 +52,7 @@ export class LentChannel implements DialectChannel {
     return this.channel.execute({
       ...parsed,
       ...(named && { graph }),
+      ...(merge === true && { merge }),
       ...(assistant_id !== undefined && { assistant_id }),
       ...(webhook !== undefined && { webhook }),
     } as ThreadCommand);
@@ -63,6 +64,18 @@ export class LentChannel implements DialectChannel {
 
   readonly states: DialectChannel["states"] = async (thread_id, query) =>
     this.channel.states(subscribing({ thread_id }).thread_id, query);
+
+  readonly copy: DialectChannel["copy"] = async (thread_id, to) => {
+    const [source, target] = [subscribing({ thread_id }).thread_id, subscribing({ thread_id: to }).thread_id];
+    await this.channel.use("copy", async ({ sessions }, principal, inTurn) =>
+      this.channel.allowance.reads.charge(await inTurn(target, () => sessions.copy(principal, source, target))),
+    );
+  };
+
+  readonly runDetails: DialectChannel["runDetails"] = async (thread_id, run_id) =>
+    this.channel.use("view", ({ sessions }, principal) =>
+      sessions.runDetails(principal, subscribing({ thread_id }).thread_id, run_id),
+    );
 
   readonly ending: DialectChannel["ending"] = async (thread_id, run_id) =>
     this.channel.ending(subscribing({ thread_id }).thread_id, run_id);

@@ -6,6 +6,7 @@ import {
   finishReasonSchema,
   messageSchema,
   nesting,
+  ofCard,
   ofReply,
   rejectionSchema,
   runViewSchema,
@@ -68,6 +69,7 @@ export const payloadSchemas = {
     status: z.enum(["ok", "error", "cancelled"]),
     summary: z.optional(z.unknown()),
     rejected: z.optional(rejectionSchema),
+    result_id: z.optional(z.string()),
   }),
   "approval.required": z.object({
     approval_id: z.string(),
@@ -80,7 +82,7 @@ export const payloadSchemas = {
     status: z.enum(["answered", "cancelled"]),
     answer: z.optional(z.unknown()),
   }),
-  custom: z.object({ message_id: z.string(), name: z.string(), data: z.unknown(), ...opens }),
+  custom: z.object({ message_id: z.string(), name: z.string(), data: z.unknown(), ...ofCard, ...opens }),
   "values.changed": z.object({ values: fieldsSchema }),
   "graph.chunk": z.object({
     mode: z.string(),
@@ -95,7 +97,7 @@ export const payloadSchemas = {
     values: fieldsSchema,
     run: z.nullable(runViewSchema),
   }),
-  error: z.extend(fault, { approval_ids: z.optional(z.array(z.string())) }),
+  error: z.object({ ...fault.shape, approval_ids: z.optional(z.array(z.string())) }),
 };
 
 export type EventType = keyof typeof payloadSchemas;

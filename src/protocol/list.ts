@@ -8,6 +8,8 @@ export const threadSummarySchema = z.object({
   /** The start of the first user message. A gateway always sends it; it is optional for rows that programs build. */
   preview: z.optional(z.string()),
   status: threadStatusSchema,
+  /** The thread is idle, and its last run failed. */
+  failed: z.optional(z.literal(true)),
   metadata: fieldsSchema,
   archived: z.boolean(),
   created_at: z.string(),

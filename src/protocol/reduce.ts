@@ -98,7 +98,7 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "node.failed":
       return moveNode(view, event.payload, "failed");
     case "text.start": {
-      const { message_id: id, channel, node, alternatives, parent_id, reply_id, agent } = event.payload;
+      const { message_id: id, channel, node, alternatives, parent_id, reply_id, agent, state_id } = event.payload;
       return add(view, {
         id,
         run_id,
@@ -106,6 +106,7 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
         parent_id,
         reply_id,
         agent,
+        state_id,
         kind: "text",
         channel,
         node,
@@ -130,6 +131,7 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
           parent_id,
           reply_id,
           agent,
+          state_id: event.payload.state_id,
           kind: "tool",
           tool_call_id,
           name,
@@ -146,11 +148,12 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
         summary: undefined,
       }));
     case "tool.result": {
-      const { message_id, status, summary, rejected } = event.payload;
+      const { message_id, status, summary, rejected, result_id } = event.payload;
       return change(view, message_id, "tool", (tool) => ({
         status,
         summary,
         rejected,
+        result_id,
         ...(status === "ok" && tool.status === "pending" && { missing_start: true }),
       }));
     }
@@ -177,10 +180,10 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
       return { messages: view.messages.map((each) => (approval_ids.includes(each.id) ? { ...each, refusal } : each)) };
     }
     case "custom": {
-      const { message_id: id, name, data, alternatives, parent_id } = event.payload;
+      const { message_id: id, name, data, about_id, alternatives, parent_id } = event.payload;
       return (
-        change(view, id, "custom", () => ({ name, data })) ??
-        add(view, { id, run_id, alternatives, parent_id, kind: "custom", name, data })
+        change(view, id, "custom", () => ({ name, data, about_id })) ??
+        add(view, { id, run_id, alternatives, parent_id, kind: "custom", name, data, about_id })
       );
     }
     case "values.changed":

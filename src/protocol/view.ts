@@ -44,6 +44,9 @@ export const ofReply = {
   state_id: z.optional(z.string()),
 };
 
+/** On a card of LangGraph's `typedUi`: the first message of the reply that it names by an id of the graph's own. */
+export const ofCard = { about_id: z.optional(z.string()) };
+
 /** A person rejected a tool call, so it did not run. */
 export const rejectionSchema = z.object({ reason: z.optional(z.string()) });
 
@@ -91,7 +94,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
     /** Why the graph did not take the answer. It then asks again, with a new approval. */
     refusal: z.optional(z.string()),
   }),
-  z.object({ ...identity, kind: z.literal("custom"), name: z.string(), data: z.unknown() }),
+  z.object({ ...identity, kind: z.literal("custom"), name: z.string(), data: z.unknown(), ...ofCard }),
 ]);
 export type Message = z.infer<typeof messageSchema>;
 export type MessageOf<Kind extends Message["kind"]> = Extract<Message, { kind: Kind }>;

@@ -12,6 +12,8 @@ import { list } from "./queries/list.ts";
 import { noSuchThread, type Draft } from "./state/draft.ts";
 import { Watches } from "./delivery/watches.ts";
 import { history } from "./queries/history.ts";
+import { runDetails, type RunDetails } from "./queries/run-details.ts";
+import { copyInto } from "./commands/copy.ts";
 import { states } from "./queries/states.ts";
 import { importThread, type ImportedThread, type ImportOutcome } from "./commands/import.ts";
 import { digest, once } from "./commands/idempotency.ts";
@@ -132,6 +134,22 @@ export class Sessions {
     const draft = await this.#open(principal, { type: "history", thread_id: thread });
     const read = () => states(this.#runner.committer, draft, principal, query);
     return inTurn(query, (charge) => charging(draft, charge, this.#loads.during(draft.record, read)));
+  }
+
+  /** It takes the rights to read the source and to create a thread. Resolves with how many bytes were copied. */
+  async copy(principal: Principal, source: string, thread_id: string): Promise<number> {
+    const read = () => this.#open(principal, { type: "history", thread_id: source });
+    const original = await read();
+    const { graph, title, metadata: given } = original.record;
+    const metadata = await this.#access.permitCreate(principal, thread_id, given);
+    return this.#runner.committer.change(thread_id, async (draft) => {
+      await handle(draft, { type: "create", thread_id, graph, title, metadata }, principal, undefined);
+      return copyInto(draft, original, read);
+    });
+  }
+
+  async runDetails(principal: Principal, thread: string, run: string): Promise<RunDetails> {
+    return runDetails(await this.#open(principal, { type: "subscribe", thread_id: thread }), run);
   }
 
   /** It takes the right to send the thread a message, which is checked before `readFile` is called. */

@@ -27,6 +27,11 @@ export function replyIdOf(part: ReplyPart): string {
   return part.reply_id ?? part.id;
 }
 
+/** An open graph's messages go by the ids that they have in its state. */
+export function wireIdOf({ id, parts }: ModelTurn): string {
+  return parts[0]?.state_id ?? id;
+}
+
 export function entriesOf(messages: Message[]): ConversationEntry[] {
   const entries = new Map<string, ConversationEntry>();
   for (const message of messages) {
@@ -77,14 +82,20 @@ export function aiMessage(reply: ModelTurn): WireMessage {
   const tool_calls = callsOf(reply).map((call) => blockOf(call));
   const finish_reason = texts.find((part) => part.finish_reason)?.finish_reason;
   const cutOff = finish_reason && { response_metadata: { finish_reason } };
-  return { ...plain("ai", reply.id, content), ...cutOff, tool_calls, invalid_tool_calls: [] };
+  return {
+    ...plain("ai", wireIdOf(reply), content),
+    name: reply.parts[0]?.agent,
+    ...cutOff,
+    tool_calls,
+    invalid_tool_calls: [],
+  };
 }
 
 /** Undefined until the call has a result. */
 export function toolMessage(call: MessageOf<"tool">): WireMessage | undefined {
   const { id, name, tool_call_id, status } = call;
   if (status === "pending" || status === "running") return undefined;
-  const message = plain("tool", `${id}.result`, resultOf(call));
+  const message = plain("tool", call.result_id ?? `${id}.result`, resultOf(call));
   return { ...message, name, tool_call_id, status: status === "ok" ? "success" : "error" };
 }
 
@@ -101,7 +112,7 @@ export function wireMessagesOf(entry: ConversationEntry): WireMessage[] {
 
 /** The user messages of a run's input, in the gateway's form. */
 export function sentMessages(input: Fields | null): Fields[] {
-  return Array.isArray(input?.messages) ? input.messages.filter(isFields) : [];
+  return Array.isArray(input?.messages) ? input.messages.filter(isFields).filter(({ role }) => role === "user") : [];
 }
 
 function plain(type: string, id: string, content: unknown): WireMessage {
@@ -109,12 +120,32 @@ function plain(type: string, id: string, content: unknown): WireMessage {
 }
 
 /** The graph's state as these clients know it: the fields that it shows, and the transcript as `messages`. */
-export function valuesOf({ values, messages }: ThreadView): Fields {
-  return withMessages(values, entriesOf(messages));
+export function valuesOf(view: ThreadView): Fields {
+  return withMessages(fieldsOf(view), entriesOf(view.messages));
+}
+
+/** The fields that the graph shows, in which each card names its message as clients know it. */
+export function fieldsOf(view: ThreadView): Fields {
+  const about = new Map<unknown, string>();
+  for (const each of view.messages)
+    if (each.kind === "custom" && each.about_id) about.set((each.data as Fields | null)?.id, each.about_id);
+  if (about.size === 0) return view.values;
+  const placed = (item: unknown) => (isFields(item) ? cardOf({ data: item, about_id: about.get(item.id) }) : item);
+  const fields = Object.entries(view.values);
+  return Object.fromEntries(fields.map(([name, value]) => [name, Array.isArray(value) ? value.map(placed) : value]));
+}
+
+/** What a graph wrote. A card of `typedUi` is given the id by which clients know its message. */
+export function cardOf({ data, about_id }: { data: unknown; about_id?: string | undefined }): unknown {
+  if (!about_id || !isFields(data) || data.type !== "ui") return data;
+  return { ...data, metadata: { ...(data.metadata as Fields), id: about_id } };
 }
 
 export function withMessages(values: Fields, entries: ConversationEntry[]): Fields {
-  const messages = entries.flatMap(wireMessagesOf);
+  const all = entries.flatMap(wireMessagesOf);
+  // A client of an open graph can send a message again, to replace it.
+  const replaces = entries.some((entry) => entry.kind === "reply" && entry.parts[0]?.state_id);
+  const messages = replaces ? [...new Map(all.map((message) => [message.id, message])).values()] : all;
   return messages.length > 0 ? { ...values, messages } : values;
 }
 

@@ -7,6 +7,7 @@ import { commandRoutes, threadSocket } from "./thread-stream/commands.ts";
 import { NotOffered } from "./request.ts";
 import { runRoutes } from "./runs/routes.ts";
 import { threadRoutes } from "./threads/routes.ts";
+import { stateRoutes } from "./threads/state-routes.ts";
 
 /** The API of LangGraph's own server, as far as its SDK and its two React hooks need it. */
 export function langgraphDialect(host: DialectHost): Dialect {
@@ -16,6 +17,7 @@ export function langgraphDialect(host: DialectHost): Dialect {
     .route("/", assistantRoutes(host))
     .route("/", storeRoutes(host))
     .route("/", threadRoutes(host))
+    .route("/", stateRoutes(host))
     .route("/", runRoutes(host))
     .route("/", commandRoutes(host))
     .all("*", (c) => {

@@ -1,10 +1,31 @@
 import * as z from "zod/mini";
+import { fieldsSchema } from "../../protocol/view.ts";
 
 /** A part of LangGraph's server that the gateway does not have. */
 export class NotOffered extends Error {
   constructor(what: string, instead = "") {
     super(`Threadwire does not offer ${what}. ${instead}`.trim());
   }
+}
+
+export function onlyOpen(what: string, graph: string): NotOffered {
+  return new NotOffered(`${what} for a graph that is not open`, `To allow it, set graphs.${graph}.open.`);
+}
+
+/** An update of the state is an object, or a list of its entries. */
+export const updateSchema = z.union(
+  [
+    fieldsSchema,
+    z.pipe(
+      z.array(z.tuple([z.string(), z.unknown()])),
+      z.transform((entries) => Object.fromEntries(entries)),
+    ),
+  ],
+  "expected an object",
+);
+
+export function isEmpty(value: unknown): boolean {
+  return !value || (typeof value === "object" && Object.keys(value).length === 0);
 }
 
 /** The Python client sends `null` where the JavaScript one leaves a field out. */
@@ -24,9 +45,5 @@ export const paging = {
 
 /** Refuses the fields whose silent loss would change what a request does. */
 export function refuseFields(given: object, names: string[], prefix = ""): void {
-  for (const name of names) {
-    const value: unknown = Reflect.get(given, name);
-    const empty = !value || (typeof value === "object" && Object.keys(value).length === 0);
-    if (!empty) throw new NotOffered(`"${prefix}${name}"`);
-  }
+  for (const name of names) if (!isEmpty(Reflect.get(given, name))) throw new NotOffered(`"${prefix}${name}"`);
 }

@@ -1,6 +1,7 @@
 import type { ThreadEvent } from "../../protocol/events.ts";
 import { isFields } from "../../protocol/parse.ts";
-import { isOpen, type Fields, type Message, type MessageOf, type ThreadView } from "../../protocol/view.ts";
+import { isOpen, type Message, type MessageOf, type ThreadView } from "../../protocol/view.ts";
+import type { GraphState } from "../../sessions/queries/states.ts";
 import { toolMessage, type ConversationEntry } from "./conversation.ts";
 
 /**
@@ -82,7 +83,7 @@ export function subagentAt(view: ThreadView, checkpointNs: string): Subagent | u
 }
 
 /** The tasks that ran a reply's sub-agents, from which the older hook learns their namespaces after a reload. */
-export function tasksAfter({ messages }: ThreadView, entry: ConversationEntry | undefined): Fields[] {
+export function tasksAfter({ messages }: ThreadView, entry: ConversationEntry | undefined): GraphState["tasks"] {
   const calls = entry?.kind === "reply" ? entry.parts.filter((part) => part.kind === "tool") : [];
   return calls.flatMap((call, index) => {
     if (!messages.some((message) => message.parent_id === call.id && isSaidInside(message))) return [];

@@ -1,11 +1,11 @@
 import type { AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk } from "@langchain/core/messages";
 import type { FinishReason, TextChannel } from "../../protocol/view.ts";
-import { answerOf, readText, type TakeText } from "./content.ts";
+import { answerOf, readText, stateIdOf, type TakeText } from "./content.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { toJson } from "./json.ts";
 import type { Stage } from "./stage.ts";
 import { isAgentModel, type Task } from "./task.ts";
-import type { ToolCalls } from "./tool-calls.ts";
+import type { ReplyIdentity, ToolCalls } from "./tool-calls.ts";
 
 const THINKING_CHARS = 200;
 
@@ -26,6 +26,8 @@ export class ModelReply {
   readonly #stage: Stage;
   readonly #tools: ToolCalls;
   #key: string;
+  /** Only an open graph shows it. */
+  #stateId: string | undefined;
   readonly #texts = new Map<TextChannel, string>();
   readonly #calls = new Map<unknown, ToolCall>();
   /** What has come token by token, on each of the model's own channels. */
@@ -49,6 +51,10 @@ export class ModelReply {
     return [...this.#texts.values(), ...[...this.#calls.values()].map((call) => call.message)];
   }
 
+  get #identity(): ReplyIdentity {
+    return { key: this.#key, state_id: this.#stateId };
+  }
+
   expectBlankThoughts(): void {
     this.#blankThought = "expected";
   }
@@ -56,6 +62,8 @@ export class ModelReply {
   /** Some clients report a token with no chunk. */
   stream(chunk: BaseMessage | string): void {
     if (this.task.rule.text === "whole" || this.state !== "open") return;
+    // LangChain names a message that its provider did not after the model call.
+    if (this.#stage.rules.open) this.#stateId ??= (typeof chunk === "object" && chunk.id) || `run-${this.#key}`;
     if (typeof chunk === "string") return this.#bareToken(chunk);
     readText(chunk, this.#token);
     const pieces = (chunk as AIMessageChunk).tool_call_chunks;
@@ -65,6 +73,7 @@ export class ModelReply {
   /** `message` is missing if the node stopped reading the model's stream before its end. */
   complete(message?: AIMessage, cutOff?: FinishReason): void {
     if (this.state !== "open") return;
+    if (message && this.#stage.rules.open) this.#stateId = stateIdOf(message);
     this.finished = message && { id: message.id, answer: answerOf(message) };
     if (message) this.#agreeWith(message, this.finished!.answer);
     // Hidden reasoning can use up every token, and then only an empty answer can say that it was cut off.
@@ -114,13 +123,14 @@ export class ModelReply {
     const known = this.#calls.get(slot);
     if (name && (!known || (id && known.id !== id && known.id !== known.message))) {
       if (known) this.#calls.set(known, known).delete(slot);
-      if (!this.#mayBeOutput(name)) this.#calls.set(slot, this.#tools.ask(this.task, { id, name }, this.#key, args));
+      if (!this.#mayBeOutput(name))
+        this.#calls.set(slot, this.#tools.ask(this.task, { id, name }, this.#identity, args));
     } else if (known && args) this.#tools.moreArgs(known, args);
   }
 
   #request({ id, name = "", args: given, invalid }: RequestedCall, streamed: ToolCall | undefined): void {
     const args = toJson(given);
-    const call = streamed ?? this.#tools.ask(this.task, { id, name }, this.#key, JSON.stringify(args));
+    const call = streamed ?? this.#tools.ask(this.task, { id, name }, this.#identity, JSON.stringify(args));
     if (!streamed) this.#calls.set(call, call);
     if (invalid) this.#tools.fail(call, "The arguments were not valid JSON.");
     else this.#stage.journal.add({ t: "call", message: call.message, id: id || call.id, args });
@@ -190,7 +200,10 @@ export class ModelReply {
     const { nest, identity, agent } = this.task;
     const opened = shown.open({ steps: shown.stepsOf(this.task), reply: this.#key, parent: nest?.parent });
     this.#texts.set(channel, opened.message_id);
-    port.emit({ type: "text.start", payload: { ...opened, channel, node: identity.node, agent } });
+    port.emit({
+      type: "text.start",
+      payload: { ...opened, channel, node: identity.node, agent, state_id: this.#stateId },
+    });
     return opened.message_id;
   }
 

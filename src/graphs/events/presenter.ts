@@ -17,6 +17,8 @@ export class Presenter {
   readonly #stage: Stage;
   /** The model calls of each running task. */
   readonly #replies = new Map<Task, ModelReply[]>();
+  /** Cards of `typedUi` that name a message which has not been shown yet, by the card's own message. */
+  readonly #earlyCards = new Map<string, { about: string; name: string; data: unknown }>();
 
   constructor(stage: Stage) {
     this.#stage = stage;
@@ -71,7 +73,7 @@ export class Presenter {
   custom(task: Task | undefined, written: unknown): void {
     const { journal, shown, port } = this.#stage;
     const data = toJson(written);
-    const { id, name, type } = isFields(data) ? data : ({} as Record<string, unknown>);
+    const { id, name, type, metadata } = isFields(data) ? data : ({} as Record<string, unknown>);
     const custom = typeof id === "string" || typeof id === "number" ? String(id) : undefined;
     const earlier = custom === undefined ? undefined : journal.customs.get(custom);
     const opened =
@@ -79,7 +81,22 @@ export class Presenter {
         ? { message_id: earlier }
         : shown.open({ steps: shown.stepsOf(task), custom, parent: task?.nest?.parent });
     const label = [name, type].find((each) => typeof each === "string") ?? "custom";
-    port.emit({ type: "custom", payload: { ...opened, name: label, data } });
+    // An open graph's clients know its messages by the graph's own ids.
+    const about = type === "ui" && !this.#stage.rules.open && isFields(metadata) ? metadata.id : undefined;
+    const about_id = (typeof about === "string" && journal.seen.get(`id ${about}`)) || undefined;
+    if (typeof about === "string" && !about_id) this.#earlyCards.set(opened.message_id, { about, name: label, data });
+    else this.#earlyCards.delete(opened.message_id);
+    port.emit({ type: "custom", payload: { ...opened, name: label, data, about_id } });
+  }
+
+  /** Sends the cards that waited for this message again, now that they can say which it is. */
+  #placeCards({ id }: BaseMessage, about_id: string): void {
+    for (const [message_id, { about, name, data }] of this.#earlyCards) {
+      if (about !== id) continue;
+      this.#earlyCards.delete(message_id);
+      if (this.#stage.shown.has(message_id))
+        this.#stage.port.emit({ type: "custom", payload: { message_id, name, data, about_id } });
+    }
   }
 
   /** Makes what the task has shown agree with the messages that it returns. */
@@ -131,7 +148,9 @@ export class Presenter {
     const around = copiesToo ? task.path.filter(({ nest }) => nest === task.nest) : [];
     const keys = around.map((each) => textKey(each, message));
     if (message.id) keys.push(`id ${message.id}`);
-    this.#stage.journal.add({ t: "seen", keys, as: reply?.messageIds[0] ?? null });
+    const as = reply?.messageIds[0] ?? null;
+    this.#stage.journal.add({ t: "seen", keys, as });
+    if (as) this.#placeCards(message, as);
   }
 
   /** What was discarded counts as unseen. */

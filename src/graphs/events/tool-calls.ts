@@ -1,6 +1,6 @@
 import { ToolMessage } from "@langchain/core/messages";
 import type { Payload } from "../../protocol/events.ts";
-import { messagesIn } from "./content.ts";
+import { messagesIn, stateIdOf } from "./content.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { parsedIfJson, toJson } from "./json.ts";
 import { ruleFor } from "../loading/rules.ts";
@@ -9,7 +9,12 @@ import type { Task } from "./task.ts";
 import { isErrorResult, rejectionIn } from "../internals/create-agent.ts";
 import { shownArgs, showsAllArgs, summaryOf } from "./tool-rules.ts";
 
-type Told = Pick<Payload<"tool.result">, "summary" | "rejected">;
+type Told = Pick<Payload<"tool.result">, "summary" | "rejected" | "result_id">;
+
+export interface ReplyIdentity {
+  key: string;
+  state_id: string | undefined;
+}
 
 /** Follows each tool call from the model's request to its result. */
 export class ToolCalls {
@@ -21,10 +26,15 @@ export class ToolCalls {
   }
 
   /** `reply` is the AI message that asks, if clients see one. */
-  ask(task: Task, { id, name }: { id: string | undefined; name: string }, reply?: string, argsText?: string): ToolCall {
+  ask(
+    task: Task,
+    { id, name }: { id: string | undefined; name: string },
+    reply?: ReplyIdentity,
+    argsText?: string,
+  ): ToolCall {
     const { shown, journal, port } = this.#stage;
     const { ns, nest, agent } = task;
-    const opened = shown.open({ steps: shown.stepsOf(task), reply, parent: nest?.parent });
+    const opened = shown.open({ steps: shown.stepsOf(task), reply: reply?.key, parent: nest?.parent });
     const message = opened.message_id;
     journal.add({
       t: "call",
@@ -35,7 +45,10 @@ export class ToolCalls {
       ...(nest && { nested: true, parent: nest.parent }),
     });
     const args_text = argsText && showsAllArgs(this.#stage.rules, name) ? argsText : undefined;
-    port.emit({ type: "tool.call", payload: { ...opened, tool_call_id: id || message, name, args_text, agent } });
+    port.emit({
+      type: "tool.call",
+      payload: { ...opened, tool_call_id: id || message, name, args_text, agent, state_id: reply?.state_id },
+    });
     return journal.calls.get(message)!;
   }
 
@@ -67,18 +80,20 @@ export class ToolCalls {
       : messagesIn(output).findLast(
           (each): each is ToolMessage => ToolMessage.isInstance(each) && each.tool_call_id === call.id,
         );
-    if (message && isErrorResult(message)) return this.fail(call, toJson(message.content), rejectionIn(message));
+    const result_id = message && this.#stage.rules.open ? stateIdOf(message) : undefined;
+    if (message && isErrorResult(message))
+      return this.fail(call, toJson(message.content), { rejected: rejectionIn(message), result_id });
     const result = toJson(message ? message.content : output);
     const content = message || typeof result === "string" ? result : JSON.stringify(result);
     this.#finish(
       call,
       { content, status: "success" },
-      { summary: summaryOf(this.#stage.rules, call.name, parsedIfJson(content), this.#stage.log) },
+      { summary: summaryOf(this.#stage.rules, call.name, parsedIfJson(content), this.#stage.log), result_id },
     );
   }
 
-  fail(call: ToolCall, content: unknown, rejected?: Told["rejected"]): void {
-    this.#finish(call, { content, status: "error" }, { rejected, ...(this.#stage.rules.open && { summary: content }) });
+  fail(call: ToolCall, content: unknown, told?: Told): void {
+    this.#finish(call, { content, status: "error" }, { ...told, ...(this.#stage.rules.open && { summary: content }) });
   }
 
   /** A call that is rejected, or has bad arguments, gets its result from a node without the tool running. */

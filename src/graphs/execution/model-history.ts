@@ -22,7 +22,8 @@ export function shownReplies(messages: Message[], journal: Journal, has: (task: 
   for (const message of messages) {
     const note = journal.messages.get(message.id);
     if (!note?.reply || has(note.steps[0]!.task)) continue;
-    const reply = replies.get(note.reply) ?? { id: message.id, content: "", calls: [] };
+    const id = ("state_id" in message && message.state_id) || message.id;
+    const reply = replies.get(note.reply) ?? { id, content: "", calls: [] };
     replies.set(note.reply, reply);
     if (message.kind === "text" && message.channel === "answer") reply.content += message.text;
     if (message.kind === "tool") reply.calls.push(journal.calls.get(message.id)!);

@@ -38,6 +38,11 @@ export function standInsIn(text: string): (StandIn & { start: number; end: numbe
   }));
 }
 
+/** The text for a copy of the thread, which has the same files. */
+export function standInsMoved(text: string, from: string, to: string): string {
+  return text.replaceAll(`${OPENING}${from}/`, `${OPENING}${to}/`);
+}
+
 /** Near enough the bytes of a value's JSON as a client gets it, without the cost of making that. */
 export function sizeOf(value: unknown): number {
   return measure(value, (text) => standInsIn(text).reduce((sum, { length }) => sum + length, 0));

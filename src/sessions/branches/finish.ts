@@ -52,7 +52,7 @@ export async function finish(
   const messages = ownMessages();
   const steps = stepsOf(messages, facts);
   const values = await keepValues(draft, view.values, base.previous);
-  const run = { id, base, messages, steps, effects: facts.effects, ...values, view: view.run };
+  const run = { id, base, messages, steps, effects: facts.effects, ...values, view: view.run, endedAt: draft.now };
   if (base.fork) return addBranch(draft, run, checkpoint, ending);
   const segment = { ...run, branch: record.tip?.branch ?? 0 };
   draft.write(documentNames.transcript(id), segment);

@@ -19,6 +19,8 @@ export interface Segment extends KeptValues {
   steps: Record<string, Step[]>;
   effects: Effect[];
   view: RunView | null;
+  /** Runs of format 1 do not say. */
+  endedAt?: number;
 }
 
 /** A message, by its place in its run. */
@@ -123,9 +125,10 @@ export class Transcript {
   }
 }
 
-export function tipOf(draft: Draft, { id, branch, base, messages }: Segment, checkpoint: string | null): Tip {
+export function tipOf(draft: Draft, { id, branch, base, messages, view }: Segment, checkpoint: string | null): Tip {
   const added = messages.length;
-  return { run: id, branch, added, length: base.offset + added, checkpoint, order: draft.stored.revision };
+  const failed = view?.status === "failed" && { failed: true as const };
+  return { run: id, branch, added, length: base.offset + added, checkpoint, order: draft.stored.revision, ...failed };
 }
 
 export function endOf(tip: Tip | null): Base["parent"] {

@@ -94,7 +94,7 @@ export async function asRun(
   request: RunRequest,
   { checkpoint, messages, values }: StateSet,
 ): Promise<Result<"set_state">> {
-  draft.write(documentNames.request(entry.id), request);
+  draft.write(documentNames.request(entry.id), { ...request, setsState: true });
   // A branch is known by its first message, so one that adds none shows its values as one.
   const opens = messages.length === 0 && entry.base?.fork;
   const active = await begin(draft, entry, opens ? draft.graphs.userMessages(entry.id, request.input!) : messages);

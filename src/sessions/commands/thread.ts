@@ -35,8 +35,10 @@ export function create(
 
 export function update(
   draft: Draft,
-  { title, metadata, archived, graph }: Params<"update"> & { graph?: string },
+  // Only a dialect can send the last two.
+  { title, metadata: given, archived, graph, merge }: Params<"update"> & { graph?: string; merge?: true },
 ): Result<"update"> {
+  const metadata = merge && given ? { ...draft.record.metadata, ...given } : given;
   const current = draft.record.graph;
   if (graph !== undefined && graph !== current) {
     graphNamed(draft.graphs, graph);

@@ -34,5 +34,6 @@ function rowOf(thread_id: string, record: ThreadRecord): ThreadSummary {
     created_at: new Date(record.createdAt).toISOString(),
     updated_at: new Date(record.activeAt).toISOString(),
   };
-  return { thread_id, graph, title, preview, status: statusOf(record), metadata, archived, ...times };
+  const failed = record.tip?.failed && !record.active && { failed: true as const };
+  return { thread_id, graph, title, preview, status: statusOf(record), ...failed, metadata, archived, ...times };
 }

@@ -13,6 +13,7 @@ export interface Tip {
   checkpoint: string | null;
   /** Higher for a run that ended later. */
   order: number;
+  failed?: true;
 }
 
 /** Where a branch leaves another: before the message at that position. */
@@ -147,6 +148,8 @@ export interface RunRequest {
   headers?: Fields | undefined;
   /** It repeats another principal's input, so `user` has only the permissions that both had. */
   borrowed?: true;
+  /** It stands for a `set_state`, and no graph ran. */
+  setsState?: true;
 }
 
 export const documentNames = {

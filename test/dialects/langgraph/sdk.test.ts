@@ -448,14 +448,21 @@ test("what is not offered answers 501 and names it", async () => {
   for (const [named, attempt] of Object.entries({
     "/store/items": () => client.store.getItem(["a"], "b"),
     "/runs/crons": () => client.crons.search(),
-    "/threads/t/state": () => client.threads.updateState("t", { values: {} }),
     "/assistants/agent/versions": () => client.assistants.getVersions("agent"),
     events: () => run({ streamMode: "events" }),
-    webhook: () => run({ webhook: "/hook" }),
+    debug: () => run({ streamMode: "debug" }),
+    "command.update": () => run({ command: { update: { topic: "sky" } } }),
+    supersteps: () => client.threads.create({ graphId: "agent", supersteps: [{ updates: [{ asNode: "chat" }] }] }),
+    after_seconds: () => run({ afterSeconds: 5 }),
     interrupt_before: () => run({ interruptBefore: ["tools"] }),
     "command.goto": () => run({ command: { goto: "tools" } }),
     rollback: () => client.runs.cancel("t", "r", false, "rollback"),
   }))
     await expect(attempt()).rejects.toMatchObject(refusal(501, named));
   expect(await client.threads.search()).toEqual([]);
+
+  await expect(run({ webhook: "/hook" })).rejects.toMatchObject(refusal(400, "webhook"));
+  await run();
+  await expect(client.threads.updateState("t", { values: {} })).rejects.toMatchObject(refusal(501, "/threads/t/state"));
+  await expect(client.threads.copy("t")).rejects.toMatchObject(refusal(501, "graphs.agent.open"));
 });

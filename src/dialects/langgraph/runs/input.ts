@@ -1,52 +1,118 @@
+import { isDeepStrictEqual } from "node:util";
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { badField, isFields } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
 import { sameData } from "../../../sessions/attachments/stand-in.ts";
-import { sentMessages, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
+import { isPart, sentMessages, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
 
-const USER_ROLES = new Set<unknown>(["human", "user", "HumanMessage"]);
+/** The gateway's role for each name that LangChain has for it. */
+const ROLES = new Map<unknown, string>(
+  Object.entries({
+    user: ["human", "HumanMessage"],
+    assistant: ["ai", "AIMessage", "AIMessageChunk"],
+    system: ["developer", "SystemMessage"],
+    tool: ["ToolMessage"],
+    remove: ["RemoveMessage"],
+  }).flatMap(([role, names]) => names.map((name) => [name, role])),
+);
+
+/** An input in the gateway's form, or the run that the same request has already made. */
+export type ReadInput = { input: Fields } | { repeats: string };
 
 /**
- * A client's input in the gateway's form. LangGraph merges messages by id, so pages may send back the ones that they
- * hold: those are left out. If that leaves none, the request has been seen before, and `repeats` is the run it made.
+ * The input of a graph that is not open. LangGraph merges messages by id, so pages may send back the ones that they
+ * hold: those are left out. If that leaves none, the request has been seen before.
  */
-export function gatewayInput(
-  input: Fields,
-  earlier: ConversationEntry[],
-  queue: ThreadView["queue"],
-): { input: Fields } | { repeats: string } {
+export function closedInput(input: Fields, earlier: ConversationEntry[], view: ThreadView): ReadInput {
   const { messages: given, ...fields } = input;
   const known = new Map<unknown, { run_id: string; content?: unknown }>();
   for (const entry of earlier) {
     const { run_id, kind } = entry;
     for (const { id, content } of wireMessagesOf(entry)) known.set(id, { run_id, ...(kind === "user" && { content }) });
   }
-  for (const { run_id, input } of queue) {
+  for (const { run_id, input } of view.queue) {
     for (const { client_id, content } of sentMessages(input)) if (client_id) known.set(client_id, { run_id, content });
   }
 
-  const sent = (Array.isArray(given) ? given : given === undefined || given === null ? [] : [given]).map(readMessage);
-  const messages = sent.flatMap(({ role, id, content }, index) => {
+  const sent = readMessages(given);
+  const closings = closingsIn(sent, view);
+  const messages = sent.flatMap((message, index) => {
+    const { role, id, content } = message;
     const held = known.get(id);
     if (held && "content" in held && !sameData(held.content, content)) {
       const fix = "To edit it, send it from its parent checkpoint.";
       throw new ProtocolError("conflict", `The thread has another message with the id ${String(id)}. ${fix}`);
     }
-    if (held) return [];
+    if (held || closings.has(message)) return [];
     const field = `input.messages.${index}`;
-    if (!USER_ROLES.has(role)) throw badField(field, `Clients may only add user messages, and "${field}" is not one.`);
-    return { role: "user", content, ...(typeof id === "string" && { client_id: id }) };
+    if (role !== "user") throw badField(field, `Clients may only add user messages, and "${field}" is not one.`);
+    return { role, content, ...(typeof id === "string" && { client_id: id }) };
   });
   if (messages.length > 0) return { input: { ...fields, messages } };
   return sent.length > 0 ? { repeats: known.get(sent.at(-1)!.id)!.run_id } : { input: fields };
 }
 
+/** The input of an open graph. Sent again while its run is queued or under way, it makes no second run. */
+export function openInput(input: Fields, held: Fields[], view: ThreadView): ReadInput {
+  const sent = readMessages(input.messages);
+  const { id, role, content } = sent.at(-1) ?? {};
+  const same = (each: Fields) =>
+    id !== undefined && role === "user" && each.id === id && sameData(each.content, content);
+  const queued = view.queue.find((entry) => sentMessages(entry.input).some(same));
+  const active = view.messages.find(
+    (each) => each.kind === "user" && each.run_id === view.run?.run_id && wireMessagesOf(each).some(same),
+  );
+  const repeats = (queued ?? (view.status === "running" ? active : undefined))?.run_id;
+  if (repeats) return { repeats };
+  const closings = closingsIn(sent, view);
+  return { input: openValues({ ...input, messages: sent.filter((each) => !closings.has(each)) }, held) };
+}
+
+/** Values for an open graph's state, less the messages that it holds already, which the transcript would show twice. */
+export function openValues({ messages: given, ...fields }: Fields, held: Fields[]): Fields {
+  const sent = readMessages(given);
+  const known = new Map(sent.some(({ role }) => role === "remove") ? [] : held.map((each) => [each.id, each]));
+  const calls = ({ tool_calls }: Fields) =>
+    Array.isArray(tool_calls) ? tool_calls.filter(isFields).map(({ id, name, args }) => [id, name, args]) : [];
+  const messages = sent.filter((message) => {
+    const same = message.id === undefined ? undefined : known.get(message.id);
+    return !same || !sameData(same.content, message.content) || !isDeepStrictEqual(calls(same), calls(message));
+  });
+  return messages.length > 0 ? { ...fields, messages } : fields;
+}
+
+/**
+ * A page whose user types over an approval makes up a result for each open call, and sends it before the user's message.
+ * The gateway gives those calls results of its own, and a provider would refuse a second.
+ */
+function closingsIn(sent: Fields[], { messages }: ThreadView): Set<Fields> {
+  const unanswered = new Set<unknown>(
+    messages.filter(isPart).flatMap((part) => (part.kind === "tool" && part.status !== "ok" ? part.tool_call_id : [])),
+  );
+  const before = sent.slice(0, sent.findLastIndex(({ role }) => role === "user") + 1);
+  // A result that comes with its call is part of a history.
+  const asked = new Set(before.flatMap(({ tool_calls }) => [tool_calls].flat().filter(isFields)).map(({ id }) => id));
+  return new Set(
+    before.filter(({ role, tool_call_id: id }) => role === "tool" && unanswered.has(id) && !asked.has(id)),
+  );
+}
+
+function readMessages(given: unknown): Fields[] {
+  return (Array.isArray(given) ? given : given === undefined || given === null ? [] : [given]).map(readMessage);
+}
+
 /** LangChain takes a message as text, as a pair, as an object, or in its serialised form. */
-function readMessage(message: unknown): { role: unknown; content: unknown; id?: unknown } {
+function readMessage(message: unknown): Fields {
   if (typeof message === "string") return { role: "user", content: message };
-  if (Array.isArray(message)) return { role: message[0], content: message[1] };
-  if (!isFields(message)) return { role: undefined, content: undefined };
-  const { id, kwargs, role, type, content } = message;
-  if (Array.isArray(id) && isFields(kwargs)) return { role: id.at(-1), content: kwargs.content, id: kwargs.id };
-  return { role: role ?? type, content, id };
+  if (Array.isArray(message)) return readMessage({ role: message[0], content: message[1] });
+  if (!isFields(message)) return {};
+  if (Array.isArray(message.id) && isFields(message.kwargs))
+    return named({ ...message.kwargs, role: message.id.at(-1) });
+  return named(message);
+}
+
+/** The Python client sends `null` for what a message lacks. */
+function named({ type, role, ...fields }: Fields): Fields {
+  const present = Object.entries(fields).filter(([, value]) => value !== null);
+  return { ...Object.fromEntries(present), role: ROLES.get(role ?? type) ?? role ?? type };
 }

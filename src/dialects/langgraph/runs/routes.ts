@@ -3,30 +3,23 @@ import { Hono, type Context } from "hono";
 import * as z from "zod/mini";
 import { badField } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
+import type { RunDetails } from "../../../sessions/queries/run-details.ts";
 import type { DialectEnv, DialectHost } from "../../dialect.ts";
 import { parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
-import { interruptsOf, sentMessages, valuesOf } from "../conversation.ts";
+import { sentMessages, valuesOf } from "../conversation.ts";
 import { recentView } from "../../history.ts";
 import { maybe, NotOffered, paging } from "../request.ts";
 import { RunParts, SUBGRAPHS } from "./run-parts.ts";
-import { findRun, runOver, streamRun, type RunState, type StreamStart } from "./run.ts";
+import { findRun, runOver, STATUS, streamRun, type RunState, type StreamStart } from "./run.ts";
+import { checkModesOfClosed, type Delivery } from "./run-request.ts";
+import { shownInterrupts, stateOf } from "../threads/graph-states.ts";
 import { submit } from "./submission.ts";
 import { runNamed } from "../thread-stream/thread-events.ts";
 
 type RouteContext = Context<DialectEnv>;
 
-const STATUS: Record<RunState["status"], string> = {
-  queued: "pending",
-  running: "running",
-  stopping: "running",
-  paused: "interrupted",
-  cancelled: "interrupted",
-  completed: "success",
-  failed: "error",
-};
-
-/** The modes of the request that made a run are not stored, so a join that names none gets what the hook reads. */
+/** A join that names no modes gets what the hook reads, and whatever else the run records. */
 const JOIN_MODES = ["values", "messages-tuple", "updates", "custom"];
 
 const deliverySchema = z.object({
@@ -53,23 +46,24 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     afterwards(c, (byPeer) => byPeer && c.var.channel.command("cancel", { thread_id, run_id }));
   }
 
-  /** A run with no thread gets one of its own, which goes with the response. */
-  async function start(c: RouteContext, attached: boolean) {
+  /** A run with no thread gets one of its own, which goes with the response unless the run is in the background. */
+  async function start(c: RouteContext, how: Delivery["how"]) {
+    const attached = how !== "background";
     const { channel } = c.var;
     const body = await host.body(c);
     const { stream_mode = [], stream_subgraphs, on_disconnect, on_completion } = parse(deliverySchema, body);
-    const modes = [stream_mode].flat();
-    if (attached) RunParts.checkModes(modes);
+    const asked = [stream_mode].flat();
+    if (attached) RunParts.checkModes(asked);
+    const modes = [...(asked.length > 0 ? asked : ["values"]), ...(stream_subgraphs ? [SUBGRAPHS] : [])];
     const named = c.req.param("thread");
     const thread_id = named ?? randomUUID();
     // The deletion is arranged only after `submit`. Otherwise an early disconnect would run it before the thread
     // exists.
-    const { run_id, before } = await submit(channel, host.graphs, thread_id, body).finally(() => {
-      if (!named && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
+    const { run_id, before } = await submit(channel, host.graphs, thread_id, body, { modes, how }).finally(() => {
+      if (!named && attached && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
     });
     if (attached && on_disconnect === "cancel") cancelOnDisconnect(c, thread_id, run_id);
-    if (modes.length === 0) modes.push("values");
-    return { thread_id, run_id, before, modes: stream_subgraphs ? [...modes, SUBGRAPHS] : modes };
+    return { thread_id, run_id, before, modes };
   }
 
   async function find(c: RouteContext, thread_id = c.req.param("thread")!, run_id = runNamed(c.req.param("run")!)) {
@@ -79,11 +73,24 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     return { view, run };
   }
 
-  function stream(c: RouteContext, view: ThreadView, run: RunState, modes: string[], from: StreamStart): Response {
+  async function describe(c: RouteContext, view: ThreadView, run: RunState): Promise<Fields> {
+    return wireRun(view, run, await c.var.channel.runDetails(view.thread_id, run.run_id));
+  }
+
+  async function stream(c: RouteContext, view: ThreadView, run: RunState, asked: string[], from: StreamStart) {
+    const { channel } = c.var;
+    const open = channel.isOpen(view.graph);
+    if (!open) checkModesOfClosed(asked, view.graph);
+    const recorded = open
+      ? ((await channel.runDetails(view.thread_id, run.run_id)).config.stream_mode ?? [])
+      : undefined;
+    // A page that rejoins is taken to want the sub-agents that the graph lets speak.
+    const nested = open || view.run?.nodes.some((node) => node.parent_id) ? [SUBGRAPHS] : [];
+    const modes = asked.length > 0 ? asked : [...new Set([...JOIN_MODES, ...(recorded ?? []), ...nested])];
     const query = new URLSearchParams(modes.map((mode) => ["stream_mode", mode]));
     const location = `${pathOf(view, run)}/stream?${query}`;
     const { wire, response } = host.stream(c, { ...headersOf(view, run), Location: location });
-    streamRun({ host, channel: c.var.channel, wire }, view, run, { modes, start: from });
+    streamRun({ host, channel, wire }, view, run, { modes, recorded, start: from });
     return response;
   }
 
@@ -96,9 +103,12 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
       failure({ code: "unavailable", message }),
     );
     runOver(c.var.channel, found.view, found.run)
-      .then(({ view, error }) => {
-        const __interrupt__ = view.run?.run_id === run_id ? interruptsOf(view) : [];
-        send(error ? failure(error) : { ...valuesOf(view), ...(__interrupt__.length > 0 && { __interrupt__ }) });
+      .then(async ({ view, error }) => {
+        if (error) return send(failure(error));
+        const open = c.var.channel.isOpen(view.graph);
+        const values = open ? (await stateOf(c.var.channel, view.thread_id)).values : valuesOf(view);
+        const paused = view.run?.run_id === run_id && view.status === "paused";
+        send(paused ? { ...(values as Fields), __interrupt__: shownInterrupts(view, open) } : (values as Fields));
       })
       .catch((error: unknown) => send(failure(host.refusal(error).error)));
     return response;
@@ -106,19 +116,19 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
 
   return new Hono<DialectEnv>()
     .on("POST", ["/threads/:thread/runs/stream", "/runs/stream"], async (c) => {
-      const { thread_id, run_id, before, modes } = await start(c, true);
+      const { thread_id, run_id, before, modes } = await start(c, "stream");
       if (before) return stream(c, before, { run_id, status: "queued" }, modes, "new");
       const { view, run } = await find(c, thread_id, run_id);
       return stream(c, view, run, modes, "so far");
     })
     .on("POST", ["/threads/:thread/runs/wait", "/runs/wait"], async (c) => {
-      const { thread_id, run_id } = await start(c, true);
+      const { thread_id, run_id } = await start(c, "wait");
       return wait(c, await find(c, thread_id, run_id));
     })
-    .post("/threads/:thread/runs", async (c) => {
-      const { thread_id, run_id } = await start(c, false);
+    .on("POST", ["/threads/:thread/runs", "/runs"], async (c) => {
+      const { thread_id, run_id } = await start(c, "background");
       const { view, run } = await find(c, thread_id, run_id);
-      return c.json(wireRun(view, run), 200, headersOf(view, run));
+      return c.json(await describe(c, view, run), 200, headersOf(view, run));
     })
     .get("/threads/:thread/runs", async (c) => {
       const { limit, offset, status } = parse(listSchema, c.req.query());
@@ -127,23 +137,22 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
       for (const id of runIdsOf(view, status)) {
         if (runs.length === offset + limit) break;
         const run = await findRun(c.var.channel, view, id);
-        if (STATUS[run.status] === (status ?? STATUS[run.status])) runs.push(wireRun(view, run));
+        if (STATUS[run.status] !== (status ?? STATUS[run.status])) continue;
+        const details = await c.var.channel.runDetails(view.thread_id, id);
+        if (!details.setsState) runs.push(wireRun(view, run, details));
       }
       return c.json(runs.slice(offset));
     })
     .get("/threads/:thread/runs/:run", async (c) => {
       const { view, run } = await find(c);
-      return c.json(wireRun(view, run));
+      return c.json(await describe(c, view, run));
     })
     .get("/threads/:thread/runs/:run/join", async (c) => wait(c, await find(c)))
     .get("/threads/:thread/runs/:run/stream", async (c) => {
       const modes = joinModes(c.req.queries("stream_mode") ?? []);
       const from = startAfter(c.req.header("last-event-id"));
       const { view, run } = await find(c);
-      // Nor is `stream_subgraphs` stored. A page that rejoins is taken to want the sub-agents that the graph lets speak.
-      const nested =
-        modes === JOIN_MODES && (c.var.channel.isOpen(view.graph) || view.run?.nodes.some((node) => node.parent_id));
-      return stream(c, view, run, nested ? [...modes, SUBGRAPHS] : modes, from);
+      return stream(c, view, run, modes, from);
     })
     .post("/threads/:thread/runs/:run/cancel", async (c) => {
       const { channel } = c.var;
@@ -175,7 +184,7 @@ function headersOf(view: ThreadView, run: RunState): Record<string, string> {
 function joinModes(given: string[]): string[] {
   const modes = given.flatMap((each) => each.match(/[\w-]+/g) ?? []);
   RunParts.checkModes(modes);
-  return modes.length > 0 ? modes : JOIN_MODES;
+  return modes;
 }
 
 function startAfter(lastEventId = "-1"): StreamStart {
@@ -192,22 +201,24 @@ function runIdsOf({ queue, run, messages }: ThreadView, status: string | undefin
   return [...new Set([...started, ...queued])].reverse();
 }
 
-function wireRun({ thread_id, graph, queue }: ThreadView, { run_id, status }: RunState): Fields {
+/** LangGraph's `Run`. */
+function wireRun({ thread_id, graph, queue }: ThreadView, { run_id, status }: RunState, details: RunDetails): Fields {
   const queued = queue.find((entry) => entry.run_id === run_id);
-  const messages = sentMessages(queued?.input ?? null).map(({ client_id: id, content }) => ({
+  const messages = sentMessages(queued?.input ?? null).map(({ id, client_id = id, content }) => ({
     type: "human",
-    id,
+    id: client_id,
     content,
   }));
+  const time = (ms: number | undefined) => (ms === undefined ? null : new Date(ms).toISOString());
   return {
     run_id,
     thread_id,
-    assistant_id: graph,
+    assistant_id: details.assistantId ?? graph,
     status: STATUS[status],
-    metadata: {},
+    metadata: details.config.metadata ?? {},
     multitask_strategy: null,
-    created_at: queued?.created_at ?? null,
-    updated_at: queued?.created_at ?? null,
+    created_at: time(details.createdAt),
+    updated_at: time(details.updatedAt),
     kwargs: queued ? { input: queued.input && { ...queued.input, ...(messages.length > 0 && { messages }) } } : {},
   };
 }

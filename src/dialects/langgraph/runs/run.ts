@@ -2,13 +2,24 @@ import type { ThreadEvent } from "../../../protocol/events.ts";
 import type { RunView, ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel, DialectHost, Wire } from "../../dialect.ts";
 import { follow } from "../../follower.ts";
-import { RunParts, type StreamPart } from "./run-parts.ts";
+import { stateOf } from "../threads/graph-states.ts";
+import { FromState, RunParts, type StreamPart } from "./run-parts.ts";
 
 export interface RunState {
   run_id: string;
   status: RunView["status"] | "queued";
   error?: RunView["error"];
 }
+
+export const STATUS: Record<RunState["status"], string> = {
+  queued: "pending",
+  running: "running",
+  stopping: "running",
+  paused: "interrupted",
+  cancelled: "interrupted",
+  completed: "success",
+  failed: "error",
+};
 
 const FAILED = { code: "graph_error", message: "The run failed." };
 
@@ -72,12 +83,41 @@ export function streamRun(
   { host, channel, wire }: { host: DialectHost; channel: DialectChannel; wire: Wire },
   first: ThreadView,
   run: RunState,
-  { modes, start }: { modes: string[]; start: StreamStart },
+  { modes, recorded, start }: { modes: string[]; recorded: string[] | undefined; start: StreamStart },
 ): void {
-  const parts = new RunParts(run.run_id, modes);
+  const parts = new RunParts(run.run_id, modes, recorded);
   let over = false;
 
+  /** Set while a state is being read. All that comes after it must wait. */
+  let waiting: Promise<void> | undefined;
+
+  function inOrder(work: () => Promise<void> | void): void {
+    const mine: Promise<void> = Promise.resolve(waiting)
+      .then(work)
+      .catch((error: unknown) => {
+        const { code, message } = host.refusal(error).error;
+        put([["error", { error: code, message }]], -1);
+        close();
+      })
+      .finally(() => {
+        if (waiting === mine) waiting = undefined;
+      });
+    waiting = mine;
+  }
+
   function write(all: StreamPart[], seq: number, previous = seq): void {
+    if (!waiting && !all.some(([, data]) => data instanceof FromState)) return put(all, seq, previous);
+    inOrder(async () => {
+      for (const part of all) {
+        const [, data] = part;
+        if (data instanceof FromState && !over)
+          part[1] = data.data(await stateOf(channel, first.thread_id, data.checkpoint));
+      }
+      put(all, seq, previous);
+    });
+  }
+
+  function put(all: StreamPart[], seq: number, previous = seq): void {
     const lines = all.map(
       ([event, data], index) =>
         `event: ${event}\ndata: ${JSON.stringify(data ?? null)}\nid: ${index === all.length - 1 ? seq : previous}\n\n`,
@@ -85,14 +125,20 @@ export function streamRun(
     if (!over && lines.length > 0) wire.write(lines.join(""));
   }
 
-  function end(last: StreamPart[], seq: number, error: RunState["error"]): void {
-    write(error ? [...last, ["error", { error: error.code, message: error.message }]] : last, seq);
+  function close(): void {
+    if (!over) wire.end();
     over = true;
-    wire.end();
+  }
+
+  function end(last: StreamPart[], seq: number, { status, error }: Partial<RunState> = {}): void {
+    const failure: StreamPart[] = error ? [["error", { error: error.code, message: error.message }]] : [];
+    write([...last, ...failure, ...(status ? parts.end(STATUS[status]) : [])], seq);
+    if (waiting) inOrder(close);
+    else close();
   }
 
   function endIfOver(view: ThreadView, known = runIn(view, run.run_id)): void {
-    if (isOver(known)) end(parts.rest(view), view.seq, known?.error);
+    if (isOver(known)) end(parts.rest(view), view.seq, known);
   }
 
   function restart(view: ThreadView, known?: RunState): void {
@@ -114,15 +160,18 @@ export function streamRun(
       event(event, view) {
         if (over) return;
         write(parts.of(event, view), event.seq, event.seq - 1);
-        if (ends(event, run)) end(parts.rest(view), event.seq, event.type === "run.failed" ? event.payload : undefined);
-        else if (event.seq === first.seq) {
+        if (ends(event, run)) {
+          const status = event.type.slice("run.".length) as RunState["status"];
+          end(parts.rest(view), event.seq, { status, error: event.type === "run.failed" ? event.payload : undefined });
+        } else if (event.seq === first.seq) {
           if (runIn(view, run.run_id)?.status !== "queued") write(parts.values(view), event.seq);
           endIfOver(view, run);
         } else if (event.type === "run.paused" && event.seq === view.seq && event.run_id === run.run_id)
           endIfOver(view);
       },
       restart,
-      lost: (error) => end([], -1, host.refusal(error).error),
+      unfinished: () => waiting,
+      lost: (error) => end([], -1, { error: host.refusal(error).error }),
     },
     { pace: wire, after, whole: true },
   );

@@ -1,33 +1,18 @@
-import * as z from "zod/mini";
+import type { Params } from "../../../protocol/commands.ts";
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { badField, isFields } from "../../../protocol/parse.ts";
-import { fieldsSchema, type Fields, type ThreadView } from "../../../protocol/view.ts";
+import type { Fields, ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel } from "../../dialect.ts";
-import { ignoring, parse } from "../../refusals.ts";
+import { ignoring } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
-import { graphNamed, withAssistant } from "../resources/run-assistant.ts";
+import { interruptsOf, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
+import { isEmpty, NotOffered, onlyOpen } from "../request.ts";
 import { findCheckpoint, headOf, idOf, staticStop, type Checkpoint } from "../threads/checkpoints.ts";
-import { interruptsOf, type ConversationEntry } from "../conversation.ts";
-import { gatewayInput } from "./input.ts";
-import { maybe, refuseFields } from "../request.ts";
+import { isOfGraph } from "../threads/graph-states.ts";
 import { openThread } from "../threads/routes.ts";
-
-const address = {
-  checkpoint_id: maybe(z.string()),
-  checkpoint_ns: maybe(z.string()),
-};
-
-const submissionSchema = z.object({
-  assistant_id: z.string(),
-  input: maybe(fieldsSchema),
-  command: maybe(fieldsSchema),
-  context: maybe(fieldsSchema),
-  config: maybe(z.object({ configurable: maybe(z.looseObject({ ...address, confirm: maybe(z.boolean()) })) })),
-  checkpoint: maybe(z.object(address)),
-  checkpoint_id: address.checkpoint_id,
-  multitask_strategy: maybe(z.enum(["enqueue", "reject", "interrupt", "rollback"])),
-  if_not_exists: maybe(z.enum(["create", "reject"])),
-});
+import { startingPoint, updateState } from "../threads/state-routes.ts";
+import { closedInput, openInput, openValues } from "./input.ts";
+import { readRunRequest, type Delivery, type RunRequest } from "./run-request.ts";
 
 export interface Submitted {
   run_id: string;
@@ -35,72 +20,144 @@ export interface Submitted {
   before?: ThreadView;
 }
 
-/** Turns a request for a run into the command that it stands for: `enqueue`, `resume` or `fork`. */
+/** Turns a request for a run into the commands that it stands for. */
 export async function submit(
   channel: DialectChannel,
   graphs: string[],
   thread_id: string,
   sent: Fields,
+  delivery: Delivery = { how: "wait", modes: [] },
 ): Promise<Submitted> {
-  const { body, saved } = await withAssistant(channel, sent);
-  const request = parse(submissionSchema, body);
-  const { checkpoint_id, checkpoint_ns, confirm, thread_id: _, ...configurable } = request.config?.configurable ?? {};
-  refuseFields(body, ["interrupt_before", "interrupt_after", "webhook", "after_seconds"]);
-  refuseFields(request.command ?? {}, ["update", "goto"], "command.");
-  refuseFields({ checkpoint_ns, ...request.checkpoint }, ["checkpoint_ns"]);
-  const graph = graphNamed(graphs, request.assistant_id);
-  if (request.if_not_exists === "reject") await channel.view(thread_id);
+  const request = await readRunRequest(channel, graphs, sent, delivery);
+  const { graph, open, saved, resume, update, goto } = request;
+  if (request.mustExist) await channel.view(thread_id);
   const view = await openThread(channel, thread_id, graph);
-  if (request.command?.resume !== undefined) return answer(channel, view, answersIn(view, request.command.resume));
-
-  const head = headOf(view);
-  const named = request.checkpoint?.checkpoint_id ?? request.checkpoint_id ?? checkpoint_id;
-  const from = named === undefined ? head : await findCheckpoint(channel, view, named);
-  const strategy = request.multitask_strategy ?? "enqueue";
-  const earlier = from.branch.slice(0, from.length);
-  const given = request.input && gatewayInput(request.input, earlier, view.queue);
-  if (given && "repeats" in given && idOf(from) === idOf(head)) return { run_id: given.repeats };
-  const input = given && "input" in given ? given.input : undefined;
-  if (!input && view.status === "paused" && idOf(from) === idOf(head)) return answer(channel, view, goAhead(view));
-
-  // New input cannot cut into an answer, so it goes after the turn that the checkpoint is in.
-  const replaced = input ? from.branch.slice(from.length).find((entry) => entry.kind === "user")?.id : redone(from);
-  const tip = from.branch.at(-1)?.id;
-  const elsewhere = tip !== head.branch.at(-1)?.id;
-  const switchTo = (message_id: string) => channel.command("switch", { thread_id, message_id });
-  let switched = false;
-  try {
-    if (replaced) {
-      const fork = () => channel.command("fork", { thread_id, message_id: replaced, input, confirm });
-      return { run_id: (await makingWay(channel, view, strategy, fork)).run_id, before: view };
-    }
-    if (elsewhere) await makingWay(channel, view, strategy, () => switchTo(tip!));
-    switched = elsewhere;
-    const context = { ...configurable, ...request.context };
-    const { run_id } = await channel.command("enqueue", {
-      thread_id,
-      input,
-      ...(Object.keys(context).length > 0 && { context }),
-      assistant_id: saved,
-      // To LangGraph a run is over once it is interrupted or cancelled, and new input simply goes on from there.
-      on_busy:
-        view.status === "paused" || (view.status === "stopping" && strategy === "reject") ? "interrupt" : strategy,
-      confirm,
-    });
+  if (resume !== undefined && !(open && isAtBreakpoint(view))) {
+    if (goto.length > 0) throw new NotOffered('"command.goto" with "command.resume"', "Let the node return a Command.");
+    return answer(channel, view, answersIn(view, resume), { update, ...ofResume(request) });
+  }
+  if (request.ends && view.status === "paused") {
+    if (update) await updateState(channel, view, { values: update });
+    const { run_id } = view.run!;
+    await channel.command("cancel", { thread_id, run_id });
     return { run_id, before: view };
+  }
+  if (request.ends && !open) throw new ProtocolError("conflict", `Thread ${thread_id} waits for no answer.`);
+
+  try {
+    const from = isOfGraph(channel, view, request.checkpoint) ? fromGraph : fromTranscript;
+    const submitted = await from(channel, view, request);
+    // Pages find an assistant's threads by this. The run is made, so a refusal must not fail the request.
+    if (saved && view.metadata.assistant_id !== saved) {
+      const named = channel.command("update", { thread_id, metadata: { assistant_id: saved }, merge: true });
+      await named.catch(() => {});
+    }
+    return submitted;
   } catch (error) {
-    if (switched) await switchTo(idOf(head)).catch(ignoring("busy"));
     if (!(error instanceof ProtocolError) || error.code !== "confirmation_required") throw error;
     throw new ProtocolError(error.code, `${error.message} It goes in config.configurable.`, error.details);
   }
 }
 
-export async function answer(channel: DialectChannel, view: ThreadView, answers: Fields): Promise<Submitted> {
+/** A run from one of an open graph's own checkpoints. */
+async function fromGraph(channel: DialectChannel, view: ThreadView, request: RunRequest): Promise<Submitted> {
+  const { thread_id, run } = view;
+  const { input, update, goto } = request;
+  const { checkpoint_id, held } = await startingPoint(channel, thread_id, request.checkpoint);
+  const start = (params: Pick<Params<"enqueue">, "input" | "goto">) => {
+    const queue = () => enqueue(channel, view, request, { ...params, checkpoint_id });
+    return checkpoint_id === undefined ? queue() : makingWay(channel, view, request.strategy, queue);
+  };
+  if (input) {
+    const given = openInput(input, held, view);
+    return "repeats" in given ? { run_id: given.repeats } : start(given);
+  }
+  const goesOn = checkpoint_id === undefined && goto.length === 0;
+  // A failed run is settled, so the graph has no step left to try again.
+  if (goesOn && !update && run?.status === "failed")
+    return fromTranscript(channel, view, { ...request, checkpoint: undefined });
+  if (!goesOn || view.status !== "paused") return start({ input: update && openValues(update, held), goto });
+
+  if (update) await updateState(channel, view, { values: update });
+  // A node that asked a question would only ask it again.
+  if (!isAtBreakpoint(view)) return { run_id: run!.run_id };
+  return update ? start({ goto }) : answer(channel, view, goAhead(view), ofResume(request));
+}
+
+/** A run from a place in the transcript. */
+async function fromTranscript(channel: DialectChannel, view: ThreadView, request: RunRequest): Promise<Submitted> {
+  const { thread_id } = view;
+  const { checkpoint, strategy, confirm, config, webhook } = request;
+  const head = headOf(view);
+  const from = checkpoint === undefined ? head : await findCheckpoint(channel, view, checkpoint);
+  const atHead = idOf(from) === idOf(head);
+  if (request.update || request.goto.length > 0) {
+    if (atHead) return fromGraph(channel, view, { ...request, checkpoint: undefined });
+    throw badField("checkpoint", "A command needs one of the checkpoints that the thread's history gives.");
+  }
+  const earlier = from.branch.slice(0, from.length);
+  const given =
+    request.input &&
+    (request.open
+      ? openInput(request.input, earlier.flatMap(wireMessagesOf), view)
+      : closedInput(request.input, earlier, view));
+  if (given && "repeats" in given && atHead) return { run_id: given.repeats };
+  const input = given && "input" in given ? given.input : undefined;
+  if (!input && view.status === "paused" && atHead) return answer(channel, view, goAhead(view), ofResume(request));
+
+  // New input cannot cut into an answer, so it goes after the turn that the checkpoint is in.
+  const replaced = input ? from.branch.slice(from.length).find((entry) => entry.kind === "user")?.id : redone(from);
+  if (replaced) {
+    const fork = () => channel.command("fork", { thread_id, message_id: replaced, input, confirm, config, webhook });
+    return { run_id: (await makingWay(channel, view, strategy, fork)).run_id, before: view };
+  }
+  const tip = from.branch.at(-1)?.id;
+  const elsewhere = tip !== head.branch.at(-1)?.id;
+  const switchTo = (message_id: string) => channel.command("switch", { thread_id, message_id });
+  if (elsewhere) await makingWay(channel, view, strategy, () => switchTo(tip!));
+  return enqueue(channel, view, request, { input }).catch(async (error: unknown) => {
+    if (elsewhere) await switchTo(idOf(head)).catch(ignoring("busy"));
+    throw error;
+  });
+}
+
+async function enqueue(
+  channel: DialectChannel,
+  view: ThreadView,
+  { context, config, saved, strategy, confirm, webhook }: RunRequest,
+  params: Pick<Params<"enqueue">, "input" | "goto" | "checkpoint_id">,
+): Promise<Submitted> {
+  const { thread_id, status } = view;
+  // To LangGraph a run is over once it is interrupted or cancelled, and new input simply goes on from there.
+  const on_busy = status === "paused" || (status === "stopping" && strategy === "reject") ? "interrupt" : strategy;
+  const command = { thread_id, ...params, context, config, assistant_id: saved, on_busy, confirm, webhook };
+  return { run_id: (await channel.command("enqueue", command)).run_id, before: view };
+}
+
+export async function answer(
+  channel: DialectChannel,
+  view: ThreadView,
+  answers: Fields,
+  { update, ...settings }: { update?: Fields | undefined } & Partial<ReturnType<typeof ofResume>>,
+): Promise<Submitted> {
   const { thread_id, run } = view;
   if (view.status !== "paused" || !run) throw new ProtocolError("conflict", `Thread ${thread_id} waits for no answer.`);
   const { run_id } = run;
-  const { status } = await channel.command("resume", { thread_id, run_id, answers });
+  if (!isEmpty(update)) {
+    if (!channel.isOpen(view.graph)) throw onlyOpen('"update"', view.graph);
+    await updateState(channel, view, { values: update });
+  }
+  const { status } = await channel.command("resume", { thread_id, run_id, answers, ...settings });
   return status === "paused" ? { run_id } : { run_id, before: view };
+}
+
+/** To LangGraph an answer is a new run, with breakpoints and stream modes of its own. */
+function ofResume({ open, config, webhook }: RunRequest) {
+  return { config: open || config.recursion_limit ? config : undefined, webhook };
+}
+
+function isAtBreakpoint(view: ThreadView): boolean {
+  return view.status === "paused" && interruptsOf(view).every(({ value }) => staticStop(value));
 }
 
 /** `resume` is either one answer, or answers by interrupt id. */

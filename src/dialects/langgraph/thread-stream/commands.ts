@@ -4,7 +4,7 @@ import { ProtocolError, type ErrorCode } from "../../../protocol/errors.ts";
 import { fieldsSchema, type Fields } from "../../../protocol/view.ts";
 import type { DialectChannel, DialectEnv, DialectHost, FrameHandler, Wire } from "../../dialect.ts";
 import { parse } from "../../refusals.ts";
-import { maybe, NotOffered, refuseFields } from "../request.ts";
+import { maybe, NotOffered, refuseFields, updateSchema } from "../request.ts";
 import { answer, submit } from "../runs/submission.ts";
 import { filterSchema, ThreadStream } from "./thread-stream.ts";
 import { openThread } from "../threads/routes.ts";
@@ -32,13 +32,13 @@ async function execute(host: DialectHost, channel: DialectChannel, thread: strin
     return { run_id };
   }
   if (method !== "input.respond") throw new NotOffered(`the command "${method.slice(0, 200)}"`);
-  refuseFields(params, ["update", "goto"]);
-  const { responses = [parse(responseSchema, params)] } = parse(
-    z.object({ responses: maybe(z.array(responseSchema)) }),
+  refuseFields(params, ["goto"]);
+  const { update, responses = [parse(responseSchema, params)] } = parse(
+    z.object({ update: maybe(updateSchema), responses: maybe(z.array(responseSchema)) }),
     params,
   );
   const answers = Object.fromEntries(responses.map(({ interrupt_id, response }) => [interrupt_id, response ?? null]));
-  await answer(channel, await channel.view(thread), answers);
+  await answer(channel, await channel.view(thread), answers, { update });
   return {};
 }
 

@@ -1,6 +1,6 @@
 import type { ThreadEvent } from "../../../protocol/events.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
-import { blockOf, entriesOf, isWriting, locate, type ReplyPart, type ModelTurn } from "../conversation.ts";
+import { blockOf, entriesOf, isWriting, locate, wireIdOf, type ReplyPart, type ModelTurn } from "../conversation.ts";
 import type { StreamEvent } from "./stream-event.ts";
 
 const RECENT_REPLIES = 20;
@@ -109,7 +109,7 @@ function of(reply: ModelTurn, id: string, data: Fields): StreamEvent {
 }
 
 function start(reply: ModelTurn, again = ""): StreamEvent {
-  return of(reply, `${reply.id}:start${again}`, { event: "message-start", role: "ai", id: reply.id });
+  return of(reply, `${reply.id}:start${again}`, { event: "message-start", role: "ai", id: wireIdOf(reply) });
 }
 
 function blocks(reply: ModelTurn, again = ""): StreamEvent[] {
@@ -129,6 +129,6 @@ function finish(reply: ModelTurn, named = false): StreamEvent[] {
   const ends = parts.map((part, index) => ({ event: "content-block-finish", index, content: blockOf(part) }));
   const reason = parts.filter((part) => part.kind === "text").find((part) => part.finish_reason)?.finish_reason;
   return [...ends, { event: "message-finish", reason }].map((data, index) =>
-    of(reply, `${id}:finish:${index}/${parts.length}`, { ...data, ...(named && { id }) }),
+    of(reply, `${id}:finish:${index}/${parts.length}`, { ...data, ...(named && { id: wireIdOf(reply) }) }),
   );
 }

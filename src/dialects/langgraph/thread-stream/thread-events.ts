@@ -3,7 +3,7 @@ import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../../protocol/view.ts";
 import { digest } from "../../../sessions/commands/idempotency.ts";
 import { headOf, idOf, type Checkpoint } from "../threads/checkpoints.ts";
-import { interruptsOf, locate, wireMessagesOf } from "../conversation.ts";
+import { cardOf, interruptsOf, locate, wireMessagesOf } from "../conversation.ts";
 import { ReplyEvents } from "./reply-events.ts";
 import { toolEvents, valuesEvent } from "./state-events.ts";
 import { SubagentEvents } from "./subagent-events.ts";
@@ -113,9 +113,9 @@ export class ThreadEvents {
         return toolEvents(call).slice(started && event.type === "tool.result" ? 1 : 0);
       }
       case "custom": {
-        const { message_id: id, name, data } = event.payload;
+        const { message_id: id, name, data, about_id } = event.payload;
         const replaces = before.messages.length === view.messages.length;
-        return [{ ...custom({ id, name, data }), ...(replaces && { id: `${id}@${event.seq}` }) }];
+        return [{ ...custom({ id, name, data, about_id }), ...(replaces && { id: `${id}@${event.seq}` }) }];
       }
       default:
         return [];
@@ -196,7 +196,8 @@ function checkpoint({ branch, length }: Checkpoint): StreamEvent[] {
   ];
 }
 
-function custom({ id, name, data }: Pick<MessageOf<"custom">, "id" | "name" | "data">): StreamEvent {
+function custom({ id, name, ...written }: Pick<MessageOf<"custom">, "id" | "name" | "data" | "about_id">): StreamEvent {
+  const data = cardOf(written);
   const payload = isFields(data) && data.name === name && "payload" in data ? data.payload : data;
   const named = name === "custom" ? {} : { name };
   return { method: "custom", channel: `custom:${name}`, id: `${id}:${digest([data])}`, data: { ...named, payload } };

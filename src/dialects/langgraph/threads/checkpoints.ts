@@ -1,12 +1,13 @@
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, Message, ThreadView } from "../../../protocol/view.ts";
+import type { GraphState } from "../../../sessions/queries/states.ts";
 import type { DialectChannel } from "../../dialect.ts";
-import { entriesOf, interruptsOf, withMessages, type ConversationEntry } from "../conversation.ts";
+import { entriesOf, fieldsOf, interruptsOf, withMessages, type ConversationEntry } from "../conversation.ts";
 import { subagentAt, tasksAfter } from "../subagents.ts";
 import { branchThrough } from "../../history.ts";
 
-// The graph's real checkpoints stay private. A checkpoint here is the conversation up to an entry, and has its id.
+// Unless the graph is open, its real checkpoints stay private. A checkpoint here is the conversation up to an entry, and has its id.
 
 /** The checkpoint before the first entry. No message has this id. */
 const START = "start";
@@ -92,7 +93,7 @@ export function stateAt(view: ThreadView, checkpoint: Checkpoint, head = headOf(
   const atHead = idOf(checkpoint) === idOf(head);
   const active = atHead && view.status !== "idle";
   return {
-    values: withMessages(atHead ? view.values : {}, branch.slice(0, length)),
+    values: withMessages(atHead ? fieldsOf(view) : {}, branch.slice(0, length)),
     next: atHead ? nextNodes(view) : [],
     tasks: atHead ? tasksOf(view) : [],
     checkpoint: address(length),
@@ -127,7 +128,7 @@ function nextNodes(view: ThreadView): string[] {
   return nodes.length > 0 ? nodes : [view.status === "paused" ? "__interrupt__" : "__start__"];
 }
 
-function tasksOf(view: ThreadView): Fields[] {
+export function tasksOf(view: ThreadView): GraphState["tasks"] {
   const { run } = view;
   const interrupts = interruptsOf(view);
   if (!run || (!run.error && interrupts.length === 0)) return [];

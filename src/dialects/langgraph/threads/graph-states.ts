@@ -1,0 +1,60 @@
+import { isFields } from "../../../protocol/parse.ts";
+import type { Fields, ThreadView } from "../../../protocol/view.ts";
+import type { GraphState, StateQuery } from "../../../sessions/queries/states.ts";
+import type { DialectChannel } from "../../dialect.ts";
+import { reachBack } from "../../history.ts";
+import { entriesOf, interruptsOf, valuesOf, wireIdOf } from "../conversation.ts";
+import { tasksAfter } from "../subagents.ts";
+import { staticStop, tasksOf } from "./checkpoints.ts";
+
+// An open graph's clients get its own checkpoints. They may still name one of the transcript's, as the hooks of
+// `@langchain/react` know no others.
+
+/** Whether a request that names this checkpoint, or none, is about the graph's own. Their ids are UUIDs. */
+export function isOfGraph(channel: DialectChannel, { graph }: ThreadView, checkpoint: string | undefined): boolean {
+  return channel.isOpen(graph) && (checkpoint === undefined || /^[\da-f-]{36}$/.test(checkpoint));
+}
+
+/** The graph's states, with what only the view knows of their tasks. */
+export async function graphStates(channel: DialectChannel, view: ThreadView, query: StateQuery): Promise<GraphState[]> {
+  const answered = new Set<unknown>(
+    view.messages.flatMap((each) => (each.kind === "approval" && each.status !== "pending" ? each.id : [])),
+  );
+  const replies = new Map<unknown, ReturnType<typeof entriesOf>[number]>(
+    query.history
+      ? entriesOf(view.messages).flatMap((each) => (each.kind === "reply" ? [[wireIdOf(each), each]] : []))
+      : [],
+  );
+  const fromHead = !query.checkpoint_id && !query.checkpoint_ns && !query.history?.before && !query.history?.metadata;
+  return (await channel.states(view.thread_id, query)).map((state, index) => {
+    // A failed run is settled, which leaves the graph no task to hold its error.
+    if (fromHead && index === 0 && view.run?.error) return { ...state, tasks: tasksOf(view) };
+    const tasks = state.tasks.map((task) => ({
+      ...task,
+      interrupts: task.interrupts.filter((each) => !answered.has((each as Fields).id)),
+    }));
+    // The hooks find a sub-agent's namespace by its task's result, which the graph's checkpoints do not keep.
+    const ofAgents = state.next.includes("tools") ? tasksAfter(view, replies.get(messagesIn(state).at(-1)?.id)) : [];
+    if (ofAgents.length === 0) return { ...state, tasks };
+    return { ...state, tasks: [...ofAgents, ...tasks.filter(({ interrupts }) => interrupts.length > 0)] };
+  });
+}
+
+export async function stateOf(channel: DialectChannel, thread: string, checkpoint_id?: string): Promise<GraphState> {
+  return (await channel.states(thread, { checkpoint_id }))[0]!;
+}
+
+export function messagesIn({ values }: GraphState): Fields[] {
+  return isFields(values) && Array.isArray(values.messages) ? values.messages.filter(isFields) : [];
+}
+
+/** The thread's values, as the caller may see them. */
+export async function currentValues(channel: DialectChannel, view: ThreadView): Promise<unknown> {
+  if (channel.isOpen(view.graph)) return (await stateOf(channel, view.thread_id)).values;
+  return valuesOf(await reachBack(channel, view));
+}
+
+/** To LangGraph a breakpoint is no interrupt, and `next` tells of it. */
+export function shownInterrupts(view: ThreadView, open: boolean): ReturnType<typeof interruptsOf> {
+  return interruptsOf(view).filter(({ value }) => !open || !staticStop(value));
+}

@@ -1,0 +1,142 @@
+import { Hono, type Context } from "hono";
+import * as z from "zod/mini";
+import { ProtocolError } from "../../../protocol/errors.ts";
+import { badField } from "../../../protocol/parse.ts";
+import { fieldsSchema, type Fields, type ThreadView } from "../../../protocol/view.ts";
+import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
+import { reachBack, reachBackAsAllowed, withinAnswer } from "../../history.ts";
+import { parse } from "../../refusals.ts";
+import { isEmpty, maybe, onlyOpen, paging, refuseFields, updateSchema } from "../request.ts";
+import { openValues } from "../runs/input.ts";
+import { checkpointHistory, findCheckpoint, headOf, idOf, pastState } from "./checkpoints.ts";
+import { stateAt, subagentStates, type Checkpoint } from "./checkpoints.ts";
+import { graphStates, isOfGraph, messagesIn, stateOf } from "./graph-states.ts";
+
+const address = z.object({ checkpoint_id: maybe(z.string()), checkpoint_ns: maybe(z.string()) });
+type Address = z.infer<typeof address>;
+
+const readSchema = z.object({ checkpoint: maybe(address), subgraphs: maybe(z.union([z.boolean(), z.stringbool()])) });
+const changeSchema = z.object({
+  values: maybe(updateSchema),
+  as_node: maybe(z.string()),
+  checkpoint: maybe(address),
+  checkpoint_id: maybe(z.string()),
+});
+const historySchema = z.object({
+  limit: paging.limit,
+  before: maybe(z.union([z.string(), z.extend(address, { configurable: maybe(address) })])),
+  metadata: maybe(fieldsSchema),
+  checkpoint: maybe(address),
+});
+
+export function stateRoutes(host: DialectHost): Hono<DialectEnv> {
+  const viewOf = (c: Context<DialectEnv>) => c.var.channel.view(c.req.param("thread")!);
+  const subgraphsIn = (c: Context<DialectEnv>) => parse(readSchema, { subgraphs: c.req.query("subgraphs") }).subgraphs;
+
+  return new Hono<DialectEnv>()
+    .get("/threads/:thread/state", async (c) => {
+      const view = await viewOf(c);
+      const inPage = c.req.header("user-agent")?.startsWith("Mozilla/");
+      return c.json(await (inPage ? forPage(c.var.channel, view) : state(c.var.channel, view, {}, subgraphsIn(c))));
+    })
+    .get("/threads/:thread/state/:checkpoint", async (c) =>
+      c.json(await state(c.var.channel, await viewOf(c), { checkpoint_id: c.req.param("checkpoint") }, subgraphsIn(c))),
+    )
+    .post("/threads/:thread/state/checkpoint", async (c) => {
+      const { checkpoint = {}, subgraphs } = parse(readSchema, await host.body(c));
+      return c.json(await state(c.var.channel, await viewOf(c), checkpoint, subgraphs));
+    })
+    .post("/threads/:thread/state", async (c) => {
+      const { values, as_node, checkpoint, checkpoint_id } = parse(changeSchema, await host.body(c));
+      refuseFields(checkpoint ?? {}, ["checkpoint_ns"]);
+      const view = await viewOf(c);
+      const named = checkpoint?.checkpoint_id ?? checkpoint_id;
+      const made = await updateState(c.var.channel, view, { values, as_node, checkpoint_id: named });
+      const configurable = { thread_id: view.thread_id, checkpoint_ns: "", checkpoint_id: made };
+      // LangGraph's server answers with the first, and the SDK's types promise the second.
+      return c.json({ checkpoint: configurable, configurable });
+    })
+    .on(["GET", "POST"], "/threads/:thread/history", async (c) => {
+      const query = parse(historySchema, c.req.method === "GET" ? c.req.query() : await host.body(c));
+      return c.json(await history(c.var.channel, await viewOf(c), query));
+    });
+}
+
+/** Resolves with the checkpoint that has the change. */
+export async function updateState(
+  channel: DialectChannel,
+  view: ThreadView,
+  change: { values: Fields | undefined; as_node?: string | undefined; checkpoint_id?: string | undefined },
+): Promise<string | undefined> {
+  const { thread_id, graph } = view;
+  if (!graph) throw badField("graph_id", `Thread ${thread_id} has no graph yet. Create it with a "graph_id".`);
+  if (!channel.isOpen(graph)) throw onlyOpen(`POST /threads/${thread_id}/state`, graph);
+  const named = change.checkpoint_id === idOf(headOf(view)) ? undefined : change.checkpoint_id;
+  const { checkpoint_id, held } = await startingPoint(channel, thread_id, named);
+  const values = openValues(change.values ?? {}, held);
+  const { as_node } = change;
+  return (await channel.command("set_state", { thread_id, values, as_node, checkpoint_id })).checkpoint_id;
+}
+
+/** The messages at one of the graph's checkpoints, and its id unless it is the latest, which clients name out of habit. */
+export async function startingPoint(channel: DialectChannel, thread: string, named: string | undefined) {
+  const latest = await stateOf(channel, thread);
+  const checkpoint_id = named === latest.checkpoint?.checkpoint_id ? undefined : named;
+  const from = checkpoint_id === undefined ? latest : await stateOf(channel, thread, checkpoint_id);
+  return { checkpoint_id, held: messagesIn(from) };
+}
+
+async function state(channel: DialectChannel, recent: ThreadView, at: Address, subgraphs?: boolean) {
+  const { checkpoint_id, checkpoint_ns } = at;
+  const ofGraph = isOfGraph(channel, recent, checkpoint_id);
+  const view = ofGraph && !checkpoint_ns ? recent : await reachBack(channel, recent);
+  const [agent] = checkpoint_ns ? subagentStates(view, checkpoint_ns) : [];
+  if (agent) return agent;
+  if (ofGraph) return (await graphStates(channel, view, { ...at, subgraphs }))[0]!;
+  if (checkpoint_ns)
+    throw new ProtocolError("not_found", `The thread has no sub-agent in ${checkpoint_ns.slice(0, 200)}.`);
+  return stateAt(view, checkpoint_id === undefined ? headOf(view) : await findCheckpoint(channel, view, checkpoint_id));
+}
+
+/**
+ * `@langchain/react` does not listen to a thread whose `next` is empty, so it would miss what other tabs do, and the
+ * older hook takes any other `next` for a breakpoint. Both allow it to be absent; scripts expect it.
+ */
+async function forPage(channel: DialectChannel, view: ThreadView): Promise<object> {
+  // Only the transcript has an answer's text so far.
+  const resting = view.status === "idle" || view.status === "paused";
+  if (resting && channel.isOpen(view.graph)) {
+    const [latest] = await graphStates(channel, view, {});
+    return {
+      ...latest,
+      next: undefined,
+      metadata: { ...latest!.metadata, step: view.status === "idle" ? undefined : 0 },
+    };
+  }
+  const whole = await reachBack(channel, view);
+  return { ...stateAt(whole, headOf(whole)), next: undefined };
+}
+
+async function history(channel: DialectChannel, recent: ThreadView, query: z.infer<typeof historySchema>) {
+  const { limit, before: given, checkpoint = {} } = query;
+  const before = typeof given === "string" ? given : (given?.configurable ?? given)?.checkpoint_id;
+  const metadata = isEmpty(query.metadata) ? undefined : query.metadata;
+  const ofGraph = isOfGraph(channel, recent, checkpoint.checkpoint_id ?? before);
+  if (metadata && !ofGraph) throw onlyOpen('"metadata"', recent.graph);
+  const view = await (ofGraph ? reachBackAsAllowed(channel, recent) : reachBack(channel, recent));
+  if (checkpoint.checkpoint_ns) {
+    const ofAgent = subagentStates(view, checkpoint.checkpoint_ns);
+    if (ofAgent.length > 0 || !ofGraph) return given ? [] : ofAgent;
+  }
+  if (ofGraph) return graphStates(channel, view, { ...checkpoint, history: { limit, before, metadata } });
+
+  const head = headOf(view);
+  const show = (each: Checkpoint) => pastState(view, each, head);
+  if (checkpoint.checkpoint_id) return [show(await findCheckpoint(channel, view, checkpoint.checkpoint_id))];
+  const found = await checkpointHistory(channel, view, { limit, before });
+  const page = withinAnswer(found, show);
+  const branched = found.some(({ branch }) => branch !== found[0]!.branch);
+  if (page.length === found.length || !branched) return page;
+  // A shorter page may have to keep another end of a branch.
+  return withinAnswer(await checkpointHistory(channel, view, { limit: page.length, before }), show);
+}
