@@ -65,6 +65,7 @@ test("every frame of a real conversation fits both documents", async () => {
   await thread.send("cancel", { run_id });
   await thread.ended(run_id);
   await thread.send("switch", { message_id: first.id });
+  await thread.send("set_state", { values: { messages: [{ role: "user", content: "Noted" }] } });
   await thread.send("update", { archived: true });
   await thread.send("history");
   await client.send({ type: "list", archived: true });

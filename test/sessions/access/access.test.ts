@@ -23,12 +23,14 @@ const COMMANDS = {
   delete: () => ["write", {}],
   enqueue: () => ["write", { text: "hi" }],
   edit: ({ run_id }) => ["write", { run_id, text: "hi" }, "conflict"],
+  steer: ({ run_id }) => ["write", { run_id }, "conflict"],
   dequeue: ({ run_id }) => ["write", { run_id }, "conflict"],
   clear: () => ["write", {}],
   cancel: ({ run_id }) => ["write", { run_id }],
   resume: ({ run_id }) => ["write", { run_id, answers: { a: true } }, "conflict"],
   fork: ({ id }) => ["write", { message_id: id }],
   switch: ({ id }) => ["write", { message_id: id }],
+  set_state: () => ["write", { values: { messages: [{ role: "user", content: "hi" }] } }],
 };
 
 async function sharedThread() {

@@ -40,7 +40,7 @@ test("on a busy thread, a wrong command is refused, names its field and changes 
     ]),
     ["edit", { run_id: queued }, "bad_request", "text"],
     ["edit", { run_id: queued, input: system }, "bad_request", "input.messages.0.role"],
-    ["edit", { run_id: queued, text: "a", context: {} }, "bad_request", "context"],
+    ["edit", { run_id: queued, text: "a", context: { interruptOn: {} } }, "bad_request", "context.interruptOn"],
     ["edit", { run_id, text: "a" }, "conflict"],
     ["edit", { run_id: ended, text: "a" }, "conflict"],
     ["edit", { run_id: "nope", text: "a" }, "not_found", "run_id"],
