@@ -17,6 +17,12 @@ export default defineConfig({
     isolate: false,
     // Many tests wait for a lease or a timeout, which leaves room for one more worker than there are cores.
     maxWorkers: Math.min(availableParallelism() + 1, 8),
-    env: { OPENAI_API_KEY: "", REDIS_URL: "", PORT: "", LANGSMITH_TRACING: "false" },
+    env: {
+      OPENAI_API_KEY: "",
+      REDIS_URL: "",
+      PORT: "",
+      LANGSMITH_TRACING: "false",
+      COPILOTKIT_TELEMETRY_DISABLED: "true",
+    },
   },
 });

@@ -7,6 +7,13 @@ import type { Fields } from "../protocol/view.ts";
 /** With pauses that double from 100 ms to 5 s, this is about half a minute. */
 const MAX_TRIES = 12;
 const PASSING_STATUSES = [429, 502, 503, 504];
+const UNREACHABLE = runError("unavailable", "The agent cannot be reached. A run that has started goes on.");
+
+/** What the client throws. A failure of the network has no status. */
+interface Failure {
+  status?: number;
+  payload?: unknown;
+}
 
 /** For each event that opens something, the event that closes it and the field that names it. */
 const CLOSERS: Partial<Record<EventType, [EventType, string]>> = {
@@ -25,12 +32,9 @@ export function rejoining(open: (run: string | undefined) => Observable<BaseEven
   return defer(() => {
     const splice = new Splice();
     let tries = 0;
-    const connection = defer(() => {
-      if (++tries <= MAX_TRIES) return open(splice.run);
-      return of(runError("unavailable", "The agent cannot be reached. A run that has started goes on."));
-    });
+    const connection = defer(() => (++tries <= MAX_TRIES ? open(splice.run) : of(UNREACHABLE)));
     return connection.pipe(
-      catchError(refusalIn),
+      catchError((error: Failure) => refusalIn(error, tries === MAX_TRIES)),
       concatMap((event) => {
         if (event.type === EventType.MESSAGES_SNAPSHOT) tries = 0;
         return splice.pass(event);
@@ -41,9 +45,9 @@ export function rejoining(open: (run: string | undefined) => Observable<BaseEven
   });
 }
 
-/** A refusal ends the run with the gateway's own words. Any other error only ends the connection. */
-function refusalIn({ status, payload }: { status?: number; payload?: unknown }): Observable<BaseEvent> {
-  if (status === undefined || PASSING_STATUSES.includes(status)) return EMPTY;
+/** A refusal ends the run with the gateway's own words, unless it may pass. Any other error only ends the connection. */
+function refusalIn({ status, payload }: Failure, lastTry: boolean): Observable<BaseEvent> {
+  if (status === undefined || (PASSING_STATUSES.includes(status) && !lastTry)) return EMPTY;
   const refusal = errorSchema.safeParse(isFields(payload) && payload.error).data;
   return of(runError(refusal?.code ?? "internal", refusal?.message ?? `The gateway answered with ${status}.`));
 }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { frontendCallOf, OFFER, type FrontendResult } from "../../protocol/frontend-tools.ts";
+import { runOf } from "../../protocol/ids.ts";
 import { badField, isFields } from "../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../protocol/view.ts";
 import type { DialectChannel, GraphTerms } from "../dialect.ts";
@@ -37,14 +38,27 @@ export class Submission {
     const answered = view && (await this.#answer(view, messages.length > 0));
     if (answered && messages.length === 0) return answered;
 
-    const fields = { ...this.#changedState(view), ...this.#request.forwardedProps?.input };
+    const { input: given, context } = this.#request.forwardedProps ?? {};
+    const fields = { ...this.#changedState(view), ...given };
     const last = this.#request.messages.at(-1);
     if (view && !fresh && last?.role === "user") return this.#again(view, last, fields);
-    if (messages.length === 0 && Object.keys(fields).length === 0) return view && currentRun(view);
+    // The state of a client that loads or rejoins a thread differs because it is out of date, and must not start a run.
+    const asked = !view || this.#isUpToDate(view) ? fields : { ...given };
+    if (messages.length === 0 && Object.keys(asked).length === 0) return view && currentRun(view);
 
     const before = answered ? await this.#thread.view() : (view ?? (await this.#thread.create("ag-ui")));
     const input = { ...fields, ...this.#offer, ...(messages.length > 0 && { messages }) };
-    return this.#thread.enqueue(before, { key: this.#key, input, context: this.#request.forwardedProps?.context });
+    const queued = this.#thread.enqueue(before, { key: this.#key, input, context });
+    if (messages.length > 0) return queued;
+    // A client that rejoins has used its key, for a request that had a message.
+    return (await queued.catch(ignoring("conflict"))) ?? currentRun(before);
+  }
+
+  #isUpToDate({ status, messages }: ThreadView): boolean {
+    const last = messages.findLast(
+      (each) => each.kind === "user" || each.kind === "tool" || (each.kind === "text" && each.channel === "answer"),
+    );
+    return status === "idle" && (!last || this.#request.messages.some(({ id }) => id === uiId(last)));
   }
 
   get #key(): string {
@@ -61,10 +75,12 @@ export class Submission {
     const known = new Set([...(view?.messages.map(uiId) ?? []), ...(view?.queue.flatMap(clientIdsIn) ?? [])]);
     const { messages } = this.#request;
     const after = messages.slice(messages.findLastIndex(({ id }) => known.has(id)) + 1);
-    // A history that a client brings is taken whole only by a new thread. Later, an unknown answer is one from
-    // another branch, or one that was discarded.
-    const whole = this.#terms.open && !view?.messages.length;
-    const taken = after.filter(({ role }) => whole || role === "user" || (this.#terms.open && isInstruction(role)));
+    // A history that a client brings is taken whole only by a new thread. Later, an unknown answer of the gateway's is
+    // one from another branch, or one that was discarded, and what came before it must not run a second time.
+    const begun = Boolean(view?.messages.length);
+    const answer = after.findLastIndex(({ id, role }) => begun && role === "assistant" && runOf(id) !== "");
+    const takes = (role: string) => role === "user" || (this.#terms.open && (!begun || isInstruction(role)));
+    const taken = after.slice(answer + 1).filter(({ role }) => takes(role));
     return { messages: taken.flatMap(inputMessage), fresh: after.length > 0 };
   }
 

@@ -163,6 +163,26 @@ describe("a client's history", () => {
     expect(prompts).toHaveLength(4);
   });
 
+  test("from a branch that another tab has left runs none of its turns again", async () => {
+    const { graph, prompts } = echo();
+    const agent = await agentWith(graph);
+    for (const text of ["one", "pay"]) await agent.say(text);
+    const stale = agent.messages;
+    agent.setMessages(stale.slice(0, 1));
+    await agent.go();
+
+    agent.setMessages(stale);
+    await agent.go();
+    expect([agent.lines(), prompts.length]).toEqual([["user: one", "assistant: re: one"], 3]);
+    agent.setMessages([
+      ...stale,
+      { id: "u", role: "user", content: "two" },
+      { id: "a", role: "assistant", content: "…" },
+    ]);
+    await agent.go();
+    expect(prompts.slice(3)).toEqual([["human: one", "ai: re: one", "human: two"]]);
+  });
+
   test("gets another tab's turn in its place, and its own waits in the queue", async () => {
     const agent = await agentWith(echo().graph);
     await agent.say("one");
@@ -246,6 +266,26 @@ test("of a client's state, a graph gets the changed fields that its rules list",
     { topic: "art", notes: ["a"] },
     { topic: "maps", notes: ["a"], locale: "de" },
   ]);
+});
+
+test("state alone starts a run, but not that of a client which loads the thread or rejoins it", async () => {
+  const seen = [];
+  const { graph: inner } = echo();
+  const note = ({ topic }) => (seen.push(topic), { topic: `${topic}!` });
+  const rules = { input: ["topic"], values: ["topic"] };
+  const agent = await agentWith({ graph: chain({ inner, note }, withTopic), ...rules });
+  agent.setState({ topic: "art" });
+  await agent.say("one", { runId: "first" });
+
+  const loading = agentOn(agent.gateway, { initialState: { topic: "default" } });
+  await loading.go();
+  agent.setState({ topic: "art" });
+  await agent.go({ runId: "first" });
+  expect([seen, loading.state, agent.state]).toEqual([["art"], { topic: "art!" }, { topic: "art!" }]);
+
+  agent.setState({ topic: "maps" });
+  await agent.go();
+  expect(seen).toEqual(["art", "maps"]);
 });
 
 test("someone else's thread looks empty, and cannot be written to or stopped", async () => {

@@ -1,12 +1,9 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { connect } from "../../support/client.ts";
 import { echo } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
-import { launch, ROOT } from "../../support/programs.ts";
-
-const [, recipe] = /```js\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/ag-ui.md"), "utf8"));
+import { launch } from "../../support/programs.ts";
+import { recipe } from "../../support/site.ts";
 
 test("the documented client loads a thread and adds to it", async () => {
   const { url } = await startGateway({ agent: echo().graph });
@@ -14,7 +11,7 @@ test("the documented client loads a thread and adds to it", async () => {
   const client = launch(process.execPath, [
     "--input-type=module",
     "--eval",
-    recipe.replace("http://127.0.0.1:8787", url),
+    recipe("ag-ui.md", "new HttpAgent").replace("http://127.0.0.1:8787", url),
   ]);
   expect([await client.exited, client.printed.stderr]).toEqual([0, ""]);
   expect(client.printed.stdout).toBe(

@@ -1,20 +1,15 @@
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { join } from "node:path";
-import { build } from "esbuild";
 import { expect, onTestFinished, test } from "vitest";
 import { browserPages } from "../../support/browser.ts";
+import { lasting } from "../../support/controls.ts";
 import { asking, chain, gate, never, recordingModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
-import { freePort, ROOT, scratchFolder } from "../../support/programs.ts";
+import { freePort } from "../../support/programs.ts";
+import { recipe, startSite } from "../../support/site.ts";
 import { bearer, withAuth } from "../../support/tokens.ts";
 import { shop } from "./chat.ts";
 
-const [, documented] = /```jsx\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/ai-sdk.md"), "utf8"));
-const RENDER = `
-  import { createRoot } from "react-dom/client";
-  createRoot(document.querySelector("main")).render(<Conversation chat={await openChat("chat", window.credentials)} />);`;
+const documented = recipe("ai-sdk.md", "function Conversation");
+const ELEMENT = '<Conversation chat={await openChat("chat", window.credentials)} />';
 
 /** The tests of the documented page, with the real `useChat` that is installed in that folder. */
 export function testDocumentedPage(resolveDir) {
@@ -23,23 +18,10 @@ export function testDocumentedPage(resolveDir) {
   /** Serves the page from an origin of its own. `start` starts the gateway again, on the same port and data. */
   async function site(agent, { source = documented, options, credentials } = {}) {
     const port = await freePort();
-    const { outputFiles } = await build({
-      stdin: { contents: source.replace("8787", port) + RENDER, loader: "jsx", resolveDir },
-      bundle: true,
-      format: "esm",
-      jsx: "automatic",
-      write: false,
-    });
-    const server = createServer(({ url }, response) => {
-      response.setHeader("content-type", url === "/" ? "text/html" : "text/javascript");
-      response.end(url === "/" ? '<main></main><script type="module" src="/page.js"></script>' : outputFiles[0].text);
-    }).listen(0, "127.0.0.1");
-    await once(server, "listening");
-    const folder = scratchFolder();
-    onTestFinished(() => server.close(folder.remove).closeAllConnections());
-    const origin = `http://127.0.0.1:${server.address().port}`;
-    const start = () =>
-      startGateway({ agent }, { port, origins: [origin], data: join(folder.path, "threads.db"), ...options });
+    const { origin, close } = await startSite(source.replace("8787", port), ELEMENT, resolveDir);
+    onTestFinished(close);
+    const all = { port, origins: [origin], ...lasting({}), ...options };
+    const start = () => startGateway({ agent }, all);
     const gateway = await start();
     const page = await openPage();
     if (credentials) await page.exposeFunction("credentials", credentials);
