@@ -3,6 +3,7 @@ import type { BaseStore } from "@langchain/langgraph";
 import type { Hono } from "hono";
 import type { Logger } from "pino";
 import * as z from "zod/mini";
+import { handlersOf } from "../graphs/internals/auth.ts";
 import type { GraphSource } from "../graphs/loading/graph.ts";
 import { callback, rulesSchema, type GraphRules } from "../graphs/loading/rules.ts";
 import type { Embedder, MemoryOptions } from "../memory/memory.ts";
@@ -140,7 +141,10 @@ const optionsSchema = z.strictObject({
   ),
   authenticate: z.optional(callback as z.ZodMiniType<Authenticate>),
   langgraphAuth: z.optional(
-    z.custom<LangGraphAuth>((value) => isFields(value) && "~handlerCache" in value, "expected an Auth object"),
+    z.pipe(
+      z.unknown().check(z.refine(handlersOf, "expected an Auth object")),
+      z.transform((auth) => handlersOf(auth) as LangGraphAuth),
+    ),
   ),
   authorize: z.optional(callback as z.ZodMiniType<Authorize>),
   userFields: z._default(z.array(z.string()), []),
@@ -193,7 +197,7 @@ function isSecured({ auth, authenticate, langgraphAuth, authorize }: z.infer<typ
     "a JWT secret": auth?.jwtSecret,
     "a JWKS URL": auth?.jwksUrl,
     "the option authenticate": authenticate,
-    "the authenticate of an Auth object": langgraphAuth?.["~handlerCache"].authenticate,
+    "the authenticate of an Auth object": langgraphAuth?.authenticate,
   }).flatMap(([way, given]) => (given ? way : []));
   if (ways.length > 1)
     throw new Error(`There are two ways to tell who is calling: ${ways[0]} and ${ways[1]}. Keep one.`);

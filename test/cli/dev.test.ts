@@ -1,5 +1,5 @@
-import { symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { write } from "../package/project.ts";
 import { connect } from "../support/client.ts";
@@ -27,7 +27,13 @@ function run(args, manifest, env) {
   symlinkSync(join(ROOT, "node_modules"), join(folder.path, "node_modules"));
   write(folder.path, {
     "package.json": { type: "module" },
-    "langgraph.json": { node_version: "20", dependencies: ["."], graphs: { agent: "./graph.js:graph" }, ...manifest },
+    "langgraph.json": {
+      node_version: "20",
+      dockerfile_lines: [],
+      dependencies: ["."],
+      graphs: { agent: "./graph.js:graph" },
+      ...manifest,
+    },
     "graph.js": GRAPH,
   });
   const pod = launch(process.execPath, [CLI, ...args, "--port", "0"], { cwd: folder.path, env });
@@ -54,6 +60,11 @@ test("dev shows state, real errors and the debug log with no config file, to thi
   expect(await statusFrom(pod.url, "http://localhost:3000")).toBe(200);
   expect(await statusFrom(pod.url, "https://other.example")).toBe(403);
   await pod.prints(/the option host is ignored/);
+
+  const atRoot = await fetch(`${pod.url}/threads`, { method: "POST" });
+  expect([atRoot.status, (await atRoot.json()).error.message]).toEqual([404, expect.stringContaining("/langgraph")]);
+  const { store } = logOf(pod).find(({ msg }) => msg === "listening");
+  expect(readFileSync(join(dirname(store), ".gitignore"), "utf8")).toBe("*\n");
 });
 
 test("serve stays closed, logs what graphs log, and names each key of langgraph.json that it ignores", async () => {

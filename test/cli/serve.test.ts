@@ -110,9 +110,15 @@ test.each([
   ["no graphs", { "langgraph.json": {} }, [], /"graphs" is missing/],
   ["a missing file", graphAt("./nope.ts:graph"), [], /nope\.ts does not exist/],
   ["a Python graph", { ...graphAt("./agent.py:graph"), "agent.py": "" }, [], /agent\.py is Python/],
-  ["a wrong export name", graphAt("./src/graphs.ts:grahp"), [], /no export "grahp".*builder, compiled/],
+  ["a wrong export name", graphAt("./src/graphs.ts:grahp"), [], /no export "grahp".*builder, compiled.*\.$/m],
   ["an export that is no graph", graphAt("./src/graphs.ts:notAGraph"), [], /"chat" is not a compiled graph/],
   ["a syntax error", { "src/greeting.ts": "export const = ;" }, [], /greeting\.ts:1:13/],
+  [
+    "an error as a file loads",
+    { "src/greeting.ts": 'type Text = string;\n\nexport const greeting: Text = JSON.parse("");' },
+    [],
+    /graphs\.ts: .*JSON.* \(at .*greeting\.ts:3:\d+\)/,
+  ],
   [
     "an env file in UTF-16",
     { "langgraph.json": { ...MANIFEST, env: ".env" }, ".env": Buffer.from("\ufeffA=1", "utf16le") },

@@ -127,7 +127,7 @@ const providers = {
 export const PROVIDERS = Object.keys(providers);
 
 /**
- * A provider on loopback, with its client as `model`. It gives what `next()` returns: a reply, or `{ status }` to fail.
+ * A provider on loopback, with its client as `model`. It gives what `next()` returns: a reply, or `{ status, words? }` to fail.
  * A reply with `hangs` never gets to its end, and one with `breaks` loses its connection there.
  */
 export async function startStrict(name, next) {
@@ -147,7 +147,7 @@ export async function startStrict(name, next) {
     }
     accepted.push(body);
     const reply = next();
-    if (reply.status) return fail(reply.status, "Overloaded.");
+    if (reply.status) return fail(reply.status, reply.words ?? "Overloaded.");
     const all = events(reply).map(frame);
     response.writeHead(200, { "content-type": "text/event-stream" });
     if (!reply.hangs && !reply.breaks) return response.end(all.join(""));

@@ -32,6 +32,7 @@ const ENDINGS = {
   "out of tokens in a thought": { replies: [{ thought: "Hm.", cut: "length" }] },
   "a tool has the last word": { replies: [call("direct")] },
   "a tool cuts an emoji in half": { replies: [call("half")] },
+  "a tool cuts an emoji in a block": { replies: [call("blocks")] },
   "too many steps": { replies: Array(9).fill(call("quick")) },
 };
 
@@ -48,7 +49,9 @@ function graphsOf(model) {
     schema: z.object({}),
     returnDirect: true,
   });
-  const tools = [...cast().tools, direct, toolNamed("half", () => "Sunny 🌞".slice(0, -1))];
+  const text = "Sunny 🌞".slice(0, -1);
+  const halves = [toolNamed("half", () => text), toolNamed("blocks", () => [{ type: "text", text }])];
+  const tools = [...cast().tools, direct, ...halves];
   const loop = () => toolLoop({ model: model.bindTools(tools), tools });
   const graphs = { agent: createAgent({ model, tools }).graph, loop: loop(), nested: chain({ inner: loop() }) };
   return Object.fromEntries(

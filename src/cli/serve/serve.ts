@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { createGateway, type Gateway } from "../../gateway/gateway.ts";
 import { adoptLogger, createLogger } from "../../telemetry/log.ts";
@@ -8,13 +9,15 @@ import { provideSdkLogger } from "../../graphs/loading/sdk-logger.ts";
 import { withFlags, type Flags } from "./flags.ts";
 import { forDevelopment } from "./dev.ts";
 
+const DATA = ".threadwire/threads.db";
+
 /** Loads the project, and gives its options with what flags and variables set. */
 export async function openProject(flags: Flags, defaults: object, warnings: string[]) {
   const manifest = flags.config;
   const warn = (warning: string) => void warnings.push(warning);
   const logGraphsTo = provideSdkLogger();
   const project = await loadProject(manifest, warn);
-  const data = resolve(dirname(manifest), ".threadwire/threads.db");
+  const data = resolve(dirname(manifest), DATA);
   const chosen = withFlags({ data, ...defaults, ...project }, flags, process.env) as unknown as GatewayOptions;
   const given = flags.dev ? forDevelopment(chosen, flags, warn) : chosen;
   const options = parseOptions(given);
@@ -44,6 +47,8 @@ export async function serve(flags: Flags, defaults: object, warnings: string[]):
   const gateway = await starting;
   const graphs = options.graphs.map(({ name }) => name);
   const store = [options.redis && "redis", options.postgres && "postgres"].filter(Boolean).join("+") || options.data;
+  // The folder is the gateway's own, and holds users' conversations.
+  if (store === resolve(dirname(flags.config), DATA)) writeFileSync(resolve(store, "../.gitignore"), "*\n");
   log.info({ url: gateway.url, graphs, store, role: options.role }, "listening");
   if (options.role !== "worker") process.stderr.write(welcome(gateway, options));
   return gateway.url!;

@@ -33,7 +33,7 @@ export class Identity {
       log.warn(
         `graphs are never given the header "${name}", as it holds a credential; they find the caller in langgraph_auth_user`,
       );
-    this.#authenticate = authenticate ?? langgraphAuth?.["~handlerCache"].authenticate;
+    this.#authenticate = authenticate ?? langgraphAuth?.authenticate;
     this.#verify = auth && verifier(auth, log);
   }
 

@@ -16,6 +16,7 @@ import type { Endpoint } from "../socket/sockets.ts";
 
 const OPERATOR_PATH = /^\/(healthz|readyz|metrics)$/;
 const CLIENT_PATH = /^\/v1\/(info|commands|list\/events|socket|threads\/[^/]+(\/events|\/attachments(\/[^/]+)?)?)$/;
+const LANGGRAPH_PATH = /^\/(threads|assistants|runs|store|info)(\/|$)/;
 
 export interface Health {
   /** Rejects with the reason why the pod should get no traffic. */
@@ -41,7 +42,13 @@ export class Routes {
     this.#console = withConsole;
     this.#dialects = this.#serves ? createDialects(services, this.#streams) : [];
     app.onError((error, c) => refuse(c, refusalFor(error, services, { connection_id: c.var.channel?.id })));
-    app.notFound((c) => refuse(c, new ProtocolError("not_found", `There is no route ${c.req.method} ${c.req.path}.`)));
+    app.notFound((c) => {
+      const { method, path } = c.req;
+      const hint = LANGGRAPH_PATH.test(path)
+        ? ` LangGraph's clients need a URL that ends in ${basePath}/langgraph.`
+        : "";
+      return refuse(c, new ProtocolError("not_found", `There is no route ${method} ${path}.${hint}`));
+    });
     app.get("/healthz", (c) => c.text("ok"));
     app.get("/readyz", (c) =>
       health.ready().then(

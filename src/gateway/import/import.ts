@@ -1,5 +1,6 @@
 import type { BaseStore } from "@langchain/langgraph";
 import type { Logger } from "pino";
+import { userIdIn } from "../../graphs/internals/config.ts";
 import { graphUuid } from "../../graphs/loading/graph-uuid.ts";
 import type { MemoryOperation } from "../../memory/memory.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
@@ -88,7 +89,7 @@ async function importThread(
 ): Promise<ImportOutcome> {
   if (status === "busy") throw new Error("It is running. Import again when it has finished.");
   const state = await source.state(thread_id);
-  const named = [metadata?.[ownerKey], state.metadata?.langgraph_auth_user_id, fallback, !secured && ANONYMOUS.id];
+  const named = [metadata?.[ownerKey], userIdIn(state.metadata), fallback, !secured && ANONYMOUS.id];
   const owner = named.find((each) => (typeof each === "string" && each !== "") || typeof each === "number");
   if (owner === undefined)
     throw new Error(`Its metadata has no "${ownerKey}". Name the key with --owner-key, or the owner with --owner.`);

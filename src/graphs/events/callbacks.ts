@@ -58,6 +58,8 @@ interface Scope {
   span?: string | undefined;
   isTask?: true;
   reply?: ModelReply | undefined;
+  /** What a model call was given. */
+  prompt?: BaseMessage[] | undefined;
   call?: ToolCall;
   /** How many more times than once each of the run's callbacks is made. See `#isRepeat`. */
   repeats?: number;
@@ -211,6 +213,7 @@ export class Callbacks extends BaseCallbackHandler {
     this.#scopes.set(runId, {
       task,
       nest,
+      prompt: messages[0],
       reply: task && !hidden ? this.#presenter.modelStarted(task, runId) : undefined,
     });
     if (streamsBlankThoughts(metadata)) this.#scopes.get(runId)!.reply?.expectBlankThoughts();
@@ -253,7 +256,7 @@ export class Callbacks extends BaseCallbackHandler {
     if (!scope) return;
     this.#endWith(error, runId);
     scope.reply?.fail();
-    if (scope.task && !scope.nest) noteError(this.#stage.journal, scope.task.id, error);
+    if (scope.task && !scope.nest) noteError(this.#stage.journal, scope.task.id, scope.prompt ?? [], error);
   }
 
   override async handleToolStart(

@@ -7,6 +7,7 @@ import type { Journal } from "./journal.ts";
 import { withResults } from "./model-history.ts";
 
 const NO_ANSWER = "[The turn ended here, with no answer.]";
+const HALF_A_PAIR = /\p{Surrogate}/gu;
 const FILE_TYPES = ["image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"];
 
 /** Whether a run that completed may still have left a history that a provider would refuse. */
@@ -28,7 +29,7 @@ export function closed(
   { job, journal, port }: { job: Job; journal: Journal; port: Pick<RunPort, "emit"> },
 ): BaseMessage[] {
   const refused = refusedIn(history, journal);
-  if (refused.length > 0) {
+  if (refused.some(hasFiles)) {
     const message = "The model could not take a file, so the conversation goes on without it.";
     port.emit({ type: "error", payload: { code: "file_refused", message } });
   }
@@ -46,13 +47,15 @@ export function closed(
  * yet. Only where there are none, and it blames a file, are they all: a link has expired, or the model has changed.
  */
 function refusedIn(history: BaseMessage[], { refusals }: Journal): BaseMessage[] {
-  if (refusals.size === 0) return [];
+  const kinds = new Set(refusals.values());
+  if (kinds.size === 0) return [];
+  if (kinds.has("result")) return history.filter(({ type, content }) => type === "tool" && Array.isArray(content));
   const asked = history.findLastIndex(({ type }) => type === "human");
   const answered = history.findLastIndex(
     ({ type, content }, index) => index < asked && type === "ai" && content !== NO_ANSWER,
   );
   const recent = history.slice(answered + 1).filter(hasFiles);
-  return recent.length > 0 || ![...refusals.values()].includes("file") ? recent : history.filter(hasFiles);
+  return recent.length > 0 || !kinds.has("file") ? recent : history.filter(hasFiles);
 }
 
 function hasFiles({ type, content }: BaseMessage): boolean {
@@ -71,8 +74,9 @@ function withoutFiles(message: BaseMessage): BaseMessage {
     return { type: "text", text: `[${file} was left out here, as the model could not take it.]` };
   });
   // Ollama's client takes a tool's result only as a string.
-  const plain = blocks.every(({ type }) => type === "text");
-  return withContent(message, plain ? blocks.map(({ text }) => text).join("\n") : (blocks as MessageContent));
+  const plain = message.type === "tool" || blocks.every(({ type }) => type === "text");
+  const texts = blocks.map((block) => (block.type === "text" ? block.text : JSON.stringify(block)));
+  return withContent(message, plain ? texts.join("\n") : (blocks as MessageContent));
 }
 
 function mend(message: BaseMessage): BaseMessage {
@@ -92,8 +96,13 @@ function mend(message: BaseMessage): BaseMessage {
 /** Text that was cut in the middle of an emoji is not valid JSON to a provider. */
 function wellFormed(message: BaseMessage): BaseMessage {
   const { content } = message;
-  const whole = typeof content === "string" ? content.replace(/\p{Surrogate}/gu, "\ufffd") : content;
-  return whole === content ? message : withContent(message, whole);
+  const blocks = typeof content === "string" ? [{ text: content }] : (content as Fields[]);
+  const isCut = (block: Fields | null) => typeof block?.text === "string" && block.text.search(HALF_A_PAIR) >= 0;
+  if (!blocks.some(isCut)) return message;
+  const whole = (text: unknown) => (text as string).replace(HALF_A_PAIR, "\ufffd");
+  if (typeof content === "string") return withContent(message, whole(content));
+  const mended = blocks.map((block) => (isCut(block) ? { ...block, text: whole(block.text) } : block));
+  return withContent(message, mended as MessageContent);
 }
 
 function withContent(message: BaseMessage, content: MessageContent): BaseMessage {

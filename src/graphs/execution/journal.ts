@@ -39,8 +39,8 @@ export interface ToolCall {
   result?: { content: unknown; status: "success" | "error" };
 }
 
-/** A provider would not take a request. With "file", it said that a file was why. */
-export type Refusal = "request" | "file";
+/** A provider would not take a request. With "file" it said that a file was why, and with "result" a tool's result in blocks. */
+export type Refusal = "request" | "file" | "result";
 
 export type Note =
   | { t: "head"; ns: string; checkpoint: string }

@@ -4,7 +4,7 @@ import { badField, isFields, parseWith } from "../../protocol/parse.ts";
 import { decisionsIn, EDITED_CALL, parseReview } from "../../protocol/reviews.ts";
 import { fieldsSchema, type Fields } from "../../protocol/view.ts";
 import { refuseReservedKeys } from "./input.ts";
-import { problemsOf, type Problem } from "../internals/schemas.ts";
+import { isStandardSchema, problemsOf, type Problem } from "../internals/schemas.ts";
 import type { Shape } from "../internals/shape.ts";
 import type { Approval } from "../port.ts";
 
@@ -44,7 +44,7 @@ function checkEdits(approval: Approval, answer: unknown, tools: Shape["toolSchem
 
 function problemWith(schema: unknown, args: unknown): Problem | undefined {
   try {
-    return problemsOf(isFields(schema) && !("~standard" in schema) ? schemaFrom(schema) : schema, args)[0];
+    return problemsOf(isFields(schema) && !isStandardSchema(schema) ? schemaFrom(schema) : schema, args)[0];
   } catch {
     // A rule that throws is the tool's to report, when it runs.
     return undefined;

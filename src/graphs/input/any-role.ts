@@ -1,3 +1,4 @@
+import { START } from "@langchain/langgraph";
 import { coerceMessageLikeToMessage, RemoveMessage } from "@langchain/core/messages";
 import type { BaseMessage, BaseMessageLike } from "@langchain/core/messages";
 import * as z from "zod/mini";
@@ -47,7 +48,7 @@ export function addToTranscript(shown: Message[], runId: string, message: AnyMes
     const part = () => ({ ...next(), ...(next().id !== first && { reply_id: first }), state_id, agent });
     const text = textOf(message.content);
     if (text !== "" || tool_calls.length === 0)
-      shown.push({ ...part(), kind: "text", channel: "answer", node: "__start__", text, status: "complete" });
+      shown.push({ ...part(), kind: "text", channel: "answer", node: START, text, status: "complete" });
     for (const { id, name, args } of tool_calls)
       shown.push({ ...part(), kind: "tool", tool_call_id: id, name, args, status: "pending" });
   } else if (message.role === "tool") {

@@ -51,6 +51,11 @@ export function userKeys(user: Fields): Fields {
   };
 }
 
+/** The user whom LangGraph's own server noted in a checkpoint's metadata, which it takes from those keys. */
+export function userIdIn(metadata: Fields | null | undefined): unknown {
+  return metadata?.langgraph_auth_user_id;
+}
+
 /**
  * A graph that goes on without input tells its subgraphs to do the same. A subgraph whose checkpoint was made in an
  * earlier step of its parents has nothing to go on with, and would return at once without reading its input. This

@@ -35,13 +35,17 @@ function inputCheck(schemas: Schemas): Checks["input"] {
       Object.entries(input).flatMap(([name, value]) => {
         // A field is either a schema, or a `ReducedValue` or an `UntrackedValue` that holds its schema.
         const field = Reflect.get(schema.fields, name) as Fields | undefined;
-        const own = field && ("~standard" in field ? field : (field.inputSchema ?? field.schema));
+        const own = field && (isStandardSchema(field) ? field : (field.inputSchema ?? field.schema));
         return problemsOf(own, value).map(({ path, message }) => ({ path: [name, ...path], message }));
       });
   }
   const effects = { withReducerSchema: true, asPartial: !declared };
   const whole: unknown = schema && schemas._metaRegistry?.getExtendedChannelSchemas(schema, effects);
   return (input) => problemsOf(whole, input);
+}
+
+export function isStandardSchema(value: object): boolean {
+  return "~standard" in value;
 }
 
 /** Validates with any Standard Schema. An asynchronous one passes here, and LangGraph applies it when the run starts. */

@@ -56,7 +56,8 @@ const FIXES: [keys: RegExp, fix: string][] = [
 export function ignoredKeys(fields: Fields, prefix = ""): string[] {
   return Object.entries(fields).flatMap(([key, value]) => {
     const path = prefix + key;
-    if (UNDERSTOOD.has(path) || value === null) return [];
+    // LangChain's templates have empty settings, such as "dockerfile_lines": [].
+    if (UNDERSTOOD.has(path) || value === null || (Array.isArray(value) && value.length === 0)) return [];
     if (GROUPS.has(path) && isFields(value)) return ignoredKeys(value, `${path}.`);
     const fix = FIXES.find(([keys]) => keys.test(path))?.[1] ?? "Threadwire has no such setting";
     return `"${path}" in langgraph.json is ignored: ${fix}`;

@@ -99,8 +99,18 @@ async function importExport(file: string, name: string): Promise<unknown> {
     }
     return await Promise.resolve(exports[name]);
   } catch (error) {
-    throw new Error(`Cannot load ${file}: ${oneLine(error)}`, { cause: error });
+    throw new Error(`Cannot load ${file}: ${oneLine(error)}${placeOf(error)}`, { cause: error });
   }
+}
+
+/** The innermost line of the project's own code that an error of loading passed through. */
+function placeOf(error: unknown): string {
+  const [inner = ""] = String((error as Error | undefined)?.stack).split(importExport.name);
+  const places = [...inner.matchAll(/^ +at (?:.*? \(|async )?(?:file:\/\/)?(.+:\d+:\d+)\)?$/gm)].map(
+    ([, place]) => place!,
+  );
+  const own = places.find((place) => !/^node:|node_modules/.test(place));
+  return own ? ` (at ${own})` : "";
 }
 
 function oneLine(error: unknown): string {

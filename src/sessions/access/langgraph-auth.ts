@@ -2,12 +2,10 @@ import { ProtocolError } from "../../protocol/errors.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 
-/** The `Auth` class of `@langchain/langgraph-sdk/auth`, as LangGraph's own server reads it. */
+/** The handlers of an `Auth` object of `@langchain/langgraph-sdk/auth`. */
 export interface LangGraphAuth {
-  "~handlerCache": {
-    authenticate?: (request: Request) => unknown;
-    callbacks?: Record<string, (asked: Fields) => unknown>;
-  };
+  authenticate?: (request: Request) => unknown;
+  callbacks?: Record<string, (asked: Fields) => unknown>;
 }
 
 export type ThreadAction = "create" | "read" | "update" | "delete" | "search" | "create_run";
@@ -29,7 +27,7 @@ export function handlerFor<Resource extends keyof Actions>(
   resource: Resource,
   action: Actions[Resource],
 ) {
-  const { callbacks = {} } = auth["~handlerCache"];
+  const { callbacks = {} } = auth;
   const own = callbacks[`${resource}:${action}`] ?? callbacks[resource];
   return resource === "store" ? own : (own ?? callbacks[`*:${action}`] ?? callbacks["*"]);
 }

@@ -7,7 +7,9 @@ const PRIVATE_NAME =
   /["'`.^](__(?!proto__|esModule)[a-z]|_[a-z]+[A-Z]|~\w|(lg|lc|ls|langgraph)_[a-z]|lc["']|(branch|join|graph):\w*[:|]|langgraph\.(?!json)|checkpoint_map|model_request|jumpTo|structuredResponse|nostream|StructuredOutput|DeltaSnapshot|builder\b)/;
 
 /** The dialects speak LangGraph's public protocol, which has such names too, so other folders get a narrower search. */
-const ENGINE_NAME = /__pregel|\blg_[a-z]|\blc_[a-z]|branch:to:/;
+const ENGINE_NAME = /__pregel|\blg_[a-z]|\blc_[a-z]|branch:to:|~handlerCache|\.langgraph_auth_/;
+/** Clients read this one in a task's `path`, and a dialect may not import `graphs`. `tasks.test.ts` holds it to LangGraph's. */
+const SENT_TASK = /^dialects.*path: \["__pregel_push", /;
 
 function linesIn(folder, pattern) {
   return readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" })
@@ -23,6 +25,6 @@ function linesIn(folder, pattern) {
 test("LangGraph's private names are used only in src/graphs/internals", () => {
   const outside = (line) => !/^(graphs.)?internals/.test(line);
   expect(linesIn("src/graphs", PRIVATE_NAME).filter(outside)).toEqual([]);
-  expect(linesIn("src", ENGINE_NAME).filter(outside)).toEqual([]);
+  expect(linesIn("src", ENGINE_NAME).filter((line) => outside(line) && !SENT_TASK.test(line))).toEqual([]);
   expect(linesIn("src/graphs/internals", PRIVATE_NAME).length).toBeGreaterThan(30);
 });

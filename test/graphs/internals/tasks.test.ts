@@ -1,4 +1,4 @@
-import { Command, entrypoint, MessagesAnnotation, START, StateGraph, task } from "@langchain/langgraph";
+import { Command, entrypoint, MessagesAnnotation, Send, START, StateGraph, task } from "@langchain/langgraph";
 import { expect, test } from "vitest";
 import { isErrorHandler, nodeInPath, taskNamespaceIn, wrappedList } from "../../../src/graphs/internals/tasks.ts";
 import { chain } from "../../support/graphs.ts";
@@ -27,6 +27,16 @@ test("a task's writes come with a path that names its node", async () => {
   const { saver } = await observe(chain({ first: nothing }));
   const nodes = saver.writes.map(({ path }) => path && nodeInPath(path));
   expect(nodes).toEqual(HAS.taskPaths ? [START, "first"] : [undefined, undefined]);
+});
+
+test("a task that a Send started has the path that the LangGraph dialect gives a sub-agent's", async () => {
+  const graph = new StateGraph(MessagesAnnotation)
+    .addNode("tools", nothing)
+    .addConditionalEdges(START, () => [new Send("tools", {}), new Send("tools", {})])
+    .compile({ interruptBefore: ["tools"] });
+  const { config } = await observe(graph);
+  const { tasks } = await graph.getState(config);
+  expect(tasks.map(({ path }) => path.slice(0, 2))).toEqual([0, 1].map((index) => ["__pregel_push", index]));
 });
 
 test("a task of the functional API is told from its entrypoint", async () => {
