@@ -1,10 +1,19 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
-export default defineConfig({
+/** What `npm run test:postgres` runs again, on Postgres alone and beside Redis: the stories that lean most on a store. */
+const ON_POSTGRES = [
+  "test/sessions/{attachments,branches,commands,delivery,live-list,queries}/*.test.ts",
+  "test/sessions/model.test.ts",
+  "test/pods/{blame.slow,expiry,following}.test.ts",
+  "test/graphs/checkpoints/saver.test.ts",
+  "test/dialects/langgraph/resources/*.test.ts",
+];
+
+export default defineConfig(({ mode }) => ({
   test: {
     // `npm test` leaves out the files that are named *.slow.test.ts, and `npm run test:all` adds them.
-    include: ["test/**/*.test.{ts,tsx}"],
+    include: mode === "postgres" ? ON_POSTGRES : ["test/**/*.test.{ts,tsx}"],
     globalSetup: "test/support/setup.ts",
     // LangGraph's validation suite for savers needs them.
     globals: true,
@@ -25,4 +34,4 @@ export default defineConfig({
       COPILOTKIT_TELEMETRY_DISABLED: "true",
     },
   },
-});
+}));

@@ -30,6 +30,13 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "The store is full. Give it room, or delete threads." }
 
+      - alert: ThreadwireCopyBehind
+        # With Redis, pods stay ready while Postgres is away, so nothing else shows that threads have only one copy.
+        expr: max(threadwire_copy_lag_seconds) > 5
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "Postgres lacks recent turns, which the loss of Redis would now cost." }
+
       - alert: ThreadwireUnavailable
         expr: sum(rate(threadwire_refusals_total{code="unavailable"}[2m])) > 0
         for: 3m

@@ -29,12 +29,12 @@ BEGIN
   PERFORM pg_notify(_deployment.id, _body);
 END $$;
 
-CREATE FUNCTION erase(_thread text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION erase(_thread text, _but_documents text[] DEFAULT '{}') RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   DELETE FROM threads WHERE id = _thread;
   DELETE FROM events WHERE thread = _thread;
   DELETE FROM views WHERE thread = _thread;
-  DELETE FROM documents WHERE thread = _thread;
+  DELETE FROM documents WHERE thread = _thread AND name NOT IN (SELECT unnest(_but_documents));
   DELETE FROM notes WHERE thread = _thread;
 END $$;
 

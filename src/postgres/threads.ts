@@ -1,6 +1,6 @@
 import type { DueIndex, Entry, LogName } from "../store/store.ts";
-import type { Changes, CopyMark, Indexes, WholeThread, WholeThreads } from "../store/whole.ts";
-import { LOG_NAMES } from "../store/whole.ts";
+import type { Changes, CopyMark, Indexes, ReadPiece, WholeThread, WholeThreads } from "../store/whole.ts";
+import { LOG_NAMES, piecesOf } from "../store/whole.ts";
 import { Batcher } from "./batcher.ts";
 import { BULK_MS, escapeName, unescapeName, type Database } from "./database.ts";
 import { ENTRY } from "./functions.ts";
@@ -10,10 +10,18 @@ const IDS_AT_ONCE = 500;
 /**
  * `_copies` is the count that the row must have, or null to replace any row. `_head` has the rest of the row, and with
  * `oldest` the thread is continued and not replaced. A log is its events, a line each, and their times.
+ * `_sent` names the documents that went ahead, through `add_documents`.
  */
 export const WRITE_THREAD = `
+CREATE FUNCTION add_documents(_thread text, _copies bigint, _names text[], _bodies text[]) RETURNS boolean ${ENTRY} AS $$
+BEGIN
+  IF coalesce((lock_thread(_thread)).copies, -1) <> _copies THEN RETURN false; END IF;
+  INSERT INTO documents SELECT _thread, name, body FROM unnest(_names, _bodies) d (name, body) ON CONFLICT DO NOTHING;
+  RETURN true;
+END $$;
+
 CREATE FUNCTION write_thread(_thread text, _copies bigint, _head jsonb, _view text, _notes text[], _names text[], _bodies text[],
-  _user text, _user_times bigint[], _debug text, _debug_times bigint[]) RETURNS boolean ${ENTRY} AS $$
+  _user text, _user_times bigint[], _debug text, _debug_times bigint[], _sent text[]) RETURNS boolean ${ENTRY} AS $$
 DECLARE _row threads := lock_thread(_thread);
 BEGIN
   IF coalesce(_row.copies, -1) <> _copies THEN RETURN false; END IF;
@@ -22,7 +30,7 @@ BEGIN
     DELETE FROM events WHERE thread = _thread AND log = 'debug' AND seq < (_head -> 'oldest' -> 'debug')::bigint;
     DELETE FROM notes WHERE thread = _thread;
   ELSE
-    PERFORM erase(_thread);
+    PERFORM erase(_thread, _sent);
     _row.view_seq := NULL;
   END IF;
   -- The view may have moved on here, with the log trimmed under it, since the mark was read.
@@ -61,7 +69,7 @@ END $$;`;
 /** A thread that no working set wrote is named by its own last write. */
 const COMMIT = "coalesce(copied_commit, revision || '@' || user_at)";
 
-type Part = "thread" | "view" | "document" | "note" | LogName;
+type Part = "thread" | "view" | "document" | "deferred" | "note" | LogName;
 
 export class PostgresThreads implements WholeThreads {
   readonly #db: Database;
@@ -81,16 +89,19 @@ export class PostgresThreads implements WholeThreads {
     }
   }
 
-  async read(thread: string): Promise<Changes | undefined> {
+  /** Documents past `room` bytes are deferred. */
+  async read(thread: string, room = Number.MAX_SAFE_INTEGER): Promise<Changes | undefined> {
     const { schema } = this.#db;
     // One statement sees one state of all the tables.
     const rows = await this.#db.rows<[Part, number, number, string, string]>(
       `SELECT 'thread', revision, expires, ${COMMIT}, record FROM ${schema}.threads WHERE id = $1 AND ${this.#lasts}
        UNION ALL SELECT 'view', view_seq, 0, '', view FROM ${schema}.views JOIN ${schema}.threads ON id = thread WHERE id = $1
        UNION ALL SELECT log, seq, at, '', event FROM ${schema}.events WHERE thread = $1
-       UNION ALL SELECT 'document', 0, 0, name, body FROM ${schema}.documents WHERE thread = $1
+       UNION ALL SELECT CASE WHEN fits THEN 'document' ELSE 'deferred' END, 0, octet_length(body), name, CASE WHEN fits THEN body END
+         FROM (SELECT name, body, sum(octet_length(body)) OVER (ORDER BY name) <= $2 AS fits
+           FROM ${schema}.documents WHERE thread = $1) sized
        UNION ALL SELECT 'note', id, 0, '', note FROM ${schema}.notes WHERE thread = $1`,
-      [thread],
+      [thread, room],
       BULK_MS,
     );
     const of = (part: Part) => rows.filter((row) => row[0] === part).sort((a, b) => a[1] - b[1]);
@@ -106,6 +117,7 @@ export class PostgresThreads implements WholeThreads {
       logs: { user: entries("user"), debug: entries("debug") },
       view: view ? { seq: view[1], text: view[4] } : null,
       documents: new Map(of("document").map(([, , , name, body]) => [unescapeName(name), body])),
+      deferred: of("deferred").map(([, , bytes, name]) => [unescapeName(name), bytes]),
       notes: of("note").map((row) => row[4]),
     };
   }
@@ -119,8 +131,23 @@ export class PostgresThreads implements WholeThreads {
   }
 
   /** Writes what a working set has, unless the copy is no longer the one that `mark` describes. */
-  continue(thread: string, mark: CopyMark | undefined, changes: Changes, indexes: Indexes): Promise<boolean> {
-    return this.#write(thread, mark?.copies ?? -1, changes, indexes);
+  async continue(
+    thread: string,
+    mark: CopyMark | undefined,
+    changes: Changes,
+    indexes: Indexes,
+    read: ReadPiece,
+  ): Promise<boolean> {
+    const copies = mark?.copies ?? -1;
+    // Nothing refers to these until the rest is written. One that an earlier try has sent need not go again.
+    for (const names of piecesOf(await this.#lacking(thread, changes.deferred))) {
+      const piece = await read(names);
+      if (!piece) return false;
+      const sql = `SELECT ${this.#db.schema}.add_documents($1, $2, $3, $4)`;
+      const values = [thread, copies, names.map(escapeName), [...piece.values()]];
+      if (!(await this.#db.rows<[boolean]>(sql, values, BULK_MS))[0]![0]) return false;
+    }
+    return this.#write(thread, copies, changes, indexes);
   }
 
   /** Like the store's `takeDue`, with each hint's thread. */
@@ -132,10 +159,17 @@ export class PostgresThreads implements WholeThreads {
     return `(expires IS NULL OR expires > ${this.#db.schema}.now_ms())`;
   }
 
+  async #lacking(thread: string, deferred: Changes["deferred"]): Promise<Changes["deferred"]> {
+    if (deferred.length === 0) return [];
+    const sql = `SELECT name FROM ${this.#db.schema}.documents WHERE thread = $1`;
+    const held = new Set((await this.#db.rows<[string]>(sql, [thread])).flat());
+    return deferred.filter(([name]) => !held.has(escapeName(name)));
+  }
+
   async #write(
     thread: string,
     copies: number | null,
-    { logs, view, notes, documents, ...row }: WholeThread & Partial<Changes>,
+    { logs, view, notes, documents, deferred = [], ...row }: WholeThread & Partial<Changes>,
     { hints, listings }: Indexes,
   ): Promise<boolean> {
     const head = {
@@ -146,7 +180,7 @@ export class PostgresThreads implements WholeThreads {
       listings: listings.map(({ directory, at }) => ({ directory: escapeName(directory), at })),
     };
     const rows = await this.#db.rows<[boolean]>(
-      `SELECT ${this.#db.schema}.write_thread($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
+      `SELECT ${this.#db.schema}.write_thread($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
       [
         thread,
         copies,
@@ -159,6 +193,7 @@ export class PostgresThreads implements WholeThreads {
           logs[log].map(({ event }) => event).join("\n"),
           `{${logs[log].map(({ at }) => at).join()}}`,
         ]),
+        deferred.map(([name]) => escapeName(name)),
       ],
       BULK_MS,
     );

@@ -59,6 +59,11 @@ export class Keys {
     return `${this.marker(thread)}:commit:${id}`;
   }
 
+  /** A hash that expires: the documents of a thread that is on its way back from Postgres. */
+  staged(thread: string, id: string): string {
+    return `${this.marker(thread)}:staged:${id}`;
+  }
+
   /** A sorted set of hints by due time. */
   due(index: DueIndex): string {
     return `${this.#prefix}due:${index}`;

@@ -17,6 +17,15 @@ const CALLS = `evalsha 0 0, ping, time, get KEY, set KEY 0, exists KEY, unlink K
   xadd KEY 0 0 0, xrange KEY 0 0, xtrim KEY MINID 0, zadd KEY 0 0, zrem KEY 0, zrange KEY 0 0, zcount KEY 0 0,
   zscore KEY 0, spublish KEY 0, ssubscribe KEY, sunsubscribe KEY`.split(/,\s+/);
 
+/** Redis holds everything, or only the threads in use beside a Postgres, or is only read, by `threadwire copy`. */
+export type Use = "alone" | "working set" | "source";
+
+const MORE_CALLS: Record<Use, string[]> = {
+  alone: [],
+  source: ["scan 0"],
+  "working set": ["scan 0", "hlen KEY", "hstrlen KEY 0", "rename KEY KEY", "persist KEY"],
+};
+
 /** KEYS any. ARGV calls. Returns the commands that the user may not call so. */
 const DENIED = `#!lua flags=no-writes
 local denied = {}
@@ -32,7 +41,7 @@ export async function checkMaster(
   client: Redis,
   mode: Mode,
   keys: Keys,
-  { key, scans }: { key: string; scans: boolean },
+  { key, use }: { key: string; use: Use },
   log: RedisLog,
 ): Promise<void> {
   const info = await refuseOtherMode(client, mode === "cluster" ? mode : "standalone");
@@ -41,7 +50,7 @@ export async function checkMaster(
     throw new Error(`it is version ${version}, and Threadwire needs ${OLDEST_MAJOR}.0 or later`);
   if (role === "slave") throw new Error("it is a replica, and Threadwire needs the master");
 
-  const calls = [...CALLS, ...(mode === "cluster" ? ["asking"] : []), ...(scans ? ["scan 0"] : [])];
+  const calls = [...CALLS, ...(mode === "cluster" ? ["asking"] : []), ...MORE_CALLS[use]];
   const denied = (await client.eval(DENIED, 1, key, ...calls).catch((error: Error) => {
     throw /^NOPERM .*\bkeys?\b/.test(error.message) ? new Error(`its user lacks the keys ~${keys.pattern}`) : error;
   })) as string[];

@@ -9,7 +9,7 @@ import { MEMORY_SCRIPTS } from "./memory-scripts.ts";
 import { RedisMemory } from "./memory.ts";
 import type { RedisLog } from "./server-link.ts";
 import { RecentEntries, type IndexEntry } from "./recent.ts";
-import { checkMaster } from "./requirements.ts";
+import { checkMaster, type Use } from "./requirements.ts";
 import { BATCH_MARK, SCRIPTS, VIEW, type ScriptName } from "./scripts.ts";
 import { THREAD_SCRIPTS } from "./thread-scripts.ts";
 import { entriesOf, RedisThreads } from "./threads.ts";
@@ -27,9 +27,6 @@ type Scripted = Record<
   (count: number, keys: string[], args: Argument[]) => Promise<unknown>
 >;
 type Written<Refusal> = [seq: string, at: string] | "repeated" | Refusal;
-
-/** Redis holds everything, or only the threads in use beside a Postgres, or is only read, by `threadwire copy`. */
-type Use = "alone" | "working set" | "source";
 
 /** The store for many pods. */
 export class RedisStore implements Store {
@@ -95,7 +92,7 @@ export class RedisStore implements Store {
   async #prepare(mode: Mode, use: Use, log: RedisLog): Promise<void> {
     const get = (key: string) => this.#redis.send(key, (redis) => redis.get(key));
     await this.#redis.open((client, master) =>
-      checkMaster(client, mode, this.#keys, { key: this.#keyOn(master), scans: use !== "alone" }, log),
+      checkMaster(client, mode, this.#keys, { key: this.#keyOn(master), use }, log),
     );
     // Redis Enterprise and others put one endpoint, which calls itself standalone, in front of several shards.
     const apart = ["a", "b", "c", "d"].map((thread) => this.#keys.thread(thread));

@@ -1,4 +1,5 @@
 import { FORMAT_VERSION } from "../store/store.ts";
+import { PIECE_BYTES } from "../store/whole.ts";
 import { HOME, NOW } from "./scripts.ts";
 
 // Scripts that move whole threads. Their KEYS are thread, user log, debug log, documents, notes, marker, history.
@@ -24,9 +25,19 @@ local function lines(log, after)
   end
   return table.concat(found, '\\n')
 end
+local unchanging = {}
+local function mayWait(name)
+  for _, start in ipairs(unchanging) do
+    if name:sub(1, #start) == start then return true end
+  end
+end
 local function contents(names, user, debug)
-  local bodies = {}
-  for i, name in ipairs(names) do bodies[i] = redis.call('HGET', KEYS[4], name) end
+  local bodies, room = {}, ${PIECE_BYTES}
+  for i, name in ipairs(names) do
+    local size = room <= 0 and mayWait(name) and redis.call('HSTRLEN', KEYS[4], name) or 0
+    bodies[i] = size > 0 and size or redis.call('HGET', KEYS[4], name)
+    room = room - (size == 0 and bodies[i] and #bodies[i] or 0)
+  end
   return { ttl >= 0 and now() + ttl, viewSeq, lines(KEYS[2], user), lines(KEYS[3], debug), names, bodies,
     redis.call('LRANGE', KEYS[5], 0, -1) }
 end
@@ -38,17 +49,27 @@ local function lastCommit()
 end`;
 
 /**
- * ARGV the time at which the thread was seen missing or nothing to replace any thread, revision, record, expiry, view's
- * seq, notes, commit id, user log, debug log, then name and body pairs. Returns 1 if it wrote.
+ * KEYS also those documents that were staged, if any were. ARGV the time at which the thread was seen missing or nothing
+ * to replace any thread, revision, record, expiry, view's seq, notes, commit id, user log, debug log, how many documents
+ * were staged, then name and body pairs. Returns 1 if it wrote.
  */
 const WRITE = `${NOW}${HOME}
+local staged = KEYS[8]
 if ARGV[1] ~= '' then
-  if redis.call('EXISTS', home(KEYS[1], KEYS[6])) == 1 then return 0 end
   -- If it came and went since, what was read from Postgres is out of date.
-  local left = math.max(tonumber(redis.call('GET', KEYS[6])) or 0, now() - ${LEFT_MS})
-  if left >= tonumber(ARGV[1]) then return 0 end
+  local stale = redis.call('EXISTS', home(KEYS[1], KEYS[6])) == 1
+    or math.max(tonumber(redis.call('GET', KEYS[6])) or 0, now() - ${LEFT_MS}) >= tonumber(ARGV[1])
+  -- A failover may have lost some of what was staged.
+  if stale or (staged and redis.call('HLEN', staged) ~= tonumber(ARGV[10])) then
+    if staged then redis.call('UNLINK', staged) end
+    return 0
+  end
 end
-redis.call('UNLINK', unpack(KEYS))
+redis.call('UNLINK', unpack(KEYS, 1, 7))
+if staged then
+  redis.call('RENAME', staged, KEYS[4])
+  redis.call('PERSIST', KEYS[4])
+end
 redis.call('SET', KEYS[6], ${FORMAT_VERSION})
 redis.call('HSET', KEYS[1], 'revision', ARGV[2], 'record', ARGV[3], 'user', 0, 'user_at', 0)
 if ARGV[5] ~= '' then redis.call('HSET', KEYS[1], 'view', ARGV[5]) end
@@ -61,12 +82,17 @@ for i, log in ipairs({ 'user', 'debug' }) do
   end
   if last then redis.call('HSET', KEYS[1], log, last:match('^%d+'), log .. '_at', last:match('%d+$')) end
 end
-for i = 10, #ARGV, 2 do redis.call('HSET', KEYS[4], ARGV[i], ARGV[i + 1]) end
+for i = 11, #ARGV, 2 do redis.call('HSET', KEYS[4], ARGV[i], ARGV[i + 1]) end
 if ARGV[4] ~= '' then
   local ttl = math.max(1, ARGV[4] - now())
   for _, each in ipairs(KEYS) do redis.call('PEXPIRE', each, ttl) end
 end
 return 1`;
+
+/** KEYS where documents wait for the rest of their thread. ARGV name and body pairs. */
+const STAGE = `
+for i = 1, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
+return redis.call('PEXPIRE', KEYS[1], ${LEFT_MS})`;
 
 export const THREAD_SCRIPTS = {
   /** Returns revision, record and contents: expiry, view's seq, user log, debug log, names, bodies, notes. */
@@ -78,11 +104,16 @@ return { revision, thread[2], whole() }`,
   /** Brings a thread back so that it can be deleted or stopped, which must work when Redis is full. */
   writeThreadEvenIfFull: `#!lua flags=allow-oom${WRITE}`,
 
+  stage: `#!lua${STAGE}`,
+
+  stageEvenIfFull: `#!lua flags=allow-oom${STAGE}`,
+
   /**
-   * ARGV an id for the last commit if it has none, 'changes' to have them returned, then the mark if there is one: commit,
-   * revision, 'foreign' or 'deleted', view's seq, and seq and time of each log.
+   * ARGV an id for the last commit if it has none; nothing, or to have changes returned a JSON list of how unchanging
+   * documents' names begin; then the mark if there is one: commit, revision, 'foreign' or 'deleted', view's seq, and seq
+   * and time of each log.
    * Returns revision, record, last commit, 1 if the thread wins over the copy, contents, and each log's first seq if
-   * the contents are only what is new.
+   * the contents are only what is new. Past one piece, an unchanging document has its size in place of its body.
    */
   compare: `#!lua flags=allow-oom${READING}
 local commit = lastCommit()
@@ -96,6 +127,7 @@ local wins = continues or not ARGV[3] or (ttl >= 0 and ARGV[5] ~= 'deleted')
   or (ARGV[5] == 'foreign' and tonumber(thread[4]) > tonumber(ARGV[8]))
 local reply = { revision, thread[2], commit, wins and 1 or 0 }
 if not wins or ARGV[2] == '' then return reply end
+unchanging = cjson.decode(ARGV[2])
 
 local function reaches(log, seq, at)
   return seq == '0' or #redis.call('XRANGE', log, seq .. '-' .. at, seq .. '-' .. at) == 1
@@ -126,7 +158,7 @@ return reply`,
   dropThread: `#!lua flags=allow-oom${READING}
 if lastCommit() ~= ARGV[1] then return 0 end
 redis.call('UNLINK', unpack(KEYS))
-redis.call('SET', KEYS[6], string.format('%d', now()), 'PX', ttl > 0 and math.min(ttl, ${LEFT_MS}) or ${LEFT_MS})
+redis.call('SET', KEYS[6], string.format('%d', now()), 'PX', ttl >= 0 and math.min(ttl + 1, ${LEFT_MS}) or ${LEFT_MS})
 return 1`,
 
   /** KEYS any string. ARGV a value, if it has none. Returns the value that it then has. */

@@ -1,7 +1,7 @@
 import { nanoid } from "nanoid";
 import type { Entry, Hint, Listing } from "../store/store.ts";
-import type { Changes, CopyMark, Indexes, WholeThread, WholeThreads } from "../store/whole.ts";
-import { LOG_NAMES } from "../store/whole.ts";
+import type { Changes, CopyMark, Indexes, Interpreter, ReadPiece, WholeThread, WholeThreads } from "../store/whole.ts";
+import { LOG_NAMES, piecesOf } from "../store/whole.ts";
 import type { Keys } from "./keys.ts";
 import type { Router } from "./router.ts";
 import { VIEW } from "./scripts.ts";
@@ -13,7 +13,7 @@ type Contents = [
   user: string,
   debug: string,
   names: string[],
-  bodies: (string | null)[],
+  bodies: (string | number | null)[],
   notes: string[],
 ];
 
@@ -60,17 +60,35 @@ export class RedisThreads implements WholeThreads {
     await this.#addHints(hints);
     for (const { directory, at } of listings)
       await this.#redis.send(this.#keys.directory(directory), (redis, key) => redis.zadd(key, "GT", at, thread));
-    await this.#write("writeThread", thread, "", { ...whole, commit: "" });
+    await this.#write("writeThread", thread, "", { ...whole, commit: "", deferred: [] });
   }
 
-  /** Puts a thread back, unless Redis has held it at any time since `missingAt`, by its own clock. */
-  async restore(thread: string, copy: Changes, { hints }: Indexes, missingAt: number, evenIfFull: boolean) {
+  /**
+   * Puts a thread back, unless Redis has held it at any time since `missingAt`, by its own clock. Its deferred documents
+   * gather under a key of their own, so that the thread still appears all at once.
+   */
+  async restore(
+    thread: string,
+    copy: Changes,
+    { hints }: Indexes,
+    { missingAt, evenIfFull, read }: { missingAt: number; evenIfFull: boolean; read: ReadPiece },
+  ): Promise<boolean> {
+    const staged = copy.deferred.length > 0 ? [this.#keys.staged(thread, nanoid(12))] : [];
+    for (const names of piecesOf(copy.deferred)) {
+      const piece = await read(names);
+      if (!piece) return false;
+      await this.#calls.script(evenIfFull ? "stageEvenIfFull" : "stage", staged, [...piece].flat());
+    }
     await this.#addHints(hints);
-    return this.#write(evenIfFull ? "writeThreadEvenIfFull" : "writeThread", thread, missingAt, copy);
+    return this.#write(evenIfFull ? "writeThreadEvenIfFull" : "writeThread", thread, missingAt, copy, staged);
   }
 
-  /** Resolves with nothing if Redis lacks the thread. */
-  async compare(thread: string, mark: CopyMark | undefined, withChanges: boolean): Promise<Comparison | undefined> {
+  /** Resolves with nothing if Redis lacks the thread. The changes come too if `unchanging` is given. */
+  async compare(
+    thread: string,
+    mark: CopyMark | undefined,
+    unchanging?: Interpreter["unchanging"],
+  ): Promise<Comparison | undefined> {
     const kind = mark?.deleted ? "deleted" : mark?.foreign ? "foreign" : "";
     const heads = LOG_NAMES.flatMap((log) => (mark ? [mark.heads[log].seq, mark.heads[log].at] : []));
     const reply = await this.#calls.script<[number, string, string, number, Contents?, [number, number]?] | null>(
@@ -78,7 +96,7 @@ export class RedisThreads implements WholeThreads {
       this.#keys.all(thread),
       [
         nanoid(12),
-        withChanges ? "changes" : "",
+        unchanging ? JSON.stringify(unchanging) : "",
         ...(mark ? [mark.commit, mark.revision, kind, mark.viewSeq] : []),
         ...heads,
       ],
@@ -88,6 +106,7 @@ export class RedisThreads implements WholeThreads {
     const changes = contents && {
       ...threadOf(revision, record, contents),
       commit,
+      deferred: deferredIn(contents),
       oldest: oldest && { user: oldest[0], debug: oldest[1] },
     };
     return { revision, record, commit, wins: wins === 1, changes };
@@ -126,23 +145,35 @@ export class RedisThreads implements WholeThreads {
     await Promise.all(hints.map(add));
   }
 
-  async #write(script: "writeThread" | "writeThreadEvenIfFull", thread: string, missingAt: number | "", copy: Changes) {
+  async #write(
+    script: "writeThread" | "writeThreadEvenIfFull",
+    thread: string,
+    missingAt: number | "",
+    copy: Changes,
+    staged: string[] = [],
+  ) {
     const { revision, record, expiresAt, view, notes, commit, logs, documents } = copy;
     const head = [missingAt, revision, record, expiresAt ?? "", view?.seq ?? "", notes.join("\n"), commit];
     const lines = LOG_NAMES.map((log) => logs[log].map(({ seq, at, event }) => `${seq}-${at}\n${event}`).join("\n"));
     const pairs = [...documents, [VIEW, view?.text]].flatMap(([name, body]) => (body ? [name!, body] : []));
+    const args = [...head, ...lines, copy.deferred.length, ...pairs];
     await this.#calls.raiseFormat();
-    return (await this.#calls.script(script, this.#keys.all(thread), [...head, ...lines, ...pairs])) === 1;
+    return (await this.#calls.script(script, [...this.#keys.all(thread), ...staged], args)) === 1;
   }
 }
 
 function threadOf(revision: number, record: string, contents: Contents): WholeThread {
   const [expiresAt, seq, user, debug, names, bodies, notes] = contents;
-  const documents = new Map(names.map((name, index) => [name, bodies[index] ?? null]));
+  const documents = new Map<string, string | null>();
+  for (const [index, body] of bodies.entries()) if (typeof body !== "number") documents.set(names[index]!, body);
   const text = documents.get(VIEW);
   documents.delete(VIEW);
   const logs = { user: entriesOf(user), debug: entriesOf(debug) };
   return { revision, record, expiresAt, logs, view: text ? { seq, text } : null, documents, notes };
+}
+
+function deferredIn([, , , , names, bodies]: Contents): Changes["deferred"] {
+  return bodies.flatMap((bytes, index) => (typeof bytes === "number" ? [[names[index]!, bytes] as const] : []));
 }
 
 /** Reads lines that alternate between an entry's id and its event. */

@@ -41,6 +41,8 @@ export interface Implied extends Indexes {
 export interface Interpreter {
   implied(thread: string, stored: { revision: number; record: string }): Implied;
   isDeleted(record: string): boolean;
+  /** How the names of those documents begin that may be removed, but never get another body. */
+  unchanging: readonly string[];
   /**
    * What a directory is for. One that counts "busy" threads needs no lasting copy, and one that adds up their "sizes"
    * may go without that copy for a while.
@@ -67,6 +69,25 @@ export interface Changes extends WholeThread {
   commit: string;
   /** The first `seq` that each log still has. */
   oldest?: Record<LogName, number>;
+  /** Documents that belong to it but did not fit in `PIECE_BYTES`, with their sizes. They are read in pieces. */
+  deferred: (readonly [name: string, bytes: number])[];
+}
+
+/** About how much of a thread's documents passes between Redis and Postgres in one call. */
+export const PIECE_BYTES = 1024 * 1024;
+
+/** Reads deferred documents. It resolves with nothing if one has gone, as the thread has then moved on. */
+export type ReadPiece = (names: string[]) => Promise<Map<string, string> | undefined>;
+
+export function* piecesOf(deferred: Changes["deferred"]): Generator<string[]> {
+  let [names, room]: [string[], number] = [[], PIECE_BYTES];
+  for (const [name, bytes] of deferred) {
+    names.push(name);
+    if ((room -= bytes) > 0) continue;
+    yield names;
+    [names, room] = [[], PIECE_BYTES];
+  }
+  if (names.length > 0) yield names;
 }
 
 export const LOG_NAMES: readonly LogName[] = ["user", "debug"];

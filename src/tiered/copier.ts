@@ -10,6 +10,10 @@ const HOLD_MS = 3000;
 const BATCH = 64;
 /** Leaves some of the pod's connections to Postgres for commands. */
 const AT_ONCE = 4;
+/** A thread that takes longer to move goes on by itself, so that it does not hold up the copies behind it. */
+const SLOW_MS = 250;
+/** At most so many do, which bounds a pod's memory, and its work when it is Postgres that is slow. */
+const SLOW_AT_ONCE = 3;
 /** In a cluster a hint is written before its commit, which has landed or failed after this long. */
 const COMMIT_MS = 15_000;
 const CLAIM_MS = 5000;
@@ -29,11 +33,20 @@ function readCopyHint(name: string): { name: string; thread: string; revision: n
   return { name, thread, revision: Number(revision), at: Number(at) };
 }
 
+function endsWithin(work: Promise<unknown>, ms: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms, false);
+    void work.then(() => (clearTimeout(timer), resolve(true)));
+  });
+}
+
 /** The work between Redis and Postgres that no command waits for. Every pod does it; none leads. */
 export class Copier {
   readonly #tiers: Tiers;
   readonly #mover: Mover;
   readonly #closing = new AbortController();
+  /** For each slow thread, the last of the moves that wait their turn. */
+  readonly #slow = new Map<string, Promise<unknown>>();
   #loops: Promise<void>[] = [];
 
   constructor(tiers: Tiers, mover: Mover) {
@@ -65,6 +78,7 @@ export class Copier {
     await Promise.all(this.#loops);
     const deadline = performance.now() + HOLD_MS;
     while (performance.now() < deadline && (await this.#try(() => this.#copySome())));
+    await Promise.all(this.#slow.values());
   }
 
   /** `work` says whether there is more to do at once. */
@@ -83,13 +97,20 @@ export class Copier {
     }
   }
 
-  /** One thread's failure does not hold up the others. */
+  /** Neither one thread's failure nor its size holds up the others. */
   #forEach(threads: Iterable<string>, work: (thread: string) => Promise<unknown>): Promise<void> {
-    return inParallel(
-      threads,
-      AT_ONCE,
-      async (thread) => this.#tiers.postgres.away || this.#try(() => work(thread), thread),
-    );
+    const slow = this.#slow;
+    return inParallel(threads, AT_ONCE, async (thread) => {
+      const move = async () => this.#tiers.postgres.away || this.#try(() => work(thread), thread);
+      const moving = slow.get(thread)?.then(move) ?? move();
+      if (!slow.has(thread)) {
+        if (await endsWithin(moving, SLOW_MS)) return undefined;
+        if (slow.size >= SLOW_AT_ONCE || slow.has(thread)) return moving;
+      }
+      slow.set(thread, moving);
+      void moving.then(() => slow.get(thread) === moving && slow.delete(thread));
+      return undefined;
+    });
   }
 
   async #take(index: string, limit: number, holdMs: number): Promise<string[]> {

@@ -1,8 +1,9 @@
 import type { PostgresStore } from "../postgres/store.ts";
 import type { RedisStore } from "../redis/store.ts";
 import type { Comparison } from "../redis/threads.ts";
-import { StoreUnavailable, type Hint } from "../store/store.ts";
-import { withDocuments, type Changes, type CopyMark, type Interpreter } from "../store/whole.ts";
+import { StoreUnavailable, type Hint, type Store } from "../store/store.ts";
+import type { Changes, CopyMark, Interpreter, ReadPiece } from "../store/whole.ts";
+import { PIECE_BYTES, withDocuments } from "../store/whole.ts";
 
 /** Each try that fails does so because another pod's succeeded. */
 const TRIES = 20;
@@ -68,10 +69,11 @@ export class Mover {
   async restore(thread: string, evenIfFull: boolean): Promise<boolean> {
     const { redis, postgres, interpreter, offloadAfterMs, moved } = this.#tiers;
     const { revision, now } = await redis.read(thread);
-    const copy = revision === 0 && (await postgres.threads.read(thread));
+    const copy = revision === 0 && (await postgres.threads.read(thread, PIECE_BYTES));
     if (!copy) return false;
     await redis.threads.schedule(offloadOf(thread), offloadAfterMs, "later");
-    if (!(await redis.threads.restore(thread, copy, interpreter.implied(thread, copy), now, evenIfFull))) return false;
+    const how = { missingAt: now, evenIfFull, read: pieceReader(postgres, thread) };
+    if (!(await redis.threads.restore(thread, copy, interpreter.implied(thread, copy), how))) return false;
     moved("restored");
     // A Redis that was emptied meanwhile has forgotten that the thread came and went.
     await this.check(thread);
@@ -83,7 +85,7 @@ export class Mover {
     for (let tries = 0; tries < TRIES; tries++) {
       const mark = await postgres.threads.mark(thread);
       const revision = mark?.revision ?? 0;
-      const held = await redis.threads.compare(thread, mark, copying);
+      const held = await redis.threads.compare(thread, mark, copying ? interpreter.unchanging : undefined);
       if (!held) return { revision };
       if (!held.wins) {
         if (await this.#giveWay(thread, held, mark!)) return { revision };
@@ -92,7 +94,15 @@ export class Mover {
       const { changes } = held;
       if (!changes || !addsTo(mark, changes)) return { revision, held };
       const implied = interpreter.implied(thread, held);
-      if (await postgres.threads.continue(thread, mark, withDocuments(changes, implied), implied))
+      if (
+        await postgres.threads.continue(
+          thread,
+          mark,
+          withDocuments(changes, implied),
+          implied,
+          pieceReader(redis, thread),
+        )
+      )
         return { revision: held.revision, held, copied: true };
     }
     throw new StoreUnavailable(`Thread ${thread} is changing too fast.`);
@@ -126,6 +136,13 @@ export class Mover {
     if (interpreter.isDeleted(record)) return redis.threads.schedule(offloadOf(thread), 0, "earlier");
     return redis.threads.schedule(offloadOf(thread), offloadAfterMs, copied ? "later" : "own");
   }
+}
+
+function pieceReader(store: Pick<Store, "documents">, thread: string): ReadPiece {
+  return async (names) => {
+    const bodies = await store.documents(thread, names);
+    return bodies.includes(null) ? undefined : new Map(names.map((name, index) => [name, bodies[index]!]));
+  };
 }
 
 function offloadOf(thread: string): Hint {

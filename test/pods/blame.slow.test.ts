@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { connect } from "../support/client.ts";
-import { redisFlags } from "../support/pods.ts";
+import { redisFlags, storeFlags } from "../support/pods.ts";
 import { hasRedis } from "../support/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { badGraphs, endings } from "./bad-graphs.ts";
@@ -11,7 +11,7 @@ const LEASE = ["--lease-ms", "2000"];
 onLastingStores("a run that kills its pod", (newStore) => {
   test("fails after three tries, and its neighbours complete", { timeout: 120_000 }, async () => {
     const store = newStore();
-    const flags = [...LEASE, ...(store.redis ? redisFlags(store) : ["--data", store.data])];
+    const flags = [...LEASE, ...storeFlags(store)];
     const project = badGraphs();
     const first = await project.serve(flags);
     const neighbours = await project.begin(first, "wait", 4);

@@ -2,6 +2,7 @@ import { pino } from "pino";
 import { describe, expect, test } from "vitest";
 import { parseOptions } from "../../src/gateway/options.ts";
 import { openStore } from "../../src/gateway/stores.ts";
+import { createMetrics } from "../../src/telemetry/metrics.ts";
 import { DOCUMENTED_RULES, fleetForTest } from "../redis/deployments.ts";
 import { echo } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
@@ -29,7 +30,7 @@ async function leftAfterPod(options, threads) {
   const until = Date.now() + 500;
   await expect.poll(Date.now).toBeGreaterThan(until);
   await pod.close();
-  const store = await openStore(parseOptions({ graphs, ...options }), pino({ level: "silent" }));
+  const store = await openStore(parseOptions({ graphs, ...options }), pino({ level: "silent" }), createMetrics());
   const left = (await Promise.all(threads.map(({ id }) => store.documentNames(id, "")))).flat();
   for (const { id } of threads) if ((await store.read(id)).record !== '{"deleted":true}') left.push(id);
   for await (const directories of store.directories()) left.push(...directories);

@@ -117,8 +117,11 @@ onBothStores("following a thread", ({ options }) => {
 
     await expect.poll(() => reasonAfter(thread, stopped)).toBe("expired");
 
-    const back = await follow(thread, thread.id, { after_seq: 3 });
-    expect(back.lines).toEqual(["user: one", "answer: re: one", "user: hang", "answer (partial): so far "]);
+    // A thread that leaves Redis just now has its log trimmed once more, in Postgres.
+    let back;
+    await expect
+      .poll(async () => (back = await follow(thread, thread.id, { after_seq: 3 })).lines)
+      .toEqual(["user: one", "answer: re: one", "user: hang", "answer (partial): so far "]);
     expect(back.view.run).toMatchObject({ run_id, status: "cancelled" });
     expect((await back.turn("two")).type).toBe("run.completed");
   });

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { describe, expect, inject, onTestFinished } from "vitest";
 import config from "../fixtures/pods/threadwire.config.ts";
 import { connect } from "../support/client.ts";
-import { redisFlags, startGateway, startPod } from "../support/pods.ts";
+import { startGateway, startPod, storeFlags } from "../support/pods.ts";
 import { ROOT, scratchFolder } from "../support/programs.ts";
 import { hasRedis } from "../support/redis.ts";
 import { onBothStores, redisOptions } from "../support/stores.ts";
@@ -30,14 +30,8 @@ function scratch() {
 
 /** The fixture project as a process, for a test to kill or freeze. */
 export function podOn(store, flags = []) {
-  const place = [
-    store.data ? ["--data", store.data] : [],
-    store.redis ? redisFlags(store) : [],
-    store.postgres ? ["--postgres", store.postgres, "--postgres-schema", store.postgresSchema] : [],
-    store.offloadAfterMs ? ["--offload-after", `${store.offloadAfterMs}ms`] : [],
-  ].flat();
   const project = join(ROOT, "test/fixtures/pods/langgraph.json");
-  return startPod(["--config", project, "--lease-ms", String(LEASE_MS), ...place, ...flags]);
+  return startPod(["--config", project, "--lease-ms", String(LEASE_MS), ...storeFlags(store), ...flags]);
 }
 
 /** The fixture project in this process. */

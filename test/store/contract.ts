@@ -204,9 +204,10 @@ export function storeContract(open) {
     ]);
     expect([await store.getView("t"), (await store.read("t")).record]).toEqual([null, "gone"]);
 
-    await commit({ eraseFor: 1 });
-    await expect.poll(async () => (await store.read("t")).record).toBeNull();
-    expect(await commit({ events: ["anew"] })).toMatchObject({ seq: 1 });
+    // Another thread, as so short a tombstone can be gone from a working set before it replaces the copy of this one.
+    await commit({ record: "gone", events: ["deleted"], eraseFor: 1 }, "u");
+    await expect.poll(async () => (await store.read("u")).record).toBeNull();
+    await expect.poll(() => commit({ events: ["anew"] }, "u")).toMatchObject({ seq: 1 });
   });
 
   test("hints come due oldest first, and one that is taken is held", async () => {

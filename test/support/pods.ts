@@ -1,17 +1,22 @@
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { inject, onTestFinished } from "vitest";
 import { createGateway } from "../../src/index.ts";
 import { connect } from "./client.ts";
 import { launch, ROOT } from "./programs.ts";
+import { tieredOptions } from "./stores.ts";
 
 export const CLI = join(ROOT, "dist/cli/main.js");
 
-/** A gateway in this process, closed when the test ends. */
+/**
+ * A gateway in this process, closed when the test ends. If the test names no store, that is SQLite, or under
+ * `npm run test:postgres` Redis with Postgres.
+ */
 export async function startGateway(graphs, options) {
+  const named = options?.data ?? options?.redis ?? options?.postgres;
   const gateway = await createGateway({
     graphs,
     port: 0,
-    data: ":memory:",
+    ...(inject("onPostgres") && !named ? tieredOptions() : { data: ":memory:" }),
     logLevel: "silent",
     drainMs: 0,
     ...options,
@@ -35,6 +40,16 @@ export async function listening(pod) {
   onTestFinished(() => pod.kill());
   const [, url] = await pod.prints(/"url":"([^"]+)"/);
   return Object.assign(pod, { url });
+}
+
+/** The flags that stand for a gateway's options for its store. */
+export function storeFlags(store) {
+  return [
+    store.data ? ["--data", store.data] : [],
+    store.redis ? redisFlags(store) : [],
+    store.postgres ? ["--postgres", store.postgres, "--postgres-schema", store.postgresSchema] : [],
+    store.offloadAfterMs ? ["--offload-after", `${store.offloadAfterMs}ms`] : [],
+  ].flat();
 }
 
 export function redisFlags({ redis, redisPrefix }) {

@@ -3,7 +3,7 @@ import { hasRedis, startRedis } from "./redis.ts";
 
 /** One server for all tests that do not break theirs. Each keeps to a key prefix or a schema of its own. */
 export default async function setup(project) {
-  const onPostgres = project.config.mode === "postgres";
+  const onPostgres = project.vite.config.mode === "postgres";
   if (!hasRedis) console.warn("There is no redis-server on PATH, so the tests that need one are skipped.");
   const redis = hasRedis ? await startRedis() : undefined;
   const postgres = onPostgres && hasPostgres ? await startPostgres({ settings: { max_connections: 500 } }) : undefined;

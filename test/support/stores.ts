@@ -31,6 +31,7 @@ export function openPostgresStore({ postgres, postgresSchema, postgresListen }, 
 export const OPAQUE = {
   implied: () => ({ hints: [], listings: [], counted: [], documents: new Map(), atRest: true }),
   isDeleted: (record) => record === "gone",
+  unchanging: ["#"],
   purposeOf: () => "list",
 };
 

@@ -1,11 +1,17 @@
-import { describe, expect, test } from "vitest";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import pg from "pg";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { gatewayOn, heldAt, payloadsOf } from "../pods/project.ts";
 import { ownPostgres } from "../postgres/servers.ts";
+import { DOCUMENTED_RULES, fleetForTest } from "../redis/deployments.ts";
 import { connect } from "../support/client.ts";
 import { completes } from "../support/controls.ts";
+import { digestOf, inline, looking, photo, reference, show, upload } from "../support/files.ts";
 import { chain, echo } from "../support/graphs.ts";
-import { startGateway } from "../support/pods.ts";
+import { startGateway, threadOf } from "../support/pods.ts";
 import { hasPostgres } from "../support/postgres.ts";
+import { ROOT } from "../support/programs.ts";
 import { hasRedis } from "../support/redis.ts";
 import { postgresOptions } from "../support/stores.ts";
 import { listed, metric, NEVER, tiers } from "./tiers.ts";
@@ -232,6 +238,42 @@ describe.skipIf(!hasPostgres || !hasRedis)("Redis with Postgres", () => {
       const reader = await connect((await startGateway({ graph }, { ...stores.direct, redis: undefined })).url);
       for (const thread of [early, late]) expect((await reader.follow(thread.id)).view).toEqual(thread.view);
     });
+  });
+
+  test("a thread whose copy is slow does not hold up the copies of others", async () => {
+    const { stores, client } = await chat();
+    const [slow, other] = [await client.create("graph"), await client.create("graph")];
+    await Promise.all([slow, other].map(stores.copied));
+    const locker = new pg.Client(postgres.url);
+    await locker.connect();
+    onTestFinished(() => locker.end());
+    await locker.query(`BEGIN; SELECT FROM ${stores.direct.postgresSchema}.threads WHERE id = '${slow.id}' FOR UPDATE`);
+    await slow.turn("one");
+    await expect.poll(() => stores.rows("SELECT FROM pg_locks WHERE NOT granted")).toHaveLength(1);
+
+    await other.turn("one");
+    await stores.copied(other);
+
+    await locker.query("COMMIT");
+    await stores.copied(slow);
+  });
+
+  test("a Redis user with the documented commands takes photos out and back, and one without is told which", async () => {
+    const { url, master } = await fleetForTest().standalone();
+    const more = /`--postgres` \| `(.+)`/.exec(readFileSync(join(ROOT, "docs/redis.md"), "utf8"))[1];
+    const options = { ...postgresOptions(postgres.url), redis: url.replace("//", "//u:secret@"), offloadAfterMs: 1 };
+    await master.admin.acl("SETUSER", "u", "on", ">secret", ...DOCUMENTED_RULES);
+    await expect(threadOf(looking(), options)).rejects.toThrow(`its user lacks ${more}`);
+    await master.admin.acl("SETUSER", "u", ...more.split(" "));
+    const thread = await threadOf(looking(), options);
+    const photos = [photo(2_000_000, 1), photo(2_000_000, 2)];
+    await show(thread, inline(photos[0]));
+    const uploaded = await upload(thread, photos[1]);
+    await expect.poll(() => master.admin.keys("*:documents")).toEqual([]);
+
+    await show(thread, reference(uploaded));
+
+    expect(thread.lines.at(-1)).toBe(`answer: saw ${photos.map(digestOf).join(" ")}`);
   });
 
   test("the last pod to close leaves Postgres with everything, so that Redis can be dropped", async () => {

@@ -3,6 +3,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { PostgresStore } from "../../src/postgres/store.ts";
 import { RedisStore } from "../../src/redis/store.ts";
 import { SqliteStore } from "../../src/store/sqlite.ts";
+import { PIECE_BYTES } from "../../src/store/whole.ts";
 import { Mover } from "../../src/tiered/mover.ts";
 import { commitOf } from "../postgres/pods.ts";
 import { keptLog, ownPostgres } from "../postgres/servers.ts";
@@ -57,7 +58,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("moving a thread", () => {
       notes: lines,
       clearNotes: fc.boolean(),
     });
-    const timeless = ({ logs, commit: _, ...rest }) => ({
+    const timeless = ({ logs, commit: _, deferred: __, ...rest }) => ({
       ...rest,
       logs: Object.values(logs).map((entries) => entries.map(({ seq, event }) => [seq, event])),
     });
@@ -106,7 +107,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("moving a thread", () => {
     await redis.append("t", appendOf(1, { events: ["b"], documents: new Map([["appended", "2"]]) }));
     await commit({ documents: new Map([["committed", "3"]]) });
 
-    const { changes } = await redis.threads.compare("t", await postgres.threads.mark("t"), true);
+    const { changes } = await redis.threads.compare("t", await postgres.threads.mark("t"), []);
 
     expect([changes.logs.user.map(({ event }) => event), [...changes.documents.keys()]]).toEqual([
       ["b"],
@@ -114,11 +115,84 @@ describe.skipIf(!hasPostgres || !hasRedis)("moving a thread", () => {
     ]);
   });
 
+  describe("that is large", () => {
+    const chunks = (from, count) =>
+      Array.from({ length: count }, (_, index) => [`#${from + index}`, `${from + index}é`.padEnd(20_000, "x")]);
+    const bytesOf = (bodies) => [...bodies].join("").length;
+
+    /** Calls `between` after each read of documents, and gives the sizes of those reads. */
+    function piecesFrom(store, between?) {
+      const sizes = [];
+      const read = store.documents.bind(store);
+      store.documents = async (...call) => {
+        const bodies = await read(...call);
+        sizes.push(bytesOf(bodies));
+        await between?.(sizes.length);
+        return bodies;
+      };
+      return sizes;
+    }
+
+    test("goes in pieces each way, whole or continued, and leaves nothing beside it", async () => {
+      const { stores, redis, postgres, mover, commit, agree } = await parts();
+      const [copied, restored] = [piecesFrom(redis), piecesFrom(postgres)];
+      for (const from of [0, 200]) {
+        await commit({ events: ["a"], documents: new Map([...chunks(from, 200), ["changing", String(from)]]) });
+        const { changes } = await redis.threads.compare("t", await postgres.threads.mark("t"), ["#"]);
+        expect(bytesOf(changes.documents.values())).toBeLessThan(1.1 * PIECE_BYTES);
+        expect(changes.documents.get("changing")).toBe(String(from));
+        await mover.copy("t");
+        await agree();
+      }
+      const whole = await redis.threads.read("t");
+
+      await mover.offload("t");
+      await expect.poll(() => mover.restore("t", false)).toBe(true);
+
+      expect(await redis.threads.read("t")).toEqual(whole);
+      expect(Math.min(copied.length, restored.length)).toBeGreaterThanOrEqual(6);
+      expect(Math.max(...copied, ...restored)).toBeLessThan(1.1 * PIECE_BYTES);
+      expect(await stores.lastingKeys()).toContain("{t}:documents");
+      expect((await stores.snapshot()).filter(([key]) => key.includes("staged"))).toEqual([]);
+    });
+
+    test("leaves nothing in Postgres if it is deleted in the middle of its copy", async () => {
+      const { stores, redis, mover, commit } = await parts();
+      await commit({ events: ["a"], documents: new Map(chunks(0, 300)) });
+      piecesFrom(redis, async (count) => {
+        if (count !== 2) return;
+        await commit({ record: "gone", eraseFor: 600_000 });
+        await mover.copy("t");
+      });
+
+      await mover.copy("t");
+
+      expect(await stores.rows("SELECT name FROM documents")).toEqual([]);
+      expect(await stores.copyOf({ id: "t" })).toEqual({ revision: 2, record: "gone" });
+    });
+
+    test("does not come back in part if Redis loses the first pieces", async () => {
+      const { stores, redis, postgres, mover, commit } = await parts();
+      await commit({ events: ["a"], documents: new Map(chunks(0, 300)) });
+      await mover.copy("t");
+      await mover.offload("t");
+      piecesFrom(postgres, async (count) => {
+        if (count !== 2) return;
+        await stores.loseRedis();
+        await expect.poll(() => redis.read("t")).toBeTruthy();
+      });
+
+      expect(await mover.restore("t", false)).toBe(false);
+      expect(await mover.restore("t", false)).toBe(true);
+      expect((await redis.threads.read("t")).documents.size).toBe(300);
+    });
+  });
+
   test("a thread that changes after it was compared is not dropped", async () => {
     const { redis, mover, commit } = await parts();
     await commit({ events: ["a"] });
     await mover.copy("t");
-    const compared = await redis.threads.compare("t", undefined, false);
+    const compared = await redis.threads.compare("t", undefined);
     await commit({ events: ["b"] });
 
     expect(await redis.threads.drop("t", compared.commit)).toBe(false);
@@ -136,7 +210,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("moving a thread", () => {
     await mover.copy("t");
     await mover.offload("t");
 
-    expect(await redis.threads.restore("t", old, { hints: [] }, now, false)).toBe(false);
+    expect(await redis.threads.restore("t", old, { hints: [] }, { missingAt: now })).toBe(false);
     expect(await redis.commit("t", commitOf(0, { events: ["anew"] }))).toBe("conflict");
   });
 

@@ -23,7 +23,13 @@ export function requestFrom(
     assistantId: own ? earlier.assistantId : undefined,
     headers,
   };
-  if (!user || !author || !repeats || (own && !earlier.borrowed)) return request;
+  return repeats ? repeating(request, earlier) : request;
+}
+
+/** The request of a run that acts on an earlier run's input, with only the permissions that the authors of both have. */
+export function repeating(request: RunRequest, earlier: RunRequest | undefined): RunRequest {
+  const [user, author] = [request.user, earlier?.user] as (User | undefined)[];
+  if (!user || !author || (author.identity === user.identity && !earlier!.borrowed)) return request;
   const permissions = user.permissions.filter((permission) => author.permissions.includes(permission));
   return { ...request, user: { ...user, permissions }, borrowed: true };
 }

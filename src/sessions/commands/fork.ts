@@ -31,7 +31,11 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
       ? await steerIn(draft, segment, message.merged_from)
       : { first: 0, start: segment.base.start, sent: original.input! };
     input = draft.graphs.forkedInput(sent, index - first, edit);
-    repeats = !isDeepStrictEqual(input, edit);
+    // Front ends regenerate by sending the message again, as if it were an edit.
+    const resent = draft.graphs
+      .userMessages(segment.id, input)
+      .some((each) => each.kind === "user" && each.text === message.text);
+    repeats = resent || !isDeepStrictEqual(input, edit);
     if (edit) input = await takeIn(draft, input, sent);
     base = branchBefore(transcript, { segment, index: first }, start);
   } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {

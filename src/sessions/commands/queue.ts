@@ -4,7 +4,7 @@ import { ProtocolError } from "../../protocol/errors.ts";
 import type { Payload } from "../../protocol/events.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
-import { requestFrom } from "../access/authorship.ts";
+import { repeating, requestFrom } from "../access/authorship.ts";
 import { takeIn } from "../attachments/input.ts";
 import { entryAt } from "../branches/checkpoint.ts";
 import { refuseUnconfirmed } from "../branches/effects.ts";
@@ -36,7 +36,7 @@ export async function enqueue(
   const { graph } = draft;
   const { goto, checkpoint_id } = command;
   const accepted = inputOf(draft, command);
-  const request = {
+  let request: RunRequest = {
     input: accepted && (await takeIn(draft, accepted)),
     goto,
     context: graph.acceptContext(command.context),
@@ -58,6 +58,11 @@ export async function enqueue(
     Object.assign(entry, await entryAt(draft, checkpoint_id, { newInput: !goto, confirm: command.confirm }));
     // A branch is known by its first message, and this graph may never show one.
     if (entry.base && !graph.takesMessages) request.input ??= {};
+  }
+  if (goto && !request.input?.messages) {
+    // It says nothing itself, so the graph acts once more on what the run before it was asked.
+    const before = entry.base ? entry.base.parent?.run : checkpoint_id === undefined ? last : draft.record.tip?.run;
+    if (before) request = repeating(request, await draft.read<RunRequest>(documentNames.request(before)));
   }
   const jumps = on_busy === "interrupt" || on_busy === "rollback";
   if (active && on_busy === "rollback") {

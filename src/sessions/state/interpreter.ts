@@ -21,6 +21,8 @@ export function interpreter(lifetimes: Lifetimes, countsBytes: boolean): Interpr
       };
     },
     isDeleted: (record) => liveRecord(record) === undefined,
+    // Chunks and values are named by their content, and so are uploads.
+    unchanging: ["#", "upload:"],
     purposeOf(directory) {
       if (directory.startsWith(busyDirectory(""))) return "busy";
       return directory.startsWith(sizesDirectory("")) ? "sizes" : "list";

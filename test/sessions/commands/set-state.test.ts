@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { connect } from "../../support/client.ts";
 import { chain, echo } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
+import { onBothStores } from "../../support/stores.ts";
 import { connectAs, withAuth } from "../../support/tokens.ts";
 
 const State = Annotation.Root({
@@ -18,17 +19,38 @@ const report = ({ plan, messages }) => ({ messages: [new AIMessage(`${plan}, aft
 const step = (name) => () => ({ steps: [name] });
 const run = async (thread, fields) => thread.ended((await thread.send("enqueue", fields)).run_id);
 
-test("set_state goes through the reducers, runs no node, and the next turn and a reload have it", async () => {
-  const thread = await threadOf({ graph: chain({ report }, State), ...RULES });
-  await thread.send("set_state", { values: { plan: "gold", steps: ["a"] } });
-  const { run_id } = await thread.send("set_state", { values: { steps: ["b"], messages: [user("A note")] } });
-  await thread.ended(run_id);
-  expect([thread.view.values, thread.lines]).toEqual([{ plan: "gold", steps: ["a", "b"] }, ["user: A note"]]);
+onBothStores("setting the state", ({ options }) => {
+  test("set_state goes through the reducers, runs no node, and the next turn and a reload have it", async () => {
+    const thread = await threadOf({ graph: chain({ report }, State), ...RULES }, options());
+    await thread.send("set_state", { values: { plan: "gold", steps: ["a"] } });
+    const { run_id } = await thread.send("set_state", { values: { steps: ["b"], messages: [user("A note")] } });
+    await thread.ended(run_id);
+    expect([thread.view.values, thread.lines]).toEqual([{ plan: "gold", steps: ["a", "b"] }, ["user: A note"]]);
 
-  await thread.turn("hi", { after_run_id: run_id });
-  expect(thread.lines).toEqual(["user: A note", "user: hi", "answer: gold, after 2"]);
-  expect((await (await connect(thread.url)).follow(thread.id)).view).toEqual(thread.view);
-  expect((await thread.send("history")).messages).toEqual(thread.view.messages);
+    await thread.turn("hi", { after_run_id: run_id });
+    expect(thread.lines).toEqual(["user: A note", "user: hi", "answer: gold, after 2"]);
+    expect((await (await connect(thread.url)).follow(thread.id)).view).toEqual(thread.view);
+    expect((await thread.send("history")).messages).toEqual(thread.view.messages);
+  });
+
+  test.each(["resume", "cancel"])("a paused run keeps its approval and has the values, also after %s", async (how) => {
+    const ask = () => ({ steps: [interrupt("Which?")] });
+    const thread = await threadOf({ graph: chain({ first: step("first"), ask, report }, State), ...RULES }, options());
+    const run_id = await thread.say("hi");
+    const [{ id }] = await thread.paused(run_id);
+    await thread.send("set_state", { values: { plan: "silver", steps: ["set"] } });
+    await thread.send("set_state", { values: { plan: "gold", messages: [user("A note")] } });
+    await thread.until(({ values }) => values.plan === "gold");
+    expect(thread.view).toMatchObject({ status: "paused", values: { steps: ["first", "set"] } });
+
+    await thread.send(how, { run_id, ...(how === "resume" && { answers: { [id]: "answer" } }) });
+    await thread.ended(run_id);
+    expect(thread.view.values).toEqual({
+      plan: "gold",
+      steps: ["first", "set", ...(how === "resume" ? ["answer"] : [])],
+    });
+    expect(thread.lines.slice(2)).toEqual(["user: A note", ...(how === "resume" ? ["answer: gold, after 2"] : [])]);
+  });
 });
 
 test.each([
@@ -54,25 +76,6 @@ test("set_state is refused while a run is under way", async () => {
   const thread = await threadOf(echo().graph);
   await thread.event("text.delta", await thread.say("hang"));
   expect((await thread.refused("set_state", { values: { messages: [user("x")] } })).code).toBe("busy");
-});
-
-test.each(["resume", "cancel"])("a paused run keeps its approval and has the values, also after %s", async (how) => {
-  const ask = () => ({ steps: [interrupt("Which?")] });
-  const thread = await threadOf({ graph: chain({ first: step("first"), ask, report }, State), ...RULES });
-  const run_id = await thread.say("hi");
-  const [{ id }] = await thread.paused(run_id);
-  await thread.send("set_state", { values: { plan: "silver", steps: ["set"] } });
-  await thread.send("set_state", { values: { plan: "gold", messages: [user("A note")] } });
-  await thread.until(({ values }) => values.plan === "gold");
-  expect(thread.view).toMatchObject({ status: "paused", values: { steps: ["first", "set"] } });
-
-  await thread.send(how, { run_id, ...(how === "resume" && { answers: { [id]: "answer" } }) });
-  await thread.ended(run_id);
-  expect(thread.view.values).toEqual({
-    plan: "gold",
-    steps: ["first", "set", ...(how === "resume" ? ["answer"] : [])],
-  });
-  expect(thread.lines.slice(2)).toEqual(["user: A note", ...(how === "resume" ? ["answer: gold, after 2"] : [])]);
 });
 
 test("only its asker may set the state of a paused run", async () => {
