@@ -31,7 +31,7 @@ const WORK = [
   ["20,000 calls", "writes", 20_000],
   ["200,000 calls", "writes", 200_000, TENFOLD_MS],
   ["a 10 MB answer", "answer", 10],
-  ["a 100 MB answer", "answer", 100],
+  ["a 100 MB answer", "answer", 100, TENFOLD_MS],
 ];
 
 /**
@@ -99,10 +99,10 @@ export async function measure(rig) {
   const work = [];
   const all = [];
   for (const [label, deed, size, ms] of WORK) {
-    console.log(`  ${label}`);
     const asked = [deed, rig.quick && size ? Math.ceil(size / 10) : size, ms && (rig.quick ? ms / 5 : ms)];
     const done = await observed(`${deed}-${size}`, () => user.call("do", ...asked));
     const { ended, seconds, stallMs, delays } = done;
+    console.log(`  ${label}: ${ended}, ${Math.round(seconds)} s`);
     // The other user costs what they did in the quiet.
     const own = (name) => Math.max(0, done[name] - (quiet[name] * seconds) / quiet.seconds);
     const storedMb = await threadMb(redis.client, done.thread_id);

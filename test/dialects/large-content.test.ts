@@ -51,6 +51,18 @@ test("an answer past answer_bytes is refused by name, and the thread still takes
   expect(body.messages.at(-2).content).toBe("short");
 });
 
+test("a search of threads counts them all as one answer, and can select less", async () => {
+  const limits = { answer_bytes: 1_000_000 };
+  const first = await threadOf(looking(), { limits });
+  const others = await Promise.all([1, 2, 3].map(() => first.client.create("graph")));
+  for (const thread of [first, ...others]) await thread.turn("word ".repeat(100_000));
+  const search = (body) => ask(first, "/langgraph/threads/search", body);
+
+  expect(JSON.stringify((await search({})).body).slice(0, 300)).toContain("answer_bytes is 1000000");
+  expect((await search({ limit: 1 })).body).toHaveLength(1);
+  expect((await search({ select: ["thread_id"] })).body).toHaveLength(4);
+});
+
 test("useChat is told how to send only what is new, and then sends any number of photos", async () => {
   const { url } = await startGateway({ agent: looking() }, { limits: { frame_bytes: 500_000 } });
   const photos = [0, 1, 2, 3].map((seed) => photo(150_000, seed));

@@ -1,16 +1,24 @@
+import { once } from "node:events";
 import { AIMessage } from "@langchain/core/messages";
 import { Annotation, END, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 import { expect, test } from "vitest";
+import { ScriptedModel } from "../../examples/scripted-model.ts";
 import { connect } from "../support/client.ts";
 import { completes, fork, reloaded, stop } from "../support/controls.ts";
 import { inline, looking, photo, saying } from "../support/files.ts";
-import { chain, echo, gate, never } from "../support/graphs.ts";
+import { asking, chain, echo, gate, never } from "../support/graphs.ts";
 import { startGateway, threadOf } from "../support/pods.ts";
 import { connectAs, withAuth } from "../support/tokens.ts";
 
 const MIB = 1024 * 1024;
 const unpaced = { bytes_per_second: 2 ** 30, sent_bytes_per_second: 2 ** 30 };
 const words = (bytes, seed) => `${seed} ${"word ".repeat(bytes / 5)}`;
+const writing =
+  (data) =>
+  (_, { writer }) => {
+    for (let count = 0; count < 10_000; count++) writer(data());
+    return {};
+  };
 
 test("snapshots and pages of history are cut by size, and together have every message", async () => {
   const thread = await threadOf(looking(), { limits: unpaced });
@@ -88,6 +96,26 @@ test("a run that stores more than a thread may hold fails, and names the limit",
     code: "limit",
     message: `The run stored too much: thread_bytes is ${16 * MIB}.`,
   });
+});
+
+test.for([
+  [
+    "a 6 MB answer",
+    "limit",
+    asking(
+      new ScriptedModel(async function* () {
+        yield* Array(600).fill(words(10_000, 0));
+      }),
+    ),
+  ],
+  ["10,000 custom messages", "limit", writing(() => ({}))],
+  ["10,000 writes to one message", undefined, writing(() => ({ id: "progress" }))],
+])("what a run shows counts as all that its end would store: %s", async ([, code, show]) => {
+  // The run must not be over before its appends have been counted.
+  const hold = (_, { signal }) => (code && !signal.aborted ? once(signal, "abort").then(() => ({})) : {});
+  const thread = await threadOf(chain({ show, hold }), { limits: { ...unpaced, thread_bytes: 16 * MIB } });
+
+  expect((await thread.turn("go")).payload.code).toBe(code);
 });
 
 test("a long shown field is stored once for many turns, and comes back with its branch", async () => {

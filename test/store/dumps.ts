@@ -1,8 +1,11 @@
 import { Redis } from "ioredis";
 import Sqlite from "libsql";
 import { onTestFinished } from "vitest";
+import { MIGRATIONS } from "../../src/postgres/migrations.ts";
+import { sql } from "../support/postgres.ts";
 
-// All that a store holds, as JSON and back. They go by the gateway's options, and share no code with the stores.
+// All that a store holds, as JSON and back. They go by the gateway's options, and share no code with the stores
+// but the migrations of Postgres, which never change once they are released.
 
 export const sqlite = {
   dump({ data }) {
@@ -61,5 +64,32 @@ export const redis = {
     const client = clientOf(url);
     for (const [key, writes] of Object.entries(dump))
       for (const [command, ...args] of writes) await client.call(command, redisPrefix + key, ...args);
+  },
+};
+
+/** Tables that a migration fills, or whose rows last only moments. */
+const NOT_DUMPED = ["versions", "deployment", "notices", "commits"];
+
+export const postgres = {
+  async dump({ postgres: url, postgresSchema: schema }) {
+    const [{ migrations, format }] = await sql(url, `TABLE ${schema}.versions`);
+    const tables = {};
+    for (const { tablename } of await sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = $1", [schema]))
+      if (!NOT_DUMPED.includes(tablename)) tables[tablename] = await sql(url, `TABLE ${schema}.${tablename}`);
+    return { migrations, format, tables };
+  },
+
+  async load({ postgres: url, postgresSchema: schema }, { migrations, format, tables }) {
+    await sql(
+      url,
+      `CREATE SCHEMA ${schema}; SET search_path = ${schema}, pg_temp; ${MIGRATIONS.slice(0, migrations).join(";")};
+       CREATE TABLE versions AS SELECT ${migrations} AS migrations, ${format} AS format`,
+    );
+    for (const [name, rows] of Object.entries(tables)) {
+      const table = `${schema}.${name}`;
+      const insert = `INSERT INTO ${table} OVERRIDING SYSTEM VALUE SELECT * FROM json_populate_recordset(NULL::${table}, $1)`;
+      await sql(url, insert, [JSON.stringify(rows)]);
+    }
+    await sql(url, `SELECT setval(pg_get_serial_sequence('${schema}.notes', 'id'), max(id)) FROM ${schema}.notes`);
   },
 };

@@ -1,6 +1,7 @@
 import type { EventBody } from "../../protocol/events.ts";
 import type { ThreadView } from "../../protocol/view.ts";
 import type { Append, Position, Retention } from "../../store/store.ts";
+import { storedSizeOf } from "../attachments/stand-in.ts";
 import type { Background } from "../background.ts";
 import type { Trials } from "../blame/trials.ts";
 import { Fold } from "../delivery/fold.ts";
@@ -20,6 +21,10 @@ const SMALL_VIEW_BYTES = 256 * 1024;
 const SHORT_TAIL = { events: 64, runBytes: 4096 };
 /** A run may store this much however low `thread_bytes` is, so that an ordinary turn that was accepted can end. */
 const LEAST_RUN_BYTES = 16 * 1024 * 1024;
+/** Beside the log, what a run shows goes into the view, and at its end into the transcript and a checkpoint. */
+const LATER_COPIES = 3;
+/** What one more message counts as, since a run's end handles all of its messages in one turn of the event loop. */
+const MESSAGE_BYTES = 2048;
 
 /** What a pod lends each of its runs. */
 export interface RunHost {
@@ -41,6 +46,9 @@ export class LeasedThread {
   readonly #fold: Fold;
   /** What the run has appended: documents, both logs, what it has shown, and large events since the log was last cut back. */
   readonly #bytes = { documents: 0, logged: 0, shown: 0, large: 0 };
+  /** What its text and custom messages will take beside the log. Waiting for that to be written would be too late. */
+  #later = 0;
+  readonly #customIds = new Set<string>();
   /** How much of its documents the thread's record counts. */
   #counted = 0;
   /** How much it had shown when the view was last stored, and how many events have come since. */
@@ -59,6 +67,7 @@ export class LeasedThread {
     this.#fold = new Fold(store, this.id);
     const stored = (events: EventBody[], end: Position) => {
       onStored(events, end);
+      for (const event of events) this.#later += this.#laterBytesOf(event);
       this.#fold.add(ids.run, events, end);
     };
     this.writer = new Writer(store, this.id, ids.run, this.lease, stored, settings.limits.event_bytes);
@@ -109,6 +118,13 @@ export class LeasedThread {
     if (!this.lease.lost.aborted) this.#host.background.add("store the view", this.id, this.#fold.save(retention));
   }
 
+  #laterBytesOf({ type, payload }: EventBody): number {
+    if (type === "text.delta") return LATER_COPIES * payload.text.length;
+    if (type !== "custom" || this.#customIds.has(payload.message_id)) return 0;
+    this.#customIds.add(payload.message_id);
+    return MESSAGE_BYTES + LATER_COPIES * storedSizeOf(payload.data);
+  }
+
   #appended({ events, debug, documents }: Append): void {
     const { retention, limits } = this.#host.pod.settings;
     const bytes = this.#bytes;
@@ -116,7 +132,7 @@ export class LeasedThread {
     for (const event of events) if (!event.startsWith("values.changed ")) bytes.shown += event.length;
     for (const log of [events, debug]) for (const event of log) bytes.logged += event.length;
     for (const body of documents.values()) bytes.documents += Buffer.byteLength(body ?? "");
-    if (bytes.documents + bytes.shown > Math.max(limits.thread_bytes, LEAST_RUN_BYTES)) this.onFull();
+    if (bytes.documents + bytes.shown + this.#later > Math.max(limits.thread_bytes, LEAST_RUN_BYTES)) this.onFull();
 
     const added = largeBytesIn(events) + largeBytesIn(debug, "debug");
     const cutBack = shortRetention((bytes.large += added), added, retention);

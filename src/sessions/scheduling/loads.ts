@@ -34,7 +34,7 @@ export class Loads {
     return running ?? (await this.#join(`stop ${record.owner}`, bytes, left)) ?? (() => {});
   }
 
-  /** Does a command's work on a thread's state. Commands have a line of their own, as a run may last an hour. */
+  /** Does a command's work on a thread's whole state. Commands have a line of their own, as a run may last an hour. */
   async during<Result>(record: ThreadRecord | undefined, work: () => Promise<Result>): Promise<Result> {
     if (!record || loadOf(record) < LIGHT_BYTES) return work();
     const leave = await this.#join(`command ${record.owner}`, loadOf(record), new AbortController().signal);
