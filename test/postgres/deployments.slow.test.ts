@@ -1,23 +1,34 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { storeContract } from "../store/contract.ts";
 import { hasPostgres, PGBOUNCER, startPgBouncer } from "../support/postgres.ts";
-import { openPostgresStore, postgresOptions } from "../support/stores.ts";
+import { hasRedis } from "../support/redis.ts";
+import { openPostgresStore, openTieredStore, postgresOptions, tieredOptions } from "../support/stores.ts";
 import { betweenPods, storeOn } from "./pods.ts";
 import { keptLog, ownPostgres } from "./servers.ts";
 
 const bin = process.env.NEWEST_POSTGRES_BIN;
 
+function poolerOf(postgres) {
+  const pooler = {};
+  beforeAll(async () => void Object.assign(pooler, await startPgBouncer(postgres)));
+  afterAll(() => pooler.stop());
+  return pooler;
+}
+
 describe.skipIf(!bin)("the newest Postgres", () => {
   const postgres = ownPostgres({ bin });
   describe("the store contract", () => storeContract(() => openPostgresStore(postgresOptions(postgres.url))));
   betweenPods(() => Array(2).fill(postgresOptions(postgres.url)));
+
+  describe.skipIf(!PGBOUNCER || !hasRedis)("behind PgBouncer, and beside Redis", () => {
+    const pooler = poolerOf(postgres);
+    storeContract(() => openTieredStore(tieredOptions(pooler.url)));
+  });
 });
 
 describe.skipIf(!hasPostgres || !PGBOUNCER)("behind PgBouncer in transaction mode", () => {
   const postgres = ownPostgres();
-  let pooler;
-  beforeAll(async () => void (pooler = await startPgBouncer(postgres)));
-  afterAll(() => pooler.stop());
+  const pooler = poolerOf(postgres);
 
   describe("the store contract", () => storeContract(() => openPostgresStore(postgresOptions(pooler.url))));
   describe("with no other way in", () => betweenPods(() => Array(2).fill(postgresOptions(pooler.url))));

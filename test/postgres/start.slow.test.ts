@@ -7,7 +7,7 @@ import { migrate, MIGRATIONS } from "../../src/postgres/migrations.ts";
 import { parseUrl } from "../../src/postgres/url.ts";
 import { FORMAT_VERSION } from "../../src/store/store.ts";
 import { CLI } from "../support/pods.ts";
-import { hasPostgres, sql, startPostgres } from "../support/postgres.ts";
+import { POSTGRES_BIN, sql, startPostgres } from "../support/postgres.ts";
 import { freePort, launch, scratchFolder, which } from "../support/programs.ts";
 import { postgresOptions } from "../support/stores.ts";
 import { commitOf, storeOn } from "./pods.ts";
@@ -18,7 +18,13 @@ hostssl all secure 127.0.0.1/32 scram-sha-256
 host all app 127.0.0.1/32 scram-sha-256
 `;
 
-describe.skipIf(!hasPostgres || !which("openssl"))("starting on Postgres", () => {
+for (const [name, bin] of Object.entries({
+  Postgres: POSTGRES_BIN,
+  "the newest Postgres": process.env.NEWEST_POSTGRES_BIN,
+}))
+  describe.skipIf(!bin || !which("openssl"))(`starting on ${name}`, () => starting(bin));
+
+function starting(bin) {
   let postgres, folder, cert;
   beforeAll(async () => {
     folder = scratchFolder();
@@ -28,7 +34,7 @@ describe.skipIf(!hasPostgres || !which("openssl"))("starting on Postgres", () =>
     const rest = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert];
     execFileSync("openssl", [...request.split(" "), ...rest], { stdio: "pipe" });
     const files = { "server.crt": readFileSync(cert), "server.key": readFileSync(key), "pg_hba.conf": ACCESS };
-    postgres = await startPostgres({ settings: { ssl: "on" }, files });
+    postgres = await startPostgres({ bin, settings: { ssl: "on" }, files });
     const login = `LOGIN PASSWORD '${PASSWORD}'`;
     await sql(postgres.url, `CREATE ROLE app ${login}; CREATE ROLE secure ${login} SUPERUSER`);
   });
@@ -140,4 +146,4 @@ describe.skipIf(!hasPostgres || !which("openssl"))("starting on Postgres", () =>
     expect(await sql(postgres.url, `SELECT * FROM ${options.postgresSchema}.added`)).toEqual([{ once: 1 }]);
     await works(options);
   });
-});
+}
