@@ -3,7 +3,7 @@
 // found in the folder above.
 import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 
 const root = join(import.meta.dirname, "..");
 const folder = join(root, ".lowest");
@@ -33,7 +33,10 @@ if (!existsSync(stamp) || readFileSync(stamp, "utf8") !== lowest.join()) {
 
 for (const name of ["dist", "src", "test", "examples", "package.json", "tsconfig.json", "vitest.config.ts"]) {
   rmSync(join(folder, name), { recursive: true, force: true });
-  cpSync(join(root, name), join(folder, name), { recursive: true });
+  cpSync(join(root, name), join(folder, name), {
+    recursive: true,
+    filter: (path) => basename(path) !== "node_modules",
+  });
 }
 
 console.log(`Testing on ${lowest.join(", ")}`);

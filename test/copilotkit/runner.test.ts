@@ -1,6 +1,8 @@
 import { HttpAgent } from "@ag-ui/client";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { lastValueFrom, throwError } from "rxjs";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { ThreadwireRunner } from "../../src/copilotkit/index.ts";
+import { rejoining } from "../../src/copilotkit/rejoin.ts";
 import { linesOf } from "../dialects/ag-ui/agent.ts";
 import { podOn, sqliteFile, steered } from "../pods/project.ts";
 import { connect } from "../support/client.ts";
@@ -93,6 +95,17 @@ test("a history that is too large to post is not in the way", async () => {
   for (const text of ["one", "two", "three"]) await page.say([{ type: "text", text }, photo]);
   expect(page.lines().at(-1)).toBe("assistant: re: three");
   expect((await (await connect(url)).follow("chat")).lines).toHaveLength(6);
+});
+
+test.each([
+  [{ status: 429, payload: { error: { code: "rate_limited", message: "Too many." } } }, "rate_limited"],
+  [new TypeError("fetch failed"), "unavailable"],
+])("a failure that does not pass is given up on, with its cause: %j", async (failure, code) => {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  const open = vi.fn(() => throwError(() => failure));
+  const last = lastValueFrom(rejoining(open));
+  vi.runAllTimers().useRealTimers();
+  expect([await last, open.mock.calls.length]).toMatchObject([{ type: "RUN_ERROR", code }, 12]);
 });
 
 describe("with auth", () => {

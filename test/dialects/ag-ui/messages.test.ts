@@ -3,7 +3,8 @@ import { describe, expect, test } from "vitest";
 import { startReplying } from "../../providers/servers.ts";
 import { cast, toolLoop } from "../../support/agents.ts";
 import { connect } from "../../support/client.ts";
-import { asking, chain, echo, gate, recordingModel } from "../../support/graphs.ts";
+import { lasting } from "../../support/controls.ts";
+import { asking, chain, echo, gate, never, recordingModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { team } from "../../support/subagents.ts";
 import { bearer, withAuth } from "../../support/tokens.ts";
@@ -90,6 +91,31 @@ describe("a run", () => {
     await run;
     expect(agent.of("TEXT_MESSAGE_CONTENT")[0].delta).toContain("<think>");
     expect(agent.lines()).toEqual(["user: When?", "reasoning: Hm.", "assistant: At six."]);
+  });
+
+  test("that loses its pod says so, and is rejoined under the same runId", async () => {
+    const { open, opened } = gate();
+    const { model, prompts } = recordingModel(async function* () {
+      yield `Try ${prompts.length}`;
+      await (prompts.length === 1 ? never : opened);
+      yield " worked";
+    });
+    const [graphs, store] = [{ agent: chain({ chat: asking(model) }) }, lasting({})];
+    const first = await startGateway(graphs, store);
+    const agent = agentOn(first.url);
+    const broken = agent.say("Hi", { runId: "once" });
+    await agent.shows("assistant: Try 1");
+    await first.close();
+    expect(await broken).toMatchObject({ type: "RUN_ERROR", code: "disconnected" });
+
+    agent.url = `${(await startGateway(graphs, store)).url}/ag-ui/agent`;
+    const rejoined = agent.go({ runId: "once" });
+    await agent.shows("assistant: Try 2");
+    open();
+    expect([(await rejoined).outcome, agent.lines()]).toEqual([
+      { type: "success" },
+      ["user: Hi", "assistant: Try 2 worked"],
+    ]);
   });
 
   test("is stopped in a tool, and the model remembers it", async () => {
