@@ -67,14 +67,14 @@ export class LentChannel implements DialectChannel {
 
   readonly copy: DialectChannel["copy"] = async (thread_id, to) => {
     const [source, target] = [subscribing({ thread_id }).thread_id, subscribing({ thread_id: to }).thread_id];
-    await this.channel.use("copy", async ({ sessions }, principal, inTurn) =>
-      this.channel.allowance.reads.charge(await inTurn(target, () => sessions.copy(principal, source, target))),
+    await this.channel.use("copy", ({ sessions }, principal, inTurn) =>
+      sessions.copy(principal, source, target, inTurn),
     );
   };
 
   readonly runDetails: DialectChannel["runDetails"] = async (thread_id, run_id) =>
-    this.channel.use("view", ({ sessions }, principal) =>
-      sessions.runDetails(principal, subscribing({ thread_id }).thread_id, run_id),
+    this.channel.use("view", ({ sessions }, principal, inTurn) =>
+      sessions.runDetails(principal, subscribing({ thread_id }).thread_id, run_id, inTurn),
     );
 
   readonly ending: DialectChannel["ending"] = async (thread_id, run_id) =>

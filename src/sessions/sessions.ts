@@ -136,20 +136,23 @@ export class Sessions {
     return inTurn(query, (charge) => charging(draft, charge, this.#loads.during(draft.record, read)));
   }
 
-  /** It takes the rights to read the source and to create a thread. Resolves with how many bytes were copied. */
-  async copy(principal: Principal, source: string, thread_id: string): Promise<number> {
+  /** It takes the rights to read the source and to create a thread. */
+  async copy(principal: Principal, source: string, thread_id: string, inTurn: InTurn): Promise<void> {
     const read = () => this.#open(principal, { type: "history", thread_id: source });
     const original = await read();
     const { graph, title, metadata: given } = original.record;
     const metadata = await this.#access.permitCreate(principal, thread_id, given);
-    return this.#runner.committer.change(thread_id, async (draft) => {
+    const apply = async (draft: Draft) => {
       await handle(draft, { type: "create", thread_id, graph, title, metadata }, principal, undefined);
-      return copyInto(draft, original, read);
-    });
+      await copyInto(draft, original, read);
+    };
+    const copy = () => this.#runner.committer.change(thread_id, apply);
+    return inTurn(thread_id, (charge) => charging(original, charge, this.#loads.during(original.record, copy)));
   }
 
-  async runDetails(principal: Principal, thread: string, run: string): Promise<RunDetails> {
-    return runDetails(await this.#open(principal, { type: "subscribe", thread_id: thread }), run);
+  async runDetails(principal: Principal, thread: string, run: string, inTurn: InTurn): Promise<RunDetails> {
+    const draft = await this.#open(principal, { type: "subscribe", thread_id: thread });
+    return inTurn(draft, (charge) => charging(draft, charge, runDetails(draft, run)));
   }
 
   /** It takes the right to send the thread a message, which is checked before `readFile` is called. */

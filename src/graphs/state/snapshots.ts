@@ -30,11 +30,14 @@ export async function statesOf(
   const open = await openState(graph, point, { ...reader, put() {} }, "threads.read");
   const { compiled, saver } = open;
   if (checkpoint_id !== undefined && !(await saver.checkpoints.get(checkpoint_id))) throw noCheckpoint(checkpoint_id);
-  const configurable = { ...open.config.configurable, checkpoint_ns, ...(checkpoint_id && { checkpoint_id }) };
-  const config = { ...open.config, configurable };
-  if (!history) return [await described(graph, open, await compiled.getState(config, { subgraphs }))];
+  // A graph that is lent a saver takes itself for the subgraph of the namespace, and would read it with its own channels.
+  const own = checkpoint_ns ? { thread_id: point.threadId } : open.config.configurable;
+  const config = { ...open.config, configurable: { ...own, checkpoint_ns, ...(checkpoint_id && { checkpoint_id }) } };
+  // A subgraph whose run has ended has no head, so its state is the latest of its history.
+  const hasHead = !checkpoint_ns || checkpoint_id !== undefined || saver.head(checkpoint_ns) !== undefined;
+  if (!history && hasHead) return [await described(graph, open, await compiled.getState(config, { subgraphs }))];
 
-  const { limit, before: checkpoint, metadata: filter } = history;
+  const { limit, before: checkpoint, metadata: filter } = history ?? { limit: 1 };
   const before = checkpoint === undefined ? undefined : { configurable: { checkpoint_id: checkpoint } };
   const states: GraphState[] = [];
   let size = 0;

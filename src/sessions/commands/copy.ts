@@ -14,17 +14,16 @@ const BATCH = 16;
 const LEFT_BEHIND = /^(key:|webhook|crashes:|mid-step$|copied-mid-run$|imported$)/;
 
 /**
- * Gives a thread that the draft has just created all branches, checkpoints and files of an idle one, and returns their
- * size. Only an open graph allows it, as a reader of any other could run the copy on state that is hidden from them.
+ * Gives a thread that the draft has just created all branches, checkpoints and files of an idle one.
+ * Only an open graph allows it, as a reader of any other could run the copy on state that is hidden from them.
  */
-export async function copyInto(draft: Draft, source: Draft, reread: () => Promise<Draft>): Promise<number> {
+export async function copyInto(draft: Draft, source: Draft, reread: () => Promise<Draft>): Promise<void> {
   const { graph, tip, preview, fileBytes, uploads } = source.record;
   refuseIfBusy(source);
-  if (!tip) return 0;
+  if (!tip) return;
   if (!source.graph.open) throw new ProtocolError("forbidden", `The checkpoints of the graph "${graph}" are private.`);
-  let bytes = 0;
   const names = (await source.port.documentNames("")).filter((name) => !LEFT_BEHIND.test(name));
-  for (let at = 0; at < names.length; at += BATCH) {
+  for (let at = 0, bytes = 0; at < names.length; at += BATCH) {
     const batch = names.slice(at, at + BATCH);
     for (const [index, text] of (await source.texts(batch)).entries()) {
       if (text === null) continue;
@@ -48,5 +47,4 @@ export async function copyInto(draft: Draft, source: Draft, reread: () => Promis
     );
   Object.assign(draft.record, { tip: earlier(tip), preview, fileBytes, uploads });
   await (await Transcript.open(draft)).show(endOf(tip), tip.run);
-  return bytes;
 }

@@ -9,6 +9,7 @@ import { connect } from "../../support/client.ts";
 import { chain, ScriptedModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { bearer, withAuth } from "../../support/tokens.ts";
+import { startReceiver } from "../../support/webhooks.ts";
 import { chat } from "../../fixtures/parity/graphs.ts";
 import { agentGateway, clientOf, saying } from "./gateway.ts";
 import { line } from "./line.ts";
@@ -113,6 +114,13 @@ test("changes of metadata that are made at once all survive", async () => {
   const keys = ["a", "b", "c", "d", "e"];
   await Promise.all(keys.map((key) => client.threads.update("t", { metadata: { [key]: 1 } })));
   expect(Object.keys((await client.threads.get("t")).metadata).sort()).toEqual(keys);
+});
+
+test("a run may name a webhook that is on the list", async () => {
+  const receiver = await startReceiver();
+  const { client } = await agentGateway({ webhooks: [{ ...receiver.webhook, events: [] }] });
+  const { run_id } = await client.runs.create("t", "agent", { input: saying("hi"), webhook: receiver.url });
+  expect((await receiver.took("run.completed", run_id)).data.thread_id).toBe("t");
 });
 
 test("@ag-ui/langgraph holds a conversation with a tool in it", async () => {

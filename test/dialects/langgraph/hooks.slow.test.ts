@@ -25,8 +25,8 @@ const turns = (...texts) => ({ lines: texts.flatMap((text) => [`human: ${text}`,
 describe.skipIf(!hasChromium)("in a browser", () => {
   const site = hookPages();
 
-  async function chatOn(options, gatewayOptions) {
-    const gateway = await agentGateway({ origins: [site.origin], ...gatewayOptions });
+  async function chatOn({ open, ...options }, gatewayOptions) {
+    const gateway = await agentGateway({ origins: [site.origin], ...gatewayOptions }, { open });
     const proxy = await startProxy(new URL(gateway.url).port);
     const page = await site.open(`http://127.0.0.1:${proxy.port}`, options);
     const statuses = async () => (await gateway.client.runs.list(page.thread())).map(({ status }) => status);
@@ -68,8 +68,12 @@ describe.skipIf(!hasChromium)("in a browser", () => {
     expect(await clientOf(pod.url).runs.list(page.thread())).toMatchObject([{ status: "success" }]);
   }
 
-  describe.each(["websocket", "sse"])("@langchain/react over %s", (transport) => {
-    const options = { transport };
+  describe.each([
+    ["websocket", false],
+    ["sse", false],
+    ["sse", true],
+  ])("@langchain/react over %s, with open: %s", (transport, open) => {
+    const options = { transport, open };
 
     test("shows messages, tool calls and values, also after a reload", async () => {
       const { page } = await chatOn(options);
@@ -90,28 +94,30 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       expect(page.errors).toEqual([]);
     });
 
-    test("sends a token, also after a reload", async () => {
-      const { page } = await chatOn({ transport, token: await tokenFor("ann") }, withAuth);
-      await page.say("hi");
-      await page.shows(turns("hi"));
-      await page.reload();
-      await page.shows(turns("hi"));
-    });
+    if (!open)
+      test("sends a token, also after a reload", async () => {
+        const { page } = await chatOn({ transport, token: await tokenFor("ann") }, withAuth);
+        await page.say("hi");
+        await page.shows(turns("hi"));
+        await page.reload();
+        await page.shows(turns("hi"));
+      });
 
     // Not after a reload, where the replay of the last run can clear the hook's error.
-    test("shows a refusal and a failure", async () => {
-      const { page } = await chatOn(options);
-      await page.say("hi");
-      await page.shows({ ...turns("hi"), loading: false });
-      await page.evaluate(() => chat.submit({ turns: 9 }));
-      await page.shows({ error: expect.stringContaining("graphs.agent.input"), turns: 1 });
-      await page.say("fail");
-      await page.shows({
-        error: expect.stringMatching(/^(?!.*(graphs|secret))./),
-        lines: { length: 3 },
-        loading: false,
+    if (!open)
+      test("shows a refusal and a failure", async () => {
+        const { page } = await chatOn(options);
+        await page.say("hi");
+        await page.shows({ ...turns("hi"), loading: false });
+        await page.evaluate(() => chat.submit({ turns: 9 }));
+        await page.shows({ error: expect.stringContaining("graphs.agent.input"), turns: 1 });
+        await page.say("fail");
+        await page.shows({
+          error: expect.stringMatching(/^(?!.*(graphs|secret))./),
+          lines: { length: 3 },
+          loading: false,
+        });
       });
-    });
 
     test("stop cancels the run, and the model remembers what was shown", async () => {
       const { page, statuses, prompts } = await midAnswer(options);
@@ -260,8 +266,8 @@ describe.skipIf(!hasChromium)("in a browser", () => {
     );
   });
 
-  describe("the older useStream", () => {
-    const options = { hook: "older" };
+  describe.each([false, true])("the older useStream, with open: %s", (open) => {
+    const options = { hook: "older", open };
 
     test("shows messages, tool calls, custom data and values, also after a reload", async () => {
       const { page } = await chatOn({ ...options, token: await tokenFor("ann") }, withAuth);

@@ -40,6 +40,26 @@ export async function graphStates(channel: DialectChannel, view: ThreadView, que
   });
 }
 
+/**
+ * At each fork the older hook shows the branch whose first state comes first. In order of time that is the branch which
+ * was begun last, so a page that goes on with an earlier one would lose sight of it. Children stay before their parents.
+ */
+export function latestBranchFirst(states: GraphState[]): GraphState[] {
+  const parents = new Map<unknown, unknown>(
+    states.map(({ checkpoint, parent_checkpoint }) => [checkpoint?.checkpoint_id, parent_checkpoint?.checkpoint_id]),
+  );
+  const places = new Map<unknown, number>();
+  for (let id: unknown = states[0]?.checkpoint?.checkpoint_id; id; id = parents.get(id)) places.set(id, places.size);
+  const placeOf = ({ checkpoint }: GraphState): number => {
+    let id: unknown = checkpoint?.checkpoint_id;
+    if (places.has(id)) return places.get(id)!;
+    while (id && !places.has(id)) id = parents.get(id);
+    return (places.get(id) ?? places.size) - 0.5;
+  };
+  const placed = states.map((state) => ({ state, place: placeOf(state) }));
+  return placed.sort((a, b) => a.place - b.place).map(({ state }) => state);
+}
+
 export async function stateOf(channel: DialectChannel, thread: string, checkpoint_id?: string): Promise<GraphState> {
   return (await channel.states(thread, { checkpoint_id }))[0]!;
 }

@@ -10,7 +10,7 @@ import { isEmpty, maybe, onlyOpen, paging, refuseFields, updateSchema } from "..
 import { openValues } from "../runs/input.ts";
 import { checkpointHistory, findCheckpoint, headOf, idOf, pastState } from "./checkpoints.ts";
 import { stateAt, subagentStates, type Checkpoint } from "./checkpoints.ts";
-import { graphStates, isOfGraph, messagesIn, stateOf } from "./graph-states.ts";
+import { graphStates, isOfGraph, latestBranchFirst, messagesIn, stateOf } from "./graph-states.ts";
 
 const address = z.object({ checkpoint_id: maybe(z.string()), checkpoint_ns: maybe(z.string()) });
 type Address = z.infer<typeof address>;
@@ -31,13 +31,13 @@ const historySchema = z.object({
 
 export function stateRoutes(host: DialectHost): Hono<DialectEnv> {
   const viewOf = (c: Context<DialectEnv>) => c.var.channel.view(c.req.param("thread")!);
+  const inPage = (c: Context<DialectEnv>) => c.req.header("user-agent")?.startsWith("Mozilla/") === true;
   const subgraphsIn = (c: Context<DialectEnv>) => parse(readSchema, { subgraphs: c.req.query("subgraphs") }).subgraphs;
 
   return new Hono<DialectEnv>()
     .get("/threads/:thread/state", async (c) => {
       const view = await viewOf(c);
-      const inPage = c.req.header("user-agent")?.startsWith("Mozilla/");
-      return c.json(await (inPage ? forPage(c.var.channel, view) : state(c.var.channel, view, {}, subgraphsIn(c))));
+      return c.json(await (inPage(c) ? forPage(c.var.channel, view) : state(c.var.channel, view, {}, subgraphsIn(c))));
     })
     .get("/threads/:thread/state/:checkpoint", async (c) =>
       c.json(await state(c.var.channel, await viewOf(c), { checkpoint_id: c.req.param("checkpoint") }, subgraphsIn(c))),
@@ -58,7 +58,7 @@ export function stateRoutes(host: DialectHost): Hono<DialectEnv> {
     })
     .on(["GET", "POST"], "/threads/:thread/history", async (c) => {
       const query = parse(historySchema, c.req.method === "GET" ? c.req.query() : await host.body(c));
-      return c.json(await history(c.var.channel, await viewOf(c), query));
+      return c.json(await history(c.var.channel, await viewOf(c), query, inPage(c)));
     });
 }
 
@@ -91,8 +91,8 @@ async function state(channel: DialectChannel, recent: ThreadView, at: Address, s
   const ofGraph = isOfGraph(channel, recent, checkpoint_id);
   const view = ofGraph && !checkpoint_ns ? recent : await reachBack(channel, recent);
   const [agent] = checkpoint_ns ? subagentStates(view, checkpoint_ns) : [];
-  if (agent) return agent;
-  if (ofGraph) return (await graphStates(channel, view, { ...at, subgraphs }))[0]!;
+  const found = agent ?? (ofGraph ? (await graphStates(channel, view, { ...at, subgraphs }))[0] : undefined);
+  if (found) return found;
   if (checkpoint_ns)
     throw new ProtocolError("not_found", `The thread has no sub-agent in ${checkpoint_ns.slice(0, 200)}.`);
   return stateAt(view, checkpoint_id === undefined ? headOf(view) : await findCheckpoint(channel, view, checkpoint_id));
@@ -117,7 +117,12 @@ async function forPage(channel: DialectChannel, view: ThreadView): Promise<objec
   return { ...stateAt(whole, headOf(whole)), next: undefined };
 }
 
-async function history(channel: DialectChannel, recent: ThreadView, query: z.infer<typeof historySchema>) {
+async function history(
+  channel: DialectChannel,
+  recent: ThreadView,
+  query: z.infer<typeof historySchema>,
+  inPage: boolean,
+) {
   const { limit, before: given, checkpoint = {} } = query;
   const before = typeof given === "string" ? given : (given?.configurable ?? given)?.checkpoint_id;
   const metadata = isEmpty(query.metadata) ? undefined : query.metadata;
@@ -128,7 +133,10 @@ async function history(channel: DialectChannel, recent: ThreadView, query: z.inf
     const ofAgent = subagentStates(view, checkpoint.checkpoint_ns);
     if (ofAgent.length > 0 || !ofGraph) return given ? [] : ofAgent;
   }
-  if (ofGraph) return graphStates(channel, view, { ...checkpoint, history: { limit, before, metadata } });
+  if (ofGraph) {
+    const states = await graphStates(channel, view, { ...checkpoint, history: { limit, before, metadata } });
+    return inPage && before === undefined ? latestBranchFirst(states) : states;
+  }
 
   const head = headOf(view);
   const show = (each: Checkpoint) => pastState(view, each, head);
