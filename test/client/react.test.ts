@@ -23,7 +23,7 @@ test("a server renders the loading state, and connects to nothing", () => {
 });
 
 /** The start of a page's source, which goes on with a `Chat`. `useCount` notes each draw in `window.draws`. */
-const PRELUDE = `import { useLayoutEffect } from "react";
+const PRELUDE = `import { memo, useLayoutEffect } from "react";
   import { createClient } from "threadwire/client";
   import * as hooks from "threadwire/react";
   const client = (window.client = createClient());
@@ -159,11 +159,11 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       { graph: team({ hang: opened }).graph, subagents: true },
       `${PRELUDE}
       const Chat = ({ id, parent }) => hooks.useChildIds(id, parent).map((each) => <Row key={each} id={id} each={each} />);
-      function Row({ id, each }) {
+      const Row = memo(({ id, each }) => {
         const { text, name } = hooks.useMessage(id, each);
         useCount(text ?? name);
         return <div><p>{text ?? name}</p><Chat id={id} parent={each} /></div>;
-      }`,
+      });`,
     );
     const lines = (selector) => () => page.locator(selector).allInnerTexts();
     await thread.say("ann(quick,hang)");

@@ -2,6 +2,7 @@ import { AIMessage } from "@langchain/core/messages";
 import { MessagesValue, START, StateGraph, StateSchema } from "@langchain/langgraph";
 import { expect, test } from "vitest";
 import * as z from "zod";
+import { held } from "../client/support.ts";
 import { chain, gate } from "../support/graphs.ts";
 import { inEachSetup } from "./setups.ts";
 
@@ -35,9 +36,15 @@ inEachSetup(({ start }) => {
       .addNode("write", ({ city, nights }) => ({ plan: `${nights} nights in ${city}` }))
       .addEdge(START, "write")
       .compile();
-    const ui = await start({ graph: { graph, values: ["plan"] } });
+    const ui = await start({ trip: { graph, values: ["plan"] }, chat: held().graph });
+    const choose = (name) => ui.page.locator(".graphs").getByText(name).click();
+    await choose("trip");
     await ui.sees("Where to go");
     await ui.page.getByLabel("city").fill("北京");
+    // What is filled in for one graph is neither lost nor handed to another.
+    await choose("chat");
+    await ui.page.getByPlaceholder("Message chat").waitFor();
+    await choose("trip");
     await ui.page.getByLabel("nights").fill("0");
     await ui.button("Send").click();
     await ui.reads(".error-detail", "0 is less than 1.");

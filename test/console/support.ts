@@ -1,7 +1,7 @@
 import { createAgent, humanInTheLoopMiddleware, tool } from "langchain";
 import { expect, onTestFinished } from "vitest";
 import * as z from "zod";
-import { browserPages } from "../support/browser.ts";
+import { browserPages, launchBrowser } from "../support/browser.ts";
 import { ScriptedModel, toolCalls } from "../support/graphs.ts";
 
 /** What a person does and sees in the console. */
@@ -38,11 +38,12 @@ export function consoleOn(page) {
 }
 
 /** Opens consoles. A test fails if its page throws, breaks its content policy or calls another host. */
-export function consoles(launch?) {
+export function consoles(launch = launchBrowser) {
   const open = browserPages(launch);
+  // Spinners that are drawn without a GPU would take most of the tests' time. Firefox is told as it starts.
+  const still = launch === launchBrowser && { reducedMotion: "reduce" };
   return async (url, options) => {
-    // Spinners that are drawn without a GPU would take most of the tests' time.
-    const page = await open(undefined, { reducedMotion: "reduce", ...options });
+    const page = await open(undefined, { ...still, ...options });
     page.on(
       "request",
       (request) => [new URL(url).host, ""].includes(new URL(request.url()).host) || page.errors.push(request.url()),

@@ -10,9 +10,26 @@ const firefoxPath = which("firefox-esr") ?? which("firefox");
 
 export const hasFirefox = firefoxPath !== undefined;
 
-/** The system's own Firefox, which Playwright drives over WebDriver BiDi. */
+/**
+ * The system's own Firefox, which Playwright drives over WebDriver BiDi. Playwright is held at 1.64, as 1.66 opens each
+ * context with a command that Firefox ESR 153 lacks.
+ */
 export function launchFirefox() {
-  return firefox.launch({ channel: "moz-firefox", executablePath: firefoxPath });
+  // Without a screen it would say that it has no mouse. 6 is a fine pointer that can hover.
+  const firefoxUserPrefs = { "ui.prefersReducedMotion": 1, "ui.primaryPointerCapabilities": 6 };
+  return firefox.launch({ channel: "moz-firefox", executablePath: firefoxPath, firefoxUserPrefs });
+}
+
+/** In Firefox, Playwright fills a field by assigning its `value`, which React takes for the page's own doing. */
+function showFillsToReact() {
+  const refill = ({ isTrusted, target }) => {
+    if (isTrusted || !target.matches("textarea, input")) return;
+    const { value } = target;
+    target.value = value ? "" : "0";
+    // The prototype's setter is the one that React does not watch.
+    Reflect.set(Object.getPrototypeOf(target), "value", value, target);
+  };
+  addEventListener("input", refill, { capture: true });
 }
 
 export function launchBrowser() {
@@ -32,6 +49,7 @@ export function browserPages(launch = launchBrowser) {
     const context = await browser.newContext(options);
     onTestFinished(() => context.close());
     context.setDefaultTimeout(45_000);
+    if (launch === launchFirefox) await context.addInitScript(showFillsToReact);
     const page = Object.assign(await context.newPage(), { errors: [] });
     page.on("pageerror", (error) => page.errors.push(error.message));
     if (url) await page.goto(url);

@@ -28,7 +28,9 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
   const [text, setText] = useKept("localStorage", textDraft(draft));
   const [input, setInput] = useKept("localStorage", inputDraft(draft));
   const [usual, setUsual] = useKept("localStorage", `json ${graph}`);
-  const [chosen, setChosen] = useState<boolean>();
+  const [choices, setChoices] = useState(new Map<string, boolean>());
+  const chosen = choices.get(graph);
+  const setChosen = (structured: boolean) => setChoices(new Map(choices).set(graph, structured));
   const [round, setRound] = useState(0);
   const files = useAttachments(draft);
   const picker = useRef<HTMLInputElement>(null);
@@ -99,7 +101,7 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
           </div>
         )}
         <Structured
-          key={round}
+          key={`${graph} ${round}`}
           label="Input"
           action={stop ? "Queue" : "Send"}
           schema={form}

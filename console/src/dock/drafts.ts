@@ -11,6 +11,16 @@ export function forgetDraft(desk: Desk, thread: string): void {
   for (const name of [textDraft(thread), inputDraft(thread)]) desk.write("localStorage", name, "");
 }
 
+/** A new thread's text suits any graph, but its other input only one, so that is set aside when another is chosen. */
+export function changeGraph(desk: Desk, from: string, to: string): void {
+  const move = (source: string, target: string) => {
+    desk.write("localStorage", target, desk.read("localStorage", source));
+    desk.write("localStorage", source, "");
+  };
+  move(inputDraft(""), `aside ${from}`);
+  move(`aside ${to}`, inputDraft(""));
+}
+
 /** Puts a message that was not sent back in the box, ahead of what has been typed since. */
 export function putBack(desk: Desk, thread: string, sent: Sent): void {
   const [name, text] = fieldsIn(sent.input)

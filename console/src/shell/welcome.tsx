@@ -4,11 +4,12 @@ import { useClient } from "threadwire/react";
 import logo from "../logo.svg";
 import { usePrompts } from "../parts/prompts.tsx";
 import { Composer } from "../dock/composer.tsx";
+import { changeGraph } from "../dock/drafts.ts";
 import { Waiting } from "../dock/waiting.tsx";
 import { wordsOf, type Content } from "../messages/content.ts";
 import { StatusBar } from "../thread/status-bar.tsx";
 import { goTo } from "./route.ts";
-import { recall, remember } from "./storage.ts";
+import { recall, remember, useDesk } from "./storage.ts";
 
 const TIPS = [
   ["Leave in mid-answer", "Reload, or go offline. The run goes on, and you miss nothing."],
@@ -19,6 +20,7 @@ const TIPS = [
 /** A thread comes to exist with its first message. */
 export function Welcome({ graphs, menu }: { graphs: string[]; menu: ReactNode }) {
   const client = useClient();
+  const desk = useDesk();
   const { report } = usePrompts();
   const [wanted, setWanted] = useState(() => recall("localStorage", "graph"));
   const graph = graphs.includes(wanted) ? wanted : (graphs[0] ?? "");
@@ -44,6 +46,7 @@ export function Welcome({ graphs, menu }: { graphs: string[]; menu: ReactNode })
     goTo(thread_id);
   };
   const choose = (name: string) => {
+    changeGraph(desk, graph, name);
     remember("localStorage", "graph", name);
     setWanted(name);
   };

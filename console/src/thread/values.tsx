@@ -113,12 +113,12 @@ function FileViewer({ files }: { files: File[] }) {
             <span>{file.path}</span>
           </button>
         ))}
-        {extension === "md" && (
-          <button className="quiet source" aria-pressed={source} onClick={() => setSource(!source)}>
-            Source
-          </button>
-        )}
       </div>
+      {extension === "md" && (
+        <button className="quiet" aria-pressed={source} onClick={() => setSource(!source)}>
+          Source
+        </button>
+      )}
       <div className="viewer-text" key={path} tabIndex={0}>
         {text === undefined ? (
           <p className="muted">This file is not text.</p>
