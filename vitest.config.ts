@@ -5,6 +5,7 @@ import { defineConfig } from "vitest/config";
 const ON_POSTGRES = [
   "test/sessions/{attachments,branches,commands,delivery,live-list,queries}/*.test.ts",
   "test/sessions/model.test.ts",
+  "test/sessions/webhooks/webhooks.test.ts",
   "test/pods/{blame.slow,expiry,following}.test.ts",
   "test/graphs/checkpoints/saver.test.ts",
   "test/dialects/langgraph/resources/*.test.ts",

@@ -3,8 +3,8 @@ import { missingCalls } from "./checker.ts";
 import { Link } from "./link.ts";
 
 const POLL_MS = 250;
-/** A thread whose hint a failover may have taken gets a command after standing still for this long. */
-const NUDGE_MS = 20_000;
+/** A thread whose hint a failover may have taken gets a command after standing still for longer than a suspect waits. */
+const NUDGE_MS = 70_000;
 
 /** Once the faults are over, lets every thread come to rest, and adds to each record what the server then holds. */
 export async function audit({ url, losses, receiver }, users, patienceMs) {

@@ -1,25 +1,25 @@
 import { once } from "node:events";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ROOT, scratchFolder } from "../support/programs.ts";
+import { scratchFolder } from "../support/programs.ts";
 import { audit } from "./audit.ts";
+import { bundlePod } from "./bundle.ts";
 import { Cluster } from "./cluster.ts";
 import { injectFaults } from "./faults.ts";
-import { buildWithoutFence } from "./fence.ts";
 import { Link } from "./link.ts";
 import { randomOf } from "./random.ts";
 import { User } from "./user.ts";
 
 const THREADS_PER_SOCKET = 5;
-const REST_MS = 90_000;
+/** Runs that have lost several pods take turns, which can last minutes. */
+const REST_MS = 300_000;
 /** What ended this long ago must outlive the loss of Redis. */
 const COPY_MS = 5000;
 
 /** One run. It ends all that it started, however it ends, and at once when the signal aborts. */
 export async function runChaos(settings, signal) {
   const folder = scratchFolder();
-  const dist = settings.breakFence ? buildWithoutFence(folder.path) : join(ROOT, "dist");
-  const cluster = new Cluster({ dist, leaseMs: settings.leaseMs, store: settings.store });
+  const bundle = await bundlePod(folder.path, settings);
+  const cluster = new Cluster({ bundle, leaseMs: settings.leaseMs, store: settings.store });
   const links = [];
   try {
     const aborted = once(signal, "abort").then(() => signal.throwIfAborted());
@@ -61,6 +61,9 @@ async function drive(cluster, links, settings) {
   await audit(cluster, users, REST_MS);
   if (cluster.store === "both") await auditWithoutRedis(cluster, users);
   const logs = cluster.programs.map(({ printed }) => printed.stdout + printed.stderr);
+  const lines = logs.join("\n").match(/^\{.*"crashes":\d.*\}$/gm) ?? [];
+  for (const { thread_id, run_id } of lines.map((line) => JSON.parse(line)))
+    (users.find(({ record }) => record.thread_id === thread_id).record.suspects ??= []).push(run_id);
   return { faults, faultsMs, records: users.map((user) => user.record), logs };
 }
 

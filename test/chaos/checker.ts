@@ -37,7 +37,7 @@ export function check(records) {
     checkCalls(record, report);
     if (record.nudged) report(FAILOVER_COST, "it waited for its next command");
     if (!record.log) continue;
-    checkRuns(record.log, report);
+    checkRuns(record, report);
     checkSteers(record, report);
     checkViews(record, report);
     for (const sent of record.commands)
@@ -113,9 +113,9 @@ export function missingCalls(record, events) {
 function checkCalls(record, report) {
   const { log, tabs, calls = [], losses = [], nudged } = record;
   for (const call of missingCalls(record, log ?? tabs.flat()))
-    report(nudged && !log ? FAILOVER_COST : "webhooks lost", call);
+    report(nudged && !log ? FAILOVER_COST : "webhooks lost", `no call for ${call}`);
   for (const call of log ? without(calls, callsFor(log)) : [])
-    report(losses.some(({ kept }) => kept !== undefined) ? FAILOVER_COST : "webhooks doubled", call);
+    report(losses.some(({ kept }) => kept !== undefined) ? FAILOVER_COST : "webhooks doubled", `a call for ${call}`);
 }
 
 function checkExistence(record, report) {
@@ -135,7 +135,7 @@ function checkExistence(record, report) {
   }
 }
 
-function checkRuns(log, report) {
+function checkRuns({ log, suspects = [] }, report) {
   const endings = new Map();
   let view = null;
   for (const event of log) {
@@ -145,9 +145,10 @@ function checkRuns(log, report) {
     else if (endings.get(run_id) > 0 || isStray(event, view)) report("stray events", `${type} at ${seq}`);
     view = apply(view, event);
     if (type === "run.completed") checkAnswer(view, run_id, report);
-    // A run may have the bad luck to be on three pods as they die.
-    const crashes = () => log.filter((each) => each.run_id === run_id && each.payload.reason === "crash").length;
-    if (type === "error" || (type === "run.failed" && !(payload.code === "crashed" && crashes() > 0)))
+    // A run may have the bad luck to be on three pods as they die, even before any of them has stored an event.
+    const crashed = () =>
+      suspects.includes(run_id) || log.some((each) => each.run_id === run_id && each.payload.reason === "crash");
+    if (type === "error" || (type === "run.failed" && !(payload.code === "crashed" && crashed())))
       report("wrong outcomes", `${type} at ${seq}: ${payload.code}`);
   }
   for (const [run, count] of endings) {

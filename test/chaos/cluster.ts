@@ -3,13 +3,12 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { sql, startPostgres } from "../support/postgres.ts";
-import { freePort, launch, ROOT, scratchFolder } from "../support/programs.ts";
+import { freePort, launch, scratchFolder } from "../support/programs.ts";
 import { startRedis } from "../support/redis.ts";
 import { startReceiver } from "./receiver.ts";
 import { Shards } from "./shards.ts";
 
 const PODS = 3;
-const PROJECT = join(ROOT, "test/fixtures/chaos/langgraph.json");
 
 export const STORES = ["redis", "cluster", "postgres", "both"];
 
@@ -26,9 +25,9 @@ export class Cluster {
   #shards;
   #stopped = false;
 
-  constructor({ dist, leaseMs, store = "redis" }) {
+  constructor({ bundle, leaseMs, store = "redis" }) {
     this.store = store;
-    this.dist = dist;
+    this.bundle = bundle;
     this.leaseMs = leaseMs;
   }
 
@@ -47,11 +46,9 @@ export class Cluster {
   }
 
   async boot(pod) {
-    const stores = { redis: (this.#redis ?? this.#shards)?.url, postgres: this.#postgres?.url, "offload-after": "1s" };
-    const flags = { config: PROJECT, port: pod.port, ...stores, "lease-ms": this.leaseMs };
-    const args = Object.entries(flags).flatMap(([name, value]) => (value ? [`--${name}`, String(value)] : []));
-    const env = { CHAOS_WEBHOOKS: JSON.stringify([this.receiver.webhook]) };
-    pod.program = this.#launch(process.execPath, [join(this.dist, "cli/main.js"), "serve", ...args], { env });
+    const stores = { redis: (this.#redis ?? this.#shards)?.url, postgres: this.#postgres?.url, offloadAfterMs: 1000 };
+    const options = { ...stores, port: pod.port, leaseMs: this.leaseMs, webhooks: [this.receiver.webhook] };
+    pod.program = this.#launch(process.execPath, [this.bundle, JSON.stringify(options)]);
     try {
       await pod.program.prints(/"listening"/);
       await (await fetch(`http://127.0.0.1:${pod.port}/healthz`)).text();
@@ -105,9 +102,9 @@ export class Cluster {
     this.#folder.remove();
   }
 
-  #launch(command, args, options) {
+  #launch(command, args) {
     if (this.#stopped) throw new Error("The cluster has been stopped.");
-    this.programs.push(launch(command, args, options));
+    this.programs.push(launch(command, args));
     return this.programs.at(-1);
   }
 }

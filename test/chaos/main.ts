@@ -4,7 +4,7 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { hasPostgres } from "../support/postgres.ts";
 import { which } from "../support/programs.ts";
 import { runChaos } from "./chaos.ts";
-import { check, COUNTS } from "./checker.ts";
+import { check, COUNTS, FAILOVER_COST } from "./checker.ts";
 import { STORES } from "./cluster.ts";
 import { FAULT_KINDS, kindsOn } from "./faults.ts";
 
@@ -21,13 +21,13 @@ const program = new Command("npm run chaos --")
   .addOption(
     new Option("--store <store>", "with both, threads leave Redis after a second").choices(STORES).default("redis"),
   )
-  .option("--threads <count>", "threads in use at any time", whole, 200)
+  .option("--threads <count>", "threads in use at any time", whole, 30)
   .option("--faults <count>", "faults to inject", whole, 100)
   .addOption(new Option("--kinds <kind...>", "kinds of fault").choices(FAULT_KINDS).default(FAULT_KINDS))
-  .option("--gap-ms <ms>", "mean time between faults", whole, 1500)
-  .option("--think-ms <ms>", "mean time between one user's moves", whole, 6000)
-  .option("--lease-ms <ms>", "the pods' lease time", whole, 2000)
-  .option("--break-fence", "run a copy of the build that ignores leases, to see the checker fail")
+  .option("--gap-ms <ms>", "mean time between faults", whole, 300)
+  .option("--think-ms <ms>", "mean time between one user's moves", whole, 2500)
+  .option("--lease-ms <ms>", "the pods' lease time", whole, 1500)
+  .option("--break-fence", "run pods that ignore leases, to see the checker fail")
   .option("--save <file>", "write all that clients saw, and the pods' logs, as JSON")
   .parse();
 const settings = program.opts();
@@ -39,7 +39,7 @@ if (kindsOn(settings.store, settings.kinds).length === 0) program.error("That st
 
 const stop = new AbortController();
 for (const name of ["SIGINT", "SIGTERM"]) process.on(name, () => stop.abort(new Error(`Stopped by ${name}.`)));
-const limit = 180_000 + settings.faults * (10_000 + 2 * settings.gapMs + 3 * settings.leaseMs);
+const limit = 660_000 + settings.faults * (10_000 + 2 * settings.gapMs + 3 * settings.leaseMs);
 setTimeout(() => stop.abort(new Error(`The run was not over after ${limit / 1000} s.`)), Math.min(limit, 2 ** 31 - 1));
 
 console.log(`Seed ${settings.seed}: ${settings.threads} threads, ${settings.faults} faults.`);
@@ -60,7 +60,9 @@ console.log(`${records.length} threads and ${events.length} events in ${Math.rou
 const findings = check(records);
 for (const [name, found] of Object.entries(findings)) {
   console.log(`${String(found.length).padStart(6)}  ${name}`);
-  for (const finding of found.slice(0, 5)) console.log(" ".repeat(9), finding);
+  const kindOf = (finding) => finding.replace(/^\S+ | after \d+,| #\d+$| [\da-f-]{36}$/g, "");
+  const lines = name === FAILOVER_COST && found.length > 0 ? [tally(found.map(kindOf))] : found.slice(0, 5);
+  for (const line of lines) console.log(" ".repeat(9), line);
 }
 process.exit(COUNTS.some((name) => findings[name].length > 0) ? 1 : 0);
 

@@ -62,7 +62,13 @@ export function launch(command, args, { env, cwd = ROOT, uid, gid } = {}) {
         );
       }),
     signal(name) {
-      if (running && child.exitCode === null && child.signalCode === null) process.kill(-Number(child.pid), name);
+      if (!running || child.exitCode !== null || child.signalCode !== null) return;
+      try {
+        process.kill(-Number(child.pid), name);
+      } catch (error) {
+        // It has just ended, and Node has not yet said so.
+        if (error.code !== "ESRCH") throw error;
+      }
     },
     kill() {
       this.signal("SIGKILL");

@@ -5,8 +5,9 @@ import { SqliteStore } from "../../../src/store/sqlite.ts";
 import { sqliteFile } from "../../pods/project.ts";
 import { ownPostgres } from "../../postgres/servers.ts";
 import { connect } from "../../support/client.ts";
-import { redisFlags, startGateway, startPod } from "../../support/pods.ts";
+import { listening, startGateway } from "../../support/pods.ts";
 import { hasPostgres } from "../../support/postgres.ts";
+import { launch } from "../../support/programs.ts";
 import { hasRedis } from "../../support/redis.ts";
 import { postgresOptions, redisOptions } from "../../support/stores.ts";
 import { startReceiver } from "../../support/webhooks.ts";
@@ -32,8 +33,8 @@ async function twoCalls({ url }, receiver) {
 
 test.skipIf(!hasRedis)("calls that are under way when their pod is killed are made by another", async () => {
   const [store, receiver] = [redisOptions(), await startReceiver(() => {})];
-  const env = { CHAOS_WEBHOOKS: JSON.stringify([receiver.webhook]) };
-  const pod = await startPod(["--config", "test/fixtures/chaos/langgraph.json", ...redisFlags(store)], { env });
+  const options = JSON.stringify({ ...store, port: 0, webhooks: [receiver.webhook] });
+  const pod = await listening(launch(process.execPath, ["--import", "tsx", "test/fixtures/chaos/pod.ts", options]));
   const { delivered } = await twoCalls(pod, receiver);
   await pod.kill();
 

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { createGateway } from "../../../src/index.ts";
 import { WAITS_MS } from "../../../src/sessions/webhooks/sender.ts";
+import { clientOf, saying } from "../../dialects/langgraph/gateway.ts";
 import { connect } from "../../support/client.ts";
 import { gate } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
@@ -104,6 +105,28 @@ test("the principal is whoever asked for the run", async () => {
   const shared = await bob.follow((await alice.create("graph")).id);
 
   expect((await receiver.took("run.completed", await shared.say("hello"))).data.principal).toBe("bob");
+});
+
+test("/langgraph's webhook holds for that run alone, also when it resumes or forks, and must be on the list", async () => {
+  const [listed, other] = [await startReceiver(), await startReceiver()];
+  const pod = await startGateway({ agent: agent() }, { webhooks: [{ ...listed.webhook, events: [] }] });
+  const { runs, threads } = clientOf(pod.url);
+  const named = { webhook: listed.url };
+  await runs.wait("t", "agent", { input: saying("unnamed") });
+  await runs.wait("t", "agent", { input: saying("named"), ...named });
+  const { checkpoint } = (await threads.getHistory("t")).at(-1);
+  await runs.wait("t", "agent", { input: saying("a fork"), checkpoint, ...named });
+  await runs.wait("t", "agent", { input: saying("ask") });
+  await runs.wait("t", "agent", { command: { resume: "yes" }, ...named });
+
+  for (const webhook of [other.url, `${listed.url}&more`, "/hook"]) {
+    const refusal = { status: 400, message: expect.not.stringContaining("private") };
+    await expect(runs.create("t", "agent", { input: saying("no"), webhook })).rejects.toMatchObject(refusal);
+  }
+  await expect.poll(() => counted(pod, listed, "delivered")).toBe(3);
+  expect(listed.tries.map(({ type }) => type).sort()).toEqual(["run.completed", "run.completed", "run.paused"]);
+  expect(other.tries).toEqual([]);
+  expect((await threads.get("t")).status).toBe("interrupted");
 });
 
 test("the first retry is within 10 s, and the waits grow and add up to a day", () => {
