@@ -63,11 +63,12 @@ async function stream(client, thread, graph, payload) {
 export const scripts = {
   async "threads are created, changed, found, counted and deleted"(client) {
     const team = randomUUID();
-    const one = await client.threads.create({ metadata: { team, n: 1 } });
-    const two = await newThread(client, { metadata: { team, n: 2 } });
+    const [first, two] = [randomUUID(), randomUUID()].sort();
+    const one = await client.threads.create({ threadId: first, metadata: { team, n: 1 } });
+    await client.threads.create({ threadId: two, metadata: { team, n: 2 } });
     await wait(client, two, "chat", { input: { ...saying("hi"), topic: "sky" } });
     const search = async (query) =>
-      (await client.threads.search({ metadata: { team }, sortBy: "created_at", sortOrder: "asc", ...query })).map(
+      (await client.threads.search({ metadata: { team }, sortBy: "thread_id", sortOrder: "asc", ...query })).map(
         ofThread,
       );
     return {

@@ -6,7 +6,7 @@ import { malformedCalls, saysNothing } from "./flaws.ts";
 import type { Journal } from "./journal.ts";
 import { withResults } from "./model-history.ts";
 
-const NO_ANSWER = "[The turn ended here, with no answer.]";
+export const NO_ANSWER = "[The turn ended here, with no answer.]";
 const HALF_A_PAIR = /\p{Surrogate}/gu;
 const FILE_TYPES = ["image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"];
 

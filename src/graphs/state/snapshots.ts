@@ -5,6 +5,7 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import { errorText, toJson } from "../events/json.ts";
+import { NO_ANSWER } from "../execution/closing.ts";
 import { Journal } from "../execution/journal.ts";
 import type { Graph } from "../loading/graph.ts";
 import type { DocumentReader, GraphState, Lineage, StatePoint, StateQuery } from "../port.ts";
@@ -68,7 +69,7 @@ async function described(graph: Graph, open: OpenState, snapshot: StateSnapshot)
     result: toJson(result),
   }));
   return {
-    values: toJson(snapshot.values),
+    values: withoutNotes(toJson(snapshot.values)),
     next: snapshot.next,
     tasks: await Promise.all(tasks),
     metadata: { ...snapshot.metadata, ...ids },
@@ -76,6 +77,13 @@ async function described(graph: Graph, open: OpenState, snapshot: StateSnapshot)
     checkpoint,
     parent_checkpoint: addressOf(snapshot.parentConfig),
   };
+}
+
+/** The note that closes a turn is for the model. A page would show it as an answer. */
+function withoutNotes(values: unknown): unknown {
+  if (!isFields(values) || !Array.isArray(values.messages)) return values;
+  const isNote = (message: unknown) => isFields(message) && message.type === "ai" && message.content === NO_ANSWER;
+  return { ...values, messages: values.messages.filter((message) => !isNote(message)) };
 }
 
 /** A task's subgraph has an address before it has a checkpoint. */

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { LangGraphAgent } from "@ag-ui/langgraph";
 import { AIMessage } from "@langchain/core/messages";
-import { Annotation, MessagesAnnotation } from "@langchain/langgraph";
+import { Annotation, entrypoint, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { typedUi, uiMessageReducer } from "@langchain/langgraph-sdk/react-ui/server";
 import { createAgent } from "langchain";
 import { describe, expect, test } from "vitest";
@@ -32,9 +32,20 @@ describe.each([false, true])("with open: %s", (open) => {
     const { client, prompts } = await agentGateway({}, { open });
     await client.runs.wait("t", "agent", { input: saying("refund") });
     const parts = await all(client.runs.stream("t", "agent", { command: { goto: "__end__" } }));
-    expect(dataOf(parts, "values").at(-1).messages.map(line)[2]).toMatch(/^tool: .*cancelled/);
+    expect(dataOf(parts, "values").at(-1).messages.map(line).slice(2)).toEqual([
+      expect.stringMatching(/^tool: .*cancelled/),
+    ]);
     expect(await client.threads.get("t")).toMatchObject({ status: "idle", interrupts: {} });
     expect(prompts).toHaveLength(1);
+  });
+
+  test("the history that is read right after a cancel has no step left", async () => {
+    const { client } = await agentGateway({}, { open });
+    const { run_id } = await client.runs.create("t", "agent", { input: saying("slow") });
+    await upTo(client.runs.joinStream("t", run_id), "so far ");
+    await client.runs.cancel("t", run_id);
+    const [{ next, values }] = await client.threads.getHistory("t");
+    expect([next, values.messages.map(line)]).toEqual([[], ["human: slow", "ai: so far "]]);
   });
 
   test("only a call's first chunk has its id and name", async () => {
@@ -154,6 +165,48 @@ describe("an open graph", () => {
     const rest = await all(stream);
     expect(dataOf(rest, "values").at(-1).messages).toMatchObject([{ id: "mine" }, { id, content: "so far " }]);
     expect(rest.at(-1)).toMatchObject({ event: "end", data: { status: "interrupted" } });
+  });
+
+  test("answers one of two interrupts, and its state then has only the other", async () => {
+    const builder = new StateGraph(MessagesAnnotation);
+    for (const name of ["a", "b"])
+      builder.addNode(name, () => ({ messages: [["ai", interrupt(name)]] })).addEdge(START, name);
+    const client = await served({ graph: builder.compile(), open: true });
+    const [first, second] = (await client.runs.wait("t", "agent", { input: saying("go") })).__interrupt__;
+    await client.runs.wait("t", "agent", { command: { resume: { [first.id]: "yes" } } });
+    expect((await client.threads.getState("t")).tasks.flatMap(({ interrupts }) => interrupts)).toEqual([second]);
+  });
+
+  test("tries a failed turn again when it is given no input", async () => {
+    let tries = 0;
+    const answer = () => (tries++ ? { messages: [["ai", "done"]] } : Promise.reject(new Error("once")));
+    const client = await served({ graph: chain({ answer }), open: true });
+    await expect(client.runs.wait("t", "agent", { input: saying("go") })).rejects.toThrow("once");
+    expect((await client.runs.wait("t", "agent", { input: null })).messages.map(line)).toEqual([
+      "human: go",
+      "ai: done",
+    ]);
+  });
+
+  test("that is an entrypoint streams and returns its output", async () => {
+    const client = await served({ graph: entrypoint("double", ({ n }) => ({ n: n * 2 })), open: true });
+    const parts = await all(client.runs.stream("t", "agent", { input: { n: 2 } }));
+    expect(dataOf(parts, "values")).toEqual([{ n: 4 }]);
+    expect(await client.runs.wait("t", "agent", { input: { n: 3 } })).toEqual({ n: 6 });
+  });
+
+  test("refuses a bad update or command, and keeps its state", async () => {
+    const { client } = await agentGateway({}, { open: true });
+    const before = await client.runs.wait("t", "agent", { input: saying("hi") });
+    const update = (change) => client.threads.updateState("t", { values: { topic: "x" }, ...change });
+    await expect(update({ asNode: "none" })).rejects.toMatchObject(refusal(400, "none"));
+    await expect(update({ checkpointId: randomUUID() })).rejects.toMatchObject(refusal(404, "no checkpoint"));
+    await expect(update({ values: { topic: { lc: 1 } } })).rejects.toMatchObject(refusal(400, "reserved"));
+    await expect(client.runs.wait("t", "agent", { command: { goto: 7 } })).rejects.toMatchObject(
+      refusal(400, "command.goto"),
+    );
+    await expect(client.threads.getState("t", { checkpoint_ns: "none:1" })).rejects.toMatchObject({ status: 404 });
+    expect((await client.threads.getState("t")).values).toEqual(before);
   });
 
   test("streams on from any Last-Event-ID", async () => {

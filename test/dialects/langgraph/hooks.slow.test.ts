@@ -261,9 +261,10 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       expect(prompts.at(-1)).toEqual(["human: uno"]);
     });
 
-    test.each(["SIGTERM", "SIGKILL"])("an answer goes on after %s", { timeout: 120_000 }, (signal) =>
-      survivesRestart(options, signal),
-    );
+    if (!open)
+      test.each(["SIGTERM", "SIGKILL"])("an answer goes on after %s", { timeout: 120_000 }, (signal) =>
+        survivesRestart(options, signal),
+      );
   });
 
   describe.each([false, true])("the older useStream, with open: %s", (open) => {

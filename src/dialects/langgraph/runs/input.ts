@@ -45,7 +45,10 @@ export function closedInput(input: Fields, earlier: ConversationEntry[], view: T
     }
     if (held || closings.has(message)) return [];
     const field = `input.messages.${index}`;
-    if (role !== "user") throw badField(field, `Clients may only add user messages, and "${field}" is not one.`);
+    if (role !== "user") {
+      const fix = `To take any role, set graphs.${view.graph}.open.`;
+      throw badField(field, `Clients may only add user messages, and "${field}" is not one. ${fix}`);
+    }
     return { role, content, ...(typeof id === "string" && { client_id: id }) };
   });
   if (messages.length > 0) return { input: { ...fields, messages } };

@@ -6,6 +6,7 @@ import { fieldsSchema, type Fields, type ThreadView } from "../../../protocol/vi
 import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
 import { reachBack, reachBackAsAllowed, withinAnswer } from "../../history.ts";
 import { parse } from "../../refusals.ts";
+import { stopped } from "../../stop.ts";
 import { isEmpty, maybe, onlyOpen, paging, refuseFields, updateSchema } from "../request.ts";
 import { openValues } from "../runs/input.ts";
 import { checkpointHistory, findCheckpoint, headOf, idOf, pastState } from "./checkpoints.ts";
@@ -30,9 +31,17 @@ const historySchema = z.object({
 });
 
 export function stateRoutes(host: DialectHost): Hono<DialectEnv> {
-  const viewOf = (c: Context<DialectEnv>) => c.var.channel.view(c.req.param("thread")!);
   const inPage = (c: Context<DialectEnv>) => c.req.header("user-agent")?.startsWith("Mozilla/") === true;
   const subgraphsIn = (c: Context<DialectEnv>) => parse(readSchema, { subgraphs: c.req.query("subgraphs") }).subgraphs;
+
+  /** The older hook reads the state right after its cancel, and would take a step that is left for a breakpoint. */
+  async function viewOf(c: Context<DialectEnv>): Promise<ThreadView> {
+    const { channel } = c.var;
+    const view = await channel.view(c.req.param("thread")!);
+    if (view.status !== "stopping") return view;
+    await stopped(channel, view.thread_id);
+    return channel.view(view.thread_id);
+  }
 
   return new Hono<DialectEnv>()
     .get("/threads/:thread/state", async (c) => {
