@@ -66,12 +66,13 @@ function headersOf(given: string[]): Headers {
   return headers;
 }
 
-function summaryOf({ imported, same, kept, waiting, items, knownItems, failures }: Tally): string {
+function summaryOf({ imported, same, kept, waiting, unseen, items, knownItems, failures }: Tally): string {
   return [
     `Imported ${count(imported, "thread")} and ${count(items, "item")} of long-term memory.`,
     same + knownItems > 0 && `Already here: ${count(same, "thread")} and ${count(knownItems, "item")}.`,
     kept > 0 && `Left as they are, having changed or been deleted here: ${count(kept, "thread")}.`,
     waiting > 0 && `Waiting for an answer there, and idle here: ${count(waiting, "thread")}.`,
+    unseen > 0 && `Hidden until auth is set up and their owners sign in: ${count(unseen, "thread")}.`,
     failures > 0 && `${count(failures, "failure")}, listed above.`,
   ]
     .filter(Boolean)

@@ -26,6 +26,8 @@ export interface ImportSettings {
 export interface Tally extends Record<ImportOutcome, number> {
   /** Of the imported threads, those that were waiting for an answer. */
   waiting: number;
+  /** Of the imported threads, those that have an owner although the project has no auth. */
+  unseen: number;
   items: number;
   knownItems: number;
   failures: number;
@@ -46,7 +48,7 @@ export async function importFrom(
 ): Promise<Tally> {
   const source = new Source(settings.from, settings.headers);
   const pod = await openPod({ ...options, role: "gateway", webhooks: [] }, log);
-  const tally = { imported: 0, same: 0, kept: 0, waiting: 0, items: 0, knownItems: 0, failures: 0 };
+  const tally = { imported: 0, same: 0, kept: 0, waiting: 0, unseen: 0, items: 0, knownItems: 0, failures: 0 };
   async function tried(what: string, work: () => Promise<void>): Promise<void> {
     await work().catch((error: Error) => {
       if (error instanceof StoreUnavailable) throw error;
@@ -59,9 +61,14 @@ export async function importFrom(
   try {
     for await (const thread of source.threads()) {
       await tried(`thread ${thread.thread_id}`, async () => {
-        const outcome = await importThread(source, thread, pod.sessions, { ...settings, secured: options.secured });
+        const { outcome, owner } = await importThread(source, thread, pod.sessions, {
+          ...settings,
+          secured: options.secured,
+        });
         tally[outcome]++;
-        if (outcome === "imported" && thread.status === "interrupted") tally.waiting++;
+        if (outcome !== "imported") return;
+        if (thread.status === "interrupted") tally.waiting++;
+        if (!options.secured && owner !== ANONYMOUS.id) tally.unseen++;
       });
     }
     // Graphs build namespaces from `assistant_id`, which for a graph is a UUID there and its name here.
@@ -86,12 +93,12 @@ async function importThread(
   { thread_id, status, metadata, created_at, updated_at }: SourceThread,
   sessions: Sessions,
   { ownerKey, owner: fallback, secured }: ImportSettings & { secured: boolean },
-): Promise<ImportOutcome> {
+): Promise<{ outcome: ImportOutcome; owner: string }> {
   if (status === "busy") throw new Error("It is running. Import again when it has finished.");
   const state = await source.state(thread_id);
   const named = [metadata?.[ownerKey], userIdIn(state.metadata), fallback, !secured && ANONYMOUS.id];
-  const owner = named.find((each) => (typeof each === "string" && each !== "") || typeof each === "number");
-  if (owner === undefined)
+  const found = named.find((each) => (typeof each === "string" && each !== "") || typeof each === "number");
+  if (found === undefined)
     throw new Error(`Its metadata has no "${ownerKey}". Name the key with --owner-key, or the owner with --owner.`);
   const graph = [metadata?.graph_id, state.metadata?.graph_id].find((each) => typeof each === "string") ?? "";
   const given = state.values ?? {};
@@ -99,8 +106,9 @@ async function importThread(
   const values = Array.isArray(given.messages) ? { ...given, messages: importedMessages(given.messages) } : given;
   // The source's id must be one that clients can name.
   parseCommand({ type: "delete", thread_id });
-  return sessions.import(thread_id, {
-    owner: String(owner as string | number),
+  const owner = String(found as string | number);
+  const outcome = await sessions.import(thread_id, {
+    owner,
     graph,
     metadata: metadata ?? {},
     values,
@@ -108,6 +116,7 @@ async function importThread(
     createdAt: created_at,
     activeAt: updated_at,
   });
+  return { outcome, owner };
 }
 
 /** Returns false for an item that is here already, as new as the source's or newer. */

@@ -150,6 +150,11 @@ test("with auth, each thread needs an owner; what cannot come is named, and the 
   expect(await Promise.all(["ada", "7", "ops"].map(listed))).toEqual([[], ["fine"], ["orphan"]]);
 });
 
+test("without auth, threads that have an owner are counted, as no client will see them", async () => {
+  const threads = [threadOf("owned", ["hi"], { metadata: { graph_id: "agent", owner: "ada" } }), threadOf("t", ["hi"])];
+  expect(await bring(await sourceWith(threads), { data: ":memory:" })).toMatchObject({ imported: 2, unseen: 1 });
+});
+
 test("a source that is busy is asked again, and one with no store costs only the memory", async () => {
   let requests = 0;
   const from = await sourceWith([threadOf("t", ["hi"])], [], ({ url }, response) => {
