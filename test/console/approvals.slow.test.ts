@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import * as z from "zod";
 import { graph as research } from "../../examples/research/graph.ts";
 import { chain } from "../support/graphs.ts";
-import { inEachSetup } from "./setups.ts";
+import { inChromium } from "./setups.ts";
 import { payer } from "./support.ts";
 
 const BOOKING = z.object({
@@ -22,7 +22,7 @@ const booking = chain({
   book: () => ({ messages: [new AIMessage(JSON.stringify(interrupt("Who flies?", { responseSchema: BOOKING })))] }),
 });
 
-inEachSetup(({ start }) => {
+inChromium(({ start }) => {
   async function asked(graph, text = "128") {
     const ui = await start({ graph });
     await ui.say(text);

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import * as z from "zod";
 import { held } from "../client/support.ts";
 import { chain, gate } from "../support/graphs.ts";
-import { inEachSetup } from "./setups.ts";
+import { inChromium } from "./setups.ts";
 
 const Trip = new StateSchema({
   messages: MessagesValue,
@@ -29,7 +29,7 @@ function trips(hold = Promise.resolve()) {
   );
 }
 
-inEachSetup(({ start }) => {
+inChromium(({ start }) => {
   test("a graph that takes no messages is given a form, drawn from its schema", async () => {
     const input = z.object({ city: z.string().describe("Where to go"), nights: z.int().min(1) });
     const graph = new StateGraph({ state: input.extend({ plan: z.string().optional() }), input })

@@ -15,18 +15,12 @@ inEachSetup(({ start, chromium }) => {
     return { ...ui, finish };
   }
 
-  /** The second half of a double click, which comes after the first has changed the page. */
-  async function secondClick({ mouse }) {
-    await mouse.down({ clickCount: 2 });
-    await mouse.up({ clickCount: 2 });
-  }
-
   if (chromium) {
     test("a double click on Stop stops one run, and leaves the message box as it was", async () => {
       const ui = await withQueue("wait");
       await ui.button("Stop").click();
       await ui.shows("wait", "so far", "wait", "so far");
-      await secondClick(ui.page);
+      await ui.secondClick();
       ui.finish();
       await ui.shows("wait", "so far", "wait", "so far and the rest");
 
@@ -34,7 +28,7 @@ inEachSetup(({ start, chromium }) => {
       await ui.status("Live · Running");
       await ui.button("Stop").click();
       await ui.status("Live · Stopped");
-      await secondClick(ui.page);
+      await ui.secondClick();
       expect(await ui.button("Write the input as JSON").getAttribute("aria-pressed")).toBe("false");
     });
 
@@ -46,7 +40,7 @@ inEachSetup(({ start, chromium }) => {
       await ui.page.locator(".thread-row").first().hover();
       await ui.button("Archive").click();
       await ui.reads(".threads .title", "two", "one");
-      await secondClick(ui.page);
+      await ui.secondClick();
       await ui.sees("Archived “three”.");
       await ui.button("Undo").click();
       await ui.reads(".threads .title", "three", "two", "one");

@@ -56,8 +56,8 @@ const SETUPS = [
  * Declares the tests once for each set-up. They are given `start`, which serves graphs and opens a console on them,
  * and `chromium`, which is false where a test cannot have the devices and events that only Chromium can imitate.
  */
-export function inEachSetup(tests) {
-  for (const { name, launch, serve, available } of SETUPS) {
+export function inEachSetup(tests, setups = SETUPS) {
+  for (const { name, launch, serve, available } of setups) {
     describe.skipIf(!available)(name, () => {
       const open = consoles(launch);
       const start = async (graphs, { gateway, browser } = {}) => {
@@ -86,4 +86,12 @@ export function inEachSetup(tests) {
       tests({ start, chromium: launch === launchBrowser });
     });
   }
+}
+
+/** For tests of less central parts, which are not worth the time that another browser takes. */
+export function inChromium(tests) {
+  inEachSetup(
+    tests,
+    SETUPS.filter(({ launch }) => launch === launchBrowser),
+  );
 }

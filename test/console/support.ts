@@ -23,6 +23,11 @@ export function consoleOn(page) {
       await page.locator(".editor textarea:focus").fill(text);
       await page.keyboard.press("Enter");
     },
+    /** The second half of a double click, which comes after the first has changed the page. Only Chromium takes it. */
+    async secondClick() {
+      await page.mouse.down({ clickCount: 2 });
+      await page.mouse.up({ clickCount: 2 });
+    },
     async signIn(token) {
       await page.getByLabel("Token").fill(token);
       await button("Sign in").click();

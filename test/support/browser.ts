@@ -51,7 +51,8 @@ export function browserPages(launch = launchBrowser) {
     context.setDefaultTimeout(45_000);
     if (launch === launchFirefox) await context.addInitScript(showFillsToReact);
     const page = Object.assign(await context.newPage(), { errors: [] });
-    page.on("pageerror", (error) => page.errors.push(error.message));
+    // Firefox also reports a socket that broke, as an error with no name.
+    page.on("pageerror", ({ name, message }) => (name || launch !== launchFirefox) && page.errors.push(message));
     if (url) await page.goto(url);
     return page;
   };
