@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import {
   BaseMessage,
   coerceMessageLikeToMessage,
@@ -32,11 +31,6 @@ export function readText(message: BaseMessage, take: TakeText): void {
     } else if ((block.type === "text" || block.type === "text_delta") && isText(block.text)) take("answer", block.text);
   }
   if (isText(extra.refusal)) take("answer", extra.refusal);
-}
-
-/** The id that a message will have in the state. One that has none yet gets it here, in the reducer's place. */
-export function stateIdOf(message: BaseMessage): string {
-  return (message.id ??= message.lc_kwargs.id = randomUUID());
 }
 
 export function isThought(block: Fields): boolean {

@@ -1,7 +1,8 @@
 import type { AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk } from "@langchain/core/messages";
 import type { FinishReason, TextChannel } from "../../protocol/view.ts";
-import { answerOf, readText, stateIdOf, type TakeText } from "./content.ts";
+import { answerOf, readText, type TakeText } from "./content.ts";
 import type { ToolCall } from "../execution/journal.ts";
+import { stateIdOf } from "../internals/models.ts";
 import { toJson } from "./json.ts";
 import type { Stage } from "./stage.ts";
 import { isAgentModel, type Task } from "./task.ts";

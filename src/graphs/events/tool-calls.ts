@@ -1,12 +1,13 @@
 import { ToolMessage } from "@langchain/core/messages";
 import type { Payload } from "../../protocol/events.ts";
-import { messagesIn, stateIdOf } from "./content.ts";
+import { messagesIn } from "./content.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { parsedIfJson, toJson } from "./json.ts";
 import { ruleFor } from "../loading/rules.ts";
 import type { Stage } from "./stage.ts";
 import type { Task } from "./task.ts";
 import { isErrorResult, rejectionIn } from "../internals/create-agent.ts";
+import { stateIdOf } from "../internals/models.ts";
 import { shownArgs, showsAllArgs, summaryOf } from "./tool-rules.ts";
 
 type Told = Pick<Payload<"tool.result">, "summary" | "rejected" | "result_id">;

@@ -1,3 +1,5 @@
+import { randomUUID } from "node:crypto";
+import type { BaseMessage } from "@langchain/core/messages";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 
@@ -8,6 +10,11 @@ export const PREFER_STREAMING = { lc_prefer_streaming: true };
 
 /** With this metadata, a message tells a provider's client that its content is LangChain's standard blocks. */
 export const STANDARD_BLOCKS = { output_version: "v1" };
+
+/** The id that a message will have in the state. One that has none yet gets it here, in the reducer's place. */
+export function stateIdOf(message: BaseMessage): string {
+  return (message.id ??= message.lc_kwargs.id = randomUUID());
+}
 
 /** Whether the chain is the one that `withStructuredOutput` puts around a model. */
 export function isStructuredOutputChain(name: string | undefined): boolean {

@@ -1,3 +1,5 @@
+import { AIMessage } from "@langchain/core/messages";
+import { messagesStateReducer } from "@langchain/langgraph";
 import { ChatOpenAI } from "@langchain/openai";
 import { expect, test } from "vitest";
 import * as z from "zod";
@@ -7,6 +9,13 @@ import { saying } from "../../support/turns.ts";
 import { HELLO } from "./observe.ts";
 
 const schema = z.object({ ok: z.boolean() });
+
+test("a message keeps the id that it is given, in the state and when it is stored", () => {
+  const message = new AIMessage("Hello.");
+  const id = models.stateIdOf(message);
+  const [kept] = messagesStateReducer([], [message]);
+  expect([kept.id, kept.toJSON().kwargs.id, models.stateIdOf(kept)]).toEqual([id, id, id]);
+});
 
 test("a handler that prefers streaming hears the tokens of an invoke, and another does not", async () => {
   const tokensWith = async (fields) => {
