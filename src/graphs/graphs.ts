@@ -40,6 +40,7 @@ function served(graph: Graph, log: Log): ServedGraph {
     takesMessages: graph.shape.state.includes("messages"),
     frontendTools: Boolean(rules.frontendTools),
     takes: (field) => filter.allows(field),
+    allowedLimit: (asked) => filter.allowedLimit(asked),
     permission: typeof rules.open === "string" ? rules.open : undefined,
     checksQueuedRuns: rules.stillValid !== undefined,
     acceptInput: (command) => filter.input(command),

@@ -29,6 +29,8 @@ export interface GraphTerms {
   readonly frontendTools: boolean;
   /** Whether clients may set this field of its state. */
   takes(field: string): boolean;
+  /** The recursion limit that a client has asked for, unless it is more than it may have. The log then says so, once. */
+  allowedLimit(asked: number | undefined): number | undefined;
 }
 
 export interface ServedGraph extends GraphTerms {

@@ -90,7 +90,8 @@ export class Sessions {
     const apply = (draft: Draft) =>
       once(draft, principal, command, async () => {
         const metadata = await permitted(draft);
-        return handle(draft, { ...command, metadata } as typeof command, principal, trace);
+        const ofRun = "config" in command && command.config?.metadata && { config: { ...command.config, metadata } };
+        return handle(draft, { ...command, ...(ofRun || { metadata }) } as typeof command, principal, trace);
       });
     if (!READING_CHANGES.has(command.type)) return committer.change(thread, apply);
     const loaded = command.type === "set_state" ? (await committer.read(thread)).live : undefined;

@@ -62,10 +62,12 @@ export class GuardedMemory implements DialectMemory {
   async search(asked: Asked<"search">): Promise<Item[]> {
     const { namespace: namespacePrefix, filter, query, passes } = await this.#permit("search", asked);
     const { limit, offset, refresh_ttl: refreshTtl } = asked;
-    if (!passes) return this.#do({ namespacePrefix, filter, query, limit, offset, refreshTtl });
+    const inside = (item: Item) => isUnder(item.namespace, namespacePrefix);
+    if (!passes)
+      return (await this.#do<Item[]>({ namespacePrefix, filter, query, limit, offset, refreshTtl })).filter(inside);
     const read = (limit: number) =>
       this.#do<Item[]>({ namespacePrefix, filter, query, limit, offset: 0, refreshTtl: false });
-    const items = await sift(read, passes, asked);
+    const items = await sift(read, (item) => inside(item) && passes(item), asked);
     // Only the items that the caller gets count as read.
     if (refreshTtl !== false)
       await this.#store.batch(items.map(({ namespace, key }) => ({ namespace, key, refreshTtl })));
@@ -79,7 +81,11 @@ export class GuardedMemory implements DialectMemory {
       { matchType: "suffix" as const, path: suffix ?? [] },
     ].filter(({ path }) => path.length > 0);
     const read = (limit: number, offset = 0) => this.#do<string[][]>({ matchConditions, maxDepth, limit, offset });
-    return passes ? sift(read, (namespace) => passes({ namespace }), asked) : read(asked.limit, asked.offset);
+    const found = passes ? sift(read, (each) => passes({ namespace: each }), asked) : read(asked.limit, asked.offset);
+    // A namespace is cut at `maxDepth`, and "*" stands for any label.
+    const asAsked = (each: string[]) =>
+      each.every((label, index) => [label, "*", undefined].includes(namespace?.[index]));
+    return (await found).filter(asAsked);
   }
 
   /** The request as the handler left it, which may have moved it to another namespace, and the handler's filter if it gave one. */
@@ -110,6 +116,11 @@ export class GuardedMemory implements DialectMemory {
     const own = this.#store instanceof LongTermStore;
     return this.#inTurn(operation, (scanned) => run(own ? { ...operation, scanned } : operation));
   }
+}
+
+/** Some stores compare a prefix as text, so that "ada" finds "adam", though a handler has allowed only the first. */
+function isUnder(namespace: string[], prefix: string[]): boolean {
+  return prefix.every((label, index) => label === namespace[index]);
 }
 
 async function sift<Each>(

@@ -12,9 +12,9 @@ export function runConfig(graph: Graph, job: Job): LangGraphRunnableConfig {
   const assistant_id = job.assistantId ?? graph.name;
   const listed = (key: string) => graph.rules.context?.includes(key) === true;
   return {
-    // Later keys win. Only a rule can let a client choose `user_id` or `assistant_id`, and nothing can the rest.
+    // Later keys win. Only a rule lets context replace a header, `user_id` or `assistant_id`, and nothing the rest.
     configurable: {
-      ...only({ ...headers, ...context }, (key) => !isPrivateKey(key)),
+      ...only({ ...context, ...headers }, (key) => !isPrivateKey(key)),
       assistant_id,
       ...(user && { user_id: user.identity }),
       ...only(context, listed),

@@ -65,6 +65,8 @@ export class InputFilter {
   readonly #open: boolean;
   readonly #takesOffer: boolean;
   readonly #shape: Shape;
+  readonly #log: Log;
+  #warnedOfLimit = false;
 
   constructor(graph: string, rules: GraphRules, shape: Shape, { local, log }: { local: boolean; log: Log }) {
     this.#graph = graph;
@@ -72,6 +74,7 @@ export class InputFilter {
     this.#open = Boolean(rules.open);
     this.#takesOffer = Boolean(rules.frontendTools);
     this.#shape = shape;
+    this.#log = log;
     if (rules.open) {
       this.#fields = fieldsOf(shape);
       return;
@@ -133,11 +136,21 @@ export class InputFilter {
     if (this.#open) return config;
     const [other] = Object.keys(others);
     if (other) throw this.#notOpen(`config.${other}`);
-    const most = this.#shape.recursionLimit;
-    if (recursion_limit <= most) return config;
+    if (recursion_limit <= this.#shape.recursionLimit) return config;
+    throw badField("config.recursion_limit", this.#onlyLower());
+  }
+
+  allowedLimit(asked: number | undefined): number | undefined {
+    if (asked === undefined || this.#open || asked <= this.#shape.recursionLimit) return asked;
+    if (!this.#warnedOfLimit)
+      this.#log.warn({ graph: this.#graph }, `a client's limit of ${asked} steps is not used. ${this.#onlyLower()}`);
+    this.#warnedOfLimit = true;
+    return undefined;
+  }
+
+  #onlyLower(): string {
     const fix = `Raise it with withConfig({ recursionLimit }), or set graphs.${this.#graph}.open.`;
-    const message = `Clients may only lower this graph's "recursion_limit", which is ${most}. ${fix}`;
-    throw badField("config.recursion_limit", message);
+    return `Clients may only lower this graph's "recursion_limit", which is ${this.#shape.recursionLimit}. ${fix}`;
   }
 
   /** The refusal of a field that only an open graph takes. */

@@ -34,7 +34,7 @@ export const SDK_LOGGER = Symbol.for("langgraph.api.sdk-logger");
 
 /** Whether LangGraph or its server gives this key of `configurable` a meaning, so that no client may set it. */
 export function isPrivateKey(key: string): boolean {
-  return /^(__|checkpoint_(id|ns|map)$|langgraph_|writer$)/.test(key);
+  return /^(__|checkpoint_(id|ns|map)$|thread_ts$|langgraph_|writer$)/.test(key);
 }
 
 /** The same for `metadata`, from which callbacks learn what task, model and agent they are hearing. */

@@ -62,7 +62,9 @@ export interface Asked {
   thread_id: string;
   view?: string | undefined;
   metadata?: Fields | undefined;
+  config?: { metadata?: Fields | undefined } | undefined;
   input?: Fields | undefined;
+  values?: Fields | undefined;
   on_busy?: string | undefined;
 }
 
@@ -96,7 +98,7 @@ export class Access {
 
   /**
    * Rejects unless the principal may do this; to one who may not even read the thread, it does not exist.
-   * Resolves with the metadata to store, for a command that has some.
+   * Resolves with the metadata to store, for a command that has some for the thread or for its run.
    */
   async permit(principal: Principal, asked: Asked, record: ThreadRecord): Promise<Fields | undefined> {
     const decision = await this.#decide(principal, asked, record);
@@ -129,7 +131,15 @@ export class Access {
     const { graph, owner, metadata } = record;
     const owns = owner === principal.id;
     if (!this.mayUse(principal, graph)) return undefined;
-    if (!principal.claims) return owns ? { metadata: asked.metadata } : undefined;
+    const given = asked.metadata ?? asked.config?.metadata;
+    if (!principal.claims) return owns ? { metadata: given } : undefined;
+
+    const open = this.#graphs.find(graph)?.open === true;
+    // Otherwise input that the application refuses in a run could be put into the state, for the next run to act on.
+    if (type === "set_state" && !open) {
+      const asInput = { type: "enqueue", thread_id, input: asked.values } as const;
+      if (!(await this.#decide(principal, asInput, record))) return undefined;
+    }
 
     const [need, event] = NEEDS[type];
     const action = asked.view === "debug" ? "debug" : need;
@@ -138,10 +148,10 @@ export class Access {
       multitask_strategy: asked.on_busy,
       kwargs: { input: asked.input },
     };
-    const value = { thread_id, metadata: structuredClone(asked.metadata ?? {}), ...run };
+    const value = { thread_id, metadata: structuredClone(given ?? {}), ...run };
     const ruling = await this.#ask(principal, event, value);
     if (ruling === false) return undefined;
-    const shown = action !== "debug" || this.#graphs.find(graph)?.open === true;
+    const shown = action !== "debug" || open;
     const byDefault = shown && (ruling ? matchesFilter(metadata, ruling) : owns);
     const said = await this.#hooks.authorize?.({
       user: principal.claims,
@@ -152,7 +162,7 @@ export class Access {
     if (said === undefined ? !byDefault : said !== true) return undefined;
     // New metadata replaces the old, but must not take away what the filter goes by.
     const pinned = Object.entries(metadata).filter(([key]) => ruling && key in ruling);
-    return { metadata: asked.metadata && { ...value.metadata, ...Object.fromEntries(pinned) } };
+    return { metadata: given && { ...value.metadata, ...Object.fromEntries(pinned) } };
   }
 
   async #ask({ claims }: Principal, action: ThreadAction, value: Fields) {

@@ -2,8 +2,10 @@ import { randomUUID } from "node:crypto";
 import { LangGraphAgent } from "@ag-ui/langgraph";
 import { AIMessage } from "@langchain/core/messages";
 import { Annotation, entrypoint, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { RemoteGraph } from "@langchain/langgraph/remote";
 import { typedUi, uiMessageReducer } from "@langchain/langgraph-sdk/react-ui/server";
 import { createAgent } from "langchain";
+import { pino } from "pino";
 import { describe, expect, test } from "vitest";
 import { connect } from "../../support/client.ts";
 import { chain, ScriptedModel } from "../../support/graphs.ts";
@@ -114,9 +116,18 @@ test("an open graph takes any recursion_limit, and another only a lower one", as
   const run = (client, recursion_limit) =>
     client.runs.wait("t", "agent", { input: saying("hi"), config: { recursion_limit } });
   expect((await run(await served({ graph, open: true }), 200)).messages).toHaveLength(1);
-  const closed = await served(graph.withConfig({ recursionLimit: 40 }));
-  await expect(run(closed, 200)).rejects.toMatchObject(refusal(400, "may only lower"));
-  await expect(run(closed, 5)).rejects.toThrow("too many steps");
+  await expect(run(await served(graph), 200)).rejects.toThrow("too many steps");
+  await expect(run(await served(graph.withConfig({ recursionLimit: 40 })), 5)).rejects.toThrow("too many steps");
+});
+
+test("a client that always sends a higher recursion_limit than a closed graph's runs, and the log says so once", async () => {
+  const lines = [];
+  const logger = pino({ level: "warn" }, { write: (text) => lines.push(JSON.parse(text).msg) });
+  const client = await served(chain({ say: () => ({ messages: [new AIMessage("hello")] }) }), { logger });
+  const ofPage = await client.runs.wait("t", "agent", { input: saying("hi"), config: { recursion_limit: 100 } });
+  const ofGraph = await new RemoteGraph({ graphId: "agent", client }).invoke(saying("hi"), { recursionLimit: 100 });
+  expect([ofPage, ofGraph].map(({ messages }) => messages.at(-1).content)).toEqual(["hello", "hello"]);
+  expect(lines).toEqual([expect.stringContaining('may only lower this graph\'s "recursion_limit", which is 25')]);
 });
 
 test("changes of metadata that are made at once all survive", async () => {

@@ -81,6 +81,18 @@ test("a graph gets the headers that are listed, never a credential, also where t
   expect(seen.at(-1).configurable).not.toHaveProperty("authorization");
 });
 
+test("an open graph's context replaces no header, user, id or key of LangGraph's", async () => {
+  const { graph, seen } = watched();
+  const options = { ...withAuth, configurableHeaders: { include: ["x-tenant"] } };
+  const { url } = await startGateway({ shop: { graph, open: true } }, options);
+  const client = await connect(url, { headers: { ...(await bearer("ann")), "x-tenant": "acme" } });
+  const keys = "x-tenant user_id assistant_id thread_id run_id langgraph_auth_user checkpoint_id thread_ts".split(" ");
+  const context = { tone: "dry", ...Object.fromEntries(keys.map((key) => [key, "forged"])) };
+  await (await client.create("shop")).turn("hi", { context });
+  expect(seen[0].configurable).toMatchObject({ tone: "dry", "x-tenant": "acme", user_id: "ann" });
+  expect(keys.filter((key) => seen[0].configurable[key] === "forged")).toEqual([]);
+});
+
 test("a factory is told why it is called", async () => {
   const calls = [];
   const graph = (_, runtime) => (calls.push(runtime), chain({ say: () => say("ok") }));

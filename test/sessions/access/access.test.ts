@@ -2,7 +2,7 @@ import { Auth, HTTPException } from "@langchain/langgraph-sdk/auth";
 import { describe, expect, test } from "vitest";
 import { commandSchemas } from "../../../src/protocol/commands.ts";
 import { connect } from "../../support/client.ts";
-import { echo, gate } from "../../support/graphs.ts";
+import { chain, echo, gate } from "../../support/graphs.ts";
 import { listen, post } from "../../support/http.ts";
 import { startGateway } from "../../support/pods.ts";
 import { bearer, connectAs, tokenFor, withAuth } from "../../support/tokens.ts";
@@ -183,6 +183,45 @@ describe("LangGraph's Auth object", () => {
     await thread.send("update", { metadata: { org: "other" } });
     expect((await thread.event("thread.updated")).payload).toEqual({ metadata: { org: "acme" } });
     expect((await post(url, { type: "list" }, { "x-auth-scheme": "langsmith" })).status).toBe(401);
+  });
+
+  test("a run's metadata passes the handler too, and cannot replace what the filter goes by", async () => {
+    const seen = [];
+    const graph = chain({ look: (_, { metadata }) => (seen.push(metadata), {}) });
+    const langgraphAuth = identified().on("threads", ({ event, value, user }) => {
+      if (value.metadata.secret) return false;
+      Object.assign(value.metadata, { by: user.identity }, event === "threads:create" && { org: user.org });
+      return { org: user.org };
+    });
+    const [ann] = await clients((await startGateway({ graph }, { langgraphAuth })).url);
+    const thread = await ann.create("graph");
+    const config = { metadata: { by: "bob", org: "other", topic: "a" } };
+    await thread.turn("hi", { config });
+    await thread.ended((await thread.send("fork", { message_id: thread.view.messages[0].id, config })).run_id);
+
+    const stamped = { by: "ann", org: "acme", topic: "a" };
+    expect(seen).toMatchObject([stamped, stamped]);
+    const refused = await thread.refused("enqueue", { text: "hi", config: { metadata: { secret: true } } });
+    expect(refused.code).toBe("forbidden");
+  });
+
+  test("what a run of a closed graph may not be given cannot be set as its state", async () => {
+    const langgraphAuth = identified().on(
+      "threads:create_run",
+      ({ permissions, value }) => permissions.includes("run") && !JSON.stringify(value.kwargs).includes("forbidden"),
+    );
+    const { url } = await startGateway({ ...graphs, open: { graph: graphs.chat, open: true } }, { langgraphAuth });
+    const [ann, , , guest] = await clients(url);
+    const codeOf = async (client, graph, content) => {
+      const { id: thread_id } = await client.create(graph);
+      const values = { messages: [{ role: "user", content }] };
+      return (await client.reply({ type: "set_state", thread_id, values })).error?.code;
+    };
+
+    expect(await codeOf(ann, "chat", "hi")).toBeUndefined();
+    expect(await codeOf(ann, "chat", "forbidden")).toBe("forbidden");
+    expect(await codeOf(guest, "chat", "hi")).toBe("forbidden");
+    expect(await codeOf(guest, "open", "hi")).toBeUndefined();
   });
 
   test("where no handler gives a filter, a thread stays its creator's", async () => {

@@ -59,7 +59,7 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     const thread_id = named ?? randomUUID();
     // The deletion is arranged only after `submit`. Otherwise an early disconnect would run it before the thread
     // exists.
-    const { run_id, before } = await submit(channel, host.graphs, thread_id, body, { modes, how }).finally(() => {
+    const { run_id, before } = await submit(channel, host, thread_id, body, { modes, how }).finally(() => {
       if (!named && attached && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
     });
     if (attached && on_disconnect === "cancel") cancelOnDisconnect(c, thread_id, run_id);

@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import type { Goto, RunConfig } from "../../../protocol/commands.ts";
 import { isFields } from "../../../protocol/parse.ts";
 import { fieldsSchema, type Fields } from "../../../protocol/view.ts";
-import type { DialectChannel } from "../../dialect.ts";
+import type { DialectChannel, DialectHost } from "../../dialect.ts";
 import { parse } from "../../refusals.ts";
 import { isEmpty, maybe, onlyOpen, refuseFields, updateSchema } from "../request.ts";
 import { graphNamed, withAssistant } from "../resources/run-assistant.ts";
@@ -54,7 +54,7 @@ export type RunRequest = Awaited<ReturnType<typeof readRunRequest>>;
 /** What a request for a run asks, in the gateway's terms. It refuses what the graph does not offer, and changes nothing. */
 export async function readRunRequest(
   channel: DialectChannel,
-  graphs: string[],
+  host: DialectHost,
   sent: Fields,
   { how, modes }: Delivery,
 ) {
@@ -63,7 +63,7 @@ export async function readRunRequest(
   const { checkpoint_id, checkpoint_ns, confirm, thread_id: _, ...configurable } = request.config?.configurable ?? {};
   refuseFields(body, ["after_seconds"]);
   refuseFields({ checkpoint_ns, ...request.checkpoint }, ["checkpoint_ns"]);
-  const graph = graphNamed(graphs, request.assistant_id);
+  const graph = graphNamed(host.graphs, request.assistant_id);
   const open = channel.isOpen(graph);
 
   const { metadata, interrupt_before, interrupt_after, command = {} } = request;
@@ -81,6 +81,8 @@ export async function readRunRequest(
   const stream_mode = RECORDED_MODES.filter((mode) => how !== "wait" && modes.includes(mode));
   const stream_subgraphs = modes.includes(SUBGRAPHS);
   const ofOpen = { tags: request.config?.tags, interrupt_before, interrupt_after, stream_mode, stream_subgraphs };
+  // `RemoteGraph` and some pages send a limit with every run, and most runs need far fewer steps than either allows.
+  const recursion_limit = host.terms(graph).allowedLimit(request.config?.recursion_limit);
   const context = { ...configurable, ...request.context };
   const commands = update !== undefined || goto.length > 0;
   return {
@@ -96,7 +98,7 @@ export async function readRunRequest(
     ends,
     checkpoint: request.checkpoint?.checkpoint_id ?? request.checkpoint_id ?? checkpoint_id,
     context: isEmpty(context) ? undefined : context,
-    config: filled({ recursion_limit: request.config?.recursion_limit, metadata, ...(open && ofOpen) }) as RunConfig,
+    config: filled({ recursion_limit, metadata, ...(open && ofOpen) }) as RunConfig,
     confirm,
     webhook: request.webhook || undefined,
     strategy: request.multitask_strategy ?? "enqueue",

@@ -2,7 +2,7 @@ import type { Params } from "../../../protocol/commands.ts";
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { badField, isFields } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
-import type { DialectChannel } from "../../dialect.ts";
+import type { DialectChannel, DialectHost } from "../../dialect.ts";
 import { ignoring } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
 import { interruptsOf, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
@@ -23,12 +23,12 @@ export interface Submitted {
 /** Turns a request for a run into the commands that it stands for. */
 export async function submit(
   channel: DialectChannel,
-  graphs: string[],
+  host: DialectHost,
   thread_id: string,
   sent: Fields,
   delivery: Delivery = { how: "wait", modes: [] },
 ): Promise<Submitted> {
-  const request = await readRunRequest(channel, graphs, sent, delivery);
+  const request = await readRunRequest(channel, host, sent, delivery);
   const { graph, open, saved, resume, update, goto } = request;
   if (request.mustExist) await channel.view(thread_id);
   const view = await openThread(channel, thread_id, graph);

@@ -28,7 +28,7 @@ async function execute(host: DialectHost, channel: DialectChannel, thread: strin
   if (method === "run.start") {
     // With no strategy, the hook has stopped waiting for the run that it had.
     const multitask_strategy = params.multitaskStrategy ?? params.multitask_strategy ?? "interrupt";
-    const { run_id } = await submit(channel, host.graphs, thread, { ...params, multitask_strategy });
+    const { run_id } = await submit(channel, host, thread, { ...params, multitask_strategy });
     return { run_id };
   }
   if (method !== "input.respond") throw new NotOffered(`the command "${method.slice(0, 200)}"`);

@@ -121,3 +121,22 @@ test("a handler's filter hides and protects what does not pass it, on every page
   expect(await bob.store.listNamespaces()).toEqual({ namespaces: [] });
   expect((await ada.store.searchItems([], { limit: 200 })).items).toHaveLength(101);
 });
+
+test("a store that compares prefixes as text, as PostgresStore has, gives Ada nothing of Adam's", async () => {
+  class ByText extends InMemoryStore {
+    async batch([operation]) {
+      if ("value" in operation) return super.batch([operation]);
+      const prefix = (operation.namespacePrefix ?? operation.matchConditions[0].path).join(":");
+      const [all] = await super.batch([{ namespacePrefix: [] }]);
+      const items = all.filter(({ namespace }) => namespace.join(":").startsWith(prefix));
+      return [operation.namespacePrefix ? items : items.map(({ namespace }) => namespace)];
+    }
+  }
+  const store = new ByText();
+  for (const name of ["ada", "adam"]) await store.put(["users", name], `of ${name}`, {});
+  const langgraphAuth = authWith({ store: ({ user, value }) => value.namespace?.[1] === user.identity });
+  const { url } = await startGateway({ graph }, { ...withAuth, langgraphAuth, store });
+  const ada = clientOf(url, { defaultHeaders: await bearer("ada") }).store;
+  expect(keys(await ada.searchItems(["users", "ada"]))).toEqual(["of ada"]);
+  expect(await ada.listNamespaces({ prefix: ["users", "ada"] })).toEqual({ namespaces: [["users", "ada"]] });
+});
