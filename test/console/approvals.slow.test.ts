@@ -108,6 +108,18 @@ inChromium(({ start }) => {
     await ui.shows("book", JSON.stringify({ ...filled, seats: 2 }));
   });
 
+  test("a command that waits is not hidden by a long form", async () => {
+    const ui = await asked(booking, "book");
+    await ui.sees("How many of you there are");
+    await ui.button("Go offline").click();
+    await ui.button("Stop").click();
+    const onTop = (button) => {
+      const { x, y, width, height } = button.getBoundingClientRect();
+      return document.elementFromPoint(x + width / 2, y + height / 2) === button;
+    };
+    await expect.poll(() => ui.button("Withdraw").evaluate(onTop)).toBe(true);
+  });
+
   test("where Yes would answer true, so does typing it", async () => {
     const ui = await asked(
       chain({ ask: () => ({ messages: [new AIMessage(typeof interrupt("Answer true"))] }) }),

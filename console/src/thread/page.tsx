@@ -92,11 +92,11 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
             </div>
           ) : (
             <>
+              <Waiting thread={id} />
               <div className="waiting">
                 <Approvals id={id} />
                 <StrandedEdits thread={id} />
                 <Queue id={id} />
-                <Waiting thread={id} />
               </div>
               <Composer
                 draft={id}
