@@ -6,10 +6,10 @@ import { startGateway } from "../support/pods.ts";
 import { ROOT } from "../support/programs.ts";
 import { unreadVariables } from "./variables.ts";
 
-const page = readFileSync(join(ROOT, "docs/operations.md"), "utf8");
+const page = ["operations", "monitoring"].map((name) => readFileSync(join(ROOT, `docs/${name}.md`), "utf8")).join("\n");
 const pairs = (text, pattern) => Object.fromEntries([...text.matchAll(pattern)].map(([, name, type]) => [name, type]));
 
-test("the operations page lists each metric, and its alerts use no others", async () => {
+test("the docs list each metric, and the alerts use no others", async () => {
   const { url } = await startGateway({ graph: echo().graph });
   const served = pairs(await (await fetch(`${url}/metrics`)).text(), /^# TYPE (\w+) (\w+)/gm);
   expect(pairs(page, /^\| `(\w+)` +\| (gauge|counter|histogram)/gm)).toEqual(served);
@@ -18,6 +18,6 @@ test("the operations page lists each metric, and its alerts use no others", asyn
   expect((page + rules).match(/threadwire_\w+/g).filter((name) => !served[name.replace(/_bucket$/, "")])).toEqual([]);
 });
 
-test("the operations page names only variables that a pod reads", () => {
+test("the pages on operations name only variables that a pod reads", () => {
   expect(unreadVariables(page.match(/THREADWIRE_\w+/g))).toEqual([]);
 });

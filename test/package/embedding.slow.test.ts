@@ -1,13 +1,16 @@
 import { once } from "node:events";
-import { mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { connect } from "../support/client.ts";
 import { freePort, launch, ROOT, scratchFolder } from "../support/programs.ts";
-import { write } from "./project.ts";
+import { link, write } from "./project.ts";
 
 const page = readFileSync(join(ROOT, "docs/embedding.md"), "utf8");
+
+const PACKAGES =
+  "threadwire @langchain/core @langchain/langgraph express fastify @fastify/websocket hono @hono/node-server ws";
 
 const GRAPH = `
   import { AIMessage } from "@langchain/core/messages";
@@ -23,10 +26,7 @@ async function startRecipe(heading) {
   onTestFinished(remove);
   const [, code] = new RegExp(`## ${heading}\n\n\`\`\`js\n(.*?)\`\`\``, "s").exec(page);
   write(path, { "package.json": { type: "module" }, "app.js": code, "graph.js": GRAPH });
-  mkdirSync(join(path, "node_modules"));
-  symlinkSync(ROOT, join(path, "node_modules/threadwire"));
-  for (const name of readdirSync(join(ROOT, "node_modules")))
-    symlinkSync(join(ROOT, "node_modules", name), join(path, "node_modules", name));
+  link(path, PACKAGES.split(" "));
 
   const port = await freePort();
   const app = launch(process.execPath, ["app.js"], { cwd: path, env: { PORT: String(port) } });

@@ -1,5 +1,6 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { ROOT } from "../support/programs.ts";
 
 /** Writes files, by their path in the folder. An object becomes JSON. */
 export function write(folder, files) {
@@ -35,4 +36,18 @@ export function projectFiles(type) {
         .compile();
     `,
   };
+}
+
+/** Installs packages as links to the repository's own. "threadwire" is this build. */
+export function link(folder, names) {
+  const modules = join(folder, "node_modules");
+  for (const name of names) {
+    const source = name === "threadwire" ? ROOT : join(ROOT, "node_modules", name);
+    const { bin = {} } = JSON.parse(readFileSync(join(source, "package.json"), "utf8"));
+    const programs = Object.entries(bin).map(([program, file]) => [`.bin/${program}`, join(source, file)]);
+    for (const [path, target] of [[name, source], ...programs]) {
+      mkdirSync(dirname(join(modules, path)), { recursive: true });
+      symlinkSync(target, join(modules, path));
+    }
+  }
 }
