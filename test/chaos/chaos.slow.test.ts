@@ -6,12 +6,14 @@ import { runChaos } from "./chaos.ts";
 import { check, COUNTS, FAILOVER_COST } from "./checker.ts";
 import { FAULT_KINDS } from "./faults.ts";
 
-const short = { seed: 1, threads: 30, faults: 8, kinds: FAULT_KINDS, gapMs: 1000, thinkMs: 1000, leaseMs: 1500 };
+const short = { seed: 1, threads: 30, kinds: FAULT_KINDS, gapMs: 1000, thinkMs: 1000, leaseMs: 1500 };
 const CLEAN = Object.fromEntries([...COUNTS, FAILOVER_COST].map((name) => [name, []]));
 const chaos = test.skipIf(!hasRedis || !which("nginx"));
 
 chaos("a short chaos run loses and repeats nothing", { timeout: 240_000 }, async ({ signal }) => {
-  const { records } = await runChaos(short, signal);
+  // The first kill comes once every pod has runs.
+  const kinds = ["cut", "cut", "kill", "stall", "disconnect", "freeze", "restart", "disconnect", "kill", "cut"];
+  const { records } = await runChaos({ ...short, kinds, faults: kinds.length }, signal);
 
   expect(check(records)).toEqual(CLEAN);
   const events = records.flatMap((record) => record.log ?? []);
@@ -39,7 +41,7 @@ chaos("on a Cluster, nothing is lost but what a failover takes", { timeout: 240_
 });
 
 chaos("without the fence, it finds what frozen pods write when they wake", { timeout: 240_000 }, async ({ signal }) => {
-  const { records } = await runChaos({ ...short, faults: 4, kinds: ["freeze"], breakFence: true }, signal);
+  const { records } = await runChaos({ ...short, faults: 6, kinds: ["freeze"], breakFence: true }, signal);
 
   expect(check(records)["stray events"]).not.toEqual([]);
 });
