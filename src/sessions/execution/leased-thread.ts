@@ -21,8 +21,8 @@ const SMALL_VIEW_BYTES = 256 * 1024;
 const SHORT_TAIL = { events: 64, runBytes: 4096 };
 /** A run may store this much however low `thread_bytes` is, so that an ordinary turn that was accepted can end. */
 const LEAST_RUN_BYTES = 16 * 1024 * 1024;
-/** Beside the log, what a run shows goes into the view, and at its end into the transcript and a checkpoint. */
-const LATER_COPIES = 3;
+/** Beside the log, what a run shows goes into the view, the transcript and a checkpoint, and waits in memory. */
+const LATER_COPIES = 4;
 /** What one more message counts as, since a run's end handles all of its messages in one turn of the event loop. */
 const MESSAGE_BYTES = 2048;
 
@@ -67,10 +67,13 @@ export class LeasedThread {
     this.#fold = new Fold(store, this.id);
     const stored = (events: EventBody[], end: Position) => {
       onStored(events, end);
-      for (const event of events) this.#later += this.#laterBytesOf(event);
       this.#fold.add(ids.run, events, end);
     };
     this.writer = new Writer(store, this.id, ids.run, this.lease, stored, settings.limits.event_bytes);
+    this.writer.onEmitted = (event) => {
+      this.#later += this.#laterBytesOf(event);
+      this.#checkRoom();
+    };
     this.writer.onAppended = (append) => this.#appended(append);
   }
 
@@ -125,14 +128,19 @@ export class LeasedThread {
     return MESSAGE_BYTES + LATER_COPIES * storedSizeOf(payload.data);
   }
 
+  #checkRoom(): void {
+    const room = Math.max(this.#host.pod.settings.limits.thread_bytes, LEAST_RUN_BYTES);
+    if (this.#bytes.documents + this.#bytes.shown + this.#later > room) this.onFull();
+  }
+
   #appended({ events, debug, documents }: Append): void {
-    const { retention, limits } = this.#host.pod.settings;
+    const { retention } = this.#host.pod.settings;
     const bytes = this.#bytes;
     // Changed values replace the last ones, in the view and at the run's end.
     for (const event of events) if (!event.startsWith("values.changed ")) bytes.shown += event.length;
     for (const log of [events, debug]) for (const event of log) bytes.logged += event.length;
     for (const body of documents.values()) bytes.documents += Buffer.byteLength(body ?? "");
-    if (bytes.documents + bytes.shown + this.#later > Math.max(limits.thread_bytes, LEAST_RUN_BYTES)) this.onFull();
+    this.#checkRoom();
 
     const added = largeBytesIn(events) + largeBytesIn(debug, "debug");
     const cutBack = shortRetention((bytes.large += added), added, retention);

@@ -8,8 +8,8 @@ import type { Lease } from "./lease.ts";
 
 /** Deltas stop merging at this length, because a page of the log cannot be smaller than one event. */
 const MERGED_LENGTH = 16 * 1024;
-/** A loop of custom writes is stored, and delivered, in appends of so many, so that it holds nobody else up. */
-const CUSTOM_EVENTS = 250;
+/** A loop of custom writes, or a flood of text, is stored, and delivered, in appends of so many, so that it holds nobody else up. */
+const PILE_EVENTS = 250;
 
 /** All that a run writes but its events. Most appends have none of it. */
 class Extras {
@@ -38,6 +38,8 @@ interface Waiter {
 export class Writer implements RunPort {
   /** The run has been stopped, so what it has left to write must be stored even in a full store. */
   stopping = false;
+  /** Hears of each event as it is taken, which can be long before it is stored. */
+  onEmitted: ((event: EventBody) => void) | undefined;
   /** Hears of each append once it is stored. */
   onAppended: ((append: Append) => void) | undefined;
   readonly #store: Store;
@@ -76,10 +78,12 @@ export class Writer implements RunPort {
 
   emit(event: EventBody): void {
     const { events } = this.#pile();
-    if (event.type !== "text.delta") events.push(...withinLimit(event, this.#eventBytes));
-    else if (!joinDelta(events.at(-1), event, MERGED_LENGTH)) events.push(event);
-    // A custom write is complete with its event, so what follows need not be stored together with it.
-    if (event.type === "custom" && events.length >= CUSTOM_EVENTS) this.#open = undefined;
+    const isDelta = event.type === "text.delta";
+    const taken = isDelta ? [event] : withinLimit(event, this.#eventBytes);
+    if (!isDelta || !joinDelta(events.at(-1), event, MERGED_LENGTH)) events.push(...taken);
+    // These are complete with their event, so what follows need not be stored together with it.
+    if ((isDelta || event.type === "custom") && events.length >= PILE_EVENTS) this.#open = undefined;
+    if (taken[0]) this.onEmitted?.(taken[0]);
   }
 
   debug(type: string, payload: Fields): void {
