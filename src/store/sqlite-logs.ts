@@ -26,8 +26,7 @@ type TailEntry = [thread: string, log: LogName, seq: number, at: number, event: 
  */
 export class SqliteLogs {
   readonly #db: Database;
-  /** The log that has waited longest comes first. */
-  #recent = new Map<string, Recent>();
+  #loaded: Map<string, Recent> | undefined;
   /** The tail has no rows outside these. */
   #firstRow = 0;
   #nextRow = 1;
@@ -35,9 +34,19 @@ export class SqliteLogs {
 
   constructor(db: Database) {
     this.#db = db;
-    this.#load();
+    this.#loaded = this.#load();
     db.beforeCommit = () => this.#writeTail();
-    db.afterRollback = () => this.#load();
+    // The disk that has just failed a write may fail a read too, so the tail is read again only when it is needed.
+    db.afterRollback = () => {
+      this.#loaded = undefined;
+      this.#unwritten = [];
+      this.#firstRow = 0;
+    };
+  }
+
+  /** The log that has waited longest comes first. */
+  get #recent(): Map<string, Recent> {
+    return (this.#loaded ??= this.#load());
   }
 
   head(thread: string, log: LogName): Position {
@@ -52,7 +61,7 @@ export class SqliteLogs {
     if (streaming && events.every(({ length }) => length <= TAIL_CHARS)) {
       for (const entry of entries) {
         this.#unwritten.push([thread, log, entry.seq, entry.at, entry.event]);
-        this.#remember(thread, log, entry, this.#nextRow, now);
+        remember(this.#recent, thread, log, entry, this.#nextRow, now);
       }
     } else {
       this.#move(`${log} ${thread}`);
@@ -81,12 +90,8 @@ export class SqliteLogs {
       PAGE_BYTES,
     );
     const entries = moved.map(([seq, at, event]): Entry => ({ seq, at, event }));
-    const recent = this.#recent.get(`${log} ${thread}`)?.entries ?? [];
-    let bytes = recent.length && entries.slice(1).reduce((sum, { event }) => sum + Buffer.byteLength(event), 0);
-    for (const entry of recent) {
-      if (entries.length >= limit || bytes > PAGE_BYTES) break;
-      if (entry.seq >= from && entries.push(entry) > 1) bytes += Buffer.byteLength(entry.event);
-    }
+    const recent = this.#recent.get(`${log} ${thread}`);
+    if (recent) fillPage(entries, recent.entries, from, limit);
     return { entries, head: this.head(thread, log).seq };
   }
 
@@ -115,7 +120,7 @@ export class SqliteLogs {
   }
 
   #writeTail(): void {
-    // Moving twice as many events as came keeps up, without holding one transaction up for all logs that are due.
+    // Moving all logs that are due could stall this transaction. Twice as many events as it adds is enough to keep up.
     let budget = 2 * this.#unwritten.length + 1;
     if (this.#unwritten.length > 0)
       this.#db.run("INSERT INTO tail VALUES (?, ?)", this.#nextRow++, JSON.stringify(this.#unwritten.splice(0)));
@@ -142,31 +147,49 @@ export class SqliteLogs {
     this.#recent.delete(key);
   }
 
-  #remember(thread: string, log: LogName, entry: Entry, row: number, since: number): void {
-    const key = `${log} ${thread}`;
-    if (!this.#recent.get(key)?.entries.push(entry))
-      this.#recent.set(key, { thread, log, entries: [entry], row, since });
-  }
-
-  /** A row outlives those of its events that have moved, until all have. */
-  #load(): void {
-    this.#recent = new Map();
-    this.#unwritten = [];
-    this.#firstRow = 0;
+  /** A row stays in the tail until all of its events have moved, so those that `events` has are skipped. */
+  #load(): Map<string, Recent> {
+    const recent = new Map<string, Recent>();
     const heads = new Map<string, number>();
     for (const [row, text] of this.#db.rows<[number, string]>("SELECT id, entries FROM tail ORDER BY id")) {
       this.#nextRow = Math.max(this.#nextRow, row + 1);
       for (const [thread, log, seq, at, event] of JSON.parse(text) as TailEntry[]) {
         const key = `${log} ${thread}`;
         if (!heads.has(key)) heads.set(key, this.#movedHead(thread, log).seq);
-        if (seq > heads.get(key)!) this.#remember(thread, log, { seq, at, event }, row, 0);
+        if (seq > heads.get(key)!) remember(recent, thread, log, { seq, at, event }, row, 0);
       }
     }
+    return recent;
   }
 
   #movedHead(thread: string, log: LogName): Position {
     const sql = "SELECT seq, at FROM events WHERE thread = ? AND log = ? ORDER BY seq DESC LIMIT 1";
     const [seq, at] = this.#db.row<[number, number]>(sql, thread, log) ?? [0, 0];
     return { seq, at };
+  }
+}
+
+function remember(
+  recent: Map<string, Recent>,
+  thread: string,
+  log: LogName,
+  entry: Entry,
+  row: number,
+  since: number,
+): void {
+  const key = `${log} ${thread}`;
+  const known = recent.get(key);
+  if (known) known.entries.push(entry);
+  else recent.set(key, { thread, log, entries: [entry], row, since });
+}
+
+/** Adds entries from `from` on until the page is full. Its first entry does not count towards `PAGE_BYTES`. */
+function fillPage(page: Entry[], more: Entry[], from: number, limit: number): void {
+  let bytes = page.slice(1).reduce((sum, { event }) => sum + Buffer.byteLength(event), 0);
+  for (const entry of more) {
+    if (page.length >= limit || bytes > PAGE_BYTES) return;
+    if (entry.seq < from) continue;
+    if (page.length > 0) bytes += Buffer.byteLength(entry.event);
+    page.push(entry);
   }
 }

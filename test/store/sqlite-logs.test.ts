@@ -1,7 +1,8 @@
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { nanoid } from "nanoid";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Database } from "../../src/store/database.ts";
 import { SqliteStore } from "../../src/store/sqlite.ts";
 import { scratchFolder } from "../support/programs.ts";
 
@@ -56,6 +57,23 @@ test("a transaction that fails leaves no token behind, and its append can be sen
   expect(outcomes.map(({ status }) => status)).toEqual(["rejected", "rejected"]);
   expect(await logOf(store, "a")).toEqual(["1 start", "2 kept"]);
   expect(await append("a", 2, ["again"])).toMatchObject({ seq: 3 });
+});
+
+test("a disk that fails reads as well as writes for a while costs no token that was acknowledged", async () => {
+  const { store, append, killed } = await streaming(["a"]);
+  await append("a", 1, ["kept"]);
+  const fail = () => {
+    throw Object.assign(new Error("disk I/O error"), { code: "SQLITE_IOERR_READ" });
+  };
+  const faults = ["run", "rows"].map((method) => vi.spyOn(Database.prototype, method).mockImplementation(fail));
+  const mend = () => faults.forEach((fault) => fault.mockRestore());
+  onTestFinished(mend);
+  await expect(append("a", 2, ["refused"])).rejects.toThrow("The data file cannot be written.");
+  mend();
+
+  expect(await append("a", 2, ["again"])).toMatchObject({ seq: 3 });
+  for (const each of [store, await killed((file) => SqliteStore.open(file))])
+    expect(await logOf(each, "a")).toEqual(["1 start", "2 kept", "3 again"]);
 });
 
 test("erasing a thread takes its last tokens out of the file, and leaves those of others", async () => {

@@ -3,7 +3,7 @@ import { standInsMoved } from "../attachments/stand-in.ts";
 import type { Branch } from "../branches/branches.ts";
 import { endOf, Transcript } from "../branches/transcript.ts";
 import type { Draft } from "../state/draft.ts";
-import { documentNames, type Tip } from "../state/record.ts";
+import { documentNames, liveRecord, type Tip } from "../state/record.ts";
 import { refuseIfBusy } from "./queue.ts";
 
 /** A copy is one commit, so that nobody sees half of it, and is held in memory until then. */
@@ -34,7 +34,7 @@ export async function copyInto(draft: Draft, source: Draft, reread: () => Promis
       draft.documents.set(batch[index]!, moves ? standInsMoved(text, source.thread, draft.thread) : text);
     }
   }
-  if ((await reread()).stored.revision !== source.stored.revision)
+  if (contentOf(await reread()) !== contentOf(source))
     throw new ProtocolError("busy", `Thread ${source.thread} changed while it was copied. Try again.`);
 
   // Branches are ordered by the thread's revision, which starts again.
@@ -47,4 +47,9 @@ export async function copyInto(draft: Draft, source: Draft, reread: () => Promis
     );
   Object.assign(draft.record, { tip: earlier(tip), preview, fileBytes, uploads });
   await (await Transcript.open(draft)).show(endOf(tip), tip.run);
+}
+
+/** The stored record without what delivering a webhook changes. That raises the revision, and leaves the copy as it is. */
+function contentOf({ stored }: Draft): string {
+  return JSON.stringify({ ...liveRecord(stored.record), calls: undefined, writtenAt: undefined });
 }

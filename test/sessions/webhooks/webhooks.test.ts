@@ -1,3 +1,4 @@
+import { Auth } from "@langchain/langgraph-sdk/auth";
 import { expect, test } from "vitest";
 import { createGateway } from "../../../src/index.ts";
 import { WAITS_MS } from "../../../src/sessions/webhooks/sender.ts";
@@ -127,6 +128,34 @@ test("/langgraph's webhook holds for that run alone, also when it resumes or for
   expect(listed.tries.map(({ type }) => type).sort()).toEqual(["run.completed", "run.completed", "run.paused"]);
   expect(other.tries).toEqual([]);
   expect((await threads.get("t")).status).toBe("interrupted");
+});
+
+test("a delivery does not make a thread too busy to be copied, as a turn does", async () => {
+  const { open, opened } = gate();
+  const receiver = await startReceiver(() => opened);
+  // This handler runs between the two reads of the source that a copy compares.
+  let meanwhile = async () => {};
+  const auth = new Auth().authenticate(() => "alice").on("threads:create", () => meanwhile());
+  const pod = await startGateway(
+    { agent: { graph: agent(), open: true } },
+    { langgraphAuth: auth, webhooks: [receiver.webhook] },
+  );
+  const { runs, threads } = clientOf(pod.url);
+  const values = await runs.wait("t", "agent", { input: saying("hello") });
+  await receiver.tried(1);
+  meanwhile = async () => {
+    open(204);
+    await expect.poll(() => counted(pod, receiver, "delivered")).toBe(1);
+  };
+
+  const { thread_id } = await threads.copy("t");
+  expect((await threads.getState(thread_id)).values).toEqual(values);
+
+  meanwhile = async () => {
+    meanwhile = async () => {};
+    await runs.wait("t", "agent", { input: saying("one more") });
+  };
+  await expect(threads.copy("t")).rejects.toMatchObject({ status: 409 });
 });
 
 test("the first retry is within 10 s, and the waits grow and add up to a day", () => {
