@@ -139,6 +139,9 @@ export class Access {
     if (type === "set_state" && !open) {
       const asInput = { type: "enqueue", thread_id, input: asked.values } as const;
       if (!(await this.#decide(principal, asInput, record))) return undefined;
+      // A waiting approval is not asked again, so whoever may not answer it must not change what it is about.
+      const waits = record.active?.state.is === "paused";
+      if (waits && !(await this.#decide(principal, { type: "resume", thread_id }, record))) return undefined;
     }
 
     const [need, event] = NEEDS[type];

@@ -158,7 +158,8 @@ export class Committer {
     if (draft.outbox.calls.length > 0)
       for (const hint of callHints(thread, stored.revision, draft.outbox))
         this.#background.add("drop a hint", thread, store.dropHint(hint));
-    if (rowChanged(before, live))
+    // The pod that began a run may have died before it could announce that.
+    if (rowChanged(before, live) || (typeof lease === "object" && lease.ifExpired))
       this.#background.add("announce a change", thread, store.announce(listTopic((live ?? before)!.owner), thread));
     if (before) this.#background.add("tidy up after a commit", thread, this.#tidy(draft, before, cutBack));
     return true;

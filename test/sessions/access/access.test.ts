@@ -1,3 +1,4 @@
+import { interrupt } from "@langchain/langgraph";
 import { Auth, HTTPException } from "@langchain/langgraph-sdk/auth";
 import { describe, expect, test } from "vitest";
 import { commandSchemas } from "../../../src/protocol/commands.ts";
@@ -41,6 +42,21 @@ async function sharedThread() {
   await thread.turn("private");
   return Object.assign(thread, { url });
 }
+
+test("an asker who may not approve cannot change the state that an approval is about", async () => {
+  const graph = chain({ ask: () => void interrupt("May I?") });
+  const authorize = ({ user, command }) => (command === "resume" ? user.identity === "manager" : undefined);
+  const { url } = await startGateway({ graph }, { ...withAuth, authorize });
+  const values = { messages: [{ role: "user", content: "Make it 5,000" }] };
+  const codes = [];
+  for (const name of ["clerk", "manager"]) {
+    const thread = await (await connectAs(url, name)).create("graph");
+    await thread.send("set_state", { values });
+    await thread.paused(await thread.say("Refund 5"));
+    codes.push((await thread.client.reply({ type: "set_state", thread_id: thread.id, values })).error?.code);
+  }
+  expect(codes).toEqual(["forbidden", undefined]);
+});
 
 test("the table has every command", () => {
   const threadless = ["hello", "ping", "create", "list", "subscribe_list", "unsubscribe_list", "unsubscribe"];

@@ -1,5 +1,6 @@
 import { Redis } from "ioredis";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { hintFor } from "../../../src/sessions/scheduling/due.ts";
 import { connect } from "../../support/client.ts";
 import { asking, chain, echo, gate, ScriptedModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
@@ -149,6 +150,23 @@ describe.skipIf(!hasRedis)("on Redis", () => {
     await store.commit("t", { ...commit, listed: { directory: "open:anonymous", at: now + 1 } });
 
     expect((await listed(sidebar, ({ title }) => title)).thread.title).toBe("Unannounced");
+  });
+
+  test("a pod that takes a run over announces its row, which the pod that died may never have done", async () => {
+    const options = redisOptions();
+    const { url } = await startGateway({ chat: echo().graph }, options);
+    const thread = await (await connect(url)).create("chat", { thread_id: "t" });
+    await thread.event("text.delta", await thread.say("hang"));
+    const sidebar = await watching(url);
+
+    const store = await openRedisStore(options);
+    onTestFinished(() => store.close());
+    const { revision, record, now } = await store.read("t");
+    const hints = [{ ...hintFor("runs", "t", revision + 1, JSON.parse(record).writtenAt), at: now }];
+    const lease = { token: "of a dead pod", ms: 1, ifExpired: false };
+    await store.commit("t", { id: "c", revision, record, events: [], documents: new Map(), hints, lease });
+
+    expect((await listed(sidebar, () => true)).thread).toMatchObject({ thread_id: "t", status: "running" });
   });
 
   test("a pod listens only for those who follow their list there, and tells them when it has missed some", async () => {
