@@ -1,7 +1,8 @@
 import { times } from "../rounds.js";
 import { threadwire } from "../systems/threadwire.js";
 
-const TURN = { tokens: 100 };
+/** Each answer is another text. Postgres would compress a conversation that repeats one to almost nothing. */
+const scriptOf = (turn) => ({ tokens: 100, first: 100 * turn });
 
 /** The files of a schema's tables and indexes, with no dead rows in them, less what they take when empty. */
 async function growthOf(postgres, schema, work) {
@@ -23,11 +24,12 @@ export async function measure(rig) {
   const ours = await growthOf(postgres, "threadwire", async () => {
     const client = await system.connect();
     const thread = await client.thread();
-    await times(turns, () => client.turn(thread, TURN), 1);
+    await times(turns, (turn) => client.turn(thread, scriptOf(turn)), 1);
     await rig.until(async () => (await postgres.rows("SELECT FROM threadwire.events")).length === 1);
   });
 
   const peer = rig.process("servers/postgres-saver.js", { node: ["--import", "tsx"], env: { URL: postgres.url } });
   await peer.call("setup");
-  return { postgres: ours, postgresSaver: await growthOf(postgres, "public", () => peer.call("turns", turns, TURN)) };
+  const scripts = Array.from({ length: turns }, (_, turn) => scriptOf(turn));
+  return { postgres: ours, postgresSaver: await growthOf(postgres, "public", () => peer.call("turns", scripts)) };
 }

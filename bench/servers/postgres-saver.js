@@ -7,7 +7,9 @@ const checkpointer = PostgresSaver.fromConnString(process.env.URL);
 const saved = graph.builder.compile({ checkpointer });
 
 answer("setup", () => checkpointer.setup());
-answer("turns", async (count, script) => {
-  const input = { messages: [{ role: "user", content: JSON.stringify(script) }] };
-  for (let turn = 0; turn < count; turn++) await saved.invoke(input, { configurable: { thread_id: "t" } });
+answer("turns", async (scripts) => {
+  for (const script of scripts) {
+    const input = { messages: [{ role: "user", content: JSON.stringify(script) }] };
+    await saved.invoke(input, { configurable: { thread_id: "t" } });
+  }
 });
