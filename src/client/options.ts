@@ -22,7 +22,7 @@ export function baseOf(url = ""): string {
   try {
     parsed = new URL(url.replace(/^ws/, "http") || "/", globalThis.location?.href);
   } catch {
-    // Refused below.
+    // A URL that does not parse gets the same error as one of another protocol.
   }
   if (!parsed?.protocol.startsWith("http")) {
     throw new TypeError(`The option "url" must be an address such as http://127.0.0.1:8787, not "${url}".`);

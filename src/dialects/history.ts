@@ -50,11 +50,6 @@ export function withinAnswer<Item, Shown>(items: Item[], show: (item: Item) => S
   return page;
 }
 
-/** The view with every message of its branch, for clients that have no paging. */
-export async function wholeView(channel: DialectChannel, threadId: string): Promise<ThreadView> {
-  return reachBack(channel, await channel.view(threadId));
-}
-
 /** Every message of the latest branch that passes through the message `through`. */
 export async function branchThrough(channel: DialectChannel, thread_id: string, through: string): Promise<Message[]> {
   const page = await channel.command("history", { thread_id, through, limit: PAGE_MESSAGES });

@@ -6,8 +6,6 @@ import type { Params, Result } from "../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../protocol/errors.ts";
 import type { ThreadView } from "../protocol/view.ts";
 import type { Principal } from "../sessions/access/access.ts";
-import type { Piece } from "../sessions/attachments/files.ts";
-import { storedSizeOf } from "../sessions/attachments/stand-in.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
 import { READING_CHANGES, type ThreadCommand } from "../sessions/sessions.ts";
 import type { InTurn } from "../sessions/delivery/snapshots.ts";
@@ -16,14 +14,13 @@ import type { ListSubscription } from "../sessions/live-list/list-subscription.t
 import type { Subscription } from "../sessions/delivery/subscription.ts";
 import { inSpan, markFailed, tracer } from "../telemetry/tracing.ts";
 import { Allowance } from "./limits/allowance.ts";
+import { Answer } from "./limits/answer.ts";
 import { unauthenticated } from "./auth/identity.ts";
 import { PacedSink } from "./limits/paced-sink.ts";
 import { refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-/** An answer this small is never refused once it is made, as it may tell of a change that has happened. */
-const SMALL_ANSWER_BYTES = 128 * 1024;
 
 type Target = Params<"unsubscribe">;
 
@@ -37,6 +34,7 @@ export interface Holder {
 /** One client's way to threads, on any transport. It rejects only with a `ProtocolError`. */
 export class Channel {
   readonly id = nanoid(12);
+  readonly answer: Answer = new Answer(this);
   readonly #services: Services;
   readonly #trace: Context;
   #principal: Principal | undefined;
@@ -47,9 +45,6 @@ export class Channel {
   #expiry: NodeJS.Timeout | undefined;
   #subscriptions: Map<string, Subscription> | undefined;
   #list: ListSubscription | undefined;
-  /** How many bytes it holds of what it has read, or of an upload. */
-  #held = 0;
-  #keeping = false;
   #closed = false;
 
   /** `parent` is the caller's own trace, if it sent one. */
@@ -135,48 +130,33 @@ export class Channel {
   execute(command: ThreadCommand): Promise<object> {
     const execute = () => this.#services.sessions.execute(this.principal, command, this.allowance.reads.inTurn);
     return this.#observed(command, () => {
-      if (command.type === "history" || command.type === "list") return this.#read(execute);
+      if (command.type === "history" || command.type === "list") return this.answer.read(execute);
       if (READING_CHANGES.has(command.type)) this.allowance.reads.checkLine();
       return execute();
     });
   }
 
-  /** The view and the pages of history that are read after it count as one answer, which is held until `letGo`. */
+  /** The view and the pages of history that are read after it count as one answer. */
   view(thread_id: string): Promise<ThreadView> {
-    if (!this.#keeping) this.letGo();
+    this.answer.begin();
     const view = () => this.#services.sessions.view(this.principal, thread_id, this.allowance.reads.inTurn);
-    return this.#observed({ type: "view", thread_id }, () => this.#read(view));
+    return this.#observed({ type: "view", thread_id }, () => this.answer.read(view));
   }
 
-  /** Does work on what is no thread's, such as memory. What it returns is charged as read. */
+  /** Does work that has no command of its own, such as on memory. What it returns is charged as read. */
   async use<Value>(
     type: string,
     work: (services: Services, principal: Principal, inTurn: InTurn) => Promise<Value>,
   ): Promise<Value> {
     const read = async () => [await work(this.#services, this.principal, this.allowance.reads.inTurn)] as const;
-    return (await this.#observed({ type }, () => this.#read(read)))[0];
+    return (await this.#observed({ type }, () => this.answer.read(read)))[0];
   }
 
   /** Like a view, it begins a new answer. */
   states(thread_id: string, query: StateQuery): Promise<GraphState[]> {
-    if (!this.#keeping) this.letGo();
+    this.answer.begin();
     const states = () => this.#services.sessions.states(this.principal, thread_id, query, this.allowance.reads.inTurn);
-    return this.#observed({ type: "view", thread_id }, () => this.#read(states));
-  }
-
-  /** From now on all that it reads is one answer, however many views that takes. */
-  keepAll(): void {
-    this.#keeping = true;
-  }
-
-  /** Counts an answer that is ready to send, as far as it is larger than what was read for it. */
-  answering(bytes: number): void {
-    if (bytes > this.#held) this.#count(bytes - this.#held, (own) => this.allowance.reads.checkOthers(own));
-  }
-
-  /** What it has read is no longer in memory. */
-  letGo(): void {
-    if (this.#held > 0) this.#hold(-this.#held);
+    return this.#observed({ type: "view", thread_id }, () => this.answer.read(states));
   }
 
   upload(
@@ -190,24 +170,18 @@ export class Channel {
     );
   }
 
-  /** Counts part of an upload, or throws if the principal's other requests hold too much. */
-  holdUpload(bytes: number): void {
-    this.allowance.reads.checkOthers(this.#held);
-    this.#hold(bytes);
-  }
-
   download(thread_id: string, id: string): Promise<{ attachment: Attachment; base64: AsyncGenerator<string> }> {
     return this.#observed({ type: "download", thread_id }, async () => {
       this.allowance.reads.checkLine();
       this.allowance.reads.check(0);
       const { attachment, base64 } = await this.#services.sessions.download(this.principal, thread_id, id);
-      return { attachment, base64: this.#paced(base64) };
+      return { attachment, base64: this.answer.paced(base64) };
     });
   }
 
   /** A text in pieces, with its files in place of their stand-ins. */
   withFiles(text: string): AsyncGenerator<string> {
-    return this.#paced(this.#services.sessions.withFiles(text));
+    return this.answer.paced(this.#services.sessions.withFiles(text));
   }
 
   ending(thread_id: string, run_id: string): Promise<{ status: Ending }> {
@@ -266,7 +240,7 @@ export class Channel {
   /** Ends its subscriptions. Commands that it has taken still run. */
   close(): void {
     if (this.#closed) return;
-    this.letGo();
+    this.answer.close();
     this.#closed = true;
     for (const subscription of this.#subscriptions?.values() ?? []) subscription.close();
     this.#subscriptions = undefined;
@@ -277,41 +251,6 @@ export class Channel {
     this.#span?.end();
     this.#services.metrics.connections.dec({ transport: this.#holder.transport });
     this.#services.log.debug({ connection_id: this.id }, "connection closed");
-  }
-
-  async #read<Value>(read: () => Promise<Value>): Promise<Value> {
-    const { reads } = this.allowance;
-    reads.checkLine();
-    reads.check(this.#held);
-    const value = await read();
-    this.#count(storedSizeOf(value), (own) => reads.check(own));
-    return value;
-  }
-
-  /** Requests that came together all found room before any had read, so each is checked again before it holds more. */
-  #count(bytes: number, check: (own: number) => void): void {
-    this.allowance.reads.charge(bytes);
-    if (bytes > SMALL_ANSWER_BYTES) check(this.#held);
-    this.#hold(bytes);
-  }
-
-  #hold(bytes: number): void {
-    if (this.#closed) return;
-    this.#held += bytes;
-    this.allowance.reads.hold(bytes);
-  }
-
-  async *#paced(pieces: Iterable<Piece> | AsyncIterable<Piece>): AsyncGenerator<string> {
-    for await (const piece of pieces) {
-      if (piece.length > 0) await this.allowance.reads.take(piece.length);
-      const text = await piece.read();
-      if (text === "") continue;
-      // It is held until the client has taken it, which one that has stopped reading never does.
-      const held = Math.round(piece.length);
-      this.#hold(held);
-      yield text;
-      this.#hold(-Math.min(held, this.#held));
-    }
   }
 
   #watchExpiry(): void {

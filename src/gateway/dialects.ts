@@ -60,7 +60,7 @@ export class LentChannel implements DialectChannel {
 
   readonly view: DialectChannel["view"] = async (thread_id) => this.channel.view(subscribing({ thread_id }).thread_id);
 
-  readonly keepAll: DialectChannel["keepAll"] = () => this.channel.keepAll();
+  readonly keepAll: DialectChannel["keepAll"] = () => this.channel.answer.keepAll();
 
   readonly states: DialectChannel["states"] = async (thread_id, query) =>
     this.channel.states(subscribing({ thread_id }).thread_id, query);

@@ -9,7 +9,7 @@ import { packVectors, textsAt } from "./vectors.ts";
 /** An item's value and vectors. */
 export const ITEM_BYTES = 8 * 2 ** 20;
 /** The values that the reads of one batch return. */
-export const ANSWER_BYTES = 32 * 2 ** 20;
+const ANSWER_BYTES = 32 * 2 ** 20;
 const SWEPT_AT_ONCE = 200;
 const RENEWED_AT_ONCE = 200;
 

@@ -1,8 +1,7 @@
-import { PAGE_BYTES } from "../store/store.ts";
+import { COMMIT_ID_MS, PAGE_BYTES } from "../store/store.ts";
 
 // Each write is a function, so that it is one round trip and one transaction, with plans that the server keeps.
 
-const COMMIT_ID_MS = 120_000;
 const NOTICE_MS = 30_000;
 
 /**

@@ -15,7 +15,7 @@ type Written<Refusal> = { user: Added; debug?: Added } | "repeated" | Refusal;
 export interface Write {
   do: "commit" | "append" | "renew" | "list" | "unlist" | "moveHint" | "dropHint" | "post";
   thread?: string;
-  /** A hint's, which sorts beside its thread. */
+  /** The name of a hint. It begins with its thread's id, so it sorts beside that thread's writes. */
   name?: string;
   [field: string]: unknown;
 }
@@ -67,7 +67,7 @@ export class Writes {
     const added = lines && lines.length <= LARGE && (await this.#tokens.add({ thread, append, lines }));
     if (added) return this.#added(thread, "user", added, events);
 
-    // This way also tells why an append of the batch above was not stored.
+    // The batch of tokens does not say why it left an append out, so that one is sent again here, which does.
     const written = await this.send<Written<"refused">>({
       ...append,
       do: "append",

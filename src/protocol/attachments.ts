@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 
 /** An uploaded file, as the upload's answer and a reference to it describe it. */
-export const attachmentSchema = z.object({
+const attachmentSchema = z.object({
   attachment_id: z.string(),
   media_type: z.string(),
   bytes: z.number(),

@@ -136,3 +136,19 @@ export type CommandType = keyof typeof commandSchemas;
 export type Params<Type extends CommandType> = z.infer<(typeof commandSchemas)[Type]>;
 export type Result<Type extends CommandType> = z.infer<(typeof resultSchemas)[Type]>;
 export type Command<Type extends CommandType = CommandType> = { [T in Type]: { type: T } & Params<T> }[Type];
+
+/** The commands that change a thread. */
+export type ChangeType =
+  | "create"
+  | "update"
+  | "delete"
+  | "enqueue"
+  | "edit"
+  | "steer"
+  | "dequeue"
+  | "clear"
+  | "cancel"
+  | "resume"
+  | "fork"
+  | "switch"
+  | "set_state";

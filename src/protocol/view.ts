@@ -20,7 +20,7 @@ export type FinishReason = z.infer<typeof finishReasonSchema>;
 const faultSchema = z.object({ code: z.string(), message: z.string() });
 
 /** How a run that did not complete ended. */
-export const runEndingSchema = z.discriminatedUnion("status", [
+const runEndingSchema = z.discriminatedUnion("status", [
   z.object({ run_id: z.string(), status: z.literal("failed"), error: faultSchema }),
   z.object({ run_id: z.string(), status: z.literal("cancelled"), reason: z.string() }),
 ]);

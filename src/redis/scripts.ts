@@ -1,9 +1,7 @@
-import { FORMAT_VERSION, PAGE_BYTES } from "../store/store.ts";
+import { COMMIT_ID_MS, FORMAT_VERSION, PAGE_BYTES } from "../store/store.ts";
 
 // A script that fails keeps its earlier writes, so each checks everything first. The `#!lua` line makes a full Redis
 // refuse a writing script before it starts. Lists of events and notes travel as one string, a line each.
-
-const COMMIT_ID_MS = 120_000;
 
 /** The view is kept among the documents under a name that none of them has, so the thread's own hash stays compact. */
 export const VIEW = "";

@@ -1,8 +1,7 @@
-import type { GraphTerms } from "../graphs/port.ts";
 import { nanoid } from "nanoid";
-import type { GraphState, StateQuery } from "../graphs/port.ts";
+import type { GraphState, GraphTerms, StateQuery } from "../graphs/port.ts";
 import type { Attachment } from "../protocol/attachments.ts";
-import type { Command, Params } from "../protocol/commands.ts";
+import type { ChangeType, Command, Params } from "../protocol/commands.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import { Access, type Asked, type Hooks, type Principal } from "./access/access.ts";
 import { piecesOfAttachment, piecesOfText, readerOf, type Piece } from "./attachments/files.ts";
@@ -20,7 +19,7 @@ import { digest, once } from "./commands/idempotency.ts";
 import type { ListSubscription } from "./live-list/list-subscription.ts";
 import { LiveLists } from "./live-list/live-lists.ts";
 import type { Pod } from "./pod.ts";
-import { handle, type ChangeType } from "./commands/handlers.ts";
+import { handle } from "./commands/handlers.ts";
 import { endingOf, type Ending } from "./commands/queue.ts";
 import { Runner } from "./execution/runner.ts";
 import type { Sink } from "./delivery/sink.ts";
@@ -245,12 +244,12 @@ export class Sessions {
   }
 }
 
-/** A small result may have taken a large read, and so may a refusal. */
+/** Charges for what the draft has read, as a small result or a refusal may have taken a large read. */
 function charging<Result>(draft: Draft, charge: Charge, work: Promise<Result>): Promise<Result> {
   return work.finally(() => charge(draft.readBytes));
 }
 
-/** The same for a repeated key. It starts with a letter, as a command line would take a leading `-` for a flag. */
+/** A repeated idempotency key gives the same id. An id starts with a letter, as a command line would take a leading `-` for a flag. */
 function newThreadId(principal: Principal, key: string | undefined): string {
   return `t${key === undefined ? nanoid(20) : digest([principal.id, key])}`;
 }

@@ -133,7 +133,7 @@ export class Database {
     );
   }
 
-  /** Runs `work` in the one transaction that all writes of this turn of the event loop share. It may run again. */
+  /** Runs `work` in the transaction that all writes of this turn of the event loop share. On a full disk it runs again, alone. */
   write<Result>(work: () => Result, evenIfFull = false): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.#writes.length === 0) setImmediate(() => this.#flush());

@@ -3,10 +3,9 @@ import { Database } from "./database.ts";
 import { SqliteLogs } from "./sqlite-logs.ts";
 import { SqliteMemory } from "./sqlite-memory.ts";
 import { SqliteThreads } from "./sqlite-threads.ts";
+import { COMMIT_ID_MS } from "./store.ts";
 import type { Append, Batch, Commit, Documents, DueIndex, Hint, Listing, LogName } from "./store.ts";
 import type { Page, Position, Retention, Store, Stored } from "./store.ts";
-
-const COMMIT_ID_MS = 120_000;
 
 /** Batches to publish once their transaction is stored. */
 type Unpublished = [channel: string, batch: Batch][];
@@ -238,7 +237,7 @@ export class SqliteStore implements Store {
     this.#db.close();
   }
 
-  /** Most writes only keep the books, and are needed to stop or delete. */
+  /** By default a full store takes the write, as stopping and deleting depend on leases, hints and the like. */
   async #write<Result>(work: (unpublished: Unpublished, now: number) => Result, evenIfFull = true): Promise<Result> {
     let unpublished: Unpublished = [];
     const result = await this.#db.write(() => work((unpublished = []), Date.now()), evenIfFull);

@@ -1,6 +1,12 @@
 /** Rises when stored data changes shape. A store refuses data of a newer format. */
 export const FORMAT_VERSION = 2;
 
+/** How long a store remembers a commit's id, and so how long the commit is safe to resend. */
+export const COMMIT_ID_MS = 120_000;
+
+/** A commit has landed or failed this long after it was sent. Until then, an index may be ahead of the record. */
+export const COMMIT_MS = 15_000;
+
 export type LogName = "user" | "debug";
 
 /** Documents by name; `null` removes one. */
@@ -18,7 +24,7 @@ export interface Stored {
   formatOne?: true;
 }
 
-/** "runs" need a pod with room for a graph; "chores" can be done by any pod that runs graphs. */
+/** The name of a set of hints, ordered by when they are due, such as "runs" or "chores". */
 export type DueIndex = string;
 
 export interface Hint {

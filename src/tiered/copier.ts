@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { copyMemory, inParallel } from "../store/copy.ts";
-import { StoreUnavailable, type Hint } from "../store/store.ts";
+import { COMMIT_MS, StoreUnavailable, type Hint } from "../store/store.ts";
 import { OFFLOADS, type Mover, type Tiers } from "./mover.ts";
 
 /** Commits that follow each other within this time are copied together. */
@@ -12,10 +12,8 @@ const BATCH = 64;
 const AT_ONCE = 4;
 /** A thread that takes longer to move goes on by itself, so that it does not hold up the copies behind it. */
 const SLOW_MS = 250;
-/** At most so many do, which bounds a pod's memory, and its work when it is Postgres that is slow. */
+/** At most so many slow threads move at once, which bounds a pod's memory, and its work when it is Postgres that is slow. */
 const SLOW_AT_ONCE = 3;
-/** In a cluster a hint is written before its commit, which has landed or failed after this long. */
-const COMMIT_MS = 15_000;
 const CLAIM_MS = 5000;
 const SURVEY_HOLD_MS = 30_000;
 const SURVEY_MS = 300_000;
@@ -124,6 +122,7 @@ export class Copier {
     await this.#forEach(new Set(hints.map(({ thread }) => thread)), async (thread) => {
       const copied = await this.#mover.copy(thread);
       const done = hints.filter(
+        // In a cluster a hint is written before its commit, which may never land.
         (hint) => hint.thread === thread && (hint.revision <= copied || now - hint.at > COMMIT_MS),
       );
       await Promise.all(done.map(({ name }) => this.#tiers.redis.dropHint({ index: COPIES, name })));

@@ -1,4 +1,4 @@
-import type { Params, Result } from "../../protocol/commands.ts";
+import type { ChangeType, Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { ThreadEvent } from "../../protocol/events.ts";
 import type { Snapshot } from "../../protocol/frames.ts";
@@ -24,20 +24,7 @@ export interface ThreadState<Values = Fields> extends CursorState {
   pending: PendingCommand[];
 }
 
-type OwnCommandType =
-  | "update"
-  | "delete"
-  | "enqueue"
-  | "edit"
-  | "steer"
-  | "dequeue"
-  | "clear"
-  | "cancel"
-  | "resume"
-  | "fork"
-  | "switch"
-  | "set_state"
-  | "history";
+type OwnCommandType = Exclude<ChangeType, "create"> | "history";
 type Own<Type extends OwnCommandType> = Omit<Params<Type>, "thread_id">;
 /** Text, or the input of a graph that takes more. */
 export type Content = string | { input: Fields };

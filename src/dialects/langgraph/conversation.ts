@@ -23,7 +23,7 @@ export function isPart(message: Message): message is ReplyPart {
   return (message.kind === "text" || message.kind === "tool") && message.parent_id === undefined;
 }
 
-export function replyIdOf(part: ReplyPart): string {
+function replyIdOf(part: ReplyPart): string {
   return part.reply_id ?? part.id;
 }
 

@@ -8,7 +8,7 @@ import { mayHoldStandIn } from "../../sessions/attachments/stand-in.ts";
 import type { Channel } from "../channel.ts";
 import type { Limits } from "../limits/limits.ts";
 import { subscribeCommand } from "./event-stream.ts";
-import type { Env } from "./requests.ts";
+import { readBytes, type Env } from "./requests.ts";
 
 const LONGEST_NAME = 255;
 
@@ -57,7 +57,7 @@ export const withInlineFiles: MiddlewareHandler<Env> = async (c, next) => {
   const text = await c.res.text();
   const { status, headers } = c.res;
   c.res = undefined;
-  channel.answering(text.length);
+  channel.answer.holdResponse(text.length);
   c.res = new Response(mayHoldStandIn(text) ? streamOf(channel.withFiles(text)) : text, { status, headers });
 };
 
@@ -77,21 +77,14 @@ function mediaTypeOf({ headers }: IncomingMessage): string {
 
 /** A sender that is past `bytes_per_second` is read more slowly. */
 async function readFile(limits: Limits, channel: Channel, request: IncomingMessage): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-      if ((size += chunk.length) > limits.attachment_bytes) throw tooLarge(limits);
-      channel.holdUpload(chunk.length);
-      chunks.push(chunk);
-      const wait = channel.allowance.takeBytes(chunk.length);
-      if (wait > 0) await sleep(wait);
-    }
-  } catch (error) {
-    throw error instanceof ProtocolError ? error : new ProtocolError("bad_request", "The body was cut off.");
-  }
-  if (size === 0) throw new ProtocolError("bad_request", "The body is empty. Send the file as the body.");
-  return Buffer.concat(chunks);
+  const file = await readBytes(request, async (bytes, total) => {
+    if (total > limits.attachment_bytes) throw tooLarge(limits);
+    channel.answer.holdUpload(bytes);
+    const wait = channel.allowance.takeBytes(bytes);
+    if (wait > 0) await sleep(wait);
+  });
+  if (file.length === 0) throw new ProtocolError("bad_request", "The body is empty. Send the file as the body.");
+  return file;
 }
 
 function tooLarge({ attachment_bytes }: Limits): ProtocolError {

@@ -61,25 +61,35 @@ export async function readBody(
   const tooLarge = () => pastLimit("The body is too large", "frame_bytes", limits.frame_bytes);
   if (Number(request.headers["content-length"]) > limits.frame_bytes) throw tooLarge();
   allowance.spendBytes(0, 0);
+  const bytes = await readBytes(request, (added, total) => {
+    if (total > limits.frame_bytes) throw tooLarge();
+    // One frame's worth of debt is allowed, so a single body can always finish while many at once cannot.
+    allowance.spendBytes(added, limits.frame_bytes);
+  });
+  if (bytes.length === 0) return undefined;
+  if (!/^application\/json\s*(;|$)/i.test(request.headers["content-type"] ?? "")) {
+    throw new ProtocolError("bad_request", "The Content-Type must be application/json.");
+  }
+  if (!isUtf8(bytes)) throw new ProtocolError("bad_request", "The body must be UTF-8.");
+  return readFrame(bytes, limits);
+}
+
+/** The request's body. `admit` hears the size of each chunk and of all so far, and may wait or throw a refusal. */
+export async function readBytes(
+  request: IncomingMessage,
+  admit: (bytes: number, total: number) => void | Promise<void>,
+): Promise<Buffer> {
   const chunks: Buffer[] = [];
-  let size = 0;
+  let total = 0;
   try {
     for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-      if ((size += chunk.length) > limits.frame_bytes) throw tooLarge();
-      // One frame's worth of debt is allowed, so a single body can always finish while many at once cannot.
-      allowance.spendBytes(chunk.length, limits.frame_bytes);
+      await admit(chunk.length, (total += chunk.length));
       chunks.push(chunk);
     }
   } catch (error) {
     throw error instanceof ProtocolError ? error : new ProtocolError("bad_request", "The body was cut off.");
   }
-  if (size === 0) return undefined;
-  if (!/^application\/json\s*(;|$)/i.test(request.headers["content-type"] ?? "")) {
-    throw new ProtocolError("bad_request", "The Content-Type must be application/json.");
-  }
-  const bytes = Buffer.concat(chunks);
-  if (!isUtf8(bytes)) throw new ProtocolError("bad_request", "The body must be UTF-8.");
-  return readFrame(bytes, limits);
+  return Buffer.concat(chunks);
 }
 
 export function refuse(c: Context<Env>, error: ProtocolError): Response {

@@ -67,7 +67,7 @@ export class Reads {
     this.checkOthers(own);
   }
 
-  /** Throws if so many reads wait for their turn that no more should. */
+  /** Throws if too many reads already wait for their turn. */
   checkLine(): void {
     if (this.#waiting.length > this.#limits.command_burst) throw this.#busy("read_bytes_per_second");
   }

@@ -105,7 +105,7 @@ export class NativeSpeaker implements Speaker {
       case "history":
       case "list":
         this.#reply(success(id, await channel.execute(command)));
-        return void outlet.drained().then(() => channel.letGo());
+        return void outlet.drained().then(() => channel.answer.release());
       default:
         return this.#reply(success(id, await channel.execute(command)));
     }

@@ -56,7 +56,7 @@ export class Values {
     return this.#loaded.size;
   }
 
-  /** Lets go of the attempt that it has served, and of the messages which that did not load. */
+  /** Drops its reference to the finished attempt, and the inherited messages which that attempt never asked for. */
   release(): void {
     this.#texts.port = NO_PORT;
     this.#inherited.clear();

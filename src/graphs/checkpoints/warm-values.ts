@@ -1,9 +1,9 @@
 import type { TextPort } from "./texts.ts";
 import type { Values } from "./values.ts";
 
-/** For all threads together, in characters. No thread may take more than a quarter. */
-const ROOM = 32 * 1024 * 1024;
-/** A shorter conversation is read about as quickly as it is remembered. */
+/** For all threads together. No thread may take more than a quarter. */
+const CAPACITY_CHARS = 32 * 1024 * 1024;
+/** A shorter conversation loads so quickly that keeping it gains nothing. */
 const LEAST_MESSAGES = 8;
 
 /**
@@ -26,13 +26,13 @@ export class WarmValues {
 
   keep(thread: string, head: string, values: Values): void {
     const { size } = values;
-    if (values.loadedMessages < LEAST_MESSAGES || size > ROOM / 4) return;
+    if (values.loadedMessages < LEAST_MESSAGES || size > CAPACITY_CHARS / 4) return;
     values.release();
     this.#forget(thread);
     this.#threads.set(thread, { head, values, size });
     this.#size += size;
     for (const oldest of this.#threads.keys()) {
-      if (this.#size <= ROOM) return;
+      if (this.#size <= CAPACITY_CHARS) return;
       this.#forget(oldest);
     }
   }

@@ -26,7 +26,7 @@ import { graphInput } from "../input/input.ts";
 /** The reason for which a graph is drained when it must take in a steer. */
 const TO_STEER = "steer";
 
-/** What a pod lends an attempt, and the check at its start does without. */
+/** What a pod lends an attempt. The self-check at start-up runs without these. */
 interface Lent {
   steers?: SteerPort | undefined;
   warm?: WarmValues;

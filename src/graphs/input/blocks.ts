@@ -22,7 +22,7 @@ export function humanMessage(id: string, sent: string | Fields[]): HumanMessage 
 }
 
 /** One of LangChain's standard blocks, with `mimeType` and `data` or `url`, in the form that the most providers take. */
-export function portableBlock(block: Fields): Fields {
+function portableBlock(block: Fields): Fields {
   const { type, mimeType, data, url } = block;
   if (typeof mimeType !== "string") return block;
   // Ollama's and Mistral's clients know no other form of a picture.

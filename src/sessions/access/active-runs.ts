@@ -1,10 +1,7 @@
 import { pastLimit } from "../../protocol/errors.ts";
-import type { Listing, Store } from "../../store/store.ts";
+import { COMMIT_MS, type Listing, type Store } from "../../store/store.ts";
 import { KeyedMutex } from "../state/keyed-mutex.ts";
 import { isBusy, liveRecord } from "../state/record.ts";
-
-/** A thread is listed just before its commit, which has landed or failed after this long. */
-const COMMIT_MS = 15_000;
 
 export function busyDirectory(principal: string): string {
   return `busy:${principal}`;
@@ -45,6 +42,7 @@ export class ActiveRuns {
   async #counts(directory: string, { thread, at }: Listing): Promise<boolean> {
     const stored = await this.#store.read(thread);
     const record = liveRecord(stored.record);
+    // A thread is listed just before the commit that makes it busy.
     if (isBusy(record) || (record && record.writtenAt <= at && stored.now - at < COMMIT_MS)) return true;
     await this.#store.unlist(directory, thread, at + 1);
     return false;

@@ -7,7 +7,7 @@ import { liveRecord, type ThreadRecord } from "../state/record.ts";
 const EMPTY_THREAD_BYTES = 4096;
 /** For so long a pod goes by the sizes that it has read, and may miss what a principal adds through other pods. */
 const TRUST_MS = 2000;
-/** Sizes are read again for a refusal at most this share of the time, however often a principal tries. */
+/** Before a refusal the sizes are read again. That takes at most this share of the time, however often a principal tries. */
 const READING_SHARE = 1 / 20;
 const CHECKED_THREADS = 20;
 

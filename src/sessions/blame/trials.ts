@@ -12,7 +12,7 @@ const gatheringMs = (leaseMs: number) => Math.min(leaseMs / 4 + 500, 3000);
 interface Waiter {
   suspect: Suspect;
   since: number;
-  /** With no argument, the run does not begin. */
+  /** `begun` resolves once the attempt is on record. It is left out for a run that stops waiting without a turn. */
   resolve(begun?: Promise<void>): void;
 }
 
@@ -26,7 +26,7 @@ export class Trials {
   readonly #waiters = new Set<Waiter>();
   /** The suspects that are running, each with the timer that ends its watch. */
   readonly #watched = new Map<Suspect, NodeJS.Timeout>();
-  /** Resolves when the suspect that was last alone is on record as no longer so. */
+  /** Resolves once the store knows that the suspect which last ran alone now shares the pod, so that a crash cannot convict it. */
   #shared: Promise<void> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
   #closed = false;

@@ -1,4 +1,4 @@
-import type { Command, Params, Result } from "../../protocol/commands.ts";
+import type { ChangeType, Command, Params, Result } from "../../protocol/commands.ts";
 import type { TraceParent } from "../../telemetry/tracing.ts";
 import type { Principal } from "../access/access.ts";
 import type { Draft } from "../state/draft.ts";
@@ -9,22 +9,6 @@ import { fork, switchBranch } from "./fork.ts";
 import { cancel, clear, dequeue, edit, enqueue, steer } from "./queue.ts";
 import { setState } from "./set-state.ts";
 import { create, remove, update } from "./thread.ts";
-
-/** The commands that change a thread. */
-export type ChangeType =
-  | "create"
-  | "update"
-  | "delete"
-  | "enqueue"
-  | "edit"
-  | "steer"
-  | "dequeue"
-  | "clear"
-  | "cancel"
-  | "resume"
-  | "fork"
-  | "switch"
-  | "set_state";
 
 /** It reads and writes the draft and nothing else, as it runs again whenever the commit conflicts. */
 type Handler<Type extends ChangeType> = (

@@ -24,7 +24,7 @@ export type ImportOutcome = "imported" | "same" | "kept";
 
 const DOCUMENT = "imported";
 
-/** That document says what the last import made of a thread. */
+/** What the last import made of a thread, as kept in `DOCUMENT`. */
 interface Imported {
   version: string;
   run: string | undefined;

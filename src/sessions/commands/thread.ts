@@ -35,7 +35,7 @@ export function create(
 
 export function update(
   draft: Draft,
-  // Only a dialect can send the last two.
+  // Only a dialect can send `graph` and `merge`.
   { title, metadata: given, archived, graph, merge }: Params<"update"> & { graph?: string; merge?: true },
 ): Result<"update"> {
   const metadata = merge && given ? { ...draft.record.metadata, ...given } : given;

@@ -6,7 +6,7 @@ import { PageSize } from "../branches/page.ts";
 import { enveloped, eventsOf, joinDelta } from "./codec.ts";
 
 const PAGE_EVENTS = 1000;
-/** Fewer events are folded sooner than their messages are indexed. */
+/** With fewer events than this, indexing the messages would cost more than it saves. */
 const MANY_EVENTS = 32;
 
 /** The events from `first` to `seq`. One delta stands for all of them where they were joined. */

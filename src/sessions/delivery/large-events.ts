@@ -6,10 +6,10 @@ import type { LogName, Retention } from "../../store/store.ts";
 const LARGE_EVENT = 16 * 1024;
 const LOG_BYTES = 4 * 1024 * 1024;
 const MOST_KEPT = 100;
-/** What adds a message is no larger than the transcript, so a slow reader can have all of it. */
+/** Events that add to a message are together no larger than the transcript, so they never cause the log to be cut back. */
 const ADDS_MESSAGE = /^(\+|custom |tool\.|run\.started )/;
 
-/** `log` is the one that the events are of. */
+/** The size of those events that count as large. In the debug log, any long event does. */
 export function largeBytesIn(events: readonly string[], log: LogName = "user"): number {
   let bytes = 0;
   for (const event of events)

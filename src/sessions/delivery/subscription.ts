@@ -183,7 +183,7 @@ export class Subscription implements Follower {
     });
   }
 
-  /** Returns whether it could. */
+  /** Moves the cursor to the view, or to the start without one. Returns false if nothing may be sent just now. */
   #startFrom(view: ThreadView | undefined): boolean {
     if (!this.#maySend) return false;
     this.#snapshot = undefined;

@@ -17,7 +17,7 @@ import { Writer } from "./writer.ts";
 const EVENTS_PER_VIEW = 1000;
 /** A view holds all that its run has shown. Past this size it is stored again only when it has grown by a quarter. */
 const SMALL_VIEW_BYTES = 256 * 1024;
-/** Folding so few events, of runs that showed so little, costs less than storing the view after each of those runs. */
+/** A run's end stores the view only past one of these sizes. Below both, it is cheaper for readers to fold the log. */
 const SHORT_TAIL = { events: 64, runBytes: 4096 };
 /** A run may store this much however low `thread_bytes` is, so that an ordinary turn that was accepted can end. */
 const LEAST_RUN_BYTES = 16 * 1024 * 1024;
@@ -46,7 +46,7 @@ export class LeasedThread {
   readonly #fold: Fold;
   /** What the run has appended: documents, both logs, what it has shown, and large events since the log was last cut back. */
   readonly #bytes = { documents: 0, logged: 0, shown: 0, large: 0 };
-  /** What its text and custom messages will take beside the log. Waiting for that to be written would be too late. */
+  /** What the run's end will store for its text and custom messages. It counts now, as the end cannot be refused. */
   #later = 0;
   readonly #customIds = new Set<string>();
   /** How much of its documents the thread's record counts. */

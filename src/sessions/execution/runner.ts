@@ -41,7 +41,7 @@ export class Runner {
     this.committer = new Committer(pod, this.#capacity, background, {
       claimed: (draft) => this.#begin(draft),
       signalled: (signal) => this.#hear(signal),
-      called: (index) => this.senders.wake(index),
+      webhookDue: (index) => this.senders.wake(index),
     });
     this.senders = new Senders(pod, this.committer);
     this.#sweeper = new Sweeper(pod, this.committer, this.#capacity, background);

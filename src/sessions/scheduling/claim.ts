@@ -13,7 +13,7 @@ export function expire(draft: Draft): void {
   const { record, now } = draft;
   if ((expiresAt(record, draft.settings) ?? Infinity) <= now) return void remove(draft);
   for (const entry of record.queue) if ((entry.expiresAt ?? Infinity) <= now) cancelQueued(draft, entry, "expired");
-  for (const call of draft.calls) if (lapsesAt(call) <= now) draft.dropCall(call.id);
+  for (const call of draft.webhookCalls) if (lapsesAt(call) <= now) draft.dropWebhookCall(call.id);
   expireUploads(draft);
 }
 

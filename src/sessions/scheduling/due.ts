@@ -1,9 +1,12 @@
 import type { DueIndex, Hint } from "../../store/store.ts";
 import type { Settings } from "../pod.ts";
-import type { Call, Outbox, ThreadRecord } from "../state/record.ts";
+import type { WebhookCall, Outbox, ThreadRecord } from "../state/record.ts";
 
 /** How long a run's own pod has to act on a stop before another takes over. */
 const STOP_GRACE_MS = 1000;
+
+/** A hint that one pod has taken is hidden from the others for this long. */
+export const HOLD_MS = 1000;
 
 /** After this long, the commit that a hint announced is not going to land. */
 export const ORPHAN_MS = 600_000;
@@ -40,8 +43,8 @@ export function agesOutAt(record: ThreadRecord, { retention }: Lifetimes): numbe
   return record.active?.state.is === "running" ? undefined : record.writtenAt + retention.ms;
 }
 
-/** A call that no pod has tried by then is for a receiver that is no longer listed. */
-export function lapsesAt({ at }: Call): number {
+/** When a webhook call is dropped. One that no pod has tried by then is for a receiver that is no longer listed. */
+export function lapsesAt({ at }: WebhookCall): number {
   return at + WEEK_MS;
 }
 
@@ -57,7 +60,7 @@ export function dueTimes(index: DueIndex, record: ThreadRecord, leaseUntil: numb
   return [claim, ...(index === "chores" ? chores : [])].filter((time) => time !== undefined);
 }
 
-/** A hint is written even if its commit then conflicts. Its name has the commit's revision and time, so the sweeper can tell. */
+/** A hint is written even if its commit then conflicts. Its name has the commit's revision and time, so a sweep can tell if it is stale. */
 export function hintFor(index: DueIndex, thread: string, revision: number, writtenAt: number): Hint {
   return { index, name: `${thread} ${revision} ${writtenAt}` };
 }
@@ -76,15 +79,15 @@ export function hintsOf(
   });
 }
 
-export function callIndex(receiver: string): DueIndex {
+export function webhookIndex(receiver: string): DueIndex {
   return `webhooks:${receiver}`;
 }
 
-/** One for each receiver that has a call to come. */
-export function callHints(thread: string, revision: number, { calls = [], writtenAt = 0 }: Outbox) {
+/** One hint for each receiver that has a call to come, due when its first call is. */
+export function webhookHints(thread: string, revision: number, { calls = [], writtenAt = 0 }: Outbox) {
   const first = new Map<string, number>();
   for (const { to, at } of calls) first.set(to, Math.min(at, first.get(to) ?? at));
-  return [...first].map(([to, at]) => ({ ...hintFor(callIndex(to), thread, revision, writtenAt), at }));
+  return [...first].map(([to, at]) => ({ ...hintFor(webhookIndex(to), thread, revision, writtenAt), at }));
 }
 
 export function readHint({ name }: Hint): { thread: string; revision: number; writtenAt: number } {

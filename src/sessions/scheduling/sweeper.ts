@@ -1,7 +1,7 @@
 import type { DueIndex, Hint } from "../../store/store.ts";
 import type { Background } from "../background.ts";
 import type { Draft } from "../state/draft.ts";
-import { agesOutAt, DUE_INDEXES, dueTimes, hintFor, ORPHAN_MS, readHint } from "./due.ts";
+import { agesOutAt, DUE_INDEXES, dueTimes, hintFor, HOLD_MS, ORPHAN_MS, readHint } from "./due.ts";
 import type { Pod } from "../pod.ts";
 import { liveRecord } from "../state/record.ts";
 import type { Capacity } from "./capacity.ts";
@@ -11,8 +11,6 @@ import { Fold } from "../delivery/fold.ts";
 
 const SWEEP_MS = 250;
 const BATCH = 64;
-/** A hint that one pod has taken is hidden from the others for this long. */
-const HOLD_MS = 1000;
 /** A pod that lacks a run's graph puts the hint back for this long, so that other pods find it before this one sweeps again. */
 const PASS_MS = SWEEP_MS / 5;
 

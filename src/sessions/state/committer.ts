@@ -5,7 +5,7 @@ import { ActiveRuns, busyDirectory } from "../access/active-runs.ts";
 import { StoredBytes } from "../access/stored-bytes.ts";
 import type { Background } from "../background.ts";
 import { Draft } from "./draft.ts";
-import { callHints, DUE_INDEXES, dueTimes, hintFor, hintsOf } from "../scheduling/due.ts";
+import { webhookHints, DUE_INDEXES, dueTimes, hintFor, hintsOf } from "../scheduling/due.ts";
 import type { Pod } from "../pod.ts";
 import { listTopic, rowChanged } from "../queries/rows.ts";
 import { advance, expire } from "../scheduling/claim.ts";
@@ -17,7 +17,7 @@ import { KeyedMutex } from "./keyed-mutex.ts";
 import type { Verdict } from "../scheduling/still-valid.ts";
 import { Fold } from "../delivery/fold.ts";
 import { largeBytesIn, repeatedBytesIn, shortRetention } from "../delivery/large-events.ts";
-import { keepCalls, recordCalls } from "../webhooks/calls.ts";
+import { keepWebhookCalls, recordWebhookCalls } from "../webhooks/calls.ts";
 
 const TOMBSTONE_MS = 86_400_000;
 const ATTEMPTS = 100;
@@ -28,8 +28,7 @@ export interface Committed {
   /** The draft took the lease for this run, and a place in the pod's capacity with it. */
   claimed(draft: Draft): void;
   signalled(signal: string): void;
-  /** A webhook is due in that index. */
-  called(index: DueIndex): void;
+  webhookDue(index: DueIndex): void;
 }
 
 /** Applies handlers to threads: read, decide on a draft, commit if nobody else did, or else decide again. */
@@ -118,12 +117,12 @@ export class Committer {
     const leaseUntil = typeof lease === "object" ? now + lease.ms : stored.leaseUntil;
     const keepFormat = staysInFormatOne(draft);
     // These come after the count of bytes, as no limit may refuse a command for the webhooks that it causes.
-    if (before && settings.webhooks.length > 0 && !keepFormat) await recordCalls(draft, before);
-    const calls = draft.calls.length > 0 ? draft.calls : undefined;
-    if (calls && draft.erase) await keepCalls(draft);
+    if (before && settings.webhooks.length > 0 && !keepFormat) await recordWebhookCalls(draft, before);
+    const calls = draft.webhookCalls.length > 0 ? draft.webhookCalls : undefined;
+    if (calls && draft.erase) await keepWebhookCalls(draft);
     if (live) live.calls = calls;
     const record: ThreadRecord | Tombstone = live ?? { deleted: true, ...(calls && { calls, writtenAt: now }) };
-    const called = calls ? callHints(thread, stored.revision + 1, record) : [];
+    const webhooks = calls ? webhookHints(thread, stored.revision + 1, record) : [];
     const hints = live ? hintsOf(thread, stored.revision + 1, live, leaseUntil, settings) : [];
     const commit: Commit = {
       id: nanoid(12),
@@ -134,7 +133,7 @@ export class Committer {
       lease,
       clearNotes: draft.clearNotes,
       eraseFor: draft.erase ? TOMBSTONE_MS : undefined,
-      hints: [...hints, ...called],
+      hints: [...hints, ...webhooks],
       keepFormat,
       evenIfFull: onlyStopsOrRemoves(draft, before),
       listed:
@@ -148,21 +147,27 @@ export class Committer {
       draft.reserved = false;
       this.#on.claimed(draft);
     }
-    if (draft.erase) draft.signals.push(`erased ${thread}`);
     if (hints.some(({ at }) => at <= now)) draft.signals.push("due");
-    for (const signal of draft.signals) {
+    this.#announce(draft, before);
+    for (const { index, at } of webhooks) if (at <= now) this.#on.webhookDue(index);
+    if (draft.outbox.calls.length > 0)
+      for (const hint of webhookHints(thread, stored.revision, draft.outbox))
+        this.#background.add("drop a hint", thread, store.dropHint(hint));
+    if (before) this.#background.add("tidy up after a commit", thread, this.#tidy(draft, before, cutBack));
+    return true;
+  }
+
+  /** Tells every pod of a commit that has been made. */
+  #announce({ thread, live, lease, erase, signals }: Draft, before: ThreadRecord | undefined): void {
+    const { store } = this.#pod;
+    if (erase) signals.push(`erased ${thread}`);
+    for (const signal of signals) {
       this.#on.signalled(signal);
       this.#background.add("signal other pods", thread, store.signal(signal));
     }
-    for (const { index, at } of called) if (at <= now) this.#on.called(index);
-    if (draft.outbox.calls.length > 0)
-      for (const hint of callHints(thread, stored.revision, draft.outbox))
-        this.#background.add("drop a hint", thread, store.dropHint(hint));
     // The pod that began a run may have died before it could announce that.
     if (rowChanged(before, live) || (typeof lease === "object" && lease.ifExpired))
       this.#background.add("announce a change", thread, store.announce(listTopic((live ?? before)!.owner), thread));
-    if (before) this.#background.add("tidy up after a commit", thread, this.#tidy(draft, before, cutBack));
-    return true;
   }
 
   async #tidy(
@@ -197,7 +202,7 @@ function countLargeEvents({ record, events, asked, appendedBytes, settings }: Dr
   return retention;
 }
 
-/** Such a draft is how users get out of a full store, so the store must take it. */
+/** Stopping and removing are how users make room, so even a full store must take such a draft. */
 function onlyStopsOrRemoves({ events, documents, lease, asked }: Draft, before: ThreadRecord | undefined): boolean {
   if (!asked && before?.active?.stop) return true;
   if (events.length === 0) return !lease && [...documents.values()].every((body) => body === null);

@@ -8,7 +8,7 @@ import type { Commit, Store, Stored } from "../../store/store.ts";
 import { encodeEvent, eventsOf } from "../delivery/codec.ts";
 import { Fold } from "../delivery/fold.ts";
 import type { Pod, Settings } from "../pod.ts";
-import { documentNames, liveRecord, outboxOf, type Call, type ThreadRecord } from "./record.ts";
+import { documentNames, liveRecord, outboxOf, type WebhookCall, type ThreadRecord } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
 
 /**
@@ -23,9 +23,9 @@ export class Draft {
   /** Undefined where the thread does not exist, or once the draft deletes it. */
   live: ThreadRecord | undefined;
   /** The webhooks to be delivered, also of a deleted thread. A change replaces the list. */
-  calls: readonly Call[];
-  /** As it is stored. */
-  readonly outbox: { calls: readonly Call[]; writtenAt: number };
+  webhookCalls: readonly WebhookCall[];
+  /** The webhook calls as they are stored, and when the record that has them was written. */
+  readonly outbox: { calls: readonly WebhookCall[]; writtenAt: number };
   readonly events: string[] = [];
   readonly documents = new Map<string, string | null>();
   /** For every pod, once the draft is committed. */
@@ -63,7 +63,7 @@ export class Draft {
     this.live = liveRecord(stored.record);
     const { calls = [], writtenAt = 0 } = this.live ?? outboxOf(stored.record);
     this.outbox = { calls, writtenAt };
-    this.calls = calls;
+    this.webhookCalls = calls;
   }
 
   get now(): number {
@@ -80,7 +80,11 @@ export class Draft {
   }
 
   get changed(): boolean {
-    return this.events.length + this.documents.size > 0 || this.lease !== undefined || this.calls !== this.outbox.calls;
+    return (
+      this.events.length + this.documents.size > 0 ||
+      this.lease !== undefined ||
+      this.webhookCalls !== this.outbox.calls
+    );
   }
 
   get hasRead(): boolean {
@@ -149,8 +153,8 @@ export class Draft {
     this.documents.set(name, document === null ? null : JSON.stringify(document));
   }
 
-  dropCall(id: string): void {
-    this.calls = this.calls.filter((call) => call.id !== id);
+  dropWebhookCall(id: string): void {
+    this.webhookCalls = this.webhookCalls.filter((call) => call.id !== id);
     this.write(documentNames.webhook(id), null);
   }
 

@@ -1,7 +1,7 @@
 import type { Interpreter } from "../../store/whole.ts";
 import { busyDirectory } from "../access/active-runs.ts";
 import { sizeListing, sizesDirectory } from "../access/stored-bytes.ts";
-import { callHints, hintsOf, type Lifetimes } from "../scheduling/due.ts";
+import { webhookHints, hintsOf, type Lifetimes } from "../scheduling/due.ts";
 import { directoryOf, documentNames, isBusy, liveRecord, outboxOf } from "./record.ts";
 
 /** Reads records for whoever moves threads between stores. A copy has no lease, so a run in it is due at once. */
@@ -9,15 +9,16 @@ export function interpreter(lifetimes: Lifetimes, countsBytes: boolean): Interpr
   return {
     implied(thread, { revision, record }) {
       const live = liveRecord(record);
-      const called = callHints(thread, revision, live ?? outboxOf(record));
-      if (!live) return { hints: called, listings: [], counted: [], documents: new Map(), atRest: called.length === 0 };
+      const webhooks = webhookHints(thread, revision, live ?? outboxOf(record));
+      if (!live)
+        return { hints: webhooks, listings: [], counted: [], documents: new Map(), atRest: webhooks.length === 0 };
       const { active, queue } = live;
       return {
-        hints: [...hintsOf(thread, revision, live, 0, lifetimes), ...called],
+        hints: [...hintsOf(thread, revision, live, 0, lifetimes), ...webhooks],
         listings: [{ directory: directoryOf(live), at: live.activeAt }, ...(countsBytes ? [sizeListing(live)] : [])],
         counted: isBusy(live) ? [] : [{ directory: busyDirectory(live.owner), at: live.writtenAt }],
         documents: new Map([[documentNames.copiedMidRun, active?.state.is === "running" ? active.id : null]]),
-        atRest: called.length + queue.length === 0 && (!active || active.state.is === "paused"),
+        atRest: webhooks.length + queue.length === 0 && (!active || active.state.is === "paused"),
       };
     },
     isDeleted: (record) => liveRecord(record) === undefined,

@@ -88,7 +88,7 @@ export interface Active {
 }
 
 /** A webhook that is still to be delivered. Its body is a document. */
-export interface Call {
+export interface WebhookCall {
   id: string;
   /** The key of its receiver. */
   to: string;
@@ -99,7 +99,7 @@ export interface Call {
 
 /** The part of a record that outlives its thread, in the tombstone. */
 export interface Outbox {
-  calls?: readonly Call[] | undefined;
+  calls?: readonly WebhookCall[] | undefined;
   writtenAt?: number;
 }
 
@@ -124,7 +124,7 @@ export interface ThreadRecord extends Outbox {
   uploads?: Upload[] | undefined;
   /** The size of its documents. */
   bytes?: number;
-  /** It is older than the count of its `bytes`, which leaves out what it held then. */
+  /** The thread was made before `bytes` was counted, so that leaves out what it held then. */
   uncounted?: true;
   /** The most that a run would load for the files in its messages. */
   fileBytes?: number;

@@ -8,7 +8,7 @@ import { WEBHOOK_EVENTS, type WebhookEvent } from "./receivers.ts";
  * Adds a call for each ending and pause among the draft's events, so that both are stored or neither is. `before` is
  * the record that the draft began with.
  */
-export async function recordCalls(draft: Draft, before: ThreadRecord): Promise<void> {
+export async function recordWebhookCalls(draft: Draft, before: ThreadRecord): Promise<void> {
   const { thread, now, stored } = draft;
   const { graph, owner, metadata } = draft.live ?? before;
   const entries = draft.events
@@ -16,7 +16,7 @@ export async function recordCalls(draft: Draft, before: ThreadRecord): Promise<v
     .map((event) => ({ seq: 0, at: now, event }));
   for (const { type, run_id, occurred_at, payload } of eventsOf(thread, entries)) {
     const { reason, code } = payload as { reason?: string; code?: string };
-    // What `set_state` logs as a run begins and ends in one commit, and nobody has waited for it.
+    // A `set_state` is logged as a run that begins and ends in one commit. It is not in `before`, and sends nothing.
     const run = [before.active, ...before.queue].find((each) => each?.id === run_id);
     if (!run || reason === "merged") continue;
     const receivers = draft.settings.webhooks.filter(
@@ -26,17 +26,19 @@ export async function recordCalls(draft: Draft, before: ThreadRecord): Promise<v
     const principal = (await askerOf(draft, run.id)) ?? owner;
     const data = { thread_id: thread, run_id, graph, principal, metadata, reason, code };
     for (const { key } of receivers) {
-      // A run that ends again, after a failover has lost its first ending, gets the same id. It may pause many times.
+      // An ending that is repeated after a failover keeps its id. A run can pause many times, so a pause adds the revision.
       const id = `msg_${digest([key, run_id, type, type === "run.paused" && stored.revision])}`;
       draft.write(documentNames.webhook(id), { type, timestamp: occurred_at, data });
-      draft.calls = [...draft.calls, { id, to: key, at: now, tries: 0 }];
+      draft.webhookCalls = [...draft.webhookCalls, { id, to: key, at: now, tries: 0 }];
     }
   }
 }
 
 /** Erasing a thread removes every document but those that the same commit writes. */
-export async function keepCalls(draft: Draft): Promise<void> {
-  const names = draft.calls.map(({ id }) => documentNames.webhook(id)).filter((name) => !draft.documents.has(name));
+export async function keepWebhookCalls(draft: Draft): Promise<void> {
+  const names = draft.webhookCalls
+    .map(({ id }) => documentNames.webhook(id))
+    .filter((name) => !draft.documents.has(name));
   const bodies = await draft.texts(names);
   names.forEach((name, index) => draft.documents.set(name, bodies[index]!));
 }

@@ -2,16 +2,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Hint } from "../../store/store.ts";
 import { Background } from "../background.ts";
 import type { Pod } from "../pod.ts";
-import { callHints, callIndex, ORPHAN_MS, readHint } from "../scheduling/due.ts";
+import { webhookHints, webhookIndex, HOLD_MS, ORPHAN_MS, readHint } from "../scheduling/due.ts";
 import type { Committer } from "../state/committer.ts";
 import type { Draft } from "../state/draft.ts";
-import { documentNames, type Call } from "../state/record.ts";
+import { documentNames, type WebhookCall } from "../state/record.ts";
 import { post, TIMEOUT_MS } from "./post.ts";
 import type { Receiver } from "./receivers.ts";
 
 const SWEEP_MS = 500;
-/** A hint that one pod has taken is hidden from the others for this long. */
-const HOLD_MS = 1000;
 /** If the pod that took a call has not said how it went by then, any pod tries it again. */
 const CLAIM_MS = TIMEOUT_MS + 5000;
 const THREADS_AT_ONCE = 32;
@@ -22,7 +20,7 @@ const CLOSE_MS = 2000;
 /** The wait after each failed try. Each is stretched by up to a tenth, so that calls which failed together spread out. */
 export const WAITS_MS = [2, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14_400, 18_000, 21_600, 21_600].map((s) => s * 1000);
 
-/** Makes the calls to one receiver. Each has a due index and places of its own, so none waits for another. */
+/** Makes the calls to one receiver. Each receiver has its own due index and concurrency, so none waits for another. */
 export class Sender {
   readonly #pod: Pod;
   readonly #committer: Committer;
@@ -41,7 +39,7 @@ export class Sender {
     this.#pod = pod;
     this.#committer = committer;
     this.#receiver = receiver;
-    this.#index = callIndex(receiver.key);
+    this.#index = webhookIndex(receiver.key);
     this.#background = new Background(pod.log);
     for (const outcome of ["delivered", "failed", "abandoned"]) this.#count(outcome, 0);
   }
@@ -96,23 +94,25 @@ export class Sender {
       return;
     }
     const { stored, outbox } = draft;
-    const hints = callHints(thread, stored.revision, outbox);
+    const hints = webhookHints(thread, stored.revision, outbox);
     const current = hints.find(({ index, name }) => index === hint.index && name === hint.name);
     if (current) await store.moveHint(hint, current.at);
     else if (stored.revision >= revision || stored.now - writtenAt > ORPHAN_MS) await store.dropHint(hint);
   }
 
   /** Puts off the calls that are due, which keeps other pods from making them at the same time. */
-  async #claim(draft: Draft): Promise<{ call: Call; body: string | null }[]> {
-    const due = draft.calls.filter(({ to, at }) => to === this.#receiver.key && at <= draft.now);
+  async #claim(draft: Draft): Promise<{ call: WebhookCall; body: string | null }[]> {
+    const due = draft.webhookCalls.filter(({ to, at }) => to === this.#receiver.key && at <= draft.now);
     const taken = this.#closed ? [] : due.slice(0, CALLS_OF_A_THREAD);
     if (taken.length === 0) return [];
     const bodies = await draft.texts(taken.map(({ id }) => documentNames.webhook(id)));
-    draft.calls = draft.calls.map((call) => (taken.includes(call) ? { ...call, at: draft.now + CLAIM_MS } : call));
+    draft.webhookCalls = draft.webhookCalls.map((call) =>
+      taken.includes(call) ? { ...call, at: draft.now + CLAIM_MS } : call,
+    );
     return taken.map((call, index) => ({ call, body: bodies[index]! }));
   }
 
-  async #try(thread_id: string, { id, tries }: Call, body: string | null): Promise<void> {
+  async #try(thread_id: string, { id, tries }: WebhookCall, body: string | null): Promise<void> {
     const abort = new AbortController();
     this.#underWay.add(abort);
     const failure = body === null ? "its body is gone" : await post(this.#receiver, id, body, abort);
@@ -124,11 +124,11 @@ export class Sender {
     const level = { delivered: "debug", failed: "warn", abandoned: "error" } as const;
     this.#pod.log[level[outcome]](fields, `webhook ${outcome}`);
     await this.#committer.change(thread_id, (draft) => {
-      const call = draft.calls.find((each) => each.id === id);
+      const call = draft.webhookCalls.find((each) => each.id === id);
       if (!call) return;
-      if (wait === undefined) return draft.dropCall(id);
+      if (wait === undefined) return draft.dropWebhookCall(id);
       const at = draft.now + Math.round(wait * (1 + Math.random() / 10));
-      draft.calls = draft.calls.with(draft.calls.indexOf(call), { ...call, at, tries: tries + 1 });
+      draft.webhookCalls = draft.webhookCalls.with(draft.webhookCalls.indexOf(call), { ...call, at, tries: tries + 1 });
     });
     this.#count(outcome, 1);
   }

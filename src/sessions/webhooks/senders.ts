@@ -1,6 +1,6 @@
 import type { DueIndex } from "../../store/store.ts";
 import type { Pod } from "../pod.ts";
-import { callIndex } from "../scheduling/due.ts";
+import { webhookIndex } from "../scheduling/due.ts";
 import type { Committer } from "../state/committer.ts";
 import { Sender } from "./sender.ts";
 
@@ -10,7 +10,9 @@ export class Senders {
 
   constructor(pod: Pod, committer: Committer) {
     const { settings, metrics, store } = pod;
-    this.#byIndex = new Map(settings.webhooks.map((each) => [callIndex(each.key), new Sender(pod, committer, each)]));
+    this.#byIndex = new Map(
+      settings.webhooks.map((each) => [webhookIndex(each.key), new Sender(pod, committer, each)]),
+    );
     metrics.beforeScrape(async () => {
       const counts = await Promise.all(
         [...this.#byIndex.keys()].map((index) => store.countDue(index).catch(() => NaN)),
