@@ -5,7 +5,7 @@ import { browserPages, launchBrowser } from "../support/browser.ts";
 import { ScriptedModel, toolCalls } from "../support/graphs.ts";
 
 /** What a person does and sees in the console. */
-export function consoleOn(page) {
+function consoleOn(page) {
   const button = (name) => page.getByRole("button", { name, exact: true });
   const box = page.getByRole("textbox", { name: "Message", exact: true });
   const texts = (selector) => page.locator(selector).allInnerTexts();

@@ -1,5 +1,6 @@
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import fc from "fast-check";
 import { nanoid } from "nanoid";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Database } from "../../src/store/database.ts";
@@ -84,4 +85,47 @@ test("erasing a thread takes its last tokens out of the file, and leaves those o
   expect(await logOf(await killed((copy) => SqliteStore.open(copy)), "b")).toEqual(["1 start", "2 public"]);
   await store.close();
   expect(readFileSync(file).includes("a secret")).toBe(false);
+});
+
+test("through any mix of tokens, commits, failures, trims and erasures, a log reads as it was acknowledged", async () => {
+  vi.useFakeTimers({ toFake: ["Date"] });
+  onTestFinished(() => vi.useRealTimers());
+  const names = ["a", "b", "c"];
+  const { store, append, commit, killed } = await streaming(names);
+  const logs = Object.fromEntries(names.map((name) => [name, { lines: ["1 start"], head: 1, appends: 0 }]));
+  const act = async (name, what) => {
+    const log = logs[name];
+    const event = `${what} of ${name}`.padEnd(what === "long" ? 2000 : 0);
+    if (what === "wait") return vi.setSystemTime(Date.now() + 600);
+    if (what === "trim") {
+      await store.putView(name, log.head, "view", { events: 2, ms: 86_400_000 });
+      log.lines = log.lines.slice(-2);
+      return;
+    }
+    if (what === "commit") await commit(name, { events: [event] });
+    else if (what === "erase") {
+      const lease = { token: "l", ms: 60_000, ifExpired: false };
+      await commit(name, { events: [event], eraseFor: 86_400_000, lease });
+      Object.assign(log, { lines: [], appends: 0 });
+    } else {
+      await append(name, log.appends + 1, [event], new Map(what === "fail" ? [["name", undefined]] : []));
+      log.appends++;
+    }
+    log.lines.push(`${++log.head} ${event}`);
+  };
+  const agrees = async (each) => {
+    for (const name of names) expect(await logOf(each, name)).toEqual(logs[name].lines);
+  };
+  // An erased thread is never trimmed, so each thread gets only one of the two.
+  const acts = (rare) => fc.constantFrom(...Array(8).fill("token"), "long", "commit", "fail", "wait", rare);
+  const turns = fc.sample(fc.tuple(acts("trim"), acts("trim"), acts("erase")), { seed: 1, numRuns: 300 });
+
+  for (const [index, turn] of turns.entries()) {
+    // The writes of one turn share a transaction, so one that fails takes the others with it.
+    const outcomes = await Promise.allSettled(turn.map((what, place) => act(names[place], what)));
+    expect(outcomes.some(({ status }) => status === "rejected")).toBe(turn.includes("fail"));
+    await agrees(store);
+    if (index % 30 === 0) await agrees(await killed((file) => SqliteStore.source(file)));
+  }
+  await agrees(await killed((file) => SqliteStore.open(file)));
 });
