@@ -98,7 +98,9 @@ DECLARE
 BEGIN
   IF EXISTS (SELECT FROM commits WHERE id = _commit ->> 'id') THEN RETURN '"repeated"'; END IF;
   IF coalesce(_row.revision, 0) <> (_commit -> 'revision')::bigint
+    OR encode(sha256(convert_to(_row.record, 'UTF8')), 'hex') <> _commit ->> 'previous'
     OR (_lease -> 'ifExpired' = 'true' AND _row.lease_until > _now) THEN RETURN '"conflict"'; END IF;
+  IF (_commit -> 'appended')::bigint > coalesce(_row.number, 0) THEN RETURN '"refused"'; END IF;
 
   INSERT INTO commits VALUES (_commit ->> 'id', _now);
   IF _commit ? 'eraseFor' THEN PERFORM erase(_thread); END IF;

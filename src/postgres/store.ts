@@ -1,4 +1,4 @@
-import type { Append, Batch, Commit, DueIndex, Entry, Hint, Listing, LogName } from "../store/store.ts";
+import type { Append, Batch, Commit, CommitOutcome, DueIndex, Entry, Hint, Listing, LogName } from "../store/store.ts";
 import type { Page, Position, Retention, Store, Stored } from "../store/store.ts";
 import { Batcher } from "./batcher.ts";
 import { Bus, topicLine } from "./bus.ts";
@@ -77,7 +77,7 @@ export class PostgresStore implements Store {
     return this.#reads.add(thread);
   }
 
-  commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
+  commit(thread: string, commit: Commit): Promise<CommitOutcome> {
     return this.#writes.commit(thread, commit);
   }
 

@@ -1,4 +1,5 @@
-import type { Append, Commit, Documents, LogName, Position } from "../store/store.ts";
+import { hash } from "node:crypto";
+import type { Append, Commit, CommitOutcome, Documents, LogName, Position } from "../store/store.ts";
 import { entriesFrom } from "../store/store.ts";
 import { Batcher } from "./batcher.ts";
 import type { Bus } from "./bus.ts";
@@ -49,12 +50,13 @@ export class Writes {
     return (await this.#write([encoded], BULK_MS))[0] as Reply;
   }
 
-  async commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
-    const { documents, listed, events } = commit;
-    const written = await this.send<Written<"conflict">>({
+  async commit(thread: string, commit: Commit): Promise<CommitOutcome> {
+    const { documents, listed, events, previous } = commit;
+    const written = await this.send<Written<"conflict" | "refused">>({
       ...commit,
       do: "commit",
       thread,
+      previous: previous && hash("sha256", previous),
       documents: pairs(documents),
       listed: listed && { ...listed, directory: escapeName(listed.directory) },
     });

@@ -60,21 +60,23 @@ end`;
 
 /**
  * KEYS thread, user log, debug log, documents, notes, marker, history, commit id, then any indexes.
- * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, keep format, then for each index
- * LT or GT, time and member, then name and body pairs.
- * Returns seq and time, 'repeated' or 'conflict'.
+ * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, keep format, the SHA-1 of the
+ * record that was read, last append, then for each index LT or GT, time and member, then name and body pairs.
+ * Returns seq and time, 'repeated', 'conflict' or 'refused'.
  */
 const COMMIT = `${WRITING}${HOME}
 if redis.call('EXISTS', KEYS[8]) == 1 then return 'repeated' end
 local key = home(KEYS[1], KEYS[6])
-local thread = redis.call('HMGET', key, 'revision', 'until', 'user', 'user_at')
+local thread = redis.call('HMGET', key, 'revision', 'until', 'user', 'user_at', 'record', 'number')
 if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
+if ARGV[10] ~= '' and redis.sha1hex(thread[5] or '') ~= ARGV[10] then return 'conflict' end
 -- A marker that expires is that of a thread which has just left for Postgres, so its id is not free.
 if not thread[1] and redis.call('PTTL', KEYS[6]) > 0 then return 'conflict' end
 local lease, erase = ARGV[4], ARGV[8]
 if lease == 'expired' and (tonumber(thread[2]) or 0) > time then return 'conflict' end
+if tonumber(ARGV[11]) > (tonumber(thread[6]) or 0) then return 'refused' end
 
-local rest = 10
+local rest = 12
 for i = 9, #KEYS do
   redis.call('ZADD', KEYS[i], unpack(ARGV, rest, rest + 2))
   rest = rest + 3

@@ -1,4 +1,15 @@
-import type { Append, Batch, Commit, Documents, DueIndex, Hint, Listing, LogName } from "../store/store.ts";
+import { hash } from "node:crypto";
+import type {
+  Append,
+  Batch,
+  Commit,
+  CommitOutcome,
+  Documents,
+  DueIndex,
+  Hint,
+  Listing,
+  LogName,
+} from "../store/store.ts";
 import type { Page, Position, Retention, Store, Stored } from "../store/store.ts";
 import { entriesFrom, FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "../store/store.ts";
 import { Appends } from "./appends.ts";
@@ -122,7 +133,7 @@ export class RedisStore implements Store {
     return { revision, record: record || null, leaseUntil, now, ...(formatOne === 1 && { formatOne: true }) };
   }
 
-  async commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
+  async commit(thread: string, commit: Commit): Promise<CommitOutcome> {
     const { hints, listed, lease } = commit;
     const keys = this.#keys;
     if (!this.#raised) await this.#raiseFormat();
@@ -140,7 +151,7 @@ export class RedisStore implements Store {
     for (const entry of apart) this.#recent?.remember(entry);
     const leaseArguments =
       typeof lease === "object" ? [lease.ifExpired ? "expired" : "take", lease.token, lease.ms] : [lease ?? "", "", ""];
-    const written = await this.#script<Written<"conflict">>(
+    const written = await this.#script<Written<"conflict" | "refused">>(
       evenIfFull ? "commitEvenIfFull" : "commit",
       [...this.#keys.all(thread), keys.commit(thread, commit.id), ...entries.map(({ key }) => key)],
       [
@@ -151,6 +162,8 @@ export class RedisStore implements Store {
         commit.clearNotes ? "clear" : "",
         commit.eraseFor ?? "",
         commit.keepFormat ? "keep" : "",
+        commit.previous ? hash("sha1", commit.previous) : "",
+        commit.appended ?? 0,
         ...entries.flatMap(({ keep, at, member }) => [keep, at, member]),
         ...pairs(commit.documents),
       ],

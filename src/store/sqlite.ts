@@ -4,7 +4,7 @@ import { SqliteLogs } from "./sqlite-logs.ts";
 import { SqliteMemory } from "./sqlite-memory.ts";
 import { SqliteThreads } from "./sqlite-threads.ts";
 import { COMMIT_ID_MS } from "./store.ts";
-import type { Append, Batch, Commit, Documents, DueIndex, Hint, Listing, LogName } from "./store.ts";
+import type { Append, Batch, Commit, CommitOutcome, Documents, DueIndex, Hint, Listing, LogName } from "./store.ts";
 import type { Page, Position, Retention, Store, Stored } from "./store.ts";
 
 /** Batches to publish once their transaction is stored. */
@@ -59,19 +59,20 @@ export class SqliteStore implements Store {
     return { revision, record, leaseUntil, now };
   }
 
-  commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict"> {
+  commit(thread: string, commit: Commit): Promise<CommitOutcome> {
     const db = this.#db;
     return this.#write(
       (unpublished, now) => {
         if (db.row("SELECT 1 FROM commits WHERE id = ?", commit.id)) return "repeated";
         this.#forgetExpired(now);
         const { lease } = commit;
-        const [revision, leaseUntil] = db.row<[number, number]>(
-          "SELECT revision, lease_until FROM threads WHERE id = ?",
+        const [revision, leaseUntil, record] = db.row<[number, number, string]>(
+          "SELECT revision, lease_until, record FROM threads WHERE id = ?",
           thread,
         ) ?? [0, 0];
-        if (revision !== commit.revision) return "conflict";
+        if (revision !== commit.revision || (commit.previous && commit.previous !== record)) return "conflict";
         if (lease !== "drop" && lease?.ifExpired && leaseUntil > now) return "conflict";
+        if ((commit.appended ?? 0) > (this.#leases.get(thread)?.number ?? 0)) return "refused";
 
         const head = this.#logs.head(thread, "user");
         if (commit.eraseFor !== undefined) {

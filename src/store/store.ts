@@ -42,6 +42,10 @@ export interface Commit {
   id: string;
   /** The revision that the record was read at. */
   revision: number;
+  /** The record that was read. After a failover, another commit may have taken the revision of one that was lost. */
+  previous?: string | null;
+  /** The number of its lease's last append. The commit builds on that, so it is refused if a failover has lost it. */
+  appended?: number | undefined;
   record: string;
   /** Events hold no line break. */
   events: readonly string[];
@@ -72,6 +76,8 @@ export interface Append {
   /** Its run is stopping, so a full store takes it too. */
   evenIfFull?: boolean;
 }
+
+export type CommitOutcome = Position | "repeated" | "conflict" | "refused";
 
 /** Where the user log ended after a write. */
 export interface Position {
@@ -112,7 +118,7 @@ export const PAGE_BYTES = 256 * 1024;
  */
 export interface Store {
   read(thread: string): Promise<Stored>;
-  commit(thread: string, commit: Commit): Promise<Position | "repeated" | "conflict">;
+  commit(thread: string, commit: Commit): Promise<CommitOutcome>;
   /** Refused without the lease, or when a number is left out. It does not change the revision. */
   append(thread: string, append: Append): Promise<Position | "repeated" | "refused">;
   renew(thread: string, lease: string, ms: number): Promise<boolean>;

@@ -1,5 +1,5 @@
 import type { MemoryBackend } from "../store/memory.ts";
-import type { Append, Batch, Commit, DueIndex, Hint, Listing, LogName } from "../store/store.ts";
+import type { Append, Batch, Commit, CommitOutcome, DueIndex, Hint, Listing, LogName } from "../store/store.ts";
 import type { Page, Position, Retention, Store, Stored } from "../store/store.ts";
 import { StoreUnavailable } from "../store/store.ts";
 import { Copier, copyHint } from "./copier.ts";
@@ -67,7 +67,7 @@ export class TieredStore implements Store {
     return stored;
   }
 
-  async commit(thread: string, given: Commit): Promise<Position | "repeated" | "conflict"> {
+  async commit(thread: string, given: Commit): Promise<CommitOutcome> {
     const erases = given.eraseFor !== undefined;
     // A `delete` that is refused because Postgres is away should leave the thread as it is.
     if (erases) await this.#postgres.ping();
@@ -79,8 +79,9 @@ export class TieredStore implements Store {
       (await this.#mover.restore(thread, erases || given.evenIfFull === true))
     )
       outcome = await this.#redis.commit(thread, commit);
-    if (outcome !== "conflict" && commit.revision === 0) this.#remember(this.#checked, thread);
-    if (outcome !== "conflict" && erases) await this.#mover.copy(thread);
+    if (outcome === "conflict" || outcome === "refused") return outcome;
+    if (commit.revision === 0) this.#remember(this.#checked, thread);
+    if (erases) await this.#mover.copy(thread);
     return outcome;
   }
 

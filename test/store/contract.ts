@@ -81,6 +81,22 @@ export function storeContract(open) {
     expect(await store.documents("t", ["{a} *"])).toEqual([text]);
   });
 
+  test("a commit that builds on an append which the store lacks is refused, and changes nothing", async () => {
+    await claim("a");
+    await append("a", 1, { events: ["one"] });
+
+    expect(await commit({ appended: 2, events: ["end"], lease: "drop" })).toBe("refused");
+    expect(await store.read("t")).toMatchObject({ revision: 1 });
+    expect(await commit({ appended: 1, events: ["end"], lease: "drop" })).toMatchObject({ seq: 2 });
+  });
+
+  test("a commit conflicts with another record of the revision that it read", async () => {
+    await commit({ record: "名 🙂" });
+
+    expect(await commit({ previous: "lost in a failover" })).toBe("conflict");
+    expect(await commit({ previous: "名 🙂" })).toMatchObject({ seq: 0 });
+  });
+
   test("appends are numbered: a resend adds nothing and a hole is refused", async () => {
     await claim("a");
     const first = { events: ["x"], debug: ["d"], notes: ["n1", "n2"], documents: new Map([["doc", "1"]]) };

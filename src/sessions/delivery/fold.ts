@@ -76,7 +76,7 @@ export class Fold {
       if (entries[0]?.seq === next) {
         this.#view = reduceAll(this.#view, eventsOf(this.#thread, entries));
         this.#foldOwn();
-        if (this.#view!.seq >= head) return this.#view;
+        if (this.#view!.seq === head) return this.#view;
       } else {
         // The log was trimmed under a newer view, or erased.
         this.#view = await this.#stored();

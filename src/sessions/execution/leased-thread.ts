@@ -54,6 +54,7 @@ export class LeasedThread {
   /** How much it had shown when the view was last stored, and how many events have come since. */
   #savedAt = 0;
   #unsaved = 0;
+  #lastAppend = 0;
 
   constructor(
     host: RunHost,
@@ -96,6 +97,7 @@ export class LeasedThread {
         last = draft;
         draft.otherBytes += documents - this.#counted;
         draft.appendedBytes = large;
+        draft.appended = this.#lastAppend;
         const active = draft.live?.active;
         if (active?.state.is === "running" && active.state.lease === this.lease.token) return handler(draft, active);
         throw new LeaseLost("the thread has moved on");
@@ -133,7 +135,8 @@ export class LeasedThread {
     if (this.#bytes.documents + this.#bytes.shown + this.#later > room) this.onFull();
   }
 
-  #appended({ events, debug, documents }: Append): void {
+  #appended({ number, events, debug, documents }: Append): void {
+    this.#lastAppend = number;
     const { retention } = this.#host.pod.settings;
     const bytes = this.#bytes;
     // Changed values replace the last ones, in the view and at the run's end.

@@ -115,6 +115,7 @@ export class Run {
       this.#log.info({ state, duration_ms: Math.round(this.#ranMs) }, `run ${state.replace("_", " ")}`);
     } catch (err) {
       metrics.outcomes.inc({ graph, state: "lost" });
+      this.abandon("the run was given up");
       if (err instanceof LeaseLost) this.#log.warn({ cause: err.message }, "lost the run's lease");
       else this.#log.error({ err }, "gave up on the run; it will be recovered");
     } finally {

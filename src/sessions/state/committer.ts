@@ -4,6 +4,7 @@ import { StoreUnavailable, type Commit, type DueIndex, type Retention } from "..
 import { ActiveRuns, busyDirectory } from "../access/active-runs.ts";
 import { StoredBytes } from "../access/stored-bytes.ts";
 import type { Background } from "../background.ts";
+import { LeaseLost } from "../execution/lease.ts";
 import { Draft } from "./draft.ts";
 import { webhookHints, DUE_INDEXES, dueTimes, hintFor, hintsOf } from "../scheduling/due.ts";
 import type { Pod } from "../pod.ts";
@@ -127,6 +128,8 @@ export class Committer {
     const commit: Commit = {
       id: nanoid(12),
       revision: stored.revision,
+      previous: stored.record,
+      appended: draft.appended,
       record: JSON.stringify(record),
       events: draft.events,
       documents: draft.documents,
@@ -141,7 +144,9 @@ export class Committer {
     };
     if (limited) await this.#storedBytes?.admit(thread, live, limited.spare);
     if (draft.busyFor !== undefined) await this.#activeRuns.admit(draft.busyFor, thread, now);
-    if ((await store.commit(thread, commit)) === "conflict") return false;
+    const outcome = await store.commit(thread, commit);
+    if (outcome === "conflict") return false;
+    if (outcome === "refused") throw new LeaseLost("the store has lost what the run last wrote");
 
     if (live && typeof lease === "object") {
       draft.reserved = false;

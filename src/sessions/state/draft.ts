@@ -47,6 +47,8 @@ export class Draft {
   appendedBytes = 0;
   /** The size of the documents that were read through it. */
   readBytes = 0;
+  /** The number of the last append of the run that makes the change. */
+  appended: number | undefined;
   readonly #store: Store;
   readonly #capacity: Capacity;
   readonly #read = new Map<string, string | null>();
