@@ -27,6 +27,13 @@ const released = (): never => {
 };
 const NO_PORT: TextPort = { documents: released, put: released };
 
+/** A full chunk of a list's items, all of them messages. A long conversation is mostly the leaves of its last step. */
+interface Leaf {
+  ref: Ref;
+  messages: object[];
+  imprints: Imprint[];
+}
+
 type Container = Record<string, unknown>;
 
 /**
@@ -37,10 +44,12 @@ export class Values {
   readonly #texts: Texts;
   readonly #serde: BaseCheckpointSaver["serde"];
   /** Each message as it was last stored or loaded. Graphs change messages in place, so identity alone proves nothing. */
-  readonly #messages = new WeakMap<object, { imprint: Imprint; ref: Ref }>();
-  /** The short messages that this attempt has loaded, and those of the attempt before it that it has yet to ask for. */
-  #loaded = new Map<Ref, object>();
-  #inherited = new Map<Ref, object>();
+  readonly #messages = new WeakMap<object, { imprint: Imprint; ref: Ref; short: boolean }>();
+  /** The same for whole leaves, by their first message. */
+  readonly #leaves = new WeakMap<object, Leaf>();
+  /** The leaves of short messages that this attempt has loaded, and those of the last that it has yet to ask for. */
+  #loaded = new Map<Ref, Leaf>();
+  #inherited = new Map<Ref, Leaf>();
 
   constructor(port: TextPort, serde: BaseCheckpointSaver["serde"]) {
     this.#texts = new Texts(port);
@@ -53,7 +62,7 @@ export class Values {
   }
 
   get loadedMessages(): number {
-    return this.#loaded.size;
+    return FAN_OUT * this.#loaded.size;
   }
 
   /** Drops its reference to the finished attempt, and the inherited messages which that attempt never asked for. */
@@ -71,12 +80,7 @@ export class Values {
   async pack(value: unknown): Promise<Packed> {
     const found: [string[], unknown[]][] = [];
     const packed: Packed = [this.#refOfUnchanged(value) ?? (await this.#dump(withoutLists(value, [], found)))];
-    for (const [path, items] of found) {
-      packed.push([
-        path,
-        this.#extend([], await allOf(items.map((item) => this.#refOfUnchanged(item) ?? this.#dump(item)))),
-      ]);
-    }
+    for (const [path, items] of found) packed.push([path, await this.#packList(items)]);
     return found.length > INLINE_LISTS
       ? [STORED + (await this.#texts.store(Buffer.from(JSON.stringify(packed))))]
       : packed;
@@ -89,7 +93,7 @@ export class Values {
     }
     const [[value], ...items] = await Promise.all([
       this.#texts.read([rest], this.#load),
-      ...lists.map(async ([, list]) => this.#texts.read(await this.#itemRefs(list), this.#load)),
+      ...lists.map(([, list]) => this.#unpackList(list)),
     ]);
     const root: Container = { value };
     for (const [index, [path]] of lists.entries()) {
@@ -113,6 +117,64 @@ export class Values {
     return this.#texts.read(await this.#itemRefs(list), (text) => text);
   }
 
+  async #packList(items: unknown[]): Promise<List> {
+    const leaves: (Ref | Promise<Ref>)[] = [];
+    for (let from = 0; from + FAN_OUT <= items.length; from += FAN_OUT) {
+      const known = this.#leaves.get(items[from] as object);
+      leaves.push(known && isAt(known, items, from) ? known.ref : this.#packLeaf(items.slice(from, from + FAN_OUT)));
+    }
+    const [last, above] = await Promise.all([this.#refsOf(items.slice(leaves.length * FAN_OUT)), allOf(leaves)]);
+    return last.length + above.length === 0 ? [] : [last, ...this.#extend([], above)];
+  }
+
+  async #packLeaf(items: unknown[]): Promise<Ref> {
+    const refs = await this.#refsOf(items);
+    const ref = this.#texts.storeWhole(JSON.stringify(refs));
+    this.#noteLeaf(ref, refs, items);
+    return ref;
+  }
+
+  #refsOf(items: unknown[]): Promise<Ref[]> {
+    return allOf(items.map((item) => this.#refOfUnchanged(item) ?? this.#dump(item)));
+  }
+
+  async #unpackList([last = [], ...above]: List): Promise<unknown[]> {
+    const leaves = (await this.#itemRefs(above)).map((ref) => this.#inherit(ref) ?? ref);
+    const chunks = await this.#chunks(leaves.filter((leaf) => typeof leaf === "string"));
+    const refs = [...chunks.flat(), ...last];
+    const loaded = await this.#texts.read(refs, this.#load);
+    const items: unknown[] = [];
+    let used = 0;
+    for (const each of leaves) {
+      if (typeof each !== "string") items.push(...each.messages);
+      else {
+        const own = loaded.slice(used, used + FAN_OUT);
+        const leaf = this.#noteLeaf(each, refs.slice(used, (used += FAN_OUT)), own);
+        if (leaf?.messages.every((message) => this.#messages.get(message)!.short)) this.#loaded.set(each, leaf);
+        items.push(...own);
+      }
+    }
+    return items.concat(loaded.slice(used));
+  }
+
+  /** A leaf is given out once, as a graph that changes one of two equal messages must not change the other. */
+  #inherit(ref: Ref): Leaf | undefined {
+    const leaf = this.#inherited.get(ref);
+    this.#inherited.delete(ref);
+    if (!leaf || !isAt(leaf, leaf.messages, 0)) return undefined;
+    this.#loaded.set(ref, leaf);
+    return leaf;
+  }
+
+  #noteLeaf(ref: Ref, refs: Ref[], items: unknown[]): Leaf | undefined {
+    const messages = items as object[];
+    const known = messages.map((message) => this.#messages.get(message));
+    if (!known.every((each, index) => each?.ref === refs[index])) return undefined;
+    const leaf = { ref, messages, imprints: known.map((each) => each!.imprint) };
+    this.#leaves.set(messages[0]!, leaf);
+    return leaf;
+  }
+
   #extend(list: List, refs: Ref[]): List {
     const levels: List = [];
     for (let carried = refs; carried.length > 0 || levels.length < list.length;) {
@@ -128,11 +190,12 @@ export class Values {
 
   async #itemRefs(list: List): Promise<Ref[]> {
     let refs: Ref[] = [];
-    for (const level of list.toReversed()) {
-      const chunks = await this.#texts.read(refs, (chunk) => JSON.parse(chunk) as Ref[]);
-      refs = [...chunks.flat(), ...level];
-    }
+    for (const level of list.toReversed()) refs = [...(await this.#chunks(refs)).flat(), ...level];
     return refs;
+  }
+
+  #chunks(refs: Ref[]): Promise<Ref[][]> {
+    return this.#texts.read(refs, (chunk) => JSON.parse(chunk) as Ref[]);
   }
 
   #refOfUnchanged(value: unknown): Ref | undefined {
@@ -145,7 +208,7 @@ export class Values {
     const [type, data] = await this.#serde.dumpsTyped(value);
     const bytes = Buffer.from(data.buffer, data.byteOffset, data.byteLength);
     const ref = await this.#texts.store(type === "bytes" ? Buffer.from(`%${bytes.toString("base64")}`) : bytes);
-    if (imprint) this.#messages.set(value as object, { imprint, ref });
+    if (imprint) this.#messages.set(value as object, { imprint, ref, short: false });
     return ref;
   }
 
@@ -153,19 +216,17 @@ export class Values {
     // JSON has no text for a function or a symbol.
     if (text === "") return undefined;
     if (text.startsWith("%")) return Uint8Array.from(Buffer.from(text.slice(1), "base64"));
-    const inherited = this.#inherited.get(ref);
-    // It is given out once, as a graph that changes one of two equal messages must not change the other.
-    if (this.#inherited.delete(ref) && this.#refOfUnchanged(inherited) === ref) {
-      this.#loaded.set(ref, inherited!);
-      return inherited;
-    }
     const message = ordinaryMessage(text);
     if (!message) return this.#serde.loadsTyped("json", text);
     const imprint = imprintOf(message);
-    if (imprint) this.#messages.set(message, { imprint, ref });
-    if (imprint && text.length <= LONGEST_CHUNK) this.#loaded.set(ref, message);
+    if (imprint) this.#messages.set(message, { imprint, ref, short: text.length <= LONGEST_CHUNK });
     return message;
   };
+}
+
+/** Whether the items from there on begin with the leaf's messages, all unchanged. */
+function isAt({ messages, imprints }: Leaf, items: unknown[], from: number): boolean {
+  return messages.every((message, index) => items[from + index] === message && hasImprint(message, imprints[index]!));
 }
 
 /** A copy of the containers in `value`, with each list of items emptied and added to `found`. */

@@ -3,8 +3,6 @@ import type { Values } from "./values.ts";
 
 /** For all threads together. No thread may take more than a quarter. */
 const CAPACITY_CHARS = 32 * 1024 * 1024;
-/** A shorter conversation loads so quickly that keeping it gains nothing. */
-const LEAST_MESSAGES = 8;
 
 /**
  * What the last completed run of some threads had read and parsed, for their next turn on this pod. It is used only if
@@ -26,7 +24,7 @@ export class WarmValues {
 
   keep(thread: string, head: string, values: Values): void {
     const { size } = values;
-    if (values.loadedMessages < LEAST_MESSAGES || size > CAPACITY_CHARS / 4) return;
+    if (values.loadedMessages === 0 || size > CAPACITY_CHARS / 4) return;
     values.release();
     this.#forget(thread);
     this.#threads.set(thread, { head, values, size });

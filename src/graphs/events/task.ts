@@ -67,8 +67,10 @@ export function newTo(task: Task, returned: BaseMessage[]): BaseMessage[] {
   const isLast = (message: BaseMessage) =>
     (message.type !== "remove" && identity(message) === identity(given.at(-1))) ||
     (call && (message as AIMessage).tool_calls?.some(({ id }) => id === call.id));
-  const old = new Set(given.map(identity));
-  return returned.slice(returned.findLastIndex(isLast) + 1).filter((message) => !old.has(identity(message)));
+  const added = returned.slice(returned.findLastIndex(isLast) + 1);
+  const fresh = new Set<unknown>(added.map(identity));
+  for (const message of given) fresh.delete(identity(message));
+  return added.filter((message) => fresh.has(identity(message)));
 }
 
 /**

@@ -19,17 +19,17 @@ async function afterTurns(count, node) {
 }
 
 test("the next turn gets the messages that the last one loaded, and another branch gets its own", async () => {
-  const { thread, seen } = await afterTurns(8);
+  const { thread, seen } = await afterTurns(12);
   expect(seen.at(-1).objects[0]).toBe(seen.at(-2).objects[0]);
 
-  const { id } = thread.view.messages.find(({ text }) => text === "turn 6");
+  const { id } = thread.view.messages.find(({ text }) => text === "turn 10");
   await thread.ended((await thread.send("fork", { message_id: id, text: "edited" })).run_id);
   expect(seen.at(-1).objects[0]).not.toBe(seen.at(-2).objects[0]);
-  expect(seen.at(-1).texts).toEqual([...seen[5].texts, "re: turn 5", "edited"]);
+  expect(seen.at(-1).texts).toEqual([...seen[9].texts, "re: turn 9", "edited"]);
 });
 
 test("a message that is changed after its turn has ended comes back as it was stored", async () => {
-  const { thread, seen } = await afterTurns(8);
+  const { thread, seen } = await afterTurns(12);
   const [first, second] = seen.at(-1).objects;
   first.content = "changed";
   second.additional_kwargs.added = [1];
@@ -40,9 +40,9 @@ test("a message that is changed after its turn has ended comes back as it was st
 });
 
 test("a message that a node changes in place is stored so, also when it came from the last turn", async () => {
-  const { thread, seen } = await afterTurns(8, (messages) => (messages[0].content += "!"));
+  const { thread, seen } = await afterTurns(12, (messages) => (messages[0].content += "!"));
   await thread.ended((await thread.send("fork", { message_id: thread.view.messages.at(-2).id })).run_id);
-  expect(seen.at(-1).texts[0]).toBe("turn 0!!!!!!!");
+  expect(seen.at(-1).texts[0]).toBe("turn 0!!!!!!!!!!!");
 });
 
 test("the threads that were used longest ago make room", async () => {
