@@ -37,8 +37,10 @@ export class Fleet {
   #nodes = [];
   #program;
   #secured;
+  #rules;
 
-  constructor({ program = "redis-server", secured = false } = {}) {
+  constructor({ program = "redis-server", secured = false, rules = [] } = {}) {
+    this.#rules = rules;
     this.#program = program;
     this.#secured = secured;
     this.cert = join(this.#folder.path, "cert.pem");
@@ -135,7 +137,7 @@ export class Fleet {
   }
 
   #server(settings, moreRules = "") {
-    const user = this.#user("threadwire", [...DOCUMENTED_RULES, moreRules]);
+    const user = this.#user("threadwire", [...DOCUMENTED_RULES, ...this.#rules, moreRules]);
     const replication = ["repl-diskless-sync-delay 0", "repl-diskless-load swapdb"];
     return this.#start([
       'save ""',

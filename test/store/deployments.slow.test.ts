@@ -13,7 +13,8 @@ function onDeployment(name, mode, secured) {
   describe.skipIf(!program || (secured && !hasOpenssl))(title, () => {
     let fleet, redis;
     beforeAll(async () => {
-      fleet = new Fleet({ program, secured });
+      // The contract lists directories, as --thread-ttl does.
+      fleet = new Fleet({ program, secured, rules: ["+scan"] });
       redis = (await fleet[mode]()).url;
     });
     afterAll(() => fleet.stop());
