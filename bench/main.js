@@ -41,7 +41,7 @@ for (const name of positionals) if (!ROWS.includes(name)) refuse(`There is no ro
 
 // The tests' helpers for starting programs are TypeScript.
 register();
-const { hasRedis } = await import("../test/support/redis.ts");
+const { hasRedis } = await import("../test/support/servers/redis.ts");
 if (!hasRedis) refuse("The benchmark needs redis-server on PATH.");
 execFileSync(process.execPath, [join(import.meta.dirname, "../scripts/install.js")], {
   cwd: import.meta.dirname,

@@ -5,9 +5,9 @@ import { createConnection } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
-import { hasPostgres, sql, startPostgres } from "../test/support/postgres.ts";
+import { hasPostgres, sql, startPostgres } from "../test/support/servers/postgres.ts";
 import { freePort, scratchFolder } from "../test/support/programs.ts";
-import { startRedis } from "../test/support/redis.ts";
+import { startRedis } from "../test/support/servers/redis.ts";
 
 export const OUT = join(import.meta.dirname, "out");
 

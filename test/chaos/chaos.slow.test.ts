@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { hasPostgres } from "../support/postgres.ts";
+import { hasPostgres } from "../support/servers/postgres.ts";
 import { which } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { runChaos } from "./chaos.ts";
 import { check, COUNTS, FAILOVER_COST } from "./checker.ts";
 import { FAULT_KINDS } from "./faults.ts";

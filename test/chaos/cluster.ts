@@ -2,9 +2,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
-import { sql, startPostgres } from "../support/postgres.ts";
+import { sql, startPostgres } from "../support/servers/postgres.ts";
 import { freePort, launch, scratchFolder } from "../support/programs.ts";
-import { startRedis } from "../support/redis.ts";
+import { startRedis } from "../support/servers/redis.ts";
 import { startReceiver } from "./receiver.ts";
 import { Shards } from "./shards.ts";
 

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { Command, InvalidArgumentError, Option } from "commander";
-import { hasPostgres } from "../support/postgres.ts";
+import { hasPostgres } from "../support/servers/postgres.ts";
 import { which } from "../support/programs.ts";
 import { runChaos } from "./chaos.ts";
 import { check, COUNTS, FAILOVER_COST } from "./checker.ts";

@@ -11,9 +11,9 @@ import { connect } from "../support/client.ts";
 import { answer, completes, fork } from "../support/controls.ts";
 import { chain } from "../support/graphs.ts";
 import { CLI, startGateway } from "../support/pods.ts";
-import { hasPostgres, sql } from "../support/postgres.ts";
+import { hasPostgres, sql } from "../support/servers/postgres.ts";
 import { launch, ROOT } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { postgresOptions, redisOptions } from "../support/stores.ts";
 import { listed } from "../tiered/tiers.ts";
 

@@ -8,7 +8,7 @@ import { chain, gate } from "../support/graphs.ts";
 import { team } from "../support/subagents.ts";
 import { CLI, startGateway } from "../support/pods.ts";
 import { freePort, launch, which } from "../support/programs.ts";
-import { startProxy } from "../support/proxy.ts";
+import { startProxy } from "../support/servers/proxy.ts";
 import { tokenFor, withAuth } from "../support/tokens.ts";
 
 function started(program) {

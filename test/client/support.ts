@@ -6,7 +6,7 @@ import { lineOf } from "../support/client.ts";
 import { asking, chain, gate, recordingModel } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { ROOT } from "../support/programs.ts";
-import { startProxy } from "../support/proxy.ts";
+import { startProxy } from "../support/servers/proxy.ts";
 
 /** A chat that answers "re: <text>". To "wait" it says "so far ", and the rest only after `finish`. */
 export function held() {

@@ -6,7 +6,7 @@ import { held } from "../client/support.ts";
 import { hasChromium } from "../support/browser.ts";
 import { asking, chain, ScriptedModel } from "../support/graphs.ts";
 import { redisFlags, startPod } from "../support/pods.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { inEachSetup } from "./setups.ts";
 import { consoles, payer } from "./support.ts";

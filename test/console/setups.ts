@@ -5,8 +5,8 @@ import { describe, onTestFinished } from "vitest";
 import { hasChromium, hasFirefox, launchBrowser, launchFirefox } from "../support/browser.ts";
 import { connect } from "../support/client.ts";
 import { startGateway } from "../support/pods.ts";
-import { startProxy } from "../support/proxy.ts";
-import { hasRedis } from "../support/redis.ts";
+import { startProxy } from "../support/servers/proxy.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { consoles } from "./support.ts";
 

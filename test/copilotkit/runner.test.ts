@@ -9,7 +9,7 @@ import { connect } from "../support/client.ts";
 import { echo, gate } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { freePort } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { team } from "../support/subagents.ts";
 import { bearer, withAuth } from "../support/tokens.ts";

@@ -8,7 +8,7 @@ import { browserPages } from "../support/browser.ts";
 import { gate, never, toolCalls } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { freePort, launch, ROOT } from "../support/programs.ts";
-import { recipe, startSite } from "../support/site.ts";
+import { recipe, startSite } from "../support/servers/site.ts";
 import { redisOptions } from "../support/stores.ts";
 import { connectAs, tokenFor, withAuth } from "../support/tokens.ts";
 

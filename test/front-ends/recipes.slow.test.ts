@@ -5,7 +5,7 @@ import { beforeAll, describe } from "vitest";
 import { testDocumentedPage } from "../dialects/ai-sdk/page.ts";
 import { hasChromium } from "../support/browser.ts";
 import { ROOT } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { testCopilotKit } from "./copilotkit.ts";
 
 const cwd = import.meta.dirname;

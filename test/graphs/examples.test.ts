@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { startPod } from "../support/pods.ts";
-import { callDelta, completion, startProvider } from "../support/providers.ts";
+import { callDelta, completion, startProvider } from "../support/servers/providers.ts";
 import { payloads, shown } from "../support/turns.ts";
 
 async function serve(project, env?) {

@@ -5,8 +5,8 @@ import { PostgresMemory } from "../../src/postgres/memory.ts";
 import { parseUrl } from "../../src/postgres/url.ts";
 import { Database } from "../../src/store/database.ts";
 import { SqliteMemory } from "../../src/store/sqlite-memory.ts";
-import { hasPostgres, startPostgres } from "../support/postgres.ts";
-import { hasRedis, startRedis } from "../support/redis.ts";
+import { hasPostgres, startPostgres } from "../support/servers/postgres.ts";
+import { hasRedis, startRedis } from "../support/servers/redis.ts";
 import { openPostgresStore, openRedisStore } from "../support/stores.ts";
 import { letters, storeOn } from "./contract.ts";
 

@@ -4,8 +4,8 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { browserPages, hasChromium } from "../support/browser.ts";
 import { connect } from "../support/client.ts";
 import { launch, ROOT, scratchFolder } from "../support/programs.ts";
-import { responseEvents, startProvider } from "../support/providers.ts";
-import { hasRedis } from "../support/redis.ts";
+import { responseEvents, startProvider } from "../support/servers/providers.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { link, write } from "./project.ts";
 
 const PORTS = { first: 8787, second: 8788, page: 5173, redis: 6379 };

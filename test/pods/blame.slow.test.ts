@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { redisFlags, storeFlags } from "../support/pods.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { badGraphs, endings } from "./bad-graphs.ts";
 import { onLastingStores } from "./project.ts";

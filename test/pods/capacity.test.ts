@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { chain, gate } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { onBothStores, openRedisStore, redisOptions } from "../support/stores.ts";
 import { gatewayOn, heldAt, steered } from "./project.ts";
 

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { chain } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
-import { startProxy } from "../support/proxy.ts";
-import { hasRedis } from "../support/redis.ts";
+import { startProxy } from "../support/servers/proxy.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { gatewayOn, heldAt, LEASE_MS, onLastingStores, payloadsOf, podOn, sqliteFile, steered } from "./project.ts";
 

@@ -6,7 +6,7 @@ import { createMetrics } from "../../src/telemetry/metrics.ts";
 import { DOCUMENTED_RULES, fleetForTest } from "../redis/deployments.ts";
 import { echo } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { connectAs, withAuth } from "../support/tokens.ts";
 import { onLastingStores } from "./project.ts";
 

@@ -7,7 +7,7 @@ import { fleetForTest } from "../redis/deployments.ts";
 import { connect } from "../support/client.ts";
 import { CLI, listening } from "../support/pods.ts";
 import { launch, ROOT, scratchFolder } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { gatewayOn, heldAt, steered } from "./project.ts";
 
 const canMount = spawnSync("unshare", ["-rm", "true"]).status === 0;

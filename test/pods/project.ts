@@ -5,7 +5,7 @@ import config from "../fixtures/pods/threadwire.config.ts";
 import { connect } from "../support/client.ts";
 import { startGateway, startPod, storeFlags } from "../support/pods.ts";
 import { ROOT, scratchFolder } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { onBothStores, redisOptions } from "../support/stores.ts";
 
 export const LEASE_MS = 1500;

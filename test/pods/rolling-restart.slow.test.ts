@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { connect } from "../support/client.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { gatewayOn, payloadsOf, podOn, steered } from "./project.ts";
 

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { chain, echo, never } from "../support/graphs.ts";
 import { threadOf } from "../support/pods.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { onBothStores, redisOptions } from "../support/stores.ts";
 import { gatewayOn, heldAt, LEASE_MS, onLastingStores, payloadsOf, steered } from "./project.ts";
 

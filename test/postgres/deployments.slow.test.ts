@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { storeContract } from "../store/contract.ts";
-import { hasPostgres, PGBOUNCER, startPgBouncer } from "../support/postgres.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasPostgres, PGBOUNCER, startPgBouncer } from "../support/servers/postgres.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { openPostgresStore, openTieredStore, postgresOptions, tieredOptions } from "../support/stores.ts";
 import { betweenPods, storeOn } from "./pods.ts";
 import { keptLog, ownPostgres } from "./servers.ts";

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll } from "vitest";
-import { startPostgres } from "../support/postgres.ts";
+import { startPostgres } from "../support/servers/postgres.ts";
 
 /** A Postgres for the tests of the suite that calls this. The object has its fields once they run. */
 export function ownPostgres(options) {

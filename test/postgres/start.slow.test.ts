@@ -7,7 +7,7 @@ import { migrate, MIGRATIONS } from "../../src/postgres/migrations.ts";
 import { parseUrl } from "../../src/postgres/url.ts";
 import { FORMAT_VERSION } from "../../src/store/store.ts";
 import { CLI } from "../support/pods.ts";
-import { POSTGRES_BIN, sql, startPostgres } from "../support/postgres.ts";
+import { POSTGRES_BIN, sql, startPostgres } from "../support/servers/postgres.ts";
 import { freePort, launch, scratchFolder, which } from "../support/programs.ts";
 import { postgresOptions } from "../support/stores.ts";
 import { commitOf, storeOn } from "./pods.ts";

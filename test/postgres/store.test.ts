@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { memoryContract } from "../memory/contract.ts";
 import { storeContract } from "../store/contract.ts";
-import { hasPostgres } from "../support/postgres.ts";
+import { hasPostgres } from "../support/servers/postgres.ts";
 import { openPostgresStore, postgresOptions } from "../support/stores.ts";
 import { betweenPods, commitOf, storeOn } from "./pods.ts";
 import { ownPostgres } from "./servers.ts";

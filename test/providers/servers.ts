@@ -8,7 +8,7 @@ import { ChatMistralAI } from "@langchain/mistralai";
 import { ChatOllama } from "@langchain/ollama";
 import { ChatOpenAI } from "@langchain/openai";
 import { onTestFinished } from "vitest";
-import { anthropicEvents, block, completion, responseEvents } from "../support/providers.ts";
+import { anthropicEvents, block, completion, responseEvents } from "../support/servers/providers.ts";
 import * as refusals from "./refusals.ts";
 
 // Each provider's real client, and its wire format for a reply: `{ thought?, text?, calls?, cut? }`. `text` is in pieces,

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from "vitest";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { openRedisStore } from "../support/stores.ts";
 import { countingRun, insist, THREAD } from "./counting.ts";
 import { caughtUp, eventually, fleetForTest, stallReplica } from "./deployments.ts";

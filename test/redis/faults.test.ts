@@ -4,8 +4,8 @@ import { RedisStore } from "../../src/redis/store.ts";
 import { connect } from "../support/client.ts";
 import { echo } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
-import { startProxy } from "../support/proxy.ts";
-import { hasRedis } from "../support/redis.ts";
+import { startProxy } from "../support/servers/proxy.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { countingRun, insist, THREAD } from "./counting.ts";
 import { fleetForTest } from "./deployments.ts";
 

@@ -5,7 +5,7 @@ import { RedisStore } from "../../src/redis/store.ts";
 import { connect } from "../support/client.ts";
 import { chain, gate } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 
 /** Returns the function that puts the thread back as it is now, as a failover to a replica of this moment would. */

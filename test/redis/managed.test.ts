@@ -5,7 +5,7 @@ import { connect } from "../support/client.ts";
 import { echo } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { freePort } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { eventually, fleetForTest } from "./deployments.ts";
 
 /** A proxy that makes a Redis on loopback behave as a managed service does, by rewriting what passes. */

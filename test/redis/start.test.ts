@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { RedisStore } from "../../src/redis/store.ts";
 import { FORMAT_VERSION } from "../../src/store/store.ts";
 import { freePort } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { fleetForTest, hasOpenssl, PASSWORD } from "./deployments.ts";
 import { refusal } from "./refusal.ts";
 

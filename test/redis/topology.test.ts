@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Topology } from "../../src/redis/topology.ts";
 import { parseUrl } from "../../src/redis/url.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { fleetForTest } from "./deployments.ts";
 
 /** After so long, a link finds out for itself that its server is silent. */

@@ -5,7 +5,7 @@ import { connect } from "../support/client.ts";
 import { completes, fork, reloaded } from "../support/controls.ts";
 import { digestOf, inline, looking, photo, reference, show, upload } from "../support/files.ts";
 import { startGateway } from "../support/pods.ts";
-import { hasRedis, startRedis } from "../support/redis.ts";
+import { hasRedis, startRedis } from "../support/servers/redis.ts";
 
 const MB = 1_000_000;
 const PHOTO_BYTES = 3 * 1024 * 1024;

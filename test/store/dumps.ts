@@ -2,7 +2,7 @@ import { Redis } from "ioredis";
 import Sqlite from "libsql";
 import { onTestFinished } from "vitest";
 import { MIGRATIONS } from "../../src/postgres/migrations.ts";
-import { sql } from "../support/postgres.ts";
+import { sql } from "../support/servers/postgres.ts";
 
 // All that a store holds, as JSON and back. They go by the gateway's options, and share no code with the stores
 // but the migrations of Postgres, which never change once they are released.

@@ -9,7 +9,7 @@ import { digestOf, download, inline, looking, photo, reference, show, upload } f
 import { gate } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { outline, team } from "../support/subagents.ts";
-import { startReceiver } from "../support/webhooks.ts";
+import { startReceiver } from "../support/servers/webhooks.ts";
 
 // What the samples of each format hold, and how each part must go on once it is opened.
 

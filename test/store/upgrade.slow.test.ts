@@ -7,8 +7,8 @@ import { completes, hanging, stop } from "../support/controls.ts";
 import { digestOf, download, inline, looking, photo, reference, saying, show, upload } from "../support/files.ts";
 import { chain, echo, gate } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
-import { hasRedis, startRedis } from "../support/redis.ts";
-import { hasRelease, releasedFile, startReleased } from "../support/released.ts";
+import { hasRedis, startRedis } from "../support/servers/redis.ts";
+import { hasRelease, releasedFile, startReleased } from "../support/servers/released.ts";
 import { redisOptions } from "../support/stores.ts";
 import { redis as dumps } from "./dumps.ts";
 

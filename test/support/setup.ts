@@ -1,5 +1,5 @@
-import { hasPostgres, startPostgres } from "./postgres.ts";
-import { hasRedis, startRedis } from "./redis.ts";
+import { hasPostgres, startPostgres } from "./servers/postgres.ts";
+import { hasRedis, startRedis } from "./servers/redis.ts";
 
 /** One server for all tests that do not break theirs. Each keeps to a key prefix or a schema of its own. */
 export default async function setup(project) {

@@ -4,8 +4,8 @@ import { PostgresStore } from "../../src/postgres/store.ts";
 import { RedisStore } from "../../src/redis/store.ts";
 import { SqliteStore } from "../../src/store/sqlite.ts";
 import { TieredStore } from "../../src/tiered/store.ts";
-import { hasPostgres } from "./postgres.ts";
-import { hasRedis } from "./redis.ts";
+import { hasPostgres } from "./servers/postgres.ts";
+import { hasRedis } from "./servers/redis.ts";
 
 const QUIET = { info() {}, warn() {} };
 

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { gatewayOn, heldAt, podOn } from "../pods/project.ts";
 import { freePort, launch, ROOT, scratchFolder, which } from "../support/programs.ts";
-import { hasRedis, startRedis } from "../support/redis.ts";
+import { hasRedis, startRedis } from "../support/servers/redis.ts";
 
 const RULES = join(ROOT, "k8s/alerts.yaml");
 const { groups } = parse(readFileSync(RULES, "utf8"));

@@ -7,7 +7,7 @@ import { connect } from "../support/client.ts";
 import { chain, echo } from "../support/graphs.ts";
 import { post } from "../support/http.ts";
 import { redisFlags, startGateway, startPod, threadOf } from "../support/pods.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { connectAs, SECRET, tokenFor } from "../support/tokens.ts";
 

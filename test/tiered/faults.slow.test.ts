@@ -10,9 +10,9 @@ import { completes } from "../support/controls.ts";
 import { digestOf, inline, looking, photo, reference, show, upload } from "../support/files.ts";
 import { chain, echo } from "../support/graphs.ts";
 import { startGateway, threadOf } from "../support/pods.ts";
-import { hasPostgres } from "../support/postgres.ts";
+import { hasPostgres } from "../support/servers/postgres.ts";
 import { ROOT } from "../support/programs.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { postgresOptions } from "../support/stores.ts";
 import { listed, metric, NEVER, tiers } from "./tiers.ts";
 

@@ -8,8 +8,8 @@ import { Mover } from "../../src/tiered/mover.ts";
 import { commitOf } from "../postgres/pods.ts";
 import { keptLog, ownPostgres } from "../postgres/servers.ts";
 import { storeContract } from "../store/contract.ts";
-import { hasPostgres } from "../support/postgres.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasPostgres } from "../support/servers/postgres.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { OPAQUE, openTieredStore, tieredOptions } from "../support/stores.ts";
 import { NEVER, tiers } from "./tiers.ts";
 

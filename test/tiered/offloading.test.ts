@@ -5,8 +5,8 @@ import { connect } from "../support/client.ts";
 import { answer, completes, fork } from "../support/controls.ts";
 import { echo } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
-import { hasPostgres } from "../support/postgres.ts";
-import { hasRedis } from "../support/redis.ts";
+import { hasPostgres } from "../support/servers/postgres.ts";
+import { hasRedis } from "../support/servers/redis.ts";
 import { listed, metric, tiers } from "./tiers.ts";
 
 describe.skipIf(!hasPostgres || !hasRedis)("threads that leave Redis", () => {

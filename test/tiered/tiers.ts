@@ -1,7 +1,7 @@
 import { Redis } from "ioredis";
 import { expect, onTestFinished } from "vitest";
-import { sql } from "../support/postgres.ts";
-import { startProxy } from "../support/proxy.ts";
+import { sql } from "../support/servers/postgres.ts";
+import { startProxy } from "../support/servers/proxy.ts";
 import { tieredOptions } from "../support/stores.ts";
 
 export const NEVER = { offloadAfterMs: 600_000 };

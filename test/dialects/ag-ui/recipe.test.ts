@@ -3,7 +3,7 @@ import { connect } from "../../support/client.ts";
 import { echo } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { launch } from "../../support/programs.ts";
-import { recipe } from "../../support/site.ts";
+import { recipe } from "../../support/servers/site.ts";
 
 test("the documented client loads a thread and adds to it", async () => {
   const { url } = await startGateway({ agent: echo().graph });

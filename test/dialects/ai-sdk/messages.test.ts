@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { connect } from "../../support/client.ts";
 import { asking, chain, echo, gate, recordingModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
-import { hasRedis } from "../../support/redis.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
 import { redisOptions } from "../../support/stores.ts";
 import { bearer, withAuth } from "../../support/tokens.ts";
 import { chatOn, chatWith, expectHistoryToAgree, linesOf, shop } from "./chat.ts";

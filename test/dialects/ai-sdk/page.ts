@@ -4,7 +4,7 @@ import { lasting } from "../../support/controls.ts";
 import { asking, chain, gate, never, recordingModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { freePort } from "../../support/programs.ts";
-import { recipe, startSite } from "../../support/site.ts";
+import { recipe, startSite } from "../../support/servers/site.ts";
 import { bearer, withAuth } from "../../support/tokens.ts";
 import { shop } from "./chat.ts";
 

@@ -11,7 +11,7 @@ import { connect } from "../../support/client.ts";
 import { chain, ScriptedModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { bearer, withAuth } from "../../support/tokens.ts";
-import { startReceiver } from "../../support/webhooks.ts";
+import { startReceiver } from "../../support/servers/webhooks.ts";
 import { chat } from "../../fixtures/parity/graphs.ts";
 import { agentGateway, clientOf, saying } from "./gateway.ts";
 import { line } from "./line.ts";

@@ -4,7 +4,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { hasChromium } from "../../support/browser.ts";
 import { CLI, listening } from "../../support/pods.ts";
 import { freePort, launch, scratchFolder } from "../../support/programs.ts";
-import { startProxy } from "../../support/proxy.ts";
+import { startProxy } from "../../support/servers/proxy.ts";
 import { tokenFor, withAuth } from "../../support/tokens.ts";
 import { agentGateway, clientOf, saying } from "./gateway.ts";
 import { hookPages } from "./pages.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { gate } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
-import { hasRedis } from "../../support/redis.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
 import { redisOptions } from "../../support/stores.ts";
 import { supportAgent } from "./agent.ts";
 import { clientOf, saying } from "./gateway.ts";

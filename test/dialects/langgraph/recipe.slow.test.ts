@@ -6,7 +6,7 @@ import { lasting } from "../../support/controls.ts";
 import { never } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { freePort } from "../../support/programs.ts";
-import { recipe, startSite } from "../../support/site.ts";
+import { recipe, startSite } from "../../support/servers/site.ts";
 
 describe.skipIf(!hasChromium)("the documented page of useStream", () => {
   const openPage = browserPages();

@@ -5,7 +5,7 @@ import { agent as support } from "../../../examples/support/agent.ts";
 import { connect } from "../../support/client.ts";
 import { chain, echo } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
-import { startProxy } from "../../support/proxy.ts";
+import { startProxy } from "../../support/servers/proxy.ts";
 import { tokenFor, withAuth } from "../../support/tokens.ts";
 import { agentGateway, clientOf, saying } from "./gateway.ts";
 import { line } from "./line.ts";

@@ -7,7 +7,7 @@ import { connect } from "../../support/client.ts";
 import { chain, echo, gate } from "../../support/graphs.ts";
 import { listen, post } from "../../support/http.ts";
 import { startGateway } from "../../support/pods.ts";
-import { hasRedis } from "../../support/redis.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
 import { openRedisStore, redisOptions } from "../../support/stores.ts";
 import { bearer, connectAs, SECRET, tokenFor, withAuth } from "../../support/tokens.ts";
 

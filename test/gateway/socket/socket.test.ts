@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { connect } from "../../support/client.ts";
 import { echo } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
-import { hasRedis } from "../../support/redis.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
 import { onBothStores, redisOptions } from "../../support/stores.ts";
 
 test("hello names the connection, the graphs and the limits", async () => {

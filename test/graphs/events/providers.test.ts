@@ -12,7 +12,7 @@ import {
   completion,
   responseEvents,
   startProvider,
-} from "../../support/providers.ts";
+} from "../../support/servers/providers.ts";
 import { afterTurn, payloads, shown, toolOf, wire } from "../../support/turns.ts";
 
 const weather = toolOf("weather", ({ city }) => `Sunny in ${city}`, z.object({ city: z.string() }));

@@ -10,8 +10,8 @@ import { connect } from "../../support/client.ts";
 import { chain } from "../../support/graphs.ts";
 import { startGateway, startPod } from "../../support/pods.ts";
 import { ROOT, scratchFolder } from "../../support/programs.ts";
-import { startProvider } from "../../support/providers.ts";
-import { hasRedis } from "../../support/redis.ts";
+import { startProvider } from "../../support/servers/providers.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
 import { redisOptions } from "../../support/stores.ts";
 
 /** Remembers each message, and answers with all that it has remembered. */

@@ -3,7 +3,7 @@ import { agents, CANCELLED, cast } from "../../support/agents.ts";
 import { connect } from "../../support/client.ts";
 import { completes, hanging, reloaded, showing, stop } from "../../support/controls.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
-import { hasRedis } from "../../support/redis.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
 import { onBothStores, redisOptions } from "../../support/stores.ts";
 
 onBothStores("stop", ({ options }) => {

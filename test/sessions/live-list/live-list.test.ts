@@ -4,7 +4,7 @@ import { hintFor } from "../../../src/sessions/scheduling/due.ts";
 import { connect } from "../../support/client.ts";
 import { asking, chain, echo, gate, ScriptedModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
-import { hasRedis, startRedis } from "../../support/redis.ts";
+import { hasRedis, startRedis } from "../../support/servers/redis.ts";
 import { onBothStores, openRedisStore, redisOptions } from "../../support/stores.ts";
 import { bearer, connectAs, withAuth } from "../../support/tokens.ts";
 import { Auth } from "@langchain/langgraph-sdk/auth";

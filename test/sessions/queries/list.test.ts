@@ -6,7 +6,7 @@ import { connect } from "../../support/client.ts";
 import { asking, chain, echo, gate, ScriptedModel } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 import { scratchFolder } from "../../support/programs.ts";
-import { hasRedis } from "../../support/redis.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
 import { onBothStores, redisOptions } from "../../support/stores.ts";
 
 onBothStores("the directory", ({ options }) => {

@@ -6,11 +6,11 @@ import { sqliteFile } from "../../pods/project.ts";
 import { ownPostgres } from "../../postgres/servers.ts";
 import { connect } from "../../support/client.ts";
 import { listening, startGateway } from "../../support/pods.ts";
-import { hasPostgres } from "../../support/postgres.ts";
+import { hasPostgres } from "../../support/servers/postgres.ts";
 import { launch } from "../../support/programs.ts";
-import { hasRedis } from "../../support/redis.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
 import { postgresOptions, redisOptions } from "../../support/stores.ts";
-import { startReceiver } from "../../support/webhooks.ts";
+import { startReceiver } from "../../support/servers/webhooks.ts";
 import { metric, tiers } from "../../tiered/tiers.ts";
 import { agent } from "./agent.ts";
 

@@ -7,7 +7,7 @@ import { connect } from "../../support/client.ts";
 import { gate } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 import { onBothStores } from "../../support/stores.ts";
-import { startReceiver } from "../../support/webhooks.ts";
+import { startReceiver } from "../../support/servers/webhooks.ts";
 import { metric } from "../../tiered/tiers.ts";
 import { agent } from "./agent.ts";
 

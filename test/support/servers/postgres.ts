@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { chownSync, existsSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import pg from "pg";
-import { freePort, launch, scratchFolder, which } from "./programs.ts";
+import { freePort, launch, scratchFolder, which } from "../programs.ts";
 
 /** Debian keeps the server's programs off PATH. */
 function installed() {

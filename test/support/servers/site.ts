@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { build } from "esbuild";
-import { ROOT } from "./programs.ts";
+import { ROOT } from "../programs.ts";
 
 const HTML = `<!doctype html><link rel="stylesheet" href="/stdin.css">
   <main style="height: 95vh"></main><script type="module" src="/stdin.js"></script>`;

@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { ROOT } from "./programs.ts";
+import { ROOT } from "../programs.ts";
 
 /** The release that stored format 1. */
 const COMMIT = "19c040b";

@@ -1,4 +1,4 @@
-import { freePort, launch, scratchFolder, which } from "./programs.ts";
+import { freePort, launch, scratchFolder, which } from "../programs.ts";
 
 export const hasRedis = which("redis-server") !== undefined;
 
