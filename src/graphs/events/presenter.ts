@@ -11,6 +11,8 @@ import { isAgentModel, newTo, speaks, type Task } from "./task.ts";
 import { ToolCalls } from "./tool-calls.ts";
 import { AGENT_OUTPUT, agentToolCall } from "../internals/create-agent.ts";
 
+const KEY_CHARS = 64 * 1024;
+
 /** Decides what clients see of each task, and turns that into events. */
 export class Presenter {
   readonly tools: ToolCalls;
@@ -186,7 +188,10 @@ function isVisible(task: Task): boolean {
 
 function textKey(task: Task, message: BaseMessage): string {
   const calls = (message as AIMessage).tool_calls?.map((call) => call.id).join();
+  const text = `${answerOf(message) || calls}`;
+  // Hashing megabytes would stall the pod. A task's texts that are so long differ in their length or near an end.
+  const ends = text.length > 2 * KEY_CHARS && [text.length, text.slice(0, KEY_CHARS), text.slice(-KEY_CHARS)].join();
   return createHash("sha1")
-    .update(`${task.id} ${answerOf(message) || calls}`)
+    .update(`${task.id} ${ends || text}`)
     .digest("base64url");
 }

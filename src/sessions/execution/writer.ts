@@ -10,12 +10,15 @@ import type { Lease } from "./lease.ts";
 const MERGED_LENGTH = 16 * 1024;
 /** A loop of custom writes, or a flood of text, is stored, and delivered, in appends of so many, so that it holds nobody else up. */
 const PILE_EVENTS = 250;
+/** The same for the chunks of a long value. */
+const PILE_CHARS = 1024 * 1024;
 
 /** All that a run writes but its events. Most appends have none of it. */
 class Extras {
   readonly debug: string[] = [];
   readonly notes: string[] = [];
   readonly documents = new Map<string, string>();
+  contentChars = 0;
 }
 
 const NO_EXTRAS = new Extras();
@@ -100,8 +103,12 @@ export class Writer implements RunPort {
 
   put(name: string, body: string): void {
     if (this.#contents.has(name)) return;
-    this.#extras().documents.set(name, body);
-    if (name.startsWith("#")) this.#contents.set(name, this.#sent + this.#piles.length);
+    const extras = this.#extras();
+    extras.documents.set(name, body);
+    if (!name.startsWith("#")) return;
+    this.#contents.set(name, this.#sent + this.#piles.length);
+    // Nothing refers to content before it is stored, so it can go ahead of the rest.
+    if ((extras.contentChars += body.length) >= PILE_CHARS) this.#open = undefined;
   }
 
   async stored(): Promise<void> {
