@@ -44,6 +44,13 @@ test("piped lines are a conversation, with edits and branches, and text stays te
   expect(await piped(url, ["fail"])).toMatchObject({ code: 1, stdout: expect.stringContaining("Failed: ") });
 });
 
+test("a new thread has no title, so a list shows its first words", async () => {
+  const { url } = await startGateway({ chat: held().graph });
+  await piped(url, ["one"]);
+  const { threads } = await (await connect(url)).send({ type: "list" });
+  expect(threads.map(({ title, preview }) => title || preview)).toEqual(["one"]);
+});
+
 test("what sub-agents say is set apart from the answer", async () => {
   const { url } = await startGateway({ team: { graph: team().graph, subagents: true } });
   const { stdout } = await piped(url, ["ann(bob(quick))"]);

@@ -40,6 +40,7 @@ inChromium(({ start }) => {
     const choose = (name) => ui.page.locator(".graphs").getByText(name).click();
     await choose("trip");
     await ui.sees("Where to go");
+    await ui.reads(".schema-form .required", "*", "*");
     await ui.page.getByLabel("city").fill("北京");
     // What is filled in for one graph is neither lost nor handed to another.
     await choose("chat");

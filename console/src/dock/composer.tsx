@@ -1,13 +1,13 @@
-import { useRef, useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { Structured } from "../forms/structured.tsx";
 import { parseFields, type Fields } from "../parts/data.tsx";
 import { Problem, TextArea, useSaving } from "../parts/editor.tsx";
 import { IconButton } from "../parts/icon.tsx";
 import { ignoreSecondClick, isPress, isTouchScreen } from "../parts/presses.ts";
-import { useKept } from "../shell/storage.ts";
+import { useDesk, useKept } from "../shell/storage.ts";
 import { contentOf, type Content } from "../messages/content.ts";
 import { Previews, useAttachments, useDrops } from "./attachments.tsx";
-import { inputDraft, textDraft } from "./drafts.ts";
+import { inputDraft, separateText, textDraft } from "./drafts.ts";
 import { useGraphInput } from "./input-schema.ts";
 
 interface Props {
@@ -37,6 +37,13 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
   const { saving, problem, attempt } = useSaving();
   const structured = !takesText || (chosen ?? (textless || input !== "" || usual !== ""));
 
+  const desk = useDesk();
+  const typed = useRef("");
+  const besideForm = takesText && form !== undefined;
+  useEffect(() => {
+    if (besideForm && input !== typed.current) separateText(desk, draft);
+  }, [besideForm, input]);
+
   const attach = (added: File[]) =>
     attempt(() => {
       if (!takesText) throw new Error("This graph takes no messages, and so no files.");
@@ -46,7 +53,7 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
   const dropping = useDrops(attach);
   const writeInput = (next: string) => {
     setChosen(true);
-    setInput(next);
+    setInput((typed.current = next));
   };
   const toggle = () => {
     // JSON that was begun in the message box goes along.

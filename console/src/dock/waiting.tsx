@@ -5,7 +5,7 @@ import { usePrompts } from "../parts/prompts.tsx";
 import { wordsFor } from "../parts/refusals.ts";
 import { linkTo } from "../shell/route.ts";
 import { useDesk } from "../shell/storage.ts";
-import { wordsOf, type Sent } from "../messages/content.ts";
+import { editable, wordsOf, type Sent } from "../messages/content.ts";
 import { putBack } from "./drafts.ts";
 
 type Command = PendingCommand["command"];
@@ -48,7 +48,11 @@ export function useWithdrawal(): (pending: PendingCommand, draft: string) => voi
     const left = client.pending.state.commands.filter((each) => each.command.thread_id === command.thread_id);
     // Without its first message, a thread that is still to be made would be an empty one.
     const unmade = left.length === 2 && left[0]!.command.type === "create" && left[1]!.key === key;
-    if (content && !editorWaits) putBack(desk, unmade ? "" : draft, content);
+    if (content && !editorWaits) {
+      putBack(desk, unmade ? "" : draft, content);
+      const { json, files } = editable(content);
+      if (!json && files.length > 0) tell({ words: "Its files are not in the box. Attach them again." });
+    }
     if (unmade) {
       client.withdraw(left[0]!.key);
       location.replace(linkTo());

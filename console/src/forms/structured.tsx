@@ -31,11 +31,14 @@ interface Props {
 /** A form drawn from a JSON Schema, with the JSON itself one click away. */
 export function Structured({ label, action, schema, text, setText, save, children }: Props) {
   const forms = useForms();
-  const [asJson, setAsJson] = useState(() => !isJsonOrEmpty(text));
+  const [asJson, setAsJson] = useState(false);
   const { saving, problem, attempt } = useSaving();
+  // The text can also change from outside, as when an input that was not sent is put back ahead of it.
+  const broken = !isJsonOrEmpty(text);
+  if (broken && !asJson) setAsJson(true);
   if (forms === undefined) return <p className="muted">Drawing the form…</p>;
 
-  const json = asJson || !forms;
+  const json = asJson || broken || !forms;
   const toggle = () =>
     attempt(() => {
       if (json && text.trim()) parseJson(text);

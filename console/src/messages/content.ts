@@ -44,7 +44,8 @@ export function contentOf(text: string, files: Fields[] = [], fields?: Fields): 
   const words = text.trim();
   if (files.length === 0 && !fields) return { text: words };
   const content = files.length > 0 ? [...(words ? [{ type: "text", text: words }] : []), ...files] : words;
-  return { input: { ...(content.length > 0 && { messages: [{ role: "user", content }] }), ...fields } };
+  const messages = [fields?.messages ?? [], { role: "user", content }].flat();
+  return { input: { ...fields, ...(content.length > 0 && { messages }) } };
 }
 
 /** A message in an editor: its text, beside files that stay as they are, or JSON where text would lose something. */

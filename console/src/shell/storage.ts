@@ -36,12 +36,12 @@ export function remember(area: Area, name: string, text: string): void {
   for (const listener of listeners) listener();
 }
 
-/** The rest of each name that begins with the prefix and holds something. */
+/** The rest of each name that begins with the prefix, whichever tab wrote it. */
 function namesAfter(area: Area, prefix: string): string[] {
   const stored = Object.keys(storageOf(area) ?? {}).filter((key) => key.startsWith(keyOf("")));
   const names = new Set([...stored.map((key) => key.slice(keyOf("").length)), ...known[area].keys()]);
   return [...names]
-    .filter((name) => name.startsWith(prefix) && recall(area, name))
+    .filter((name) => name.startsWith(prefix))
     .map((name) => name.slice(prefix.length))
     .sort();
 }
@@ -69,12 +69,12 @@ export class Desk {
   }
 
   namesAfter(area: Area, prefix: string): string[] {
-    return namesAfter(area, this.#prefix + prefix);
+    return namesAfter(area, this.#prefix + prefix).filter((name) => this.read(area, prefix + name));
   }
 
   clear(): void {
     for (const area of ["localStorage", "sessionStorage"] as const)
-      for (const name of this.namesAfter(area, "")) this.write(area, name, "");
+      for (const name of namesAfter(area, this.#prefix)) this.write(area, name, "");
   }
 }
 

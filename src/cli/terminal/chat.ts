@@ -13,8 +13,7 @@ export async function chat(graph: string | undefined, flags: ChatFlags): Promise
   if (graph && flags.thread) throw new Error("Give a graph for a new thread, or --thread, but not both.");
   await withClient(flags, async (client) => {
     const { graphs } = client.connection.state.info!;
-    const id =
-      flags.thread ?? (await client.create({ graph: graph ?? graphs[0]!, title: "From the terminal" })).thread_id;
+    const id = flags.thread ?? (await client.create({ graph: graph ?? graphs[0]! })).thread_id;
     const view = await client.thread(id).until();
     process.stderr.write(`Thread ${id} of ${view.graph}. Ctrl-C stops a run, Ctrl-D leaves, and /help says more.\n`);
     await converse(client, client.thread(id));

@@ -50,8 +50,12 @@ async function wholeSchemas(graph: Compiled): Promise<Schemas> {
   });
   const state = tried(schemas.getStateTypeSchema, graph) ?? named(shape.state);
   const outputs = shape.state.filter((field) => [graph.outputChannels].flat().includes(field));
+  const input = tried(schemas.getInputTypeSchema, graph) ?? named(shape.input);
+  // LangGraph describes every field of an input as optional, also one without which it starts no run.
+  const missed = shape.declaresInput ? shape.checks.input({}).map(({ path }) => path[0]) : [];
+  const required = Object.keys(propertiesOf(input)).filter((field) => missed.includes(field));
   return {
-    input: tried(schemas.getInputTypeSchema, graph) ?? named(shape.input),
+    input: required.length > 0 ? { ...input, required } : input,
     output: tried(schemas.getOutputTypeSchema, graph) ?? named(outputs),
     state,
     config: tried(schemas.getConfigTypeSchema, graph),
