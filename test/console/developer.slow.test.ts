@@ -85,6 +85,35 @@ inChromium(({ start }) => {
     }
   });
 
+  test("an input that is withdrawn goes back in the form and the box, and beside a newer one is shown as JSON", async () => {
+    const ui = await start({ graph: { graph: trips(), input: ["city"] } });
+    const city = ui.page.getByLabel("city");
+    await ui.button("Give the graph's other input").click();
+    await city.fill("Oban");
+    await ui.button("Send").click();
+    await ui.status("Live · Finished");
+    await city.fill("Perth");
+    await ui.box.fill("By train");
+    await ui.button("Go offline").click();
+    await ui.button("Send").click();
+    await ui.button("Withdraw").click();
+    await expect.poll(() => ui.box.inputValue()).toBe("By train");
+    expect(await city.inputValue()).toBe("Perth");
+
+    await ui.button("Send").click();
+    await ui.reads(".outgoing .bubble > p", "By train");
+    await city.fill("Wick");
+    await ui.button("Withdraw").click();
+    const json = ui.page.getByRole("textbox", { name: "Input", exact: true });
+    expect(await json.inputValue()).toMatch(/Perth[^]*By train[^]*Wick/);
+    await json.fill(JSON.stringify({ city: "Wick", messages: [{ role: "user", content: "By train" }] }));
+    await ui.box.fill("Or by bus");
+    await ui.button("Go online").click();
+    await ui.button("Send").click();
+    await ui.sees("2 nights in Wick. Or by bus");
+    await ui.reads(".message .bubble > p", "By train", "Or by bus");
+  });
+
   test("an open graph is drawn with its running node marked, and shows its state and memory", async () => {
     const { open, opened } = gate();
     const ui = await start({ graph: { graph: trips(opened), open: true } });

@@ -121,6 +121,22 @@ inEachSetup(({ start, chromium }) => {
     expect(await ui.box.inputValue()).toBe("one too many");
   });
 
+  test("a refused message that goes back in the box says that its files did not", async () => {
+    const ui = await inMidAnswer({ gateway: { limits: { queue_length: 1 } } });
+    await ui.say("fits");
+    await ui.sees("Queued · 1");
+    await ui.page.locator("input[type=file]").evaluate((picker) => {
+      const data = new DataTransfer();
+      data.items.add(new File(["Bring socks"], "notes.txt"));
+      Object.assign(picker, { files: data.files }).dispatchEvent(new Event("change", { bubbles: true }));
+    });
+    await ui.reads(".previews .file span", "notes.txt");
+    await ui.say("Read this");
+    await ui.button("Put in the box").click();
+    await ui.sees("Attach them again.");
+    expect(await ui.box.inputValue()).toBe("Read this");
+  });
+
   test("a thread that was never loaded explains itself offline, and comes when the network does", async () => {
     const ui = await start({ graph: held().graph });
     const thread = await (await ui.program()).create("graph");
@@ -189,6 +205,8 @@ describe.skipIf(!hasChromium)("people who sign in", () => {
     await ui.button("Go offline").click();
     await ui.say("Bob's unsent words");
     await ui.reads(".outgoing .bubble", "Bob's unsent words");
+    // Another tab of his keeps a draft where this one last saw none.
+    await ui.page.evaluate(() => localStorage.setItem('threadwire / "bob" draft ', "From another tab"));
     await ui.button("Sign out").click();
     await ui.button("Sign out anyway").click();
     await ui.page.getByLabel("Token").waitFor();

@@ -18,6 +18,8 @@ export function useGraphInput(graph: string): GraphInput {
   const { messages, ...properties } = schema.properties;
   const names = Object.keys(properties);
   const required = ((schema.required ?? []) as string[]).filter((name) => name !== "messages");
-  const form = { ...schema, type: "object", properties, required, additionalProperties: undefined };
+  // The form library throws on a field that is not in the schema if this key is there, even with no value.
+  const { additionalProperties: _, ...rest } = schema;
+  const form = { ...rest, type: "object", properties, required };
   return { takesText: messages !== undefined || names.length === 0, names, form: isDrawable(form) ? form : undefined };
 }
