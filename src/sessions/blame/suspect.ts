@@ -2,8 +2,11 @@ import type { RunPort } from "../../graphs/port.ts";
 import { documentNames, type Active } from "../state/record.ts";
 
 const MAX_CRASHES = 3;
-/** Settling runs the graph's reducers, so it too may be what kills pods. It gets three tries of its own. */
-const MAX_SETTLES = 3;
+/**
+ * Settling runs the graph's reducers, so it too may be what kills pods, and gets tries of its own. A run that has not
+ * been found guilty gets more, as its pods more likely died of something else.
+ */
+const MAX_SETTLES = { guilty: 3, otherwise: 6 };
 const FIRST_MARK_MS = 100;
 
 /** What the run's last attempt stored before its pod died. Format 1 has none of it. */
@@ -101,7 +104,7 @@ export class Suspect {
     const { settles = 0 } = this.#evidence;
     this.#store({ settles: settles + 1 });
     await this.#port.stored();
-    return settles < MAX_SETTLES;
+    return settles < MAX_SETTLES[this.guilty ? "guilty" : "otherwise"];
   }
 
   #store(news: Evidence): void {

@@ -34,13 +34,17 @@ test("a count of format 1 goes on, and convicts nobody by itself", async () => {
   expect(await Suspect.load(port, { id: "run", crashes: 3 })).toMatchObject({ crashes: 3, guilty: false });
 });
 
-test("settling gets three tries", async () => {
+test.for([
+  [true, 3],
+  [false, 6],
+])("where guilty is %s, settling gets %i tries", async ([guilty, tries]) => {
   const port = newPort();
+  port.put("crashes:run", JSON.stringify([0, 0, { guilty }]));
   const allowed = [];
-  for (const crashes of [1, 2, 3, 4])
+  for (let crashes = 1; crashes <= tries + 1; crashes++)
     allowed.push(await (await Suspect.load(port, { id: "run", crashes })).maySettle());
 
-  expect(allowed).toEqual([true, true, true, false]);
+  expect(allowed).toEqual([...Array(tries).fill(true), false]);
 });
 
 /**
