@@ -21,7 +21,7 @@ export class Rig {
     this.#row = row;
     this.#profile = profile;
     this.quick = quick;
-    process.on("exit", () => void this.clear());
+    process.setMaxListeners(process.getMaxListeners() + 1).on("exit", () => void this.clear());
   }
 
   /** What `ending` does before its first await is also done when the benchmark is interrupted. */

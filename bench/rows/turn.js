@@ -19,7 +19,7 @@ async function served(system) {
   let turns = 0;
   const turn = () => (turns++, shortTurn(client, thread));
   // Code that is still being compiled would count against the shorter conversation alone.
-  const spare = await times(20, () => client.thread());
+  const spare = await times(50, () => client.thread());
   const warmUp = (count) => times(count, (index) => shortTurn(client, spare[index % spare.length]), 1);
   return { processes: system.processes, turn, warmUp, reach: (length) => times(length - turns, turn, 1) };
 }
@@ -37,7 +37,7 @@ export async function measure(rig) {
     console.log(`  ${name}`);
     const system = await start(rig);
     const { processes, turn, reach, warmUp } = await (system.alone ? inProcess(system) : served(system));
-    await warmUp(rig.quick ? 20 : 500);
+    await warmUp(rig.quick ? 20 : 3000);
     results[name] = { discarded: [] };
     for (const [figure, length] of Object.entries(lengths)) {
       await reach(length);
