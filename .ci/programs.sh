@@ -7,6 +7,8 @@ for pair in redis-server:redis-server nginx:nginx-light chromium:chromium firefo
   program=${pair%%:*}
   command -v "$program" >/dev/null || compgen -G "/usr/lib/postgresql/*/bin/$program" >/dev/null || missing+=("${pair##*:}")
 done
+# Tests measure how Chinese text is laid out.
+[ -n "$(fc-list :lang=zh 2>/dev/null)" ] || missing+=(fonts-noto-cjk)
 if [ "${#missing[@]}" -gt 0 ]; then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
