@@ -108,6 +108,15 @@ inChromium(({ start }) => {
     await ui.shows("book", JSON.stringify({ ...filled, seats: 2 }));
   });
 
+  test("a schema that the form cannot follow leaves the page standing, and is answered as JSON", async () => {
+    const responseSchema = { type: "object", properties: { who: { $ref: "#/components/schemas/Person" } } };
+    const book = () => ({ messages: [new AIMessage(JSON.stringify(interrupt("Who flies?", { responseSchema })))] });
+    const ui = await asked(chain({ book }), "book");
+    await ui.page.getByRole("textbox", { name: "Answer" }).fill('{"who": "Ann"}');
+    await ui.inPanel("Answer").click();
+    await ui.shows("book", '{"who":"Ann"}');
+  });
+
   test("a command that waits is not hidden by a long form", async () => {
     const ui = await asked(booking, "book");
     await ui.sees("How many of you there are");

@@ -1,4 +1,5 @@
 import { useState, type ReactNode } from "react";
+import { Boundary } from "../parts/boundary.tsx";
 import { isFields, parseJson, pretty, type Fields } from "../parts/data.tsx";
 import { Problem, TextArea, useSaving } from "../parts/editor.tsx";
 import { Icon } from "../parts/icon.tsx";
@@ -38,17 +39,22 @@ export function Structured({ label, action, schema, text, setText, save, childre
   if (broken && !asJson) setAsJson(true);
   if (forms === undefined) return <p className="muted">Drawing the form…</p>;
 
-  const json = asJson || broken || !forms;
-  const toggle = () =>
+  const toggle = (json: boolean) =>
     attempt(() => {
       if (json && text.trim()) parseJson(text);
       setAsJson(!json);
     });
-  const footer = (
+  const footer = (shown: "form" | "json" | "json only") => (
     <div className="form-footer">
       <Problem>{problem}</Problem>
       <div className="buttons">
-        <button type="button" className="quiet" aria-pressed={json} disabled={!forms} onClick={toggle}>
+        <button
+          type="button"
+          className="quiet"
+          aria-pressed={shown !== "form"}
+          disabled={shown === "json only"}
+          onClick={() => toggle(shown !== "form")}
+        >
           <Icon name="braces" />
           JSON
         </button>
@@ -59,20 +65,7 @@ export function Structured({ label, action, schema, text, setText, save, childre
       </div>
     </div>
   );
-  if (!json) {
-    return (
-      <forms.SchemaForm
-        label={label}
-        schema={schema}
-        value={text.trim() ? parseJson(text) : undefined}
-        change={(value) => setText(pretty(value))}
-        submit={(value) => attempt(() => save(value))}
-      >
-        {footer}
-      </forms.SchemaForm>
-    );
-  }
-  return (
+  const editor = (shown: "json" | "json only") => (
     <form
       className="editor"
       onSubmit={(event) => {
@@ -81,8 +74,24 @@ export function Structured({ label, action, schema, text, setText, save, childre
       }}
     >
       <TextArea autoFocus json aria-label={label} value={text} onChange={({ target }) => setText(target.value)} />
-      {footer}
+      {footer(shown)}
     </form>
+  );
+  if (!forms) return editor("json only");
+  if (asJson || broken) return editor("json");
+  // The library throws on a schema that it cannot follow, such as one with a `$ref` that leads nowhere.
+  return (
+    <Boundary fallback={editor("json only")}>
+      <forms.SchemaForm
+        label={label}
+        schema={schema}
+        value={text.trim() ? parseJson(text) : undefined}
+        change={(value) => setText(pretty(value))}
+        submit={(value) => attempt(() => save(value))}
+      >
+        {footer("form")}
+      </forms.SchemaForm>
+    </Boundary>
   );
 }
 

@@ -1,4 +1,5 @@
 import { useEffect, useRef } from "react";
+import { Boundary, NotDrawn } from "../parts/boundary.tsx";
 import { IconButton } from "../parts/icon.tsx";
 import { isPress } from "../parts/presses.ts";
 import { Branches } from "./branches.tsx";
@@ -46,12 +47,14 @@ export function Inspector({ id, graph, tab, setTab, recording }: Props) {
         <IconButton icon="close" label="Close the inspector" onClick={() => setTab()} />
       </header>
       <div className="inspector-body" tabIndex={0}>
-        {tab === "Branches" && <Branches id={id} />}
-        {tab === "Timeline" && <Timeline id={id} />}
-        {tab === "Graph" && <Graph id={id} graph={graph} />}
-        {tab === "State" && <State id={id} />}
-        {tab === "Memory" && <Memory id={id} />}
-        {tab === "Events" && <Events id={id} recording={recording} />}
+        <Boundary key={tab} fallback={<NotDrawn what="This tab" />}>
+          {tab === "Branches" && <Branches id={id} />}
+          {tab === "Timeline" && <Timeline id={id} />}
+          {tab === "Graph" && <Graph id={id} graph={graph} />}
+          {tab === "State" && <State id={id} />}
+          {tab === "Memory" && <Memory id={id} />}
+          {tab === "Events" && <Events id={id} recording={recording} />}
+        </Boundary>
       </div>
     </aside>
   );

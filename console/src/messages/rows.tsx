@@ -1,5 +1,6 @@
 import { memo, useEffect, useState } from "react";
 import type { Message } from "threadwire/client";
+import { Boundary, NotDrawn } from "../parts/boundary.tsx";
 import { Endings } from "./ending.tsx";
 import { MessageRow } from "./message.tsx";
 
@@ -48,7 +49,9 @@ function Group({ thread, ids, last }: { thread: string; ids: string[]; last: boo
         id.startsWith(ENDINGS) ? (
           <Endings key={id} thread={thread} id={id.slice(ENDINGS.length)} />
         ) : (
-          <MessageRow key={id} thread={thread} id={id} />
+          <Boundary key={id} fallback={<NotDrawn what="This message" />}>
+            <MessageRow thread={thread} id={id} />
+          </Boundary>
         ),
       )}
     </div>

@@ -1,7 +1,8 @@
-import { Component, memo, type ReactElement, type ReactNode } from "react";
+import { memo, type ReactElement, type ReactNode } from "react";
 import ReactMarkdown, { type Components, type Options } from "react-markdown";
 import remarkCjkFriendly from "remark-cjk-friendly";
 import remarkGfm from "remark-gfm";
+import { Boundary } from "../parts/boundary.tsx";
 import { remarkLinkEnds, withLinkEnds } from "./bare-links.ts";
 import { Code } from "./code.tsx";
 
@@ -54,24 +55,16 @@ function piecesOf(text: string): string[] {
 }
 
 /** Text that is nested too deeply for the parser is shown as it is. */
-export class Markdown extends Component<{ text: string; streaming: boolean }, { plain: boolean }> {
-  override state = { plain: false };
-
-  static getDerivedStateFromError() {
-    return { plain: true };
-  }
-
-  override render() {
-    const { text, streaming } = this.props;
-    if (this.state.plain) return <p className="plain">{text}</p>;
-    // While it streams, a token costs the parsing of one block, not of the whole answer.
-    const pieces = streaming ? piecesOf(text) : [text];
-    return (
+export function Markdown({ text, streaming }: { text: string; streaming: boolean }) {
+  // While it streams, a token costs the parsing of one block, not of the whole answer.
+  const pieces = streaming ? piecesOf(text) : [text];
+  return (
+    <Boundary fallback={<p className="plain">{text}</p>}>
       <div className="markdown" aria-busy={streaming}>
         {pieces.map((piece, at) => (
           <Blocks key={at} text={piece} />
         ))}
       </div>
-    );
-  }
+    </Boundary>
+  );
 }

@@ -10,6 +10,7 @@ import { Inspector, type Tab } from "../inspector/inspector.tsx";
 import { wordsOf } from "../messages/content.ts";
 import { StrandedEdits } from "../messages/edits.tsx";
 import { Outgoing } from "../messages/outgoing.tsx";
+import { Boundary, NotDrawn } from "../parts/boundary.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
 import { wordsFor } from "../parts/refusals.ts";
@@ -29,7 +30,19 @@ const ENDED: Partial<Record<ProtocolError["code"], string>> = {
 /** The inspector stays open from one thread to the next. Everything else starts anew. */
 export function ThreadPage({ id, menu }: { id: string; menu: ReactNode }) {
   const [tab, setTab] = useState<Tab>();
-  return <Page key={id} id={id} menu={menu} tab={tab} setTab={setTab} />;
+  const failed = (
+    <main className="page">
+      <header className="page-header">
+        {menu}
+        <NotDrawn what="This thread" />
+      </header>
+    </main>
+  );
+  return (
+    <Boundary key={id} fallback={failed}>
+      <Page id={id} menu={menu} tab={tab} setTab={setTab} />
+    </Boundary>
+  );
 }
 
 function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Tab; setTab: (tab?: Tab) => void }) {
