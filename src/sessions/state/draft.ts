@@ -185,5 +185,8 @@ export function noSuchThread(thread: string): ProtocolError {
 export function graphNamed(graphs: Graphs, name: string): ServedGraph {
   const graph = graphs.find(name);
   if (graph) return graph;
-  throw new ProtocolError("not_found", `There is no graph "${name}". This gateway serves: ${graphs.names.join(", ")}.`);
+  // `hello` names a graph that needs a permission only to those who have it.
+  const named = graphs.names.filter((each) => graphs.find(each)!.permission === undefined);
+  const served = named.length > 0 ? ` This gateway serves: ${named.join(", ")}.` : "";
+  throw new ProtocolError("not_found", `There is no graph "${name}".${served}`);
 }

@@ -135,6 +135,7 @@ test("with a permission's name, only callers who have it may use the graph at al
   const demoted = await connectAs(url, "ann");
   expect((await demoted.send({ type: "hello" })).graphs).toEqual(["chat"]);
   expect((await demoted.refused({ type: "create", graph: "backend" })).code).toBe("forbidden");
+  expect((await demoted.refused({ type: "create", graph: "typo" })).message).toMatch(/serves: chat\.$/);
   for (const command of [{ type: "subscribe" }, { type: "history" }, { type: "enqueue", text: "x" }])
     expect((await demoted.refused({ ...command, thread_id: thread.id })).code).toBe("not_found");
   expect((await demoted.send({ type: "list" })).threads).toEqual([]);
