@@ -46,6 +46,39 @@ describe.skipIf(!hasPostgres)("faults of Postgres", () => {
     expect(follower.events).toEqual(thread.events);
   });
 
+  test("while it has no room commands are unavailable, a metric tells, and the run then goes on", async () => {
+    const held = gate();
+    const model = new ScriptedModel(async function* () {
+      yield "before ";
+      await held.opened;
+      yield "after";
+    });
+    const options = postgresOptions(postgres.url);
+    const { url } = await startGateway({ graph: chain({ chat: asking(model) }) }, options);
+    const thread = await (await connect(url)).create("graph");
+    const run = await thread.say("one");
+    await thread.event("text.delta", run);
+
+    // Postgres raises this error when a table's file cannot grow.
+    const schema = `"${options.postgresSchema}"`;
+    await sql(
+      postgres.url,
+      `CREATE FUNCTION ${schema}.no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+      CREATE TRIGGER no_room BEFORE INSERT ON ${schema}.events EXECUTE FUNCTION ${schema}.no_room()`,
+    );
+    held.open();
+    expect(await thread.refused("enqueue", { text: "two" })).toMatchObject({
+      code: "unavailable",
+      message: expect.stringContaining("out of disk space"),
+    });
+    expect(await (await fetch(`${url}/metrics`)).text()).toMatch(/^threadwire_store_full 1$/m);
+    expect((await (await connect(url)).follow(thread.id)).lines).toEqual(["user: one", "answer (streaming): before "]);
+
+    await sql(postgres.url, `DROP TRIGGER no_room ON ${schema}.events`);
+    await thread.ended(run);
+    expect(thread.lines).toEqual(["user: one", "answer: before after"]);
+  });
+
   test("a write whose reply is lost happens once", async () => {
     const { proxy, store } = await proxied();
     const lease = { token: "l", ms: 60_000, ifExpired: false };
