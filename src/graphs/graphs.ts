@@ -19,6 +19,7 @@ export function serveGraphs(loaded: Graph[], log: Log): Graphs {
       const graph = byName.get(name)?.graph;
       return graph ? new Attempt(graph, job, port, runLog, { steers, warm }) : attemptWithoutGraph(job);
     },
+    forget: (thread) => warm.forget(thread),
     factsIn: (notes) => new Journal(notes).facts(),
     lineageOf,
     userMessages,

@@ -10,6 +10,8 @@ export interface Graphs {
   find(name: string): ServedGraph | undefined;
   /** Where the pod lacks the graph, the attempt fails when it is run. */
   attempt(graph: string, job: Job, port: RunPort, log: Log, steers?: SteerPort): RunAttempt;
+  /** Drops what the pod keeps of an erased thread for its next turn. */
+  forget(thread: string): void;
   factsIn(notes: string[]): RunFacts;
   /** Throws `not_found` unless it is a checkpoint of the root graph. */
   lineageOf(checkpoint: string, reader: DocumentReader): Promise<Lineage>;

@@ -16,7 +16,7 @@ export class WarmValues {
 
   take(thread: string, start: string | undefined, port: TextPort): Values | undefined {
     const warm = this.#threads.get(thread);
-    this.#forget(thread);
+    this.forget(thread);
     if (!warm || warm.head !== start) return undefined;
     warm.values.reuse(port);
     return warm.values;
@@ -26,16 +26,16 @@ export class WarmValues {
     const { size } = values;
     if (values.loadedMessages === 0 || size > CAPACITY_CHARS / 4) return;
     values.release();
-    this.#forget(thread);
+    this.forget(thread);
     this.#threads.set(thread, { head, values, size });
     this.#size += size;
     for (const oldest of this.#threads.keys()) {
       if (this.#size <= CAPACITY_CHARS) return;
-      this.#forget(oldest);
+      this.forget(oldest);
     }
   }
 
-  #forget(thread: string): void {
+  forget(thread: string): void {
     this.#size -= this.#threads.get(thread)?.size ?? 0;
     this.#threads.delete(thread);
   }

@@ -71,8 +71,9 @@ export class Runner {
   }
 
   #hear(signal: string): void {
-    const [kind, runId = ""] = signal.split(" ");
-    if (kind === "stop") this.#runs.get(runId)?.abort("stop");
+    const [kind, id = ""] = signal.split(" ");
+    if (kind === "stop") this.#runs.get(id)?.abort("stop");
+    else if (kind === "erased") this.#pod.graphs.forget(id);
     else if (kind === "due") this.#sweeper.wake();
   }
 

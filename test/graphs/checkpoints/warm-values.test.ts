@@ -1,3 +1,6 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { AIMessage } from "@langchain/core/messages";
 import { MemorySaver } from "@langchain/langgraph";
 import { expect, test } from "vitest";
@@ -5,6 +8,9 @@ import { Values } from "../../../src/graphs/checkpoints/values.ts";
 import { WarmValues } from "../../../src/graphs/checkpoints/warm-values.ts";
 import { chain } from "../../support/graphs.ts";
 import { threadOf } from "../../support/pods.ts";
+
+setFlagsFromString("--expose-gc");
+const collectGarbage = runInNewContext("gc");
 
 async function afterTurns(count, node) {
   const seen = [];
@@ -43,6 +49,20 @@ test("a message that a node changes in place is stored so, also when it came fro
   const { thread, seen } = await afterTurns(12, (messages) => (messages[0].content += "!"));
   await thread.ended((await thread.send("fork", { message_id: thread.view.messages.at(-2).id })).run_id);
   expect(seen.at(-1).texts[0]).toBe("turn 0!!!!!!!!!!!");
+});
+
+test("a deleted thread's messages leave the pod's memory", async () => {
+  const { thread, seen } = await afterTurns(12);
+  const first = new WeakRef(seen.splice(0).at(-1).objects[0]);
+  const isKept = async () => {
+    await nextTurn();
+    collectGarbage();
+    return first.deref() !== undefined;
+  };
+  expect(await isKept()).toBe(true);
+
+  await thread.send("delete");
+  await expect.poll(isKept).toBe(false);
 });
 
 test("the threads that were used longest ago make room", async () => {
