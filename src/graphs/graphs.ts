@@ -1,4 +1,5 @@
-import { WarmValues } from "./checkpoints/warm-values.ts";
+import { Warm } from "../content/warm.ts";
+import type { WarmState } from "./checkpoints/checkpoints.ts";
 import { Attempt } from "./execution/attempt.ts";
 import { Journal } from "./execution/journal.ts";
 import { checkAnswer } from "./input/answers.ts";
@@ -8,10 +9,12 @@ import type { Graphs, Job, Log, RunAttempt, ServedGraph } from "./port.ts";
 import { setState } from "./state/set-state.ts";
 import { lineageOf, statesOf, valuesAt } from "./state/snapshots.ts";
 
+const WARM_CHARS = 32 * 1024 * 1024;
+
 /** The port, for graphs that run in this process. */
 export function serveGraphs(loaded: Graph[], log: Log): Graphs {
   const byName = new Map(loaded.map((graph) => [graph.name, { graph, served: served(graph, log) }]));
-  const warm = new WarmValues();
+  const warm = new Warm<WarmState>(WARM_CHARS);
   return {
     names: [...byName.keys()],
     find: (name) => byName.get(name)?.served,

@@ -33,6 +33,12 @@ export type PendingWrite = NonNullable<CheckpointTuple["pendingWrites"]>[number]
 
 type DocumentPort = Pick<RunPort, "documents" | "documentNames" | "put">;
 
+/** What a completed run leaves for the thread's next turn: the messages that it has parsed, and its last checkpoint. */
+export interface WarmState {
+  values: Values;
+  head: string;
+}
+
 /** A thread's checkpoints. They do not change while a run is under way, so what was read or written once is kept. */
 export class Checkpoints {
   readonly values: Values;
@@ -44,6 +50,20 @@ export class Checkpoints {
   constructor(port: DocumentPort, values: Values) {
     this.#port = port;
     this.values = values;
+  }
+
+  static from({ values, head }: WarmState, port: DocumentPort): Checkpoints {
+    values.reuse(port);
+    const checkpoints = new Checkpoints(port, values);
+    const stored = JSON.parse(head) as StoredCheckpoint;
+    checkpoints.#known.set(stored.checkpoint.id, stored);
+    return checkpoints;
+  }
+
+  /** Ends their use. `head` is one that has been read or written. */
+  release(head: string): WarmState {
+    this.values.release();
+    return { values: this.values, head: JSON.stringify(this.#known.get(head)) };
   }
 
   async get(id: string | undefined): Promise<StoredCheckpoint | undefined> {

@@ -23,7 +23,7 @@ export class Saver extends BaseCheckpointSaver {
   readonly checkpoints: Checkpoints;
   /** Hears each task's writes as LangGraph hands them over. */
   onWrites: ((ns: string, task: string, path: string, writes: [string, unknown][]) => void) | undefined;
-  /** Is told when a step of the root graph has been stored. The next step waits for it. */
+  /** Is told of each step of the root graph, while that is being stored. The next step waits for it. */
   onStep: (() => Promise<void>) | undefined;
   readonly #port: SaverPort;
   readonly #journal: Journal;
@@ -133,11 +133,9 @@ export class Saver extends BaseCheckpointSaver {
     });
     // A step must be stored before the next begins, or a crash would repeat it. Taking in the input is safe to repeat,
     // so the first token does not wait for the store.
-    if (this.#progressed) {
-      this.#progressed = false;
-      await this.#port.stored();
-    }
-    if (ns === "") await this.onStep?.();
+    const stored = this.#progressed && this.#port.stored();
+    this.#progressed = false;
+    await Promise.all([stored, ns === "" && this.onStep?.()]);
     return saved;
   }
 
@@ -154,7 +152,7 @@ export class Saver extends BaseCheckpointSaver {
     this.#progressed ||= nodeInPath(path) !== START;
     await this.#inOrder(async () => {
       const packed: [string, Packed][] = [];
-      for (const [channel, value] of writes) packed.push([channel, await this.checkpoints.values.pack(value)]);
+      for (const [channel, value] of writes) packed.push([channel, await this.checkpoints.values.pack(value, "write")]);
       this.#journal.add({ t: "writes", checkpoint, task, path, writes: packed });
     });
   }

@@ -9,7 +9,7 @@ const REF_CHARS = 100;
 /** Begins the document of a long text, which holds a ref to the list of its chunks. No value's text begins so. */
 const CHUNKED = "*";
 
-/** A short text itself, or "#" and the name of the document that holds a longer one. */
+/** A text itself, which is mostly a short one, or "#" and the name of the document that holds it. */
 export type Ref = string;
 
 export type TextPort = Pick<RunPort, "documents" | "put">;

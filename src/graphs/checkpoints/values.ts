@@ -1,3 +1,4 @@
+import { AIMessageChunk } from "@langchain/core/messages";
 import type { BaseCheckpointSaver } from "@langchain/langgraph";
 import { LONGEST_CHUNK } from "../../content/chunks.ts";
 import { hasImprint, imprintOf, ordinaryMessage, type Imprint } from "../internals/ordinary-messages.ts";
@@ -34,6 +35,9 @@ interface Leaf {
   imprints: Imprint[];
 }
 
+/** The state is kept for good, and a task's write only until its run ends. */
+type Use = "state" | "write";
+
 type Container = Record<string, unknown>;
 
 /**
@@ -58,11 +62,7 @@ export class Values {
 
   /** About how much memory it holds, in characters. A message's text is held twice, stored and parsed. */
   get size(): number {
-    return 2 * this.#texts.size + MESSAGE_CHARS * this.loadedMessages;
-  }
-
-  get loadedMessages(): number {
-    return FAN_OUT * this.#loaded.size;
+    return 2 * this.#texts.size + MESSAGE_CHARS * FAN_OUT * (this.#loaded.size + 1);
   }
 
   /** Drops its reference to the finished attempt, and the inherited messages which that attempt never asked for. */
@@ -77,10 +77,10 @@ export class Values {
     [this.#inherited, this.#loaded] = [this.#loaded, new Map()];
   }
 
-  async pack(value: unknown): Promise<Packed> {
+  async pack(value: unknown, as: Use = "state"): Promise<Packed> {
     const found: [string[], unknown[]][] = [];
-    const packed: Packed = [this.#refOfUnchanged(value) ?? (await this.#dump(withoutLists(value, [], found)))];
-    for (const [path, items] of found) packed.push([path, await this.#packList(items)]);
+    const packed: Packed = [this.#refOfUnchanged(value) ?? (await this.#dump(withoutLists(value, [], found), as))];
+    for (const [path, items] of found) packed.push([path, await this.#packList(items, as)]);
     return found.length > INLINE_LISTS
       ? [STORED + (await this.#texts.store(Buffer.from(JSON.stringify(packed))))]
       : packed;
@@ -117,25 +117,25 @@ export class Values {
     return this.#texts.read(await this.#itemRefs(list), (text) => text);
   }
 
-  async #packList(items: unknown[]): Promise<List> {
+  async #packList(items: unknown[], as: Use): Promise<List> {
     const leaves: (Ref | Promise<Ref>)[] = [];
     for (let from = 0; from + FAN_OUT <= items.length; from += FAN_OUT) {
       const known = this.#leaves.get(items[from] as object);
       leaves.push(known && isAt(known, items, from) ? known.ref : this.#packLeaf(items.slice(from, from + FAN_OUT)));
     }
-    const [last, above] = await Promise.all([this.#refsOf(items.slice(leaves.length * FAN_OUT)), allOf(leaves)]);
+    const [last, above] = await Promise.all([this.#refsOf(items.slice(leaves.length * FAN_OUT), as), allOf(leaves)]);
     return last.length + above.length === 0 ? [] : [last, ...this.#extend([], above)];
   }
 
   async #packLeaf(items: unknown[]): Promise<Ref> {
-    const refs = await this.#refsOf(items);
+    const refs = await this.#refsOf(items, "state");
     const ref = this.#texts.storeWhole(JSON.stringify(refs));
     this.#noteLeaf(ref, refs, items);
     return ref;
   }
 
-  #refsOf(items: unknown[]): Promise<Ref[]> {
-    return allOf(items.map((item) => this.#refOfUnchanged(item) ?? this.#dump(item)));
+  #refsOf(items: unknown[], as: Use): Promise<Ref[]> {
+    return allOf(items.map((item) => this.#refOfUnchanged(item) ?? this.#dump(item, as)));
   }
 
   async #unpackList([last = [], ...above]: List): Promise<unknown[]> {
@@ -203,10 +203,12 @@ export class Values {
     return known && hasImprint(value as object, known.imprint) ? known.ref : undefined;
   }
 
-  async #dump(value: unknown): Promise<Ref> {
+  async #dump(value: unknown, as: Use): Promise<Ref> {
     const imprint = imprintOf(value);
     const [type, data] = await this.#serde.dumpsTyped(value);
     const bytes = Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+    // A streamed answer enters the state as another class, so a document of it would be a second copy that nothing reads.
+    if (as === "write" && bytes.length <= LONGEST_CHUNK && AIMessageChunk.isInstance(value)) return bytes.toString();
     const ref = await this.#texts.store(type === "bytes" ? Buffer.from(`%${bytes.toString("base64")}`) : bytes);
     if (imprint) this.#messages.set(value as object, { imprint, ref, short: false });
     return ref;
@@ -218,7 +220,7 @@ export class Values {
     if (text.startsWith("%")) return Uint8Array.from(Buffer.from(text.slice(1), "base64"));
     const message = ordinaryMessage(text);
     if (!message) return this.#serde.loadsTyped("json", text);
-    const imprint = imprintOf(message);
+    const imprint = ref === text ? undefined : imprintOf(message);
     if (imprint) this.#messages.set(message, { imprint, ref, short: text.length <= LONGEST_CHUNK });
     return message;
   };

@@ -1,4 +1,5 @@
 import { Command, isGraphDrained, RunControl, Send, type LangGraphRunnableConfig } from "@langchain/langgraph";
+import type { Warm } from "../../content/warm.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
 import { needsClosing } from "./closing.ts";
@@ -9,8 +10,7 @@ import { raisedInterrupts, refusalIn, staticInterrupt, staticInterrupts, type In
 import { Journal } from "./journal.ts";
 import { errorText, toJson } from "../events/json.ts";
 import type { Failure, Job, Log, Outcome, RunAttempt, RunFacts, RunPort, SteerPort } from "../port.ts";
-import { Checkpoints } from "../checkpoints/checkpoints.ts";
-import type { WarmValues } from "../checkpoints/warm-values.ts";
+import { Checkpoints, type WarmState } from "../checkpoints/checkpoints.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import { scheduled, type Scheduled } from "./schedule.ts";
 import { settle } from "./settle.ts";
@@ -29,7 +29,7 @@ const TO_STEER = "steer";
 /** What a pod lends an attempt. The self-check at start-up runs without these. */
 interface Lent {
   steers?: SteerPort | undefined;
-  warm?: WarmValues;
+  warm?: Warm<WarmState>;
 }
 
 /** One pod's turn at a run: from its start, a resume or a takeover, until it pauses, ends or is handed over. */
@@ -45,7 +45,7 @@ export class Attempt implements RunAttempt {
   readonly #steering: Steering | undefined;
   readonly #config: LangGraphRunnableConfig;
   readonly #log: Log;
-  readonly #warm: WarmValues | undefined;
+  readonly #warm: Warm<WarmState> | undefined;
   #control = new RunControl();
   #values: Fields;
   #settledHead: string | undefined;
@@ -59,8 +59,8 @@ export class Attempt implements RunAttempt {
     this.#values = job.values;
     const journal = (this.#journal = new Journal(job.notes, (note) => port.note(note)));
     this.#warm = warm;
-    const values = warm?.take(job.threadId, job.start[0]?.checkpoint, port);
-    this.#saver = new Saver(port, journal, values && new Checkpoints(port, values));
+    const kept = warm?.take(job.threadId, job.start[0]?.checkpoint);
+    this.#saver = new Saver(port, journal, kept && Checkpoints.from(kept, port));
     this.#saver.checkpoints.run = job.runId;
     const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
     const stage = { rules: graph.rules, port, journal, shown, log };
@@ -114,7 +114,7 @@ export class Attempt implements RunAttempt {
       );
     }
     await this.#closeTurn();
-    if (this.head && !signal.aborted) this.#warm?.keep(this.#job.threadId, this.head, this.#saver.checkpoints.values);
+    if (!signal.aborted) this.#keepWarm();
     return outcome;
   }
 
@@ -129,6 +129,14 @@ export class Attempt implements RunAttempt {
     const { head, values } = await (this.#graph.shape.functional ? settleEntrypoint : settle)({ ...run, graph });
     this.#showValues(values);
     return head;
+  }
+
+  /** Most threads never get a second turn, and would only push out those that do. */
+  #keepWarm(): void {
+    const { threadId, start } = this.#job;
+    if (!this.#warm || !this.head || start.length === 0) return;
+    const kept = this.#saver.checkpoints.release(this.head);
+    this.#warm.keep(threadId, this.head, kept, kept.values.size + kept.head.length);
   }
 
   /** A graph can complete with a history that providers refuse, such as one with a tool call that has no result. */

@@ -1,23 +1,25 @@
 import type { EventBody, ThreadEvent } from "../../protocol/events.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
-import type { Position, Retention, Store } from "../../store/store.ts";
+import { entriesFrom, type Position, type Retention, type Store } from "../../store/store.ts";
 import { PageSize } from "../branches/page.ts";
 import { enveloped, eventsOf, joinDelta } from "./codec.ts";
 
 const PAGE_EVENTS = 1000;
 /** With fewer events than this, indexing the messages would cost more than it saves. */
 const MANY_EVENTS = 32;
+/** Before this `seq`, it takes one read less to fold the log from its start than from a stored view. */
+const YOUNG_LOG = 8;
 
-/** The events from `first` to `seq`. One delta stands for all of them where they were joined. */
-interface OwnBatch extends Position {
-  runId: string;
-  first: number;
-  events: EventBody[];
-}
+/** The events from `first` to `seq`. One delta stands for all of them where they were joined. A commit's are encoded. */
+type OwnBatch = Position & { first: number } & (
+    { runId: string; events: EventBody[] } | { encoded: readonly string[] }
+  );
 
 /** A thread's view, folded from the stored view and the log after it. It holds every message of the active run. */
 export class Fold {
+  /** The characters of the view as it was last read or stored, and of the events since. `add` leaves counting to its caller. */
+  size = 0;
   readonly #store: Store;
   readonly #thread: string;
   #view: ThreadView | null = null;
@@ -37,14 +39,20 @@ export class Fold {
   add(runId: string, events: EventBody[], { seq, at }: Position): void {
     const last = this.#own.at(-1);
     const first = seq - events.length + 1;
-    const follows = last?.events.length === 1 && first === seq && last.seq === seq - 1;
+    const follows = last && "events" in last && last.events.length === 1 && first === seq && last.seq === seq - 1;
     if (follows && joinDelta(last.events[0], events[0]!)) Object.assign(last, { seq, at });
     else this.#own.push({ runId, events, first, seq, at });
   }
 
-  /** The view at the head of the log, or `null` if the thread is gone. */
-  current(): Promise<ThreadView | null> {
-    const view = this.#work.then(() => this.#catchUp());
+  /** The same for the events of a commit. */
+  addEncoded(encoded: readonly string[], end: Position): void {
+    if (encoded.length > 0) this.#own.push({ ...end, encoded, first: end.seq - encoded.length + 1 });
+    for (const event of encoded) this.size += event.length;
+  }
+
+  /** The view at the head of the log, or `null` if the thread is gone. A caller that knows the head spares a read. */
+  current(knownHead = Infinity): Promise<ThreadView | null> {
+    const view = this.#work.then(() => this.#catchUp(knownHead));
     this.#work = view.catch(() => {});
     return view;
   }
@@ -55,26 +63,30 @@ export class Fold {
   }
 
   /** Stores the view, which lets the log be trimmed. */
-  async save(retention: Retention): Promise<void> {
-    const view = await this.current();
+  async save(retention: Retention, knownHead?: number): Promise<void> {
+    const view = await this.current(knownHead);
     if (!view) return;
     const active = view.status === "idle" ? undefined : view.run?.run_id;
     const kept = lastPage(view, (message) => message.run_id === active);
     if (this.#view === view) this.#view = kept;
-    await this.#store.putView(this.#thread, view.seq, JSON.stringify(kept), retention);
+    const text = JSON.stringify(kept);
+    this.size = text.length;
     this.#storedSeq = view.seq;
+    await this.#store.putView(this.#thread, view.seq, text, retention);
   }
 
-  async #catchUp(): Promise<ThreadView | null> {
-    this.#view ??= await this.#stored();
+  async #catchUp(knownHead: number): Promise<ThreadView | null> {
+    if ((this.#own[0]?.first ?? Infinity) >= YOUNG_LOG) this.#view ??= await this.#stored();
     for (;;) {
       this.#foldOwn();
       const next = (this.#view?.seq ?? 0) + 1;
-      const limit = Math.min((this.#own[0]?.first ?? Infinity) - next, PAGE_EVENTS);
+      if (next > knownHead) return this.#view;
+      const limit = Math.min((this.#own[0]?.first ?? knownHead + 1) - next, PAGE_EVENTS);
       const { entries, head } = await this.#store.range(this.#thread, "user", next, limit);
       if (head < next) return head === next - 1 ? this.#view : null;
       if (entries[0]?.seq === next) {
         this.#view = reduceAll(this.#view, eventsOf(this.#thread, entries));
+        for (const { event } of entries) this.size += event.length;
         this.#foldOwn();
         if (this.#view!.seq === head) return this.#view;
       } else {
@@ -86,17 +98,21 @@ export class Fold {
   }
 
   #foldOwn(): void {
-    if (!this.#view) return;
     const next: ThreadEvent[] = [];
-    let head = this.#view.seq;
+    let head = this.#view?.seq ?? 0;
     let used = 0;
-    for (const { runId, events, first, seq, at } of this.#own) {
+    for (const batch of this.#own) {
+      const { first, seq, at } = batch;
       if (first > head + 1) break;
       used++;
       // Part of this batch was already read from the log. Joined deltas cannot be split, so the rest is read there too.
       if (first <= head) continue;
-      const occurredAt = new Date(at).toISOString();
-      for (const event of events) next.push(enveloped(this.#thread, runId, seq, occurredAt, event));
+      if ("encoded" in batch) {
+        for (const event of eventsOf(this.#thread, entriesFrom(first, at, batch.encoded))) next.push(event);
+      } else {
+        const occurredAt = new Date(at).toISOString();
+        for (const event of batch.events) next.push(enveloped(this.#thread, batch.runId, seq, occurredAt, event));
+      }
       head = seq;
     }
     this.#view = reduceAll(this.#view, next);
@@ -104,7 +120,9 @@ export class Fold {
   }
 
   async #stored(): Promise<ThreadView | null> {
-    const view = JSON.parse((await this.#store.getView(this.#thread)) ?? "null") as ThreadView | null;
+    const text = (await this.#store.getView(this.#thread)) ?? "null";
+    const view = JSON.parse(text) as ThreadView | null;
+    this.size += text.length;
     this.#storedSeq = view?.seq ?? 0;
     return view;
   }

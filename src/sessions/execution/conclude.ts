@@ -31,8 +31,8 @@ export async function conclude(run: Attempted): Promise<string> {
 
   const checkpoint = (outcome.status === "completed" ? attempt.head : await settle(run)) ?? null;
   await thread.writer.stored();
-  const view = await thread.view();
   return thread.change(async (draft, active) => {
+    const view = await thread.view(draft.stored.revision);
     await finish(draft, active, { ending: endingFor(outcome), view, facts: attempt.facts(), checkpoint });
     return active.stop ? "cancelled" : outcome.status;
   });

@@ -1,3 +1,4 @@
+import type { Warm } from "../../content/warm.ts";
 import type { EventBody } from "../../protocol/events.ts";
 import type { ThreadView } from "../../protocol/view.ts";
 import type { Append, Position, Retention } from "../../store/store.ts";
@@ -33,6 +34,8 @@ export interface RunHost {
   background: Background;
   trials: Trials;
   loads: Loads;
+  /** By the text of the record that the thread's last run left. */
+  views: Warm<Fold>;
 }
 
 /** A thread as the holder of its lease uses it. Each call outlasts an outage of the store, or rejects with `LeaseLost`. */
@@ -55,17 +58,24 @@ export class LeasedThread {
   #savedAt = 0;
   #unsaved = 0;
   #lastAppend = 0;
+  /** The revision and the record after the run's last commit. */
+  #lastCommit: { revision: number; record: string } | undefined;
+  /** Where its last write left the log, or infinity if a write did not say. */
+  #head = 0;
 
+  /** `claim` is the committed draft that took the lease. */
   constructor(
     host: RunHost,
-    ids: Record<"thread" | "run" | "lease", string>,
+    claim: Draft,
+    ids: Record<"run" | "lease", string>,
     onStored: (events: EventBody[], end: Position) => void,
   ) {
     const { store, settings } = host.pod;
-    this.id = ids.thread;
+    this.id = claim.thread;
     this.#host = host;
     this.lease = new Lease(store, this.id, ids.lease, settings.leaseMs);
-    this.#fold = new Fold(store, this.id);
+    this.#fold = host.views.take(this.id, claim.stored.record ?? undefined) ?? new Fold(store, this.id);
+    this.#committed(claim);
     const stored = (events: EventBody[], end: Position) => {
       onStored(events, end);
       this.#fold.add(ids.run, events, end);
@@ -75,13 +85,20 @@ export class LeasedThread {
       this.#later += this.#laterBytesOf(event);
       this.#checkRoom();
     };
-    this.writer.onAppended = (append) => this.#appended(append);
+    this.writer.onAppended = (append, end) => this.#appended(append, end);
   }
 
-  async view(): Promise<ThreadView> {
-    const view = await this.lease.persist(() => this.#fold.current());
+  /** Given the thread's `revision`, it can tell that nobody else has written to the log, and need not look. */
+  async view(revision?: number): Promise<ThreadView> {
+    const alone = revision !== undefined && revision === this.#lastCommit?.revision;
+    const view = await this.lease.persist(() => this.#fold.current(alone ? this.#head : undefined));
     if (!view) throw new LeaseLost("the thread is gone");
     return view;
+  }
+
+  /** The view as the run's own last write left it. */
+  ownView(): Promise<ThreadView> {
+    return this.view(this.#lastCommit?.revision);
   }
 
   notes(): Promise<string[]> {
@@ -106,21 +123,36 @@ export class LeasedThread {
     if (last!.changed) {
       this.#counted = documents;
       this.#bytes.large = 0;
+      this.#committed(last!);
     }
     return result;
   }
 
-  /** Stores the view in the background, if that is worth it. For when the run has left this pod. */
+  /** For when the run has left this pod. Stores the view in the background, if that is worth it. */
   saveView(): void {
     const { retention } = this.#host.pod.settings;
     const few = this.#fold.unsaved < Math.min(SHORT_TAIL.events, retention.events / 2);
     if (!few || this.#bytes.logged > SHORT_TAIL.runBytes) this.#save(retention);
   }
 
+  /** Leaves the view for the thread's next run on this pod. */
+  keepView(): void {
+    if (!this.#lastCommit || this.#head === Infinity || this.lease.lost.aborted) return;
+    const { record } = this.#lastCommit;
+    this.#host.views.keep(this.id, record, this.#fold, this.#fold.size + record.length);
+  }
+
+  #committed({ stored, events, committed }: Draft): void {
+    this.#lastCommit = committed && { revision: stored.revision + 1, record: committed.record };
+    this.#head = Math.max(this.#head, committed?.seq ?? Infinity);
+    if (committed) this.#fold.addEncoded(events, { seq: committed.seq, at: committed.at });
+  }
+
   #save(retention: Retention): void {
     this.#unsaved = 0;
     this.#savedAt = this.#bytes.shown;
-    if (!this.lease.lost.aborted) this.#host.background.add("store the view", this.id, this.#fold.save(retention));
+    if (!this.lease.lost.aborted)
+      this.#host.background.add("store the view", this.id, this.#fold.save(retention, this.#head));
   }
 
   #laterBytesOf({ type, payload }: EventBody): number {
@@ -135,8 +167,10 @@ export class LeasedThread {
     if (this.#bytes.documents + this.#bytes.shown + this.#later > room) this.onFull();
   }
 
-  #appended({ number, events, debug, documents }: Append): void {
+  #appended({ number, events, debug, documents }: Append, end: Position | "repeated"): void {
     this.#lastAppend = number;
+    this.#head = Math.max(this.#head, end === "repeated" ? Infinity : end.seq);
+    for (const event of events) this.#fold.size += event.length;
     const { retention } = this.#host.pod.settings;
     const bytes = this.#bytes;
     // Changed values replace the last ones, in the view and at the run's end.

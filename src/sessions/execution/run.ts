@@ -6,7 +6,8 @@ import { inRunSpan, markFailed } from "../../telemetry/tracing.ts";
 import { Suspect } from "../blame/suspect.ts";
 import type { Trials } from "../blame/trials.ts";
 import type { Pod } from "../pod.ts";
-import type { Active, Occasion, ThreadRecord } from "../state/record.ts";
+import type { Draft } from "../state/draft.ts";
+import type { Active, Occasion } from "../state/record.ts";
 import { conclude } from "./conclude.ts";
 import { loadJob } from "./job.ts";
 import { LeaseLost } from "./lease.ts";
@@ -43,8 +44,9 @@ export class Run {
   #draining = false;
   #graphStarted = false;
 
-  constructor(host: RunHost, thread: string, record: ThreadRecord) {
+  constructor(host: RunHost, claim: Draft) {
     const { pod } = host;
+    const { thread, record } = claim;
     const active = record.active!;
     const { lease, occasion } = active.state as Extract<Active["state"], { is: "running" }>;
     this.id = active.id;
@@ -58,7 +60,7 @@ export class Run {
     this.#culprit = { log: this.#log, fail: (error) => this.#fail(error) };
     let awaitsFirstToken = occasion === "start";
     if (awaitsFirstToken) pod.metrics.queueWait.observe((record.writtenAt - active.queuedAt) / 1000);
-    this.thread = new LeasedThread(host, { thread, run: active.id, lease }, (events, end) => {
+    this.thread = new LeasedThread(host, claim, { run: active.id, lease }, (events, end) => {
       if (!awaitsFirstToken || !events.some(({ type }) => type === "text.delta")) return;
       awaitsFirstToken = false;
       pod.metrics.firstToken.observe((end.at - record.writtenAt) / 1000);

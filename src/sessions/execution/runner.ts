@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { Warm } from "../../content/warm.ts";
 import { isProcessBroken } from "../../telemetry/stray-errors.ts";
 import type { Background } from "../background.ts";
 import { Trials } from "../blame/trials.ts";
+import type { Fold } from "../delivery/fold.ts";
 import type { Draft } from "../state/draft.ts";
 import { measure } from "../measure.ts";
 import type { Pod } from "../pod.ts";
@@ -16,6 +18,7 @@ import { Senders } from "../webhooks/senders.ts";
 
 /** How long runs that were cut short at shutdown get to hand themselves over. */
 const HANDOVER_MS = 2000;
+const WARM_VIEW_CHARS = 8 * 1024 * 1024;
 
 /** The runs of one pod: those that its own commits claim, and those that it finds due. */
 export class Runner {
@@ -29,6 +32,7 @@ export class Runner {
   readonly #trials: Trials;
   readonly #expiryScan: ExpiryScan | undefined;
   readonly #postponing: NodeJS.Timeout;
+  readonly #views = new Warm<Fold>(WARM_VIEW_CHARS);
   readonly #runs = new Map<string, Run>();
 
   constructor(pod: Pod, background: Background) {
@@ -73,7 +77,7 @@ export class Runner {
   #hear(signal: string): void {
     const [kind, id = ""] = signal.split(" ");
     if (kind === "stop") this.#runs.get(id)?.abort("stop");
-    else if (kind === "erased") this.#pod.graphs.forget(id);
+    else if (kind === "erased") for (const warm of [this.#pod.graphs, this.#views]) warm.forget(id);
     else if (kind === "due") this.#sweeper.wake();
   }
 
@@ -88,15 +92,16 @@ export class Runner {
   }
 
   #begin(draft: Draft): void {
-    const { thread, record } = draft;
     const host = {
       pod: this.#pod,
       committer: this.committer,
       background: this.#background,
       trials: this.#trials,
       loads: this.#loads,
+      views: this.#views,
     };
-    const run = new Run(host, thread, record);
+    const run = new Run(host, draft);
+    const first = draft.record.tip === null;
     this.#runs.get(run.id)?.abandon("this pod has claimed the run again");
     if (!this.#capacity.open) run.drain();
     this.#runs.set(run.id, run);
@@ -105,6 +110,8 @@ export class Runner {
       this.#capacity.release();
       if (this.#capacity.crowded) this.#sweeper.wake();
       run.thread.saveView();
+      // As with the graph's state, a thread's first turn is too often its last.
+      if (!first) run.thread.keepView();
     });
   }
 

@@ -43,8 +43,8 @@ export class Writer implements RunPort {
   stopping = false;
   /** Hears of each event as it is taken, which can be long before it is stored. */
   onEmitted: ((event: EventBody) => void) | undefined;
-  /** Hears of each append once it is stored. */
-  onAppended: ((append: Append) => void) | undefined;
+  /** Hears of each append once it is stored. One that had to be resent does not say where the log ended. */
+  onAppended: ((append: Append, end: Position | "repeated") => void) | undefined;
   readonly #store: Store;
   readonly #thread: string;
   readonly #runId: string;
@@ -155,7 +155,7 @@ export class Writer implements RunPort {
         );
         if (end === "refused") throw new Error("the store refused an append");
         if (end !== "repeated" && events.length > 0) this.#onStored(pile.events, end);
-        this.onAppended?.(append);
+        this.onAppended?.(append, end);
         while (this.#waiters[0]?.number === number) this.#waiters.shift()!.resolve();
       }
     } catch (error) {

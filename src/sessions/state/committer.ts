@@ -147,6 +147,7 @@ export class Committer {
     const outcome = await store.commit(thread, commit);
     if (outcome === "conflict") return false;
     if (outcome === "refused") throw new LeaseLost("the store has lost what the run last wrote");
+    if (outcome !== "repeated") draft.committed = { ...outcome, record: commit.record };
 
     if (live && typeof lease === "object") {
       draft.reserved = false;

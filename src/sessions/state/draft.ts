@@ -4,7 +4,7 @@ import { ProtocolError } from "../../protocol/errors.ts";
 import type { EventType, Payload } from "../../protocol/events.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import type { ThreadView } from "../../protocol/view.ts";
-import type { Commit, Store, Stored } from "../../store/store.ts";
+import type { Commit, Position, Store, Stored } from "../../store/store.ts";
 import { encodeEvent, eventsOf } from "../delivery/codec.ts";
 import { Fold } from "../delivery/fold.ts";
 import type { Pod, Settings } from "../pod.ts";
@@ -49,6 +49,8 @@ export class Draft {
   readBytes = 0;
   /** The number of the last append of the run that makes the change. */
   appended: number | undefined;
+  /** Once it is committed: the record's text, and where the log then ended. A commit that had to be resent does not say. */
+  committed: (Position & { record: string }) | undefined;
   readonly #store: Store;
   readonly #capacity: Capacity;
   readonly #read = new Map<string, string | null>();

@@ -11,7 +11,7 @@ function storage() {
   const stored = new Map();
   const port = { put: (name, text) => stored.set(name, text), documents: async (all) => all.map((n) => stored.get(n)) };
   const spied = { dumpsTyped: vi.fn((v) => serde.dumpsTyped(v)), loadsTyped: vi.fn((t, d) => serde.loadsTyped(t, d)) };
-  return { open: () => new Values(port, spied), spied };
+  return { open: () => new Values(port, spied), spied, stored };
 }
 
 async function byLangGraph(value) {
@@ -99,4 +99,17 @@ test("a change inside an object that is not plain data is stored", async () => {
   await values.pack(messages);
   counter.count++;
   expect((await values.unpack(await values.pack(messages)))[0].artifact).toEqual({ count: 1 });
+});
+
+test("a streamed answer that a task writes takes no document, and gets one if the state keeps it as it is", async () => {
+  const { open, stored } = storage();
+  const streamed = [new AIMessageChunk("An answer of some length. ".repeat(20))];
+  const written = await open().pack(streamed, "write");
+  expect(stored.size).toBe(0);
+
+  const takenOver = open();
+  const loaded = await takenOver.unpack(written);
+  expect(whole(loaded)).toEqual(whole(await byLangGraph(streamed)));
+  expect(JSON.stringify(await takenOver.pack(loaded))).not.toContain("An answer");
+  expect(stored.size).toBe(1);
 });

@@ -2,10 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { AIMessage } from "@langchain/core/messages";
-import { MemorySaver } from "@langchain/langgraph";
 import { expect, test } from "vitest";
-import { Values } from "../../../src/graphs/checkpoints/values.ts";
-import { WarmValues } from "../../../src/graphs/checkpoints/warm-values.ts";
 import { chain } from "../../support/graphs.ts";
 import { threadOf } from "../../support/pods.ts";
 
@@ -63,23 +60,4 @@ test("a deleted thread's messages leave the pod's memory", async () => {
 
   await thread.send("delete");
   await expect.poll(isKept).toBe(false);
-});
-
-test("the threads that were used longest ago make room", async () => {
-  const stored = new Map();
-  const port = { put: (name, text) => stored.set(name, text), documents: async (all) => all.map((n) => stored.get(n)) };
-  const open = () => new Values(port, new MemorySaver().serde);
-  const packed = await open().pack(Array.from({ length: 100 }, (_, n) => new AIMessage(`${n} `.repeat(1000))));
-  const warm = new WarmValues();
-  const threads = Array.from({ length: 60 }, (_, n) => `t${n}`);
-  for (const thread of threads) {
-    const values = open();
-    await values.unpack(packed);
-    warm.keep(thread, "head", values);
-  }
-
-  const kept = threads.flatMap((thread) => (warm.take(thread, "head", port) ? thread : []));
-  expect(kept.length).toBeGreaterThan(10);
-  expect(kept.length).toBeLessThan(50);
-  expect(kept).toEqual(threads.slice(-kept.length));
 });
