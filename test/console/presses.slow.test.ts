@@ -143,6 +143,8 @@ inEachSetup(({ start, chromium }) => {
     await ui.visit(thread.id);
 
     const switcher = ui.page.locator(".switcher");
+    // The page scrolls to its end in its first frame, which would undo a scroll that came before.
+    await expect.poll(async () => (await switcher.boundingBox()).y).toBeLessThan(0);
     await switcher.evaluate((each) => each.scrollIntoView({ block: "center" }));
     const { y } = await switcher.boundingBox();
     for (const [way, place] of [
