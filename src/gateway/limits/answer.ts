@@ -39,8 +39,8 @@ export class Answer {
   /** Reads a long text a piece at a time, as fast as the principal's allowance lets it. */
   async *paced(pieces: Iterable<Piece> | AsyncIterable<Piece>): AsyncGenerator<string> {
     for await (const piece of pieces) {
-      if (piece.length > 0) await this.#channel.allowance.reads.take(piece.length);
-      const text = await piece.read();
+      const read = () => piece.read();
+      const text = await (piece.length > 0 ? this.#channel.allowance.reads.inLine(piece.length, read) : read());
       if (text === "") continue;
       // It is held until the client has taken it, which one that has stopped reading never does.
       const held = Math.round(piece.length);

@@ -16,6 +16,7 @@ export class Reads {
   /** How many callers are inside each read that is under way. */
   readonly #reading = new Map<unknown, number>();
   readonly #waiting: { key: unknown; begin(): void }[] = [];
+  #line: Promise<void> | undefined;
   #held = 0;
 
   constructor(limits: Limits) {
@@ -40,11 +41,18 @@ export class Reads {
     this.#paidAt = from + (bytes / this.#limits.read_bytes_per_second) * 1000;
   }
 
-  /** For a read whose size is known: it is charged at once, and may begin when this resolves. */
-  take(bytes: number): Promise<void> {
-    const turn = this.paid();
+  /**
+   * For a read whose size is known, which is charged at once. These go one at a time: a pod has one connection to Redis,
+   * and everyone's commands would wait behind a piece of a file for each of the principal's tabs.
+   */
+  inLine(bytes: number, read: () => Promise<string>): Promise<string> {
+    const text = Promise.all([this.paid(), this.#line]).then(read);
     this.charge(bytes);
-    return turn;
+    this.#line = text.then(
+      () => {},
+      () => {},
+    );
+    return text;
   }
 
   /** For a read whose size is known only afterwards. Callers with one `key` share a read, and so count as one. */
