@@ -32,7 +32,7 @@ export async function conclude(run: Attempted): Promise<string> {
   const checkpoint = (outcome.status === "completed" ? attempt.head : await settle(run)) ?? null;
   await thread.writer.stored();
   return thread.change(async (draft, active) => {
-    const view = await thread.view(draft.stored.revision);
+    const view = await thread.view.current(draft.stored.revision);
     await finish(draft, active, { ending: endingFor(outcome), view, facts: attempt.facts(), checkpoint });
     return active.stop ? "cancelled" : outcome.status;
   });
@@ -51,7 +51,7 @@ function letGo({ thread, outcome, nextOccasion, ranMs }: Attempted): Promise<boo
 }
 
 async function settle({ thread, active, attempt, suspect, log }: Attempted): Promise<string | undefined> {
-  const messages = messagesOfRun(await thread.view(), active.id);
+  const messages = messagesOfRun(await thread.view.current(), active.id);
   try {
     if (!(await suspect.maySettle())) throw new Error("Every pod that tried has died.");
     return await blaming({ log, fail: () => false }, () => attempt.settle(messages));

@@ -17,7 +17,7 @@ export async function loadJob(
   const [[text], notes, view] = await Promise.all([
     request ? [request] : thread.writer.documents([documentNames.request(id)]),
     first ? [] : thread.notes(),
-    first ? (graph?.showsValues ? thread.ownView() : null) : thread.view(),
+    first ? (graph?.showsValues ? thread.view.asWritten() : null) : thread.view.current(),
   ]);
   if (!text) throw new LeaseLost("the thread is gone");
   const { input, context, user, config, goto, assistantId, headers } = JSON.parse(text) as RunRequest;

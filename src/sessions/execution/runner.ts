@@ -101,7 +101,6 @@ export class Runner {
       views: this.#views,
     };
     const run = new Run(host, draft);
-    const first = draft.record.tip === null;
     this.#runs.get(run.id)?.abandon("this pod has claimed the run again");
     if (!this.#capacity.open) run.drain();
     this.#runs.set(run.id, run);
@@ -109,9 +108,7 @@ export class Runner {
       if (this.#runs.get(run.id) === run) this.#runs.delete(run.id);
       this.#capacity.release();
       if (this.#capacity.crowded) this.#sweeper.wake();
-      run.thread.saveView();
-      // As with the graph's state, a thread's first turn is too often its last.
-      if (!first) run.thread.keepView();
+      run.thread.view.leave();
     });
   }
 
