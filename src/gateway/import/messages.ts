@@ -1,31 +1,12 @@
+import { readMessage } from "../../dialects/langgraph/sent-message.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 
-const ROLES = new Map([
-  ["human", "user"],
-  ["ai", "assistant"],
-]);
 const UNANSWERED = "This call had no result when the conversation was moved. It may or may not have taken effect.";
 
 /** Messages as LangGraph's server gives them, in the form that `set_state` takes. */
 export function importedMessages(messages: unknown[]): Fields[] {
-  return withResults(messages.map(withRole));
-}
-
-function withRole(message: unknown): Fields {
-  const {
-    type,
-    role,
-    tool_call_chunks: _,
-    ...rest
-  } = isFields(message) ? message : { type: "human", content: message };
-  // A message that was streamed can have the name of its class, such as "AIMessageChunk".
-  const named = String(role ?? type)
-    .replace(/Message(Chunk)?$/, "")
-    .toLowerCase();
-  // Python's server gives null for each field that a message lacks.
-  const given = Object.entries(rest).filter(([, value]) => value !== null);
-  return { content: "", ...Object.fromEntries(given), role: ROLES.get(named) ?? named };
+  return withResults(messages.map(readMessage).map(({ tool_call_chunks: _, ...rest }) => ({ content: "", ...rest })));
 }
 
 /** A thread that was waiting for an approval, or had failed, has a call with no result, which providers refuse. */

@@ -4,17 +4,7 @@ import { badField, isFields } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
 import { sameData } from "../../../sessions/attachments/stand-in.ts";
 import { isPart, sentMessages, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
-
-/** The gateway's role for each name that LangChain has for it. */
-const ROLES = new Map<unknown, string>(
-  Object.entries({
-    user: ["human", "HumanMessage"],
-    assistant: ["ai", "AIMessage", "AIMessageChunk"],
-    system: ["developer", "SystemMessage"],
-    tool: ["ToolMessage"],
-    remove: ["RemoveMessage"],
-  }).flatMap(([role, names]) => names.map((name) => [name, role])),
-);
+import { readMessage } from "../sent-message.ts";
 
 /** An input in the gateway's form, or the run that the same request has already made. */
 export type ReadInput = { input: Fields } | { repeats: string };
@@ -102,20 +92,4 @@ function closingsIn(sent: Fields[], { messages }: ThreadView): Set<Fields> {
 
 function readMessages(given: unknown): Fields[] {
   return (Array.isArray(given) ? given : given === undefined || given === null ? [] : [given]).map(readMessage);
-}
-
-/** LangChain takes a message as text, as a pair, as an object, or in its serialised form. */
-function readMessage(message: unknown): Fields {
-  if (typeof message === "string") return { role: "user", content: message };
-  if (Array.isArray(message)) return readMessage({ role: message[0], content: message[1] });
-  if (!isFields(message)) return {};
-  if (Array.isArray(message.id) && isFields(message.kwargs))
-    return named({ ...message.kwargs, role: message.id.at(-1) });
-  return named(message);
-}
-
-/** The Python client sends `null` for what a message lacks. */
-function named({ type, role, ...fields }: Fields): Fields {
-  const present = Object.entries(fields).filter(([, value]) => value !== null);
-  return { ...Object.fromEntries(present), role: ROLES.get(role ?? type) ?? role ?? type };
 }
