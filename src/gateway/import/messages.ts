@@ -6,7 +6,12 @@ const UNANSWERED = "This call had no result when the conversation was moved. It 
 
 /** Messages as LangGraph's server gives them, in the form that `set_state` takes. */
 export function importedMessages(messages: unknown[]): Fields[] {
-  return withResults(messages.map(readMessage).map(({ tool_call_chunks: _, ...rest }) => ({ content: "", ...rest })));
+  return withResults(messages.map(readMessage).map(imported));
+}
+
+/** A `ChatMessage` has whatever role its author gave it, such as "Human". */
+function imported({ tool_call_chunks: _, role, ...rest }: Fields): Fields {
+  return readMessage({ content: "", ...rest, role: String(role).toLowerCase() });
 }
 
 /** A thread that was waiting for an approval, or had failed, has a call with no result, which providers refuse. */

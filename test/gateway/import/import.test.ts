@@ -112,6 +112,15 @@ test("a long imported thread pages, and a message in its middle can be edited", 
   expect(thread.lines.slice(-3)).toEqual(["answer: m587", "user: other", expect.stringContaining("589 messages")]);
 });
 
+test("a chat message's role is read in any case", async () => {
+  const options = sqliteFile();
+  const messages = ["Human", "AI", "USER", "Assistant"].map((role) => ({ type: "chat", role, content: role }));
+  const state = { values: { messages }, checkpoint: { checkpoint_id: "1" } };
+  expect((await bring(await sourceWith([threadOf("t", [], { state })]), options)).failed).toEqual([]);
+  const thread = await (await connect((await startGateway(graphs, options)).url)).follow("t");
+  expect(thread.lines).toEqual(["user: Human", "answer: AI", "user: USER", "answer: Assistant"]);
+});
+
 test("with auth, each thread needs an owner; what cannot come is named, and the rest does", async () => {
   const by = (user) => ({ metadata: { graph_id: "agent", user } });
   const reviving = threadOf("reviving", [[{ lc: 1, type: "constructor", id: ["a"], kwargs: {} }]], by("ada"));
