@@ -23,7 +23,7 @@ export class Saver extends BaseCheckpointSaver {
   readonly checkpoints: Checkpoints;
   /** Hears each task's writes as LangGraph hands them over. */
   onWrites: ((ns: string, task: string, path: string, writes: [string, unknown][]) => void) | undefined;
-  /** Is told of each step of the root graph, while that is being stored. The next step waits for it. */
+  /** Is told when a step of the root graph has been stored, and so shown. The next step waits for it. */
   onStep: (() => Promise<void>) | undefined;
   readonly #port: SaverPort;
   readonly #journal: Journal;
@@ -133,9 +133,11 @@ export class Saver extends BaseCheckpointSaver {
     });
     // A step must be stored before the next begins, or a crash would repeat it. Taking in the input is safe to repeat,
     // so the first token does not wait for the store.
-    const stored = this.#progressed && this.#port.stored();
-    this.#progressed = false;
-    await Promise.all([stored, ns === "" && this.onStep?.()]);
+    if (this.#progressed) {
+      this.#progressed = false;
+      await this.#port.stored();
+    }
+    if (ns === "") await this.onStep?.();
     return saved;
   }
 

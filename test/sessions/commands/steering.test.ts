@@ -2,7 +2,8 @@ import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { createReactAgent, ToolNode } from "@langchain/langgraph/prebuilt";
 import { createDeepAgent } from "deepagents";
 import { createAgent, createMiddleware, humanInTheLoopMiddleware } from "langchain";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { SqliteStore } from "../../../src/store/sqlite.ts";
 import { agents, CANCELLED, cast, toolLoop, toolNamed } from "../../support/agents.ts";
 import { connect } from "../../support/client.ts";
 import { answer, completes, fork, hanging, lasting, reloaded, showing, stop } from "../../support/controls.ts";
@@ -102,6 +103,24 @@ test("steers wait ahead of ordinary entries, can be edited, removed and promoted
 
   await completes(thread, fork(thread, thread.view.messages[3], { text: "2nd" }));
   expect(prompts.at(-1)).toEqual([...RESULT, "human: first", "human: 2nd"]);
+});
+
+test("a steer that is sent before a result shows comes with it, however slow the store", async () => {
+  const [reached, slow] = [gate(), gate()];
+  const append = Reflect.get(SqliteStore.prototype, "append");
+  const spy = vi.spyOn(SqliteStore.prototype, "append").mockImplementation(async function (id, batch) {
+    if (batch.events.some((event) => event.startsWith("tool.result"))) await (reached.open(), slow.opened);
+    return append.call(this, id, batch);
+  });
+  onTestFinished(() => spy.mockRestore());
+  const { thread, release, prompts } = await served(toolLoop, {}, { data: ":memory:" });
+  const run = await working(thread);
+  release();
+  await reached.opened;
+  await thread.say("faster", STEER);
+  slow.open();
+  await completes(thread, run);
+  expect(prompts[1]).toEqual([...RESULT, "human: faster"]);
 });
 
 test("an agent's start is not repeated, and each hook before its model sees the steer", async () => {
