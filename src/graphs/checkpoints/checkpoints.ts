@@ -60,10 +60,11 @@ export class Checkpoints {
     return checkpoints;
   }
 
-  /** Ends their use. `head` is one that has been read or written. */
-  release(head: string): WarmState {
+  /** Ends their use. An attempt that never ran the graph has not read its head, and has nothing worth keeping. */
+  release(head: string): WarmState | undefined {
+    const stored = this.#known.get(head);
     this.values.release();
-    return { values: this.values, head: JSON.stringify(this.#known.get(head)) };
+    return stored && { values: this.values, head: JSON.stringify(stored) };
   }
 
   async get(id: string | undefined): Promise<StoredCheckpoint | undefined> {

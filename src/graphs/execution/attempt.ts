@@ -136,12 +136,12 @@ export class Attempt implements RunAttempt {
     const { threadId, start } = this.#job;
     if (!this.#warm || !this.head || start.length === 0) return;
     const kept = this.#saver.checkpoints.release(this.head);
-    this.#warm.keep(threadId, this.head, kept, kept.values.size + kept.head.length);
+    if (kept) this.#warm.keep(threadId, this.head, kept, kept.values.size + kept.head.length);
   }
 
   /** A graph can complete with a history that providers refuse, such as one with a tool call that has no result. */
   async #closeTurn(): Promise<void> {
-    if (!needsClosing(this.#journal, (id) => this.#shown.has(id))) return;
+    if (!this.#frontend.unread && !needsClosing(this.#journal, (id) => this.#shown.has(id))) return;
     try {
       this.#settledHead = await this.settle([]);
     } catch (err) {
@@ -189,7 +189,7 @@ export class Attempt implements RunAttempt {
       return this.#stream(graph, this.#frontend.offeredIn(input), [], signal);
     }
     const results = this.#frontend.take(this.head);
-    if (results && !results.followUp) return { status: "completed", usage: this.#journal.usage };
+    if (this.#frontend.unread) return { status: "completed", usage: this.#journal.usage };
     if (results) {
       const state = await readState(graph, this.#job.threadId, this.#saver);
       return this.#stream(graph, this.#frontend.resultsFor(state), [], signal);

@@ -14,10 +14,10 @@ const FILE_TYPES = ["image", "image_url", "audio", "input_audio", "video", "file
 export function needsClosing(journal: Journal, isShown: (message: string) => boolean): boolean {
   const calls = [...journal.calls.values()].filter((call) => !call.nested && isShown(call.message));
   if (journal.flawed || journal.refusals.size > 0 || calls.some((call) => !call.result)) return true;
-  // A tool can have the last word, as with `returnDirect`.
+  // A tool can have the last word, as with `returnDirect`, even where its reply has text after the call.
   if (calls.length === 0) return false;
   const last = [...journal.messages.values()].findLast(({ id, reply }) => reply && isShown(id));
-  return calls.some((call) => call.message === last?.id);
+  return calls.some((call) => journal.messages.get(call.message)?.reply === last?.reply);
 }
 
 /**

@@ -16,6 +16,8 @@ const WAITS_FOR = "result of ";
  * model calls one. The run then pauses, and starts the graph again with the results.
  */
 export class FrontendTools {
+  /** Whether results were taken that are to get no answer, so that only closing the turn puts them into the history. */
+  unread = false;
   readonly #stage: Stage;
   readonly #job: Job;
   readonly #offer: Offer | undefined;
@@ -69,6 +71,7 @@ export class FrontendTools {
       const ids = { message_id: call.message, tool_call_id: call.id };
       port.emit({ type: "tool.result", payload: { ...ids, status: error ? "error" : "ok", summary: content } });
     }
+    this.unread = taken?.followUp === false;
     return taken;
   }
 

@@ -3,7 +3,7 @@ import { ToolNode } from "@langchain/langgraph/prebuilt";
 import { describe, expect, test } from "vitest";
 import { cast, obey, saying } from "../../support/agents.ts";
 import { lasting } from "../../support/controls.ts";
-import { chain, toolCalls } from "../../support/graphs.ts";
+import { asking, chain, toolCalls } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { shop } from "../ai-sdk/chat.ts";
 import { agentOn, agentWith } from "./agent.ts";
@@ -143,6 +143,20 @@ describe("a front-end tool", () => {
     await agent.say("Thanks", offer);
     expect(prompts.slice(1)).toEqual([["human: call:paint", "ai: [paint]", line, "human: Thanks"]]);
   });
+
+  test.each(["its own reply", "a later node"])(
+    "that text of %s follows has its result in the next turn",
+    async (from) => {
+      const call = [toolCalls({ name: "paint" }), ...(from === "its own reply" ? ["Painting."] : [])];
+      const { model, prompts } = cast((messages) => (messages.at(-1).text === "Paint" ? call : ["Fine."]));
+      const later = from === "a later node" && { after: saying("Meanwhile.") };
+      const agent = await agentWith({ graph: chain({ chat: asking(model), ...later }), frontendTools: true });
+      await agent.say("Hello", offer);
+      result(agent, (await agent.say("Paint", offer)).outcome.pendingToolCallIds[0], "painted");
+      expect((await agent.say("Thanks", offer)).outcome).toEqual({ type: "success" });
+      expect(prompts.at(-1)).toContain("tool: painted");
+    },
+  );
 
   test("cannot stand in for a tool of the graph's, or one that the rule does not name", async () => {
     for (const [frontendTools, names] of [

@@ -4,7 +4,7 @@ import { createReactAgent, ToolNode } from "@langchain/langgraph/prebuilt";
 import * as langchain from "langchain";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
-import { asking, chain, toolCalls } from "../../support/graphs.ts";
+import { asking, chain, ScriptedModel, toolCalls } from "../../support/graphs.ts";
 import { threadOf } from "../../support/pods.ts";
 import { afterTurn, payloads, replying, saying, shown, toolOf, wire } from "../../support/turns.ts";
 
@@ -133,6 +133,17 @@ test.each([undefined, Command.PARENT])(
     expect(shown(thread)).toEqual(["answer: First.", "answer: Handing over.", "tool hand_over ok"]);
   },
 );
+
+test("a turn that ends with a tool's result is closed, even if text followed the call", async () => {
+  let given;
+  const model = new ScriptedModel((messages) => ((given = messages), [toolCalls({ name: "find" }), "Looking."]));
+  const direct = Object.assign(
+    toolOf("find", () => "Found."),
+    { returnDirect: true },
+  );
+  await (await afterTurn(createAgent({ model, tools: [direct] }))).turn("again");
+  expect(given.map(({ type }) => type)).toEqual(["human", "ai", "tool", "ai", "human"]);
+});
 
 test("an agent's answers stay when its provider gives every message the same id", async () => {
   const model = replying([{ id: "same", ...toolCalls({ name: "find" }) }], [{ id: "same", content: "Done." }]);
