@@ -46,7 +46,7 @@ console.log(`Seed ${settings.seed}: ${settings.threads} threads, ${settings.faul
 const result = await runChaos(settings, stop.signal);
 if (settings.save) writeFileSync(settings.save, JSON.stringify(result));
 
-const { faults, faultsMs, records } = result;
+const { faults, faultsMs, records, logs } = result;
 const events = records.flatMap((record) => record.log ?? []);
 const accepted = records.flatMap((record) => record.commands).filter(({ reply }) => reply.ok);
 const runs = events.filter(({ type }) => /^run\.(completed|failed|cancelled|recovered)$/.test(type));
@@ -64,7 +64,13 @@ for (const [name, found] of Object.entries(findings)) {
   const lines = name === FAILOVER_COST && found.length > 0 ? [tally(found.map(kindOf))] : found.slice(0, 5);
   for (const line of lines) console.log(" ".repeat(9), line);
 }
-process.exit(COUNTS.some((name) => findings[name].length > 0) ? 1 : 0);
+const failed = COUNTS.some((name) => findings[name].length > 0);
+if (failed) {
+  const errors = (logs.join("\n").match(/^\{"level":[56]0,.*\}$/gm) ?? []).map((line) => JSON.parse(line));
+  console.log("\nThe pods' errors:");
+  for (const { thread_id, msg, code, err } of errors) console.log(`  ${thread_id}: ${msg}: ${err?.message ?? code}`);
+}
+process.exit(failed ? 1 : 0);
 
 function tally(names) {
   return [...new Set(names)]
