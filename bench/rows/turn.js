@@ -3,7 +3,10 @@ import { systems } from "../systems/index.js";
 import { Tally } from "../tally.js";
 
 export const SHORT_TURN = { tokens: 10 };
-const TURNS_PER_ROUND = 10;
+/** With fewer, one garbage collection decides a round. */
+const TURNS_PER_ROUND = 100;
+/** How much of its length a conversation gains in a round. The middle round, after one to warm up, is at that length. */
+const GAIN = 0.1;
 
 export async function shortTurn(client, thread) {
   const tally = new Tally();
@@ -12,37 +15,43 @@ export async function shortTurn(client, thread) {
   await tally.complete();
 }
 
-/** Each gives the function that does a round's turns at a length of conversation, and the processes whose CPU counts. */
+/** Each gives the processes whose CPU counts, and for a length of conversation the function that does a turn there. */
 async function served(system) {
   const client = await system.connect();
-  const thread = await client.thread();
-  let turns = 0;
-  const turn = () => (turns++, shortTurn(client, thread));
-  // Code that is still being compiled would count against the shorter conversation alone.
-  const spare = await times(50, () => client.thread());
-  const warmUp = (count) => times(count, (index) => shortTurn(client, spare[index % spare.length]), 1);
-  return { processes: system.processes, turn, warmUp, reach: (length) => times(length - turns, turn, 1) };
+  const turnsOn = async (count) => {
+    const threads = await times(count, () => client.thread());
+    return (index) => shortTurn(client, threads[index % count]);
+  };
+  const reach = async (length, perRound) => {
+    const count = perRound / (length * GAIN);
+    const turn = await turnsOn(count);
+    await times(count * length * (1 - 2.5 * GAIN), turn, 1);
+    return turn;
+  };
+  return { processes: system.processes, reach, spareTurn: await turnsOn(50) };
 }
 
 function inProcess({ alone }) {
   const turn = () => alone.call("turn", SHORT_TURN);
-  const reach = (length) => alone.call("remember", length, SHORT_TURN);
-  return { processes: [alone], turn, reach, warmUp: (count) => times(count, turn, 1) };
+  const reach = (length) => alone.call("remember", length, SHORT_TURN).then(() => turn);
+  return { processes: [alone], reach, spareTurn: turn };
 }
 
 export async function measure(rig) {
   const lengths = rig.quick ? { shortMs: 10, longMs: 100 } : { shortMs: 100, longMs: 1000 };
+  const perRound = rig.quick ? 10 : TURNS_PER_ROUND;
   const results = {};
   for (const [name, start] of Object.entries(systems(["threadwire", "embedded", "inProcess"]))) {
     console.log(`  ${name}`);
     const system = await start(rig);
-    const { processes, turn, reach, warmUp } = await (system.alone ? inProcess(system) : served(system));
-    await warmUp(rig.quick ? 20 : 3000);
+    const { processes, reach, spareTurn } = await (system.alone ? inProcess(system) : served(system));
+    // Code that is still being compiled would count against the shorter conversation alone.
+    await times(rig.quick ? 20 : 3000, spareTurn, 1);
     results[name] = { discarded: [] };
     for (const [figure, length] of Object.entries(lengths)) {
-      await reach(length);
+      const turn = await reach(length, perRound);
       const round = async () => ({
-        ms: (await rig.cpu(processes, () => times(TURNS_PER_ROUND, turn, 1), figure)) / TURNS_PER_ROUND / 1000,
+        ms: (await rig.cpu(processes, () => times(perRound, turn, 1), figure)) / perRound / 1000,
       });
       const { ms, discarded } = await medians(rig, round);
       Object.assign(results[name], { [figure]: ms }).discarded.push(...discarded);
