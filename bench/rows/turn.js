@@ -3,7 +3,7 @@ import { systems } from "../systems/index.js";
 import { Tally } from "../tally.js";
 
 export const SHORT_TURN = { tokens: 10 };
-/** With fewer, one garbage collection decides a round. */
+/** With fewer, the figure comes out low and varies twofold. */
 const TURNS_PER_ROUND = 100;
 /** How much of its length a conversation gains in a round. The middle round, after one to warm up, is at that length. */
 const GAIN = 0.1;
