@@ -8,6 +8,7 @@ export function valuesEvent(view: ThreadView): StreamEvent {
   return {
     method: "values",
     id: `values:${view.seq}`,
+    replaces: true,
     // It is as long as the thread, so it is only built for a client that listens.
     get data() {
       return valuesOf(view);

@@ -9,6 +9,8 @@ export interface StreamEvent {
   node?: string | undefined;
   /** The channel that a subscription must have, where that is not the method. */
   channel?: string;
+  /** It takes the place of what an earlier event said, as a state does. */
+  replaces?: true;
   /** It goes without a `seq`. */
   unordered?: true;
 }

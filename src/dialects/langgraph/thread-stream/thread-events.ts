@@ -30,9 +30,11 @@ export class ThreadEvents {
   readonly #replies: ReplyEvents;
   readonly #subagents: SubagentEvents;
   readonly #updates = new Updates();
+  readonly #epoch: number;
   #view: ThreadView;
 
   constructor(view: ThreadView) {
+    this.#epoch = view.seq;
     this.#view = view;
     this.#replies = new ReplyEvents(view);
     this.#subagents = new SubagentEvents(view);
@@ -67,7 +69,11 @@ export class ThreadEvents {
     const before = this.#view;
     this.#view = view;
     const nested = this.#subagents.of(event, view);
-    return callAround(event, view) ? nested : [...nested, ...this.#atRoot(event, before, view)];
+    const events = callAround(event, view) ? nested : [...nested, ...this.#atRoot(event, before, view)];
+    // The client reads its old stream until a new one has opened, so a replay can set it back. What brings it up to date
+    // again must not be taken for an event that the old stream has given.
+    for (const each of events) if (each.replaces) each.id += `@${this.#epoch}`;
+    return events;
   }
 
   #atRoot(event: ThreadEvent, before: ThreadView, view: ThreadView): StreamEvent[] {
@@ -115,7 +121,7 @@ export class ThreadEvents {
       case "custom": {
         const { message_id: id, name, data, about_id } = event.payload;
         const replaces = before.messages.length === view.messages.length;
-        return [{ ...custom({ id, name, data, about_id }), ...(replaces && { id: `${id}@${event.seq}` }) }];
+        return [{ ...custom({ id, name, data, about_id }), ...(replaces && { id: `${id}@${event.seq}`, replaces }) }];
       }
       default:
         return [];
