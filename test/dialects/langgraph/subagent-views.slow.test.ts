@@ -2,7 +2,9 @@ import { describe, expect, test } from "vitest";
 import { hasChromium } from "../../support/browser.ts";
 import { gate } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
+import { startProxy } from "../../support/servers/proxy.ts";
 import { deepRoot, team } from "../../support/subagents.ts";
+import { clientOf } from "./gateway.ts";
 import { hookPages } from "./pages.ts";
 
 const OLDER = { hook: "older", filterSubagentMessages: true, reconnectOnMount: true, fetchStateHistory: true };
@@ -57,4 +59,20 @@ describe.skipIf(!hasChromium)("in a browser, the sub-agent views", () => {
       await shows(...done);
     },
   );
+
+  test("complete a reply that ended while the page was cut off", async () => {
+    const { open, opened } = gate();
+    const agent = { graph: team({ root: deepRoot, hang: opened }).graph, show: "all", subagents: true };
+    const { url } = await startGateway({ agent }, { origins: [site.origin] });
+    const proxy = await startProxy(new URL(url).port);
+    const page = await site.open(`http://127.0.0.1:${proxy.port}`, {});
+    const card = async () => JSON.parse(await page.textContent("samp"));
+    await page.say("bob(hang)");
+    await expect.poll(card).toContain("ai: so far ");
+    proxy.down();
+    open();
+    await expect.poll(async () => (await clientOf(url).threads.get(page.thread())).status).toBe("idle");
+    proxy.restore();
+    await expect.poll(card).toEqual(["bob", "complete", "human: bob: hang", "ai: so far so good"]);
+  });
 });

@@ -29,12 +29,17 @@ export class ReplyEvents {
     const replies = repliesOf(view);
     const previous = replies.findLast(({ run_id }) => run_id !== view.run?.run_id)?.run_id;
     return replies.flatMap((reply, index) => {
-      if (this.#open.has(reply.id)) return [start(reply), ...blocks(reply, `@${view.seq}`)];
+      if (this.#open.has(reply.id)) return restart(reply, view);
       const latest = reply.run_id === view.run?.run_id;
       const named = latest || reply.run_id === previous;
       if (hook) return named || index >= replies.length - RECENT_REPLIES ? finish(reply, named) : [];
       return latest ? [start(reply), ...blocks(reply), ...finish(reply)] : [];
     });
+  }
+
+  /** The same for a sub-agent, whose state has every finished reply: those only get their ends. */
+  replayNested(view: ThreadView, named: boolean): StreamEvent[] {
+    return repliesOf(view).flatMap((reply) => (this.#open.has(reply.id) ? restart(reply, view) : finish(reply, named)));
   }
 
   of(event: ThreadEvent, view: ThreadView): StreamEvent[] {
@@ -112,6 +117,10 @@ function start(reply: ModelTurn, again = ""): StreamEvent {
   return of(reply, `${reply.id}:start${again}`, { event: "message-start", role: "ai", id: wireIdOf(reply) });
 }
 
+function restart(reply: ModelTurn, { seq }: ThreadView): StreamEvent[] {
+  return [start(reply), ...blocks(reply, `@${seq}`)];
+}
+
 function blocks(reply: ModelTurn, again = ""): StreamEvent[] {
   return reply.parts.map((part, index) =>
     of(reply, `${part.id}:open${again}`, { event: "content-block-start", index, content: growing(part) }),
@@ -128,7 +137,8 @@ function finish(reply: ModelTurn, named = false): StreamEvent[] {
   const { id, parts } = reply;
   const ends = parts.map((part, index) => ({ event: "content-block-finish", index, content: blockOf(part) }));
   const reason = parts.filter((part) => part.kind === "text").find((part) => part.finish_reason)?.finish_reason;
-  return [...ends, { event: "message-finish", reason }].map((data, index) =>
-    of(reply, `${id}:finish:${index}/${parts.length}`, { ...data, ...(named && { id: wireIdOf(reply) }) }),
-  );
+  return [...ends, { event: "message-finish", reason }].map((data, index) => ({
+    ...of(reply, `${id}:finish:${index}/${parts.length}`, { ...data, ...(named && { id: wireIdOf(reply) }) }),
+    replaces: true,
+  }));
 }

@@ -15,12 +15,12 @@ export class SubagentEvents {
       if (agent.view.status !== "idle") this.#working.set(agent.id, new ReplyEvents(agent.view));
   }
 
-  /** The state has every finished reply, so only those that are being written start again. */
   replay(view: ThreadView): StreamEvent[] {
+    const recent = new Set(latest(view).map(({ id }) => id));
     return subagentsOf(view).flatMap((agent) =>
       within(agent, [
         valuesEvent(agent.view),
-        ...(this.#working.get(agent.id)?.replay(agent.view, false) ?? []),
+        ...(this.#working.get(agent.id) ?? new ReplyEvents(agent.view)).replayNested(agent.view, recent.has(agent.id)),
         ...agent.view.messages.flatMap((message) => (message.kind === "tool" ? callEvents(message) : [])),
       ]),
     );

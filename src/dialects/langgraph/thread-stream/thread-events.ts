@@ -1,3 +1,4 @@
+import { nanoid } from "nanoid";
 import type { ThreadEvent } from "../../../protocol/events.ts";
 import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../../protocol/view.ts";
@@ -30,11 +31,10 @@ export class ThreadEvents {
   readonly #replies: ReplyEvents;
   readonly #subagents: SubagentEvents;
   readonly #updates = new Updates();
-  readonly #epoch: number;
+  readonly #stamp = nanoid(8);
   #view: ThreadView;
 
   constructor(view: ThreadView) {
-    this.#epoch = view.seq;
     this.#view = view;
     this.#replies = new ReplyEvents(view);
     this.#subagents = new SubagentEvents(view);
@@ -59,7 +59,7 @@ export class ThreadEvents {
         message.kind === "tool" && !message.parent_id ? toolEvents(message) : [],
       ),
       ...latest.flatMap((message) => (message.kind === "custom" ? custom(message) : [])),
-      ...this.#subagents.replay(view),
+      ...this.#stamped(this.#subagents.replay(view)),
       // After an ending, the client holds back events until one has a higher `seq`, which no replay would have.
       ...resting(view).map((event) => ({ ...event, unordered: true as const })),
     ];
@@ -69,10 +69,15 @@ export class ThreadEvents {
     const before = this.#view;
     this.#view = view;
     const nested = this.#subagents.of(event, view);
-    const events = callAround(event, view) ? nested : [...nested, ...this.#atRoot(event, before, view)];
-    // The client reads its old stream until a new one has opened, so a replay can set it back. What brings it up to date
-    // again must not be taken for an event that the old stream has given.
-    for (const each of events) if (each.replaces) each.id += `@${this.#epoch}`;
+    return this.#stamped(callAround(event, view) ? nested : [...nested, ...this.#atRoot(event, before, view)]);
+  }
+
+  /**
+   * The client reads its old stream until a new one has opened, so a replay can set it back. What brings it up to date
+   * again must not be taken for an event that the old stream has given.
+   */
+  #stamped(events: StreamEvent[]): StreamEvent[] {
+    for (const event of events) if (event.replaces) event.id += `@${this.#stamp}`;
     return events;
   }
 
