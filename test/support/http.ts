@@ -11,10 +11,10 @@ export async function post(url, command, headers) {
 }
 
 /** Follows a stream of server-sent events. `events` grows as they come, and `ended` resolves when the server ends it. */
-export async function listen(url, headers) {
+export async function listen(url, headers, request?) {
   const abort = new AbortController();
   onTestFinished(() => abort.abort());
-  const response = await fetch(url, { headers, signal: abort.signal });
+  const response = await fetch(url, { ...request, headers, signal: abort.signal });
   const events = [];
   const read = async () => {
     let text = "";

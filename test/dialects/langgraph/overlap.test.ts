@@ -1,26 +1,18 @@
 import { Annotation, MessagesAnnotation } from "@langchain/langgraph";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { chain, gate } from "../../support/graphs.ts";
+import { listen } from "../../support/http.ts";
 import { startGateway } from "../../support/pods.ts";
 import { clientOf, saying } from "./gateway.ts";
 
 /** The events of a stream, as they come. */
-async function listen(url) {
-  const stop = new AbortController();
-  onTestFinished(() => stop.abort());
-  const { body } = await fetch(`${url}/langgraph/threads/t/stream/events`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ channels: ["values", "checkpoints", "custom", "lifecycle"] }),
-    signal: stop.signal,
-  });
-  let text = "";
-  const sink = new WritableStream({ write: (chunk) => void (text += chunk) });
-  body
-    .pipeThrough(new TextDecoderStream())
-    .pipeTo(sink)
-    .catch(() => {});
-  return () => [...text.matchAll(/^data: (.*)\n\n/gm)].map(([, json]) => JSON.parse(json));
+async function follow(url) {
+  const { events } = await listen(
+    `${url}/langgraph/threads/t/stream/events`,
+    { "content-type": "application/json" },
+    { method: "POST", body: JSON.stringify({ channels: ["values", "checkpoints", "custom", "lifecycle"] }) },
+  );
+  return () => events.map(({ data }) => data);
 }
 
 const latest = (events, method) => events.findLast((event) => event.method === method)?.params.data;
@@ -37,10 +29,10 @@ test("a client that changes streams ends on the latest state and card, though it
   const State = Annotation.Root({ ...MessagesAnnotation.spec, number: Annotation() });
   const graph = chain({ one: step(1), two: step(2), three: step(3, opened) }, State);
   const { url } = await startGateway({ agent: { graph, show: "all" } });
-  const older = await listen(url);
+  const older = await follow(url);
   await clientOf(url).runs.create("t", "agent", { input: saying("go") });
   await expect.poll(() => latest(older(), "values")?.number).toBe(2);
-  const newer = await listen(url);
+  const newer = await follow(url);
   open();
   for (const stream of [older, newer]) await expect.poll(() => latest(stream(), "lifecycle")?.event).toBe("completed");
 
