@@ -10,7 +10,7 @@ const PATIENCE_MS = 45_000;
 export async function connect(url, options) {
   const socket = new WebSocket(`${url.replace("http", "ws")}/v1/socket`, options);
   const client = new Client(socket);
-  onTestFinished(() => socket.terminate());
+  onTestFinished(() => client.dispose());
   await once(socket, "open");
   return client;
 }
@@ -19,6 +19,7 @@ class Client {
   frames = [];
   #arrivals = new EventEmitter().setMaxListeners(0);
   #nextId = 1;
+  #disposed = false;
 
   constructor(socket) {
     this.socket = socket;
@@ -31,6 +32,12 @@ class Client {
     });
   }
 
+  /** What still waits for a frame never settles. Its timeout would otherwise fail a later test of the same worker. */
+  dispose() {
+    this.#disposed = true;
+    this.socket.terminate();
+  }
+
   /** The first frame, past or future, that matches. */
   frame(matches) {
     const found = this.frames.find(matches);
@@ -38,6 +45,7 @@ class Client {
     const timeout = new Error("No such frame came.");
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => {
+        if (this.#disposed) return;
         timeout.message += ` The last were:\n${this.frames
           .slice(-8)
           .map((frame) => JSON.stringify(frame).slice(0, 400))
