@@ -6,6 +6,7 @@ import { held } from "../client/support.ts";
 import { hasChromium } from "../support/browser.ts";
 import { asking, chain, ScriptedModel } from "../support/graphs.ts";
 import { redisFlags, startPod } from "../support/pods.ts";
+import { freePort } from "../support/programs.ts";
 import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
 import { inEachSetup } from "./setups.ts";
@@ -264,6 +265,7 @@ describe.skipIf(!hasChromium || !hasRedis)("with real processes", () => {
 
   test("a pod that is killed under an open page costs it nothing", { timeout: 120_000 }, async () => {
     const flags = ["--config", "examples/langgraph.json", "--lease-ms", "2000", ...redisFlags(redisOptions())];
+    flags.push("--port", String(await freePort()));
     const first = await startPod(flags);
     const ui = await open(first.url);
     await ui.say("What is your returns policy?");
@@ -271,7 +273,7 @@ describe.skipIf(!hasChromium || !hasRedis)("with real processes", () => {
     await first.kill();
     await ui.status("Reconnecting · Still running without you");
     await ui.say("Hello");
-    await startPod([...flags, "--port", new URL(first.url).port]);
+    await startPod(flags);
     await ui.sees("I can help with orders");
     await ui.shows(
       "What is your returns policy?",

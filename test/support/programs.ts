@@ -15,12 +15,37 @@ export function which(name) {
     .find((path) => existsSync(path));
 }
 
+/** Below the ports that systems hand out themselves, and above those that browsers refuse. */
+const PORTS = { first: 11_000, end: 32_000, block: 100 };
+
+/** The server, or nothing if the port is in use. */
+async function listenOn(port) {
+  const server = createServer().unref().listen(port, "127.0.0.1");
+  return once(server, "listening").then(
+    () => server,
+    () => undefined,
+  );
+}
+
+/** A process owns a block of ports by listening on the first, for as long as it lives. */
+async function* ownPorts() {
+  for (let first = PORTS.first; first < PORTS.end; first += PORTS.block) {
+    if (!(await listenOn(first))) continue;
+    for (let port = first + 1; port < first + PORTS.block; port++) {
+      const server = await listenOn(port);
+      if (!server) continue;
+      await once(server.close(), "close");
+      yield port;
+    }
+  }
+  throw new Error(`No port from ${PORTS.first} to ${PORTS.end} is free.`);
+}
+
+const ports = ownPorts();
+
+/** No other test takes this port, before its server has started or while that restarts. */
 export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
+  return (await ports.next()).value;
 }
 
 export function scratchFolder() {
