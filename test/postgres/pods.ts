@@ -18,13 +18,15 @@ export function commitOf(revision, fields) {
 export function betweenPods(pair) {
   test("pods that start at once on an empty database hear each other's batches and signals, of any size", async () => {
     const [a, b] = await Promise.all(pair().map((options) => storeOn(options)));
+    // A pod hears its own signals too, and may do so after the other pod has.
+    const signals = [[], []];
+    for (const [index, store] of [a, b].entries()) store.onSignal((signal) => signals[index].push(signal));
     for (const [thread, writer, reader] of [
       ["one", a, b],
       ["two", b, a],
     ]) {
-      const [batches, signals] = [[], []];
+      const batches = [];
       await reader.watch(thread, "user", (batch) => batches.push(batch));
-      reader.onSignal((signal) => signals.push(signal));
       const long = "é".repeat(9000);
       const lease = { token: "l", ms: 60_000, ifExpired: false };
 
@@ -34,7 +36,8 @@ export function betweenPods(pair) {
       await writer.signal("short\nline");
       await writer.signal(long);
 
-      await expect.poll(() => signals).toEqual(["short\nline", long]);
+      await expect.poll(() => signals).toEqual(Array(2).fill(["short\nline", long]));
+      for (const heard of signals) heard.length = 0;
       await expect
         .poll(() => batches)
         .toEqual([
