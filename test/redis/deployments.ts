@@ -103,6 +103,10 @@ export class Fleet {
       return replica;
     };
     const crash = async (master) => {
+      // A node that reads old gossip late takes a new master for a replica, until that says otherwise. If it dies first,
+      // Redis never replaces it.
+      const leads = new RegExp(`^${master.id} \\S+ (myself,)?master `, "m");
+      await this.#agreed((nodes) => leads.test(nodes) && nodes.includes(`slave ${master.id}`));
       await master.kill();
       for (const node of this.#nodes) if (node !== master) await node.admin.config("SET", "cluster-node-timeout", 1500);
     };
