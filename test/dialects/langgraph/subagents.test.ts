@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { agents, cast, toolNamed } from "../../support/agents.ts";
@@ -86,6 +87,28 @@ describe.each(["websocket", "sse"])("threads.stream over %s", (transport) => {
     expect(await message.text).toBe("so far so good");
     expect((await thread.output).messages.map(line).slice(2)).toEqual(["tool: so far so good", "ai: boss is done"]);
   });
+});
+
+test("a socket that renews its subscriptions hears the ending after all of them, and before its next command", async () => {
+  const { url } = await startGateway({ agent: { graph: team().graph, show: "all", subagents: true } });
+  await clientOf(url).runs.wait("t", "agent", { input: saying("ann(quick)") });
+  const socket = new WebSocket(`${url.replace("http", "ws")}/langgraph/threads/t/stream/events`);
+  onTestFinished(() => socket.terminate());
+  const heard = [];
+  socket.on("message", (data) => {
+    const { id, method, params } = JSON.parse(data);
+    heard.push(id ?? [...params.namespace, method === "lifecycle" ? params.data.event : method].join(" "));
+  });
+  await once(socket, "open");
+
+  for (const command of [
+    { id: 1, method: "subscription.subscribe", params: { channels: ["lifecycle"], namespaces: [[]], depth: 0 } },
+    { id: 2, method: "subscription.subscribe", params: { channels: ["values"], namespaces: [["tools"]] } },
+    { id: 3, method: "subscription.unsubscribe", params: { subscription_id: "2" } },
+  ])
+    socket.send(JSON.stringify(command));
+
+  await expect.poll(() => heard).toEqual([1, "tools:call_0_0 values", "completed", 2, 3]);
 });
 
 test("a steer from another client is in the stream's state before the answer to it begins", async () => {

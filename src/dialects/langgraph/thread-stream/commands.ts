@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { Hono } from "hono";
 import * as z from "zod/mini";
 import { ProtocolError, type ErrorCode } from "../../../protocol/errors.ts";
@@ -11,6 +12,7 @@ import { openThread } from "../threads/routes.ts";
 
 // The commands of `@langchain/protocol`, and the two transports that carry them.
 
+const SUBSCRIBE = "subscription.subscribe";
 const SUBSCRIPTIONS = 100;
 
 const ERRORS: Partial<Record<ErrorCode, string>> = {
@@ -70,6 +72,7 @@ export function commandRoutes(host: DialectHost): Hono<DialectEnv> {
       const { wire, response } = host.stream(c);
       const stream = new ThreadStream(view, (events) => wire.write(events.map((text) => `data: ${text}\n\n`).join("")));
       stream.subscribe("", filter, view.seq);
+      stream.endReplays();
       void stream.follow(c.var.channel, wire, ending(host, wire));
       return response;
     });
@@ -87,6 +90,8 @@ export function threadSocket(host: DialectHost, thread: string, wire: Wire, chan
   let stream: ThreadStream | undefined;
   let subscribed = 0;
   let previous = Promise.resolve();
+  /** For each frame that waits its turn, whether it subscribes. */
+  const waiting: boolean[] = [];
 
   async function subscribe(params: unknown): Promise<Fields> {
     const filter = parse(filterSchema, params);
@@ -105,19 +110,24 @@ export function threadSocket(host: DialectHost, thread: string, wire: Wire, chan
   }
 
   async function handle(command: Fields): Promise<Fields> {
-    if (command.method === "subscription.subscribe") return subscribe(command.params);
+    if (command.method === SUBSCRIBE) return subscribe(command.params);
     if (command.method !== "subscription.unsubscribe") return execute(host, channel, thread, command);
     stream?.filters.delete(parse(z.object({ subscription_id: z.string() }), command.params).subscription_id);
     return {};
   }
 
-  return (frame) =>
-    (previous = previous.then(async () => {
+  return (frame) => {
+    waiting.push("fields" in frame && frame.fields.method === SUBSCRIBE);
+    return (previous = previous.then(async () => {
       const { id } = frame;
       const reply = await ("fields" in frame ? handle(frame.fields) : Promise.reject(frame.refusal)).then(
         (result) => ({ type: "success", id, result }),
         (error: unknown) => failure(host, id, error),
       );
+      // A client that reconnects sends all its subscriptions at once. This lets in those that have arrived.
+      if (waiting.shift()) await nextTurn();
+      if (!waiting[0]) stream?.endReplays();
       wire.write(JSON.stringify(reply));
     }));
+  };
 }

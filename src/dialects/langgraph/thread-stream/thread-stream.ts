@@ -27,6 +27,8 @@ function wants({ channels, namespaces, depth = Infinity }: Filter, event: Stream
 export class ThreadStream {
   readonly filters = new Map<string, Filter>();
   readonly #send: (events: string[]) => void;
+  /** How the latest run paused or ended, as each replay has it. */
+  readonly #endings: string[] = [];
   #events: ThreadEvents;
 
   constructor(view: ThreadView, send: (events: string[]) => void) {
@@ -39,10 +41,15 @@ export class ThreadStream {
       channel,
       this.#events.view,
       {
-        event: (event, view) => this.#write(this.#events.of(event, view), [...this.filters.values()]),
+        event: (event, view) => {
+          this.endReplays();
+          this.#write(this.#encode(this.#events.of(event, view), [...this.filters.values()]));
+        },
         restart: (view) => {
+          this.endReplays();
           this.#events = new ThreadEvents(view);
           for (const filter of this.filters.values()) this.#replay(filter, view.seq);
+          this.endReplays();
         },
         lost,
       },
@@ -50,29 +57,41 @@ export class ThreadStream {
     );
   }
 
-  /** `head` is the thread's latest `seq`. */
+  /** `head` is the thread's latest `seq`. The replay lacks its ending until `endReplays`. */
   subscribe(id: string, filter: Filter, head: number): void {
     this.filters.set(id, filter);
     this.#replay(filter, head);
   }
 
+  /** At an ending the hooks stop reading all their sub-agents, so it should follow the replays of all subscriptions. */
+  endReplays(): void {
+    this.#write(this.#endings.splice(0));
+  }
+
   #replay(filter: Filter, head: number): void {
     // Only the hooks listen to checkpoints.
     const events = this.#events.replay(filter.channels.includes("checkpoints"));
+    const [ordered, ending] = [
+      events.filter(({ unordered }) => !unordered),
+      events.filter(({ unordered }) => unordered),
+    ];
+    this.#write(this.#encode(ordered, [filter]));
     // If this stream is behind, the run that it saw end may not be the latest.
-    const current = this.#events.view.seq >= head;
-    this.#write(current ? events : events.filter((event) => !event.unordered), [filter]);
+    if (this.#events.view.seq >= head) this.#endings.push(...this.#encode(ending, [filter]));
   }
 
-  #write(events: StreamEvent[], filters: Filter[]): void {
+  #encode(events: StreamEvent[], filters: Filter[]): string[] {
     const { seq, occurred_at } = this.#events.view;
     const timestamp = Date.parse(occurred_at!);
-    const texts = events
+    return events
       .filter((event) => filters.some((filter) => wants(filter, event)))
       .map(({ id: event_id, method, namespace = [], node, data, unordered }) => {
         const params = { namespace, timestamp, node, data };
         return JSON.stringify({ type: "event", event_id, seq: unordered ? undefined : seq, method, params });
       });
+  }
+
+  #write(texts: string[]): void {
     if (texts.length > 0) this.#send(texts);
   }
 }
