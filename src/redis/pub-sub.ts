@@ -54,6 +54,11 @@ export class PubSub {
     return stop;
   }
 
+  /** Rejects while channels could not be listened to on the master that has the key. */
+  async ping(key: string): Promise<void> {
+    await this.#router.send(key, (client) => client.ping());
+  }
+
   onGap(listener: () => void): void {
     this.#gapListeners.push(listener);
   }

@@ -302,7 +302,8 @@ export class RedisStore implements Store {
   }
 
   async ping(): Promise<void> {
-    await this.#redis.send(this.#keys.format, (redis) => redis.ping());
+    const { format } = this.#keys;
+    await Promise.all([this.#redis.send(format, (redis) => redis.ping()), this.#pubSub.ping(format)]);
   }
 
   async close(): Promise<void> {

@@ -9,7 +9,8 @@ import { hasRedis } from "../support/servers/redis.ts";
 import { countingRun, insist, THREAD } from "./counting.ts";
 import { fleetForTest } from "./deployments.ts";
 
-const DURABLE = ["appendonly yes"];
+/** With `everysec`, Redis may reply before it has written to the file, and a kill then loses that. */
+const DURABLE = ["appendonly yes", "appendfsync always"];
 const LEASE = { token: "a", ms: 60_000, ifExpired: false };
 const commitOf = (revision, fields) => ({
   id: randomUUID(),
@@ -44,6 +45,20 @@ describe.skipIf(!hasRedis)("a connection to Redis", () => {
 
     await counting.completesUnharmed();
     expect(counting.thread.events.filter(({ type }) => type === "thread.updated")).toHaveLength(1);
+  });
+
+  test("for events is gone while that for commands works, and the pod is not ready until it is back", async () => {
+    const { url: redis, master } = await fleetForTest().standalone();
+    const { url } = await startGateway({ graph: echo().graph }, { redis });
+    const ready = async () => (await fetch(`${url}/readyz`)).status;
+
+    await master.admin.config("SET", "maxclients", 2);
+    await master.admin.client("KILL", "TYPE", "pubsub");
+    await expect.poll(ready).toBe(503);
+    await master.admin.config("SET", "maxclients", 100);
+
+    await expect.poll(ready).toBe(200);
+    expect((await (await (await connect(url)).create("graph")).turn("one")).type).toBe("run.completed");
   });
 
   test("is cut again and again during a run, which goes on", async () => {
