@@ -10,20 +10,23 @@ import { startProxy } from "../support/servers/proxy.ts";
 
 /** A chat that answers "re: <text>". To "wait" it says "so far ", and the rest only after `finish`. */
 export function held() {
-  let hold = gate();
+  let [asked, hold] = [gate(), gate()];
   const { model, prompts } = recordingModel(async function* (messages) {
     const { text } = messages.at(-1);
-    const { opened } = hold;
     if (text === "fail") throw new Error("a secret");
     if (text !== "wait") return yield* ["re: ", text];
+    const { opened } = hold;
+    asked.open();
     yield "so far ";
     await opened;
     yield "and the rest";
   });
-  const finish = () => {
-    hold.open();
-    hold = gate();
-  };
+  // A run shows as running before its model is called, so a test can get here first.
+  const finish = () =>
+    void asked.opened.then(() => {
+      hold.open();
+      [asked, hold] = [gate(), gate()];
+    });
   return { graph: chain({ chat: asking(model) }), prompts, finish };
 }
 

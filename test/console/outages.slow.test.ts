@@ -215,7 +215,7 @@ describe.skipIf(!hasChromium)("people who sign in", () => {
 
     await ui.signIn(await ui.tokenFor("alice"));
     await ui.page.getByRole("link", { name: "New thread", exact: true }).click();
-    expect(await ui.box.inputValue()).toBe("Alice's draft");
+    await expect.poll(() => ui.box.inputValue()).toBe("Alice's draft");
   });
 });
 

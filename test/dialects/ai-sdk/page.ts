@@ -60,7 +60,7 @@ export function testDocumentedPage(resolveDir) {
     await start();
     await shows("Hi", "Try 2: more");
 
-    await page.getByText("Stop").click();
+    await Promise.all([page.waitForResponse(/\/stop$/), page.getByText("Stop").click()]);
     await send("Well?");
     await shows("Hi", "Try 2: more", "Well?", "Fine.");
     expect([prompts.at(-1), page.errors]).toEqual([["human: Hi", "ai: Try 2: more", "human: Well?"], []]);

@@ -100,7 +100,7 @@ onBothStores("the live list", ({ options }) => {
 
     for (const query of ["oban", "CAFE\u0301  trains", "100%", "配送"]) expect(await found(query)).toEqual(["trip"]);
     for (const query of ["ferries", ".*", "oban cafeteria"]) expect(await found(query)).toEqual([]);
-    expect(await found("caf")).toEqual(["other", "trip"]);
+    expect((await found("caf")).toSorted()).toEqual(["other", "trip"]);
 
     await trip.ended((await trip.send("fork", { message_id: trip.view.messages[0].id, text: "Buses" })).run_id);
     expect([await found("buses"), await found("oban")]).toEqual([["trip"], []]);
