@@ -1,4 +1,5 @@
 import { describe, expect, onTestFinished, test } from "vitest";
+import { connect } from "../support/client.ts";
 import { hasRedis } from "../support/servers/redis.ts";
 import { openRedisStore } from "../support/stores.ts";
 import { countingRun, insist, THREAD } from "./counting.ts";
@@ -14,6 +15,18 @@ function listensAt({ admin }) {
   return expect.poll(() => admin.pubsub("SHARDNUMSUB", CHANNEL)).toEqual([CHANNEL, 1]);
 }
 
+/** Whether the snapshot comes before the run is recovered, or holds that too, depends on how long the failover takes. */
+function diverges({ client }) {
+  return client.frame(({ reason }) => reason === "diverged");
+}
+
+/** The first two of the deltas and recoveries in the log. */
+async function keptBy({ url }) {
+  const { events } = await (await connect(url)).follow(THREAD, { after_seq: 0 });
+  const told = events.filter(({ type }) => type === "text.delta" || type === "run.recovered");
+  return told.slice(0, 2).map(({ type, payload }) => payload.text ?? type);
+}
+
 /** The client sees "two", which the replica never does. */
 async function losesTheTail(counting, master, replica, crash) {
   await stallReplica(master, replica);
@@ -22,9 +35,9 @@ async function losesTheTail(counting, master, replica, crash) {
 
   await crash(master);
 
-  const { view } = await counting.client.frame(({ reason }) => reason === "diverged");
-  expect(view.messages.map(({ text }) => text)).toEqual(["count", "one "]);
+  await diverges(counting);
   await counting.completes();
+  expect(await keptBy(counting)).toEqual(["one ", "run.recovered"]);
 }
 
 describe.skipIf(!hasRedis)("Sentinel", () => {
@@ -161,9 +174,10 @@ describe.skipIf(!hasRedis)("Cluster", () => {
 
     await crash(owner);
 
-    await counting.thread.event("run.recovered", counting.run);
+    await diverges(counting);
     await counting.thread.until(({ status }) => status === "idle");
     await counting.completes();
+    expect(await keptBy(counting)).toEqual(["one ", "run.recovered"]);
   });
 
   test("loses a hint and a listing, which the pod that wrote them writes again", async () => {
