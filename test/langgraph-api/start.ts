@@ -4,7 +4,8 @@ import { launch, ROOT, scratchFolder } from "../support/programs.ts";
 
 /**
  * `@langchain/langgraph-api` on a project's folder, as a process. It asks for an older TypeScript than ours, so it has
- * packages of its own, which the first call installs. The caller must `stop` it.
+ * packages of its own, which the first call installs. `test:slow` does that beforehand, as its workers would install over
+ * each other. The caller must `stop` it.
  */
 export async function startLangGraphApi(project) {
   execFileSync(process.execPath, [join(ROOT, "scripts/install.js")], { cwd: import.meta.dirname });
