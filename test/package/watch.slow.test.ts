@@ -4,15 +4,15 @@ import { expect, onTestFinished, test } from "vitest";
 import { createClient } from "../../src/client/index.ts";
 import { connect, lineOf } from "../support/client.ts";
 import { startPod } from "../support/pods.ts";
-import { ROOT, scratchFolder } from "../support/programs.ts";
+import { freePort, ROOT, scratchFolder } from "../support/programs.ts";
 import { projectFiles, write } from "./project.ts";
 
-async function watched(type) {
+async function watched(type, port = 0) {
   const { path, remove } = scratchFolder();
   onTestFinished(remove);
   write(path, projectFiles(type));
   symlinkSync(join(ROOT, "node_modules"), join(path, "node_modules"));
-  const pod = await startPod(["--watch"], { cwd: path });
+  const pod = await startPod(["--watch", "--port", String(port)], { cwd: path });
   const count = (text) => (pod.printed.stdout + pod.printed.stderr).split(text).length - 1;
   /** Makes a change, and waits until the text has been printed once more. */
   const after = async (change, text) => {
@@ -31,7 +31,7 @@ test.for(["module", "commonjs"])(
   "a %s project is served anew when a file that it imports changes, and waits out mistakes",
   { timeout: 180_000 },
   async (type) => {
-    const { pod, after } = await watched(type);
+    const { pod, after } = await watched(type, await freePort());
     const client = await connect(pod.url);
     const thread = await client.create("agent");
     await thread.turn("hi");

@@ -33,7 +33,7 @@ onLastingStores("a run that kills its pod", (newStore) => {
 
 test.skipIf(!hasRedis)("a run that stalls two pods in turn fails, and no other", { timeout: 120_000 }, async () => {
   const flags = [...LEASE, ...redisFlags(redisOptions())];
-  const project = badGraphs({ BLOCK_MS: "3500" });
+  const project = badGraphs({ BLOCK_MS: "5000" });
   const pods = await Promise.all([project.serve(flags), project.serve(flags)]);
   const neighbours = (await Promise.all(pods.map((pod) => project.begin(pod, "wait", 4)))).flat();
 
