@@ -28,7 +28,7 @@ async function listenOn(port) {
 }
 
 /** A process owns a block of ports by listening on the first, for as long as it lives. */
-async function* ownPorts() {
+async function* ownPorts(): AsyncGenerator<number, never> {
   for (let first = PORTS.first; first < PORTS.end; first += PORTS.block) {
     if (!(await listenOn(first))) continue;
     for (let port = first + 1; port < first + PORTS.block; port++) {
