@@ -1,3 +1,4 @@
+import { AsyncResource } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Warm } from "../../content/warm.ts";
 import { isProcessBroken } from "../../telemetry/stray-errors.ts";
@@ -42,9 +43,11 @@ export class Runner {
     this.#capacity = new Capacity(pod.settings.maxRuns);
     measure(pod);
     this.#trials = new Trials(pod.settings.leaseMs);
+    // One user's command can start another's run, which must not inherit what the application keeps in async context.
+    const hear = AsyncResource.bind((signal: string) => this.#hear(signal));
     this.committer = new Committer(pod, this.#capacity, background, {
-      claimed: (draft) => this.#begin(draft),
-      signalled: (signal) => this.#hear(signal),
+      claimed: AsyncResource.bind((draft: Draft) => this.#begin(draft)),
+      signalled: hear,
       webhookDue: (index) => this.senders.wake(index),
     });
     this.senders = new Senders(pod, this.committer);
@@ -52,7 +55,7 @@ export class Runner {
     const { threadTtlMs } = pod.settings;
     if (threadTtlMs !== undefined && this.#capacity.open)
       this.#expiryScan = new ExpiryScan(pod, this.committer, background, threadTtlMs);
-    pod.store.onSignal((signal) => this.#hear(signal));
+    pod.store.onSignal(hear);
     this.#postponing = setInterval(() => this.#postpone(), pod.settings.leaseMs / 2);
   }
 
