@@ -17,6 +17,8 @@ interface Evidence {
   livedMs?: number;
   guilty?: boolean;
   settles?: number;
+  /** The checkpoint that settling made. */
+  settledAt?: string | undefined;
 }
 
 /** What is held against a run that has lost pods. It is kept in the document `crashes:<run>`, under the run's lease. */
@@ -53,6 +55,10 @@ export class Suspect {
 
   get guilty(): boolean {
     return this.#evidence.guilty === true;
+  }
+
+  get settledAt(): string | undefined {
+    return this.#evidence.settledAt;
   }
 
   get alone(): boolean {
@@ -105,6 +111,11 @@ export class Suspect {
     this.#store({ settles: settles + 1 });
     await this.#port.stored();
     return settles < MAX_SETTLES[this.guilty ? "guilty" : "otherwise"];
+  }
+
+  /** Keeps the result, so that a pod which dies before it has ended the run costs no further try. */
+  settled(settledAt: string | undefined): void {
+    if (this.#lapses > 0) this.#store({ settledAt });
   }
 
   #store(news: Evidence): void {

@@ -51,12 +51,17 @@ function letGo({ thread, outcome, nextOccasion, ranMs }: Attempted): Promise<boo
 }
 
 async function settle({ thread, active, attempt, suspect, log }: Attempted): Promise<string | undefined> {
+  if (suspect.settledAt) return suspect.settledAt;
   const messages = messagesOfRun(await thread.view.current(), active.id);
   try {
     if (!(await suspect.maySettle())) throw new Error("Every pod that tried has died.");
-    return await blaming({ log, fail: () => false }, () => attempt.settle(messages));
+    const head = await blaming({ log, fail: () => false }, () => attempt.settle(messages));
+    // Any other run would go on from its last step if this pod died now.
+    if (active.stop || suspect.guilty) suspect.settled(head);
+    return head;
   } catch (err) {
-    thread.lease.lost.throwIfAborted();
+    // This throws if the lease is lost or the thread deleted, either of which explains the error.
+    await thread.change(() => {});
     log.error({ err }, "could not settle the run; the graph goes on from before it");
     thread.writer.emit({
       type: "error",
