@@ -1,11 +1,11 @@
 import { AIMessage } from "@langchain/core/messages";
 import { Redis } from "ioredis";
-import { pino } from "pino";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { completes, hanging, stop } from "../support/controls.ts";
 import { digestOf, download, inline, looking, photo, reference, saying, show, upload } from "../support/files.ts";
 import { chain, echo, gate } from "../support/graphs.ts";
+import { warnings } from "../support/logs.ts";
 import { startGateway } from "../support/pods.ts";
 import { hasRedis, startRedis } from "../support/servers/redis.ts";
 import { hasRelease, releasedFile, startReleased } from "../support/servers/released.ts";
@@ -157,8 +157,7 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     const onOld = await (await connect((await startReleased({ graph: looking() }, options)).url)).create("graph");
     await onOld.turn("old");
 
-    const warnings = [];
-    const logger = pino({ level: "warn" }, { write: (line) => warnings.push(JSON.parse(line).msg) });
+    const { lines, logger } = warnings();
     const more = { logger, threadTtlMs: 86_400_000, limits: { stored_bytes: 10_000_000 } };
     const pod = await startGateway({ graph: looking() }, { ...options, ...more });
     const thread = Object.assign(await (await connect(pod.url)).follow(onOld.id), { url: pod.url });
@@ -168,6 +167,6 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     expect(thread.lines.at(-1)).toBe(`answer: saw ${digestOf(file)}`);
     expect(await download(thread, attachment)).toMatchObject({ digest: digestOf(file) });
     await thread.send("delete");
-    await expect.poll(() => warnings).toContainEqual(expect.stringContaining("the Redis user lacks +scan"));
+    await expect.poll(() => lines).toContainEqual(expect.stringContaining("the Redis user lacks +scan"));
   });
 });

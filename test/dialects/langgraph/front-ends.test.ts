@@ -5,10 +5,10 @@ import { Annotation, entrypoint, interrupt, MessagesAnnotation, START, StateGrap
 import { RemoteGraph } from "@langchain/langgraph/remote";
 import { typedUi, uiMessageReducer } from "@langchain/langgraph-sdk/react-ui/server";
 import { createAgent } from "langchain";
-import { pino } from "pino";
 import { describe, expect, test } from "vitest";
 import { connect } from "../../support/client.ts";
 import { chain, ScriptedModel } from "../../support/graphs.ts";
+import { warnings } from "../../support/logs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { bearer, withAuth } from "../../support/tokens.ts";
 import { startReceiver } from "../../support/servers/webhooks.ts";
@@ -121,8 +121,7 @@ test("an open graph takes any recursion_limit, and another only a lower one", as
 });
 
 test("a client that always sends a higher recursion_limit than a closed graph's runs, and the log says so once", async () => {
-  const lines = [];
-  const logger = pino({ level: "warn" }, { write: (text) => lines.push(JSON.parse(text).msg) });
+  const { lines, logger } = warnings();
   const client = await served(chain({ say: () => ({ messages: [new AIMessage("hello")] }) }), { logger });
   const ofPage = await client.runs.wait("t", "agent", { input: saying("hi"), config: { recursion_limit: 100 } });
   const ofGraph = await new RemoteGraph({ graphId: "agent", client }).invoke(saying("hi"), { recursionLimit: 100 });

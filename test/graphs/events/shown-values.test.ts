@@ -3,11 +3,11 @@ import { Annotation, DeltaValue, getWriter, MessagesAnnotation, MessagesDeltaVal
 import { MessagesValue, MessagesZodState, ReducedValue, StateSchema } from "@langchain/langgraph";
 import { withLangGraph } from "@langchain/langgraph/zod";
 import { createAgent } from "langchain";
-import { pino } from "pino";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
 import * as z3 from "zod/v3";
 import { chain, toolCalls } from "../../support/graphs.ts";
+import { warnings } from "../../support/logs.ts";
 import { afterTurn, payloads, replying, saying, shown, toolOf, wire } from "../../support/turns.ts";
 
 const concat = (all, more) => [...all, ...more];
@@ -146,11 +146,10 @@ describe("a value that JSON cannot hold does not fail the run", () => {
 });
 
 test("a message that cannot be read is logged, and the run goes on", async () => {
-  const logged = [];
-  const logger = pino({ level: "warn" }, { write: (line) => logged.push(JSON.parse(line).msg) });
+  const { lines, logger } = warnings();
   const odd = () => ({ messages: [Object.assign(new AIMessage("Odd."), { additional_kwargs: null })] });
   const thread = await afterTurn(chain({ odd, next: () => ({ messages: [new AIMessage("Next.")] }) }), {}, { logger });
   expect(shown(thread)).toEqual(["answer: Next."]);
-  expect(logged).toEqual(["a part of the graph's output could not be shown"]);
+  expect(lines).toEqual(["a part of the graph's output could not be shown"]);
   expect(thread.view.run.nodes.map((node) => node.status)).toEqual(["completed", "completed"]);
 });

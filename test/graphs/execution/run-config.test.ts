@@ -2,11 +2,11 @@ import { AIMessage } from "@langchain/core/messages";
 import { tool } from "@langchain/core/tools";
 import { Annotation, interrupt, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { createAgent } from "langchain";
-import { pino } from "pino";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { connect } from "../../support/client.ts";
 import { chain, ScriptedModel, toolCalls } from "../../support/graphs.ts";
+import { warnings } from "../../support/logs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 import { bearer, connectAs, tokenFor, withAuth } from "../../support/tokens.ts";
 
@@ -16,11 +16,6 @@ const say = (text) => ({ messages: [new AIMessage(text)] });
 function watched() {
   const seen = [];
   return { seen, graph: chain({ look: (_, config) => (seen.push(config), say("ok")) }) };
-}
-
-function warnings() {
-  const lines = [];
-  return { lines, logger: pino({ level: "warn" }, { write: (line) => lines.push(JSON.parse(line).msg) }) };
 }
 
 test("a graph that is sent no context finds an empty one, unless it has its own or its schema asks for more", async () => {

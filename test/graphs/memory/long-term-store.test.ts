@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import { InMemoryStore, MessagesAnnotation } from "@langchain/langgraph";
-import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { memoryOption } from "../../../src/graphs/memory/store-settings.ts";
 import { letters } from "../../memory/contract.ts";
@@ -8,6 +7,7 @@ import { write } from "../../package/project.ts";
 import { onLastingStores } from "../../pods/project.ts";
 import { connect } from "../../support/client.ts";
 import { chain } from "../../support/graphs.ts";
+import { warnings } from "../../support/logs.ts";
 import { startGateway, startPod } from "../../support/pods.ts";
 import { ROOT, scratchFolder } from "../../support/programs.ts";
 import { startProvider } from "../../support/servers/providers.ts";
@@ -71,9 +71,9 @@ test("a store that a factory gives only to a run's graph is that graph's own too
 });
 
 async function warningsOf(graphs, options) {
-  const lines = [];
-  await startGateway(graphs, { ...options, logger: pino({ level: "warn" }, { write: (line) => lines.push(line) }) });
-  return lines.map((line) => JSON.parse(line).msg);
+  const { lines, logger } = warnings();
+  await startGateway(graphs, { ...options, logger });
+  return [...lines];
 }
 
 test.skipIf(!hasRedis)("an in-memory store beside Redis gets a warning that says what to remove", async () => {

@@ -1,9 +1,9 @@
-import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { SqliteStore } from "../../../src/store/sqlite.ts";
 import { cast, toolLoop } from "../../support/agents.ts";
 import { completes, hanging, stop } from "../../support/controls.ts";
 import { gate } from "../../support/graphs.ts";
+import { warnings } from "../../support/logs.ts";
 import { threadOf } from "../../support/pods.ts";
 
 test("a stopped run is remembered, however many pods are lost between settling and ending it", async () => {
@@ -25,8 +25,7 @@ test("a stopped run is remembered, however many pods are lost between settling a
 });
 
 test("a run whose thread is deleted while it is settled logs no error", async () => {
-  const lines = [];
-  const logger = pino({ level: "warn" }, { write: (line) => lines.push(JSON.parse(line).msg) });
+  const { lines, logger } = warnings();
   const [asked, deleted] = [gate(), gate()];
   let serving = false;
   async function factory() {
