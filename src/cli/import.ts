@@ -29,7 +29,7 @@ export function importCommand(): Command {
     .option("--config <path>", "the project's langgraph.json (default: the one in this folder)")
     .addHelpText("after", "\nIt can be run again: it brings what is new, and leaves alone what has changed here.")
     .action(run);
-  for (const option of flagOptions().filter((each) => /^(redis|postgres|data|jwt|jwks)/.test(each.name())))
+  for (const option of flagOptions().filter((each) => /^(redis|postgres|data|allow-data|jwt|jwks)/.test(each.name())))
     command.addOption(option);
   return command;
 }

@@ -32,6 +32,10 @@ export interface GatewayOptions {
   postgresListen?: string;
   /** With both: how long a thread is unused before it leaves Redis. */
   offloadAfterMs?: number;
+  /** Starts on a Redis that keeps nothing on disk, or that may evict keys. Threads can then be lost. */
+  allowDataLoss?: boolean;
+  /** Lets pods with Postgres alone take over a schema that pods with Redis have used. Stop those pods first. */
+  leaveRedis?: boolean;
   data?: string;
   /** A "gateway" runs no graphs, and a "worker" serves no clients. */
   role?: "all" | "gateway" | "worker";
@@ -113,6 +117,8 @@ const optionsSchema = z.strictObject({
   ),
   postgresListen: z.optional(z.string()),
   offloadAfterMs: z._default(z.int().check(z.gte(1)), 600_000),
+  allowDataLoss: z._default(z.boolean(), false),
+  leaveRedis: z._default(z.boolean(), false),
   data: z._default(z.string().check(z.minLength(1)), ".threadwire/threads.db"),
   role: z._default(z.enum(["all", "gateway", "worker"]), "all"),
   maxRuns: z._default(positive, 500),

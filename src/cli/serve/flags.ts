@@ -57,6 +57,8 @@ const FLAGS: Flag[] = [
     parse: duration,
     option: "offloadAfterMs",
   },
+  { flag: "--allow-data-loss", help: "start on a Redis that keeps nothing on disk, or that may evict keys" },
+  { flag: "--leave-redis", help: "with Postgres alone: take over a schema that pods with Redis have used" },
   {
     flag: "--data <file>",
     help: "SQLite file, or :memory: (default: .threadwire/threads.db in the project)",
