@@ -1,26 +1,32 @@
 import * as z from "zod/mini";
+import { usageSchema } from "./usage.ts";
 import {
+  actor,
   alternativesSchema,
+  asker,
   channelSchema,
+  citing,
+  faultSchema,
   fieldsSchema,
   finishReasonSchema,
   messageSchema,
   nesting,
   ofCard,
+  ofFile,
   ofReply,
-  rejectionSchema,
+  ofResult,
   runViewSchema,
+  scheduleSchema,
 } from "./view.ts";
 
 const nothing = z.object({});
-const fault = z.object({ code: z.string(), message: z.string() });
 const node = { task_id: z.string(), node: z.string(), label: z.string(), ...nesting };
 const call = { message_id: z.string(), tool_call_id: z.string() };
 const branches = { alternatives: z.optional(alternativesSchema) };
 const opens = { ...branches, ...nesting };
+const used = { usage: z.optional(usageSchema) };
 
-const usageSchema = z.object({ input_tokens: z.number(), output_tokens: z.number(), total_tokens: z.number() });
-export type Usage = z.infer<typeof usageSchema>;
+export type { Usage } from "./usage.ts";
 
 export const payloadSchemas = {
   "thread.created": z.object({ graph: z.string(), title: z.nullable(z.string()), metadata: fieldsSchema }),
@@ -37,6 +43,7 @@ export const payloadSchemas = {
     key: z.optional(z.string()),
     expires_at: z.optional(z.string()),
     steer: z.optional(z.literal(true)),
+    ...asker,
   }),
   "run.promoted": z.object({ position: z.number() }),
   "run.edited": z.object({ input: fieldsSchema }),
@@ -46,11 +53,19 @@ export const payloadSchemas = {
   "run.resumed": nothing,
   "run.stopping": nothing,
   "run.recovered": z.object({ reason: z.enum(["crash", "handover"]) }),
-  "run.completed": z.object({ usage: z.optional(usageSchema) }),
-  "run.failed": fault,
+  "run.completed": z.object(used),
+  "run.failed": z.object({ ...faultSchema.shape, ...used }),
   "run.cancelled": z.object({
     reason: z.enum(["stop", "dequeued", "interrupted", "rolled_back", "expired", "stale", "merged"]),
     into_run_id: z.optional(z.string()),
+    ...actor,
+    ...used,
+  }),
+  "schedule.set": scheduleSchema,
+  "schedule.removed": z.object({
+    schedule_id: z.string(),
+    reason: z.enum(["unscheduled", "finished", "refused"]),
+    ...actor,
   }),
   "node.started": z.object(node),
   "node.completed": z.object({ ...node, changed_fields: z.array(z.string()) }),
@@ -61,15 +76,16 @@ export const payloadSchemas = {
     message_id: z.string(),
     status: z.enum(["complete", "partial"]),
     finish_reason: z.optional(finishReasonSchema),
+    ...citing,
   }),
+  "text.replaced": z.object({ message_id: z.string(), text: z.string(), ...citing }),
+  file: z.object({ message_id: z.string(), ...ofFile, ...ofReply, ...opens }),
   "tool.call": z.object({ ...call, name: z.string(), args_text: z.optional(z.string()), ...ofReply, ...opens }),
   "tool.start": z.object({ ...call, name: z.string(), args: z.optional(z.unknown()) }),
   "tool.result": z.object({
     ...call,
     status: z.enum(["ok", "error", "cancelled"]),
-    summary: z.optional(z.unknown()),
-    rejected: z.optional(rejectionSchema),
-    result_id: z.optional(z.string()),
+    ...ofResult,
   }),
   "approval.required": z.object({
     approval_id: z.string(),
@@ -81,6 +97,7 @@ export const payloadSchemas = {
     approval_id: z.string(),
     status: z.enum(["answered", "cancelled"]),
     answer: z.optional(z.unknown()),
+    ...actor,
   }),
   custom: z.object({ message_id: z.string(), name: z.string(), data: z.unknown(), ...ofCard, ...opens }),
   "values.changed": z.object({ values: fieldsSchema }),
@@ -97,7 +114,7 @@ export const payloadSchemas = {
     values: fieldsSchema,
     run: z.nullable(runViewSchema),
   }),
-  error: z.object({ ...fault.shape, approval_ids: z.optional(z.array(z.string())) }),
+  error: z.object({ ...faultSchema.shape, approval_ids: z.optional(z.array(z.string())) }),
 };
 
 export type EventType = keyof typeof payloadSchemas;

@@ -4,4 +4,5 @@ export type { Envelope, EventType, Payload, ThreadEvent } from "./events.ts";
 export type { Reply, ServerFrame, Snapshot, Unsubscribed } from "./frames.ts";
 export type { ListFrame, ThreadSummary } from "./list.ts";
 export { reduce } from "./reduce.ts";
-export type { Message, RunView, ThreadView } from "./view.ts";
+export type { Usage, UsageDay } from "./usage.ts";
+export type { Citation, Message, RunView, Schedule, ThreadView } from "./view.ts";

@@ -7,6 +7,8 @@ export const threadSummarySchema = z.object({
   title: z.nullable(z.string()),
   /** The start of the first user message. A gateway always sends it; it is optional for rows that programs build. */
   preview: z.optional(z.string()),
+  /** The principal who created the thread. A gateway always sends it. */
+  owner: z.optional(z.string()),
   status: threadStatusSchema,
   /** The thread is idle, and its last run failed. */
   failed: z.optional(z.literal(true)),

@@ -1,5 +1,5 @@
 import type { EventBody, Payload, ThreadEvent } from "./events.ts";
-import type { Message, MessageOf, RunEnding, RunView, ThreadView } from "./view.ts";
+import type { Message, MessageOf, RunEnding, RunView, Schedule, ThreadView } from "./view.ts";
 
 type Patch = Partial<ThreadView>;
 
@@ -37,8 +37,10 @@ function linked({ queue, run }: ThreadView): ThreadView["queue"] {
 function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
   const run_id = event.run_id ?? "";
   switch (event.type) {
-    case "text.delta":
-      return change(view, event.payload.message_id, "text", (text) => ({ text: text.text + event.payload.text }));
+    case "text.delta": {
+      const { message_id, text } = event.payload;
+      return change(view, message_id, "text", (message) => ({ text: message.text + text }), unchanged);
+    }
     case "thread.created": {
       const { graph, title, metadata } = event.payload;
       return { graph, title, metadata, created_at: event.occurred_at };
@@ -53,8 +55,9 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
       return { graph, title, metadata, archived };
     }
     case "run.queued": {
-      const { input, key, position, steer } = event.payload;
-      const entry = defined({ run_id, input, key, created_at: event.occurred_at, after_run_id: null, steer });
+      const { input, key, position, steer, by, origin } = event.payload;
+      const created_at = event.occurred_at;
+      const entry = defined({ run_id, input, key, created_at, after_run_id: null, steer, by, origin });
       return { queue: view.queue.toSpliced(position, 0, entry) };
     }
     case "run.promoted": {
@@ -91,6 +94,12 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
       const ended = endRun(view, run_id, { status: "failed", error: { code, message } });
       return { ...ended, ...markEnding(view, endingOf(run_id, event)) };
     }
+    case "schedule.set": {
+      const schedules = [...otherSchedules(view, event.payload), event.payload];
+      return { schedules: schedules.sort((a, b) => Date.parse(a.next_at) - Date.parse(b.next_at)) };
+    }
+    case "schedule.removed":
+      return { schedules: otherSchedules(view, event.payload) };
     case "node.started":
       return moveNode(view, event.payload, "running");
     case "node.completed":
@@ -115,8 +124,12 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
       });
     }
     case "text.end": {
-      const { message_id, status, finish_reason } = event.payload;
-      return change(view, message_id, "text", () => defined({ status, finish_reason }));
+      const { message_id, status, finish_reason, citations } = event.payload;
+      return change(view, message_id, "text", () => ({ status, finish_reason, citations }));
+    }
+    case "text.replaced": {
+      const { message_id, text, citations } = event.payload;
+      return change(view, message_id, "text", () => ({ text, citations }));
     }
     case "tool.call": {
       const { message_id: id, tool_call_id, name, args_text, alternatives, parent_id, reply_id, agent } = event.payload;
@@ -146,13 +159,17 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
         args: event.payload.args,
         args_text: undefined,
         summary: undefined,
+        artifact: undefined,
+        interrupted: undefined,
       }));
     case "tool.result": {
-      const { message_id, status, summary, rejected, result_id } = event.payload;
+      const { message_id, status, summary, artifact, rejected, interrupted, result_id } = event.payload;
       return change(view, message_id, "tool", (tool) => ({
         status,
         summary,
+        artifact,
         rejected,
+        interrupted,
         result_id,
         ...(status === "ok" && tool.status === "pending" && { missing_start: true }),
       }));
@@ -171,8 +188,8 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
       });
     }
     case "approval.resolved": {
-      const { approval_id, status, answer } = event.payload;
-      return change(view, approval_id, "approval", () => ({ status, answer }));
+      const { approval_id, status, answer, by } = event.payload;
+      return change(view, approval_id, "approval", () => ({ status, answer, by }));
     }
     case "error": {
       const { approval_ids, message: refusal } = event.payload;
@@ -201,6 +218,10 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
   }
 }
 
+function otherSchedules({ schedules = [] }: ThreadView, { schedule_id }: { schedule_id: string }): Schedule[] {
+  return schedules.filter((schedule) => schedule.schedule_id !== schedule_id);
+}
+
 function moveRun({ run }: ThreadView, status: "running" | "paused" | "stopping"): Patch {
   return { status, run: run && { ...run, status } };
 }
@@ -215,7 +236,8 @@ export function endingOf(
   run_id: string,
   event: Extract<EventBody, { type: "run.failed" | "run.cancelled" }>,
 ): RunEnding {
-  if (event.type === "run.cancelled") return { run_id, status: "cancelled", reason: event.payload.reason };
+  if (event.type === "run.cancelled")
+    return defined({ run_id, status: "cancelled", reason: event.payload.reason, by: event.payload.by });
   const { code, message } = event.payload;
   return { run_id, status: "failed", error: { code, message } };
 }
@@ -246,13 +268,17 @@ function change<Kind extends Message["kind"]>(
   id: string,
   kind: Kind,
   patch: (message: MessageOf<Kind>) => Partial<MessageOf<Kind>>,
+  tidy: (message: Message) => Message = defined,
 ): Patch | undefined {
   const index = messages.findLastIndex((message) => message.id === id);
   const message = messages[index];
   if (message?.kind !== kind) return undefined;
   const changed: Message = { ...message, ...patch(message as MessageOf<Kind>) };
-  return { messages: messages.with(index, kind === "text" ? changed : defined(changed)) };
+  return { messages: messages.with(index, tidy(changed)) };
 }
+
+/** A token adds nothing that is undefined, and tokens are too frequent to check. */
+const unchanged = (message: Message) => message;
 
 /** A view must equal its own JSON, which has no `undefined`. */
 function defined<Shape extends object>(shape: Shape): Shape {

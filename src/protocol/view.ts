@@ -17,12 +17,37 @@ export const nesting = { parent_id: z.optional(z.string()) };
 export const finishReasonSchema = z.enum(["length", "content_filter"]);
 export type FinishReason = z.infer<typeof finishReasonSchema>;
 
-const faultSchema = z.object({ code: z.string(), message: z.string() });
+export const faultSchema = z.object({ code: z.string(), message: z.string() });
+
+/** `by` is the principal who did it. It is missing where the gateway acted by itself, and in what earlier releases stored. */
+export const actor = { by: z.optional(z.string()) };
+
+/** What started a run that no person typed just then: a schedule, or another run. */
+export const originSchema = z.enum(["schedule", "run"]);
+export type Origin = z.infer<typeof originSchema>;
+
+export const asker = { ...actor, origin: z.optional(originSchema) };
+
+/** A source of an answer. `start` and `end` are the span of the message's text that it supports, as `slice` takes them. */
+export const citationSchema = z.partial(
+  z.object({ url: z.string(), title: z.string(), quote: z.string(), start: z.number(), end: z.number() }),
+);
+export type Citation = z.infer<typeof citationSchema>;
+
+export const citing = { citations: z.optional(z.array(citationSchema)) };
+
+/** A picture or other file in a model's answer. It is downloaded like any attachment of the thread. */
+export const ofFile = {
+  attachment_id: z.string(),
+  media_type: z.string(),
+  bytes: z.number(),
+  name: z.optional(z.string()),
+};
 
 /** How a run that did not complete ended. */
 const runEndingSchema = z.discriminatedUnion("status", [
   z.object({ run_id: z.string(), status: z.literal("failed"), error: faultSchema }),
-  z.object({ run_id: z.string(), status: z.literal("cancelled"), reason: z.string() }),
+  z.object({ run_id: z.string(), status: z.literal("cancelled"), reason: z.string(), ...actor }),
 ]);
 export type RunEnding = z.infer<typeof runEndingSchema>;
 
@@ -48,11 +73,23 @@ export const ofReply = {
 export const ofCard = { about_id: z.optional(z.string()) };
 
 /** A person rejected a tool call, so it did not run. */
-export const rejectionSchema = z.object({ reason: z.optional(z.string()) });
+const rejectionSchema = z.object({ reason: z.optional(z.string()) });
+
+/** What a tool call's result adds to its message. */
+export const ofResult = {
+  summary: z.optional(z.unknown()),
+  /** What the tool returned beside the content for the model, where a rule shows it. */
+  artifact: z.optional(z.unknown()),
+  rejected: z.optional(rejectionSchema),
+  /** The call was cut short, and nobody knows whether it took effect. */
+  interrupted: z.optional(z.literal(true)),
+  result_id: z.optional(z.string()),
+};
 
 export const messageSchema = z.discriminatedUnion("kind", [
   z.object({
     ...identity,
+    ...asker,
     kind: z.literal("user"),
     text: z.string(),
     input: z.optional(fieldsSchema),
@@ -69,6 +106,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
     text: z.string(),
     status: z.enum(["streaming", "complete", "partial"]),
     finish_reason: z.optional(finishReasonSchema),
+    ...citing,
   }),
   z.object({
     ...identity,
@@ -79,10 +117,8 @@ export const messageSchema = z.discriminatedUnion("kind", [
     status: z.enum(["pending", "running", "ok", "error", "cancelled"]),
     args_text: z.optional(z.string()),
     args: z.optional(z.unknown()),
-    summary: z.optional(z.unknown()),
-    rejected: z.optional(rejectionSchema),
     missing_start: z.optional(z.literal(true)),
-    result_id: z.optional(z.string()),
+    ...ofResult,
   }),
   z.object({
     ...identity,
@@ -93,6 +129,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
     answer: z.optional(z.unknown()),
     /** Why the graph did not take the answer. It then asks again, with a new approval. */
     refusal: z.optional(z.string()),
+    ...actor,
   }),
   z.object({ ...identity, kind: z.literal("custom"), name: z.string(), data: z.unknown(), ...ofCard }),
 ]);
@@ -118,6 +155,18 @@ export type RunView = z.infer<typeof runViewSchema>;
 export const threadStatusSchema = z.enum(["idle", "running", "paused", "stopping"]);
 export type ThreadStatus = z.infer<typeof threadStatusSchema>;
 
+/** A run that starts later: once, or with `cron` again and again. */
+export const scheduleSchema = z.object({
+  schedule_id: z.string(),
+  input: fieldsSchema,
+  next_at: z.string(),
+  by: z.string(),
+  cron: z.optional(z.string()),
+  timezone: z.optional(z.string()),
+  until: z.optional(z.string()),
+});
+export type Schedule = z.infer<typeof scheduleSchema>;
+
 export const threadViewSchema = z.object({
   thread_id: z.string(),
   graph: z.string(),
@@ -137,11 +186,14 @@ export const threadViewSchema = z.object({
       created_at: z.string(),
       after_run_id: z.nullable(z.string()),
       steer: z.optional(z.literal(true)),
+      ...asker,
     }),
   ),
   messages: z.array(messageSchema),
   has_earlier: z.boolean(),
   values: fieldsSchema,
+  /** Soonest first. It is missing until the thread's first schedule is set. */
+  schedules: z.optional(z.array(scheduleSchema)),
 });
 export type ThreadView = z.infer<typeof threadViewSchema>;
 

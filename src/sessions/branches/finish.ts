@@ -107,5 +107,8 @@ function closing(message: Message): EventBody {
   if (message.kind === "text") return { type: "text.end", payload: { message_id, status: "partial" } };
   if (message.kind !== "tool")
     return { type: "approval.resolved", payload: { approval_id: message_id, status: "cancelled" } };
-  return { type: "tool.result", payload: { message_id, tool_call_id: message.tool_call_id, status: "cancelled" } };
+  const { tool_call_id, status } = message;
+  // A call that had started may have taken effect. One that was only asked for has not.
+  const interrupted = status === "running" || undefined;
+  return { type: "tool.result", payload: { message_id, tool_call_id, status: "cancelled", interrupted } };
 }

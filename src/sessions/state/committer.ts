@@ -12,7 +12,6 @@ import { listTopic, rowChanged } from "../queries/rows.ts";
 import { advance, expire } from "../scheduling/claim.ts";
 import { directoryOf, isBusy, liveRecord, type ThreadRecord, type Tombstone } from "./record.ts";
 import type { Capacity } from "../scheduling/capacity.ts";
-import { staysInFormatOne } from "./format-one.ts";
 import { countGrowth, isStop } from "./growth.ts";
 import { KeyedMutex } from "./keyed-mutex.ts";
 import type { Verdict } from "../scheduling/still-valid.ts";
@@ -116,9 +115,8 @@ export class Committer {
     const limited = live && countGrowth(draft, before);
     const cutBack = live && countLargeEvents(draft);
     const leaseUntil = typeof lease === "object" ? now + lease.ms : stored.leaseUntil;
-    const keepFormat = staysInFormatOne(draft);
     // These come after the count of bytes, as no limit may refuse a command for the webhooks that it causes.
-    if (before && settings.webhooks.length > 0 && !keepFormat) await recordWebhookCalls(draft, before);
+    if (before && settings.webhooks.length > 0) await recordWebhookCalls(draft, before);
     const calls = draft.webhookCalls.length > 0 ? draft.webhookCalls : undefined;
     if (calls && draft.erase) await keepWebhookCalls(draft);
     if (live) live.calls = calls;
@@ -137,7 +135,6 @@ export class Committer {
       clearNotes: draft.clearNotes,
       eraseFor: draft.erase ? TOMBSTONE_MS : undefined,
       hints: [...hints, ...webhooks],
-      keepFormat,
       evenIfFull: onlyStopsOrRemoves(draft, before),
       listed:
         live && live.activeAt !== before?.activeAt ? { directory: directoryOf(live), at: live.activeAt } : undefined,
