@@ -65,6 +65,19 @@ test("what sub-agents say is set apart from the answer", async () => {
   ]);
 });
 
+test("a call that was cut short is of unknown outcome", async () => {
+  const { url } = await startGateway({ agent: agents.createAgent(cast()) });
+  const thread = await (await connect(url)).create("agent");
+  const run_id = await thread.say("call:stuck");
+  const tail = threadwire(url, "tail", thread.id);
+  await tail.prints(/\[stuck\] running/);
+  await thread.send("cancel", { run_id });
+  await tail.prints(/Stopped/);
+  expect(tail.printed.stdout).toContain(
+    "[stuck] outcome unknown: it was cut short, and may or may not have taken effect",
+  );
+});
+
 test("/steer tells a running agent", async () => {
   const { open, opened } = gate();
   const { url } = await startGateway({

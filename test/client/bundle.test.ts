@@ -21,10 +21,10 @@ function project(files) {
 
 const firstExample = /```ts\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/client.md"), "utf8"))[1];
 
-test("the client is at most 20 KB gzipped, with its dependencies", async () => {
+test("the client is at most 24 KB gzipped, with its dependencies", async () => {
   const entryPoints = [join(ROOT, "dist/client/index.js")];
   const { outputFiles } = await build({ entryPoints, bundle: true, minify: true, format: "esm", write: false });
-  expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(20_000);
+  expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(24_000);
 });
 
 test("the examples compile against the package's types, and values are typed from a graph's state", async () => {

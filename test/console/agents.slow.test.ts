@@ -43,6 +43,21 @@ inEachSetup(({ start }) => {
     await ui.reads(".bubble, .markdown, .ending", "fail", "re: fail");
   });
 
+  test("a call that was cut short is of unknown outcome, also after a reload", async () => {
+    const model = new ScriptedModel(() => [toolCalls({ name: "pay" })]);
+    const ui = await start({ graph: createAgent({ model, tools: [toolOf("pay", () => never)] }) });
+    await ui.say("Pay the bill");
+    await ui.page.locator(".tool").getByRole("img", { name: "running" }).waitFor();
+    await ui.button("Stop").click();
+    await ui.status("Live · Stopped");
+    await ui.page.reload();
+    await ui.reads(
+      ".tool :is(.gist, .caution)",
+      "Outcome unknown",
+      expect.stringContaining("may or may not have taken effect"),
+    );
+  });
+
   test("an answer that the provider cut off is marked", async () => {
     const model = new ScriptedModel(() => ["It was", { response_metadata: { finish_reason: "length" } }]);
     const ui = await start({ graph: chain({ chat: asking(model) }) });

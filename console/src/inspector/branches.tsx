@@ -58,5 +58,6 @@ export function Branches({ id }: { id: string }) {
 function lineOf(message: Message): string {
   if (message.kind === "user") return `You: ${wordsOf(message).slice(0, 200)}`;
   if (message.kind === "text") return gistOf(message.text) || "An answer";
-  return message.kind === "approval" ? "An approval" : message.name;
+  if (message.kind === "approval") return "An approval";
+  return message.name || "A file";
 }

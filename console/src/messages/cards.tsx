@@ -28,7 +28,8 @@ function decisionsIn(answer: unknown): string[] {
 type Call = MessageOf<"tool">;
 
 /** A word for a call that did not end well. */
-function mishapOf({ status, rejected, summary }: Call): string | undefined {
+function mishapOf({ status, rejected, interrupted, summary }: Call): string | undefined {
+  if (interrupted) return "Outcome unknown";
   if (rejected) return rejected.reason ? `Rejected: ${rejected.reason}` : "Rejected";
   return status === "error"
     ? `Failed${typeof summary === "string" ? `: ${summary}` : ""}`
@@ -38,7 +39,16 @@ function mishapOf({ status, rejected, summary }: Call): string | undefined {
 }
 
 function CallMark({ call }: { call: Call }) {
-  return <Mark status={call.rejected ? "rejected" : call.status} />;
+  return <Mark status={call.interrupted ? "unknown" : call.rejected ? "rejected" : call.status} />;
+}
+
+/** It stands under the folded card, because somebody may have to go and check. */
+export function UnknownOutcome() {
+  return (
+    <p className="caution">
+      This call was cut short, so it may or may not have taken effect. Check before you ask for it again.
+    </p>
+  );
 }
 
 export function ToolCard({ call }: { call: Call }) {

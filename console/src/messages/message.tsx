@@ -8,7 +8,7 @@ import { usePrompts } from "../parts/prompts.tsx";
 import { Markdown } from "../text/markdown.tsx";
 import { useKeepInView } from "../thread/scrolling.ts";
 import { Bubble } from "./bubble.tsx";
-import { AgentCard, ApprovalCard, CustomCard, Thought, ToolCard } from "./cards.tsx";
+import { AgentCard, ApprovalCard, CustomCard, Thought, ToolCard, UnknownOutcome } from "./cards.tsx";
 import { EditBox, useEditing } from "./edits.tsx";
 import { useFork } from "./fork.ts";
 
@@ -32,6 +32,7 @@ export const MessageRow = memo(function MessageRow({ thread, id }: { thread: str
       ) : (
         <>
           {message.kind === "tool" && <Call thread={thread} message={message} />}
+          {message.kind === "tool" && message.interrupted && <UnknownOutcome />}
           {message.kind === "approval" && <ApprovalCard approval={message} />}
           {message.kind === "custom" && <CustomCard event={message} />}
           {message.kind === "text" && <Thought message={message} />}

@@ -15,6 +15,7 @@ const PATHS = {
   menu: "M3.5 5.5h13M3.5 10h13M3.5 14.5h13",
   plus: "M10 4v12M4 10h12",
   pulse: "M2.5 10h3.5l2.5-6 3 12 2.5-6h3.5",
+  question: "M6.5 6.5a3.5 3.3 0 1 1 5 3c-1 .6-1.5 1.2-1.5 2.5M10 16.5v.1",
   redo: "M16 10a6 6 0 1 1-2-4.5L16 7.5M16 3.5v4h-4",
   right: "M8 5l5 5-5 5",
   search: "M9 4a5 5 0 1 0 0 10A5 5 0 0 0 9 4zM12.7 12.7l3.8 3.8",
@@ -53,6 +54,7 @@ const MARKS: Record<string, IconName> = {
   error: "close",
   failed: "close",
   rejected: "close",
+  unknown: "question",
 };
 
 /** How a node, a tool call or an approval stands. */

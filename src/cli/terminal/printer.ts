@@ -3,7 +3,7 @@ import { reviewOf, textOf, type Message, type RunView, type ThreadState, type Vi
 
 type Style = Parameters<typeof styleText>[0];
 
-const STYLES = { user: "bold", text: "dim", approval: "yellow", tool: "cyan", custom: "cyan" } as const;
+const STYLES = { user: "bold", text: "dim", approval: "yellow", tool: "cyan", custom: "cyan", file: "cyan" } as const;
 
 const CUT_OFF = {
   length: "the answer reached the model's limit on length",
@@ -88,7 +88,10 @@ export class Printer {
     const { alternatives } = message;
     if (alternatives && !before) this.note(`Branch ${alternatives.index + 1} / ${alternatives.ids.length}`);
     if (message.kind === "text" && !message.parent_id) {
-      const added = message.text.slice(before?.kind === "text" ? before.text.length : 0);
+      const printed = before?.kind === "text" ? before.text : "";
+      const replaced = !message.text.startsWith(printed);
+      if (replaced) this.note("The agent has replaced that answer:", "yellow");
+      const added = message.text.slice(replaced ? 0 : printed.length);
       if (added) {
         if (this.#open !== message.id) this.endLine();
         this.#open = message.id;
@@ -131,7 +134,8 @@ function describe(message: Message): string | undefined {
     case "user":
       return `\n> ${message.text || line(message.input)}`;
     case "tool": {
-      const { name, status, args, summary } = message;
+      const { name, status, args, summary, interrupted } = message;
+      if (interrupted) return `[${name}] outcome unknown: it was cut short, and may or may not have taken effect`;
       return status === "pending"
         ? undefined
         : `[${name}] ${status} ${line(status === "running" ? args : summary)}`.trim();
