@@ -57,7 +57,8 @@ export function uiMessages(messages: Message[], attachments: string): UiMessage[
     const group = groups.get(id) ?? [{ id, role: "assistant", ...owner(message) }];
     groups.set(id, group);
     if (message.kind === "tool") addCall(group, message);
-    else Object.assign(group[0], fieldsOf(message, attachments), metadataOf(message));
+    else if (message.kind === "user" || message.kind === "text" || message.kind === "custom")
+      Object.assign(group[0], fieldsOf(message, attachments), metadataOf(message));
   }
   return [...groups.values()].flat();
 }
