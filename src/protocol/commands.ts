@@ -26,6 +26,8 @@ const runConfigSchema = z.partial(
     interrupt_after: nodes,
     stream_mode: z.array(z.enum(["values", "updates", "tasks", "checkpoints", "events"])).check(z.maxLength(5)),
     stream_subgraphs: z.boolean(),
+    /** Fields of the input that replace the state's value, and skip its reducer. */
+    overwrite: z.array(name).check(z.maxLength(1000)),
   }),
 );
 export type RunConfig = z.infer<typeof runConfigSchema>;
@@ -88,6 +90,7 @@ export const commandSchemas = {
     ...change,
     values: fieldsSchema,
     as_node: z.optional(name),
+    checkpoint_ns: z.optional(z.string().check(z.maxLength(2000))),
     checkpoint_id: z.optional(name),
   }),
   history: z.strictObject({
@@ -107,6 +110,7 @@ export const resultSchemas = {
     principal: z.string(),
     graphs: z.array(z.string()),
     open_graphs: z.optional(z.array(z.string())),
+    steerable_graphs: z.optional(z.array(z.string())),
     limits: z.record(z.string(), z.number()),
     expires_in_ms: z.optional(z.number()),
   }),

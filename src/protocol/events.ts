@@ -6,6 +6,7 @@ import {
   asker,
   channelSchema,
   citing,
+  failureSchema,
   faultSchema,
   fieldsSchema,
   finishReasonSchema,
@@ -49,12 +50,12 @@ export const payloadSchemas = {
   "run.edited": z.object({ input: fieldsSchema }),
   "run.started": z.object({ messages: z.array(messageSchema), trace_id: z.optional(z.string()), ...branches }),
   "run.steered": z.object({ messages: z.array(messageSchema) }),
-  "run.paused": nothing,
+  "run.paused": z.object(used),
   "run.resumed": nothing,
   "run.stopping": nothing,
   "run.recovered": z.object({ reason: z.enum(["crash", "handover"]) }),
   "run.completed": z.object(used),
-  "run.failed": z.object({ ...faultSchema.shape, ...used }),
+  "run.failed": z.object({ ...failureSchema.shape, ...used }),
   "run.cancelled": z.object({
     reason: z.enum(["stop", "dequeued", "interrupted", "rolled_back", "expired", "stale", "merged"]),
     into_run_id: z.optional(z.string()),
@@ -114,7 +115,12 @@ export const payloadSchemas = {
     values: fieldsSchema,
     run: z.nullable(runViewSchema),
   }),
-  error: z.object({ ...faultSchema.shape, approval_ids: z.optional(z.array(z.string())) }),
+  error: z.object({
+    ...faultSchema.shape,
+    approval_ids: z.optional(z.array(z.string())),
+    message_ids: z.optional(z.array(z.string())),
+    schedule_id: z.optional(z.string()),
+  }),
 };
 
 export type EventType = keyof typeof payloadSchemas;

@@ -56,7 +56,11 @@ export function canonicalJson(value: unknown): string {
   );
 }
 
-/** So that a search finds text in either case, in full-width forms, and however its accents are encoded. */
+/** So that a search finds text in either case, in full-width forms, and with or without its accents. */
 function folded(text: string): string {
-  return text.normalize("NFKC").toLowerCase();
+  return text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .normalize("NFC")
+    .toLowerCase();
 }

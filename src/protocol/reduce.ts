@@ -1,7 +1,10 @@
-import type { EventBody, Payload, ThreadEvent } from "./events.ts";
+import type { EventBody, Payload, ThreadEvent, Usage } from "./events.ts";
 import type { Message, MessageOf, RunEnding, RunView, Schedule, ThreadView } from "./view.ts";
 
 type Patch = Partial<ThreadView>;
+
+/** Longer values are not kept with their input, or every turn would store them once more. */
+const RESULT_CHARS = 32 * 1024;
 
 /** The view after one more event. It never changes its arguments, and what the event leaves alone keeps its identity. */
 export function reduce(view: ThreadView | null, event: ThreadEvent): ThreadView {
@@ -80,19 +83,21 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "run.steered":
       return { messages: [...view.messages, ...event.payload.messages] };
     case "run.paused":
-      return moveRun(view, "paused");
+      return moveRun(view, "paused", event.payload.usage);
     case "run.resumed":
       return moveRun(view, "running");
     case "run.stopping":
       return moveRun(view, "stopping");
     case "run.completed":
-      return endRun(view, run_id, { status: "completed" });
-    case "run.cancelled":
-      return { ...endRun(view, run_id, { status: "cancelled" }), ...markEnding(view, endingOf(run_id, event)) };
+      return endRun(view, run_id, { status: "completed", usage: event.payload.usage });
+    case "run.cancelled": {
+      const ended = endRun(view, run_id, { status: "cancelled", usage: event.payload.usage });
+      return markEnding(ended, endingOf(run_id, event));
+    }
     case "run.failed": {
-      const { code, message } = event.payload;
-      const ended = endRun(view, run_id, { status: "failed", error: { code, message } });
-      return { ...ended, ...markEnding(view, endingOf(run_id, event)) };
+      const { code, message, name, usage } = event.payload;
+      const ended = endRun(view, run_id, { status: "failed", error: defined({ code, message, name }), usage });
+      return markEnding(ended, endingOf(run_id, event));
     }
     case "schedule.set": {
       const schedules = [...otherSchedules(view, event.payload), event.payload];
@@ -130,6 +135,10 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
     case "text.replaced": {
       const { message_id, text, citations } = event.payload;
       return change(view, message_id, "text", () => ({ text, citations }));
+    }
+    case "file": {
+      const { message_id: id, ...file } = event.payload;
+      return add(view, { id, run_id, kind: "file", ...file });
     }
     case "tool.call": {
       const { message_id: id, tool_call_id, name, args_text, alternatives, parent_id, reply_id, agent } = event.payload;
@@ -192,7 +201,8 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
       return change(view, approval_id, "approval", () => ({ status, answer, by }));
     }
     case "error": {
-      const { approval_ids, message: refusal } = event.payload;
+      const { code, approval_ids, message_ids, message: refusal } = event.payload;
+      if (code === "file_refused") return leaveFilesOut(view, run_id, message_ids);
       if (!approval_ids) return undefined;
       return { messages: view.messages.map((each) => (approval_ids.includes(each.id) ? { ...each, refusal } : each)) };
     }
@@ -222,14 +232,37 @@ function otherSchedules({ schedules = [] }: ThreadView, { schedule_id }: { sched
   return schedules.filter((schedule) => schedule.schedule_id !== schedule_id);
 }
 
-function moveRun({ run }: ThreadView, status: "running" | "paused" | "stopping"): Patch {
-  return { status, run: run && { ...run, status } };
+function moveRun({ run }: ThreadView, status: "running" | "paused" | "stopping", usage?: Usage): Patch {
+  return { status, run: run && { ...run, ...defined({ status, usage }) } };
 }
 
-function endRun({ run, queue }: ThreadView, runId: string, ending: Pick<RunView, "status" | "error">): Patch {
-  if (run?.run_id !== runId) return { queue: queue.filter((entry) => entry.run_id !== runId) };
+function endRun(view: ThreadView, runId: string, ending: Pick<RunView, "status" | "error" | "usage">): ThreadView {
+  const { run, queue } = view;
+  if (run?.run_id !== runId) return { ...view, queue: queue.filter((entry) => entry.run_id !== runId) };
   const nodes = run.nodes.map((node) => (node.status === "running" ? { ...node, status: "stopped" as const } : node));
-  return { status: "idle", run: { ...run, ...ending, nodes } };
+  return { ...view, status: "idle", run: { ...run, ...defined(ending), nodes }, messages: withResult(view, runId) };
+}
+
+/** An input with no messages keeps the values that its run left, as the next run's values replace them in the view. */
+function withResult({ messages, values }: ThreadView, runId: string): Message[] {
+  const index = messages.findIndex((message) => message.run_id === runId);
+  const asked = messages[index];
+  if (asked?.kind !== "user" || !asked.input || asked.input.messages) return messages;
+  const text = JSON.stringify(values);
+  return text === "{}" || text.length > RESULT_CHARS ? messages : messages.with(index, { ...asked, values });
+}
+
+/** Where the error does not name the messages, they are those of its own run that hold more than text. */
+function leaveFilesOut({ messages }: ThreadView, runId: string, ids: string[] | undefined): Patch {
+  const refused = (message: MessageOf<"user">) =>
+    ids
+      ? ids.includes(message.id)
+      : message.run_id === runId && /"type":"(?!text")/.test(JSON.stringify(message.input));
+  return {
+    messages: messages.map((each) =>
+      each.kind === "user" && refused(each) ? { ...each, files_left_out: true } : each,
+    ),
+  };
 }
 
 export function endingOf(
@@ -243,9 +276,10 @@ export function endingOf(
 }
 
 /** The ending goes on the run's last message, where it outlasts `view.run`. A run that never started has none. */
-function markEnding({ messages }: ThreadView, ending: RunEnding): Patch | undefined {
-  const last = messages.at(-1);
-  return last?.run_id === ending.run_id ? { messages: messages.with(-1, { ...last, endings: [ending] }) } : undefined;
+function markEnding(view: ThreadView, ending: RunEnding): ThreadView {
+  const last = view.messages.at(-1);
+  if (last?.run_id !== ending.run_id) return view;
+  return { ...view, messages: view.messages.with(-1, { ...last, endings: [ending] }) };
 }
 
 function moveNode(

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { usageSchema } from "./usage.ts";
 
 /** Any JSON object. `z.record` would do too, but adds 600 bytes to the client. */
 export const fieldsSchema = z.looseObject({});
@@ -18,6 +19,9 @@ export const finishReasonSchema = z.enum(["length", "content_filter"]);
 export type FinishReason = z.infer<typeof finishReasonSchema>;
 
 export const faultSchema = z.object({ code: z.string(), message: z.string() });
+
+/** Why a run failed. `name` is the error's own, which only an open graph tells. */
+export const failureSchema = z.object({ ...faultSchema.shape, name: z.optional(z.string()) });
 
 /** `by` is the principal who did it. It is missing where the gateway acted by itself, and in what earlier releases stored. */
 export const actor = { by: z.optional(z.string()) };
@@ -96,6 +100,10 @@ export const messageSchema = z.discriminatedUnion("kind", [
     client_id: z.optional(z.string()),
     /** On a steer: the queued run that brought it. */
     merged_from: z.optional(z.string()),
+    /** On an input that has no messages: the shown values as its run left them, unless they are longer than 32 KiB. */
+    values: z.optional(fieldsSchema),
+    /** The model refused this message's files, so the graph goes on without them. */
+    files_left_out: z.optional(z.literal(true)),
   }),
   z.object({
     ...identity,
@@ -108,6 +116,7 @@ export const messageSchema = z.discriminatedUnion("kind", [
     finish_reason: z.optional(finishReasonSchema),
     ...citing,
   }),
+  z.object({ ...identity, ...ofReply, kind: z.literal("file"), ...ofFile }),
   z.object({
     ...identity,
     ...ofReply,
@@ -148,7 +157,9 @@ export const runViewSchema = z.object({
       ...nesting,
     }),
   ),
-  error: z.optional(faultSchema),
+  error: z.optional(failureSchema),
+  /** What it had used when it last paused, or when it ended. */
+  usage: z.optional(usageSchema),
 });
 export type RunView = z.infer<typeof runViewSchema>;
 

@@ -119,6 +119,11 @@ export class Writer implements RunPort {
     );
   }
 
+  /** Resolves when all that was written so far is stored, and would outlast a power cut or the loss of Redis. */
+  durable(): Promise<void> {
+    return this.stored();
+  }
+
   async documents(names: readonly string[]): Promise<(string | null)[]> {
     if (names.some((name) => (this.#contents.get(name) ?? -1) >= this.#sent)) await this.stored();
     const bodies = await this.#lease.persist(() => this.#store.documents(this.#thread, names));
