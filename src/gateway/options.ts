@@ -81,7 +81,7 @@ export interface GatewayOptions {
   limits?: Partial<Limits>;
   /** LangGraph's long-term store, for every graph. Without it, a graph that has none gets the gateway's memory. */
   store?: BaseStore;
-  /** Semantic search and expiry in the gateway's memory. `threadwire serve` takes them from `langgraph.json`. */
+  /** What users share of the gateway's memory, and its semantic search and expiry, which `langgraph.json` can also set. */
   memory?: MemoryOptions;
   /** Where to say that a run has ended or paused. */
   webhooks?: Webhook[];
@@ -162,6 +162,7 @@ const optionsSchema = z.strictObject({
   memory: z.prefault(
     z.partial(
       z.strictObject({
+        shared: z.array(z.array(text.check(z.regex(/^[^.:]+$/, "a label holds no dot or colon")))),
         embeddings: z.custom<Embedder>((value) => isFields(value) && "embedQuery" in value, "expected embeddings"),
         fields: z.array(text),
         ttlMs: z.int().check(z.gte(1)),

@@ -5,6 +5,7 @@ import { Graph } from "../graphs/loading/graph.ts";
 import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
 import { Memory } from "../memory/memory.ts";
 import { OwnRecords } from "../memory/own-records.ts";
+import { throughJson } from "../memory/plain.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
 import { receiversOf } from "../sessions/webhooks/receivers.ts";
@@ -18,7 +19,10 @@ export async function openPod(options: Options, log: Logger) {
   const store = await openStore(options, log, metrics);
   const memory = new Memory(store.memory, options.memory, log);
   const closeStore = () => memory.close().then(() => store.close());
-  const graphs = await prepareGraphs(options, new LongTermStore(memory), log).catch(async (error: unknown) => {
+  const forGraphs = new LongTermStore({
+    batch: (operations) => throughJson(operations, (plain) => memory.batch(plain, { owner: undefined })),
+  });
+  const graphs = await prepareGraphs(options, forGraphs, log).catch(async (error: unknown) => {
     await closeStore();
     throw error;
   });
@@ -45,7 +49,7 @@ export async function openPod(options: Options, log: Logger) {
     sessions,
     metrics,
     graphs,
-    longTermStore: options.store ?? new LongTermStore(memory),
+    memory,
     assistants: new OwnRecords<Assistant>(store.memory, "assistants"),
     close: () => sessions.close().then(closeStore),
   };
@@ -57,7 +61,7 @@ async function prepareGraphs(options: Options, memory: LongTermStore, log: Logge
   const graphs = await Promise.all(
     options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),
   );
-  const configured = Object.values(options.memory).some((value) => value !== undefined);
+  const configured = Object.values({ ...options.memory, shared: undefined }).some((value) => value !== undefined);
   for (const warning of storeWarnings(graphs, { given: store, shared: Boolean(redis ?? postgres), configured }))
     log.warn(warning);
   return graphs;

@@ -1,7 +1,7 @@
-import type { BaseStore } from "@langchain/langgraph";
 import type { Logger } from "pino";
 import type { Assistant } from "../dialects/resources.ts";
 import type { Graph } from "../graphs/loading/graph.ts";
+import type { Memory } from "../memory/memory.ts";
 import type { OwnRecords } from "../memory/own-records.ts";
 import type { Sessions } from "../sessions/sessions.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
@@ -15,8 +15,7 @@ export interface Services {
   options: Options;
   sessions: Sessions;
   graphs: Graph[];
-  /** The option `store`, or else the gateway's memory. */
-  longTermStore: BaseStore;
+  memory: Memory;
   assistants: OwnRecords<Assistant>;
   log: Logger;
   metrics: Metrics;

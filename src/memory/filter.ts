@@ -1,16 +1,23 @@
 import { isDeepStrictEqual as equal } from "node:util";
 import { isFields } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
+import { operandOf } from "./plain.ts";
 
-const isAmong = (value: unknown, list: unknown) => Array.isArray(list) && list.some((each) => equal(value, each));
+const ISO_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d/;
+
+/** A date is stored as its ISO text, and is compared as its time, as the date itself would be. */
+const numberOf = (value: unknown) =>
+  typeof value === "string" && ISO_TIME.test(value) ? Date.parse(value) : Number(value);
+const isAmong = (value: unknown, list: unknown) =>
+  Array.isArray(list) && list.some((each) => equal(value, operandOf(each)));
 
 const OPERATORS: Record<string, (value: unknown, operand: unknown) => boolean> = {
   $eq: equal,
   $ne: (value, operand) => !equal(value, operand),
-  $gt: (value, operand) => Number(value) > Number(operand),
-  $gte: (value, operand) => Number(value) >= Number(operand),
-  $lt: (value, operand) => Number(value) < Number(operand),
-  $lte: (value, operand) => Number(value) <= Number(operand),
+  $gt: (value, operand) => numberOf(value) > numberOf(operand),
+  $gte: (value, operand) => numberOf(value) >= numberOf(operand),
+  $lt: (value, operand) => numberOf(value) < numberOf(operand),
+  $lte: (value, operand) => numberOf(value) <= numberOf(operand),
   $in: isAmong,
   $nin: (value, operand) => !isAmong(value, operand),
 };
@@ -20,7 +27,7 @@ export function passes(value: Fields, filter: Fields): boolean {
   return Object.entries(filter).every(([field, wanted]) => {
     const found = Object.hasOwn(value, field) ? value[field] : undefined;
     if (!isFields(wanted) || Object.keys(wanted).some((name) => !Object.hasOwn(OPERATORS, name)))
-      return equal(found, wanted);
-    return Object.entries(wanted).every(([name, operand]) => OPERATORS[name]!(found, operand));
+      return equal(found, operandOf(wanted));
+    return Object.entries(wanted).every(([name, operand]) => OPERATORS[name]!(found, operandOf(operand)));
   });
 }

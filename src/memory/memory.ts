@@ -1,10 +1,15 @@
-import type { GetOperation, Item, Operation, PutOperation, SearchOperation } from "@langchain/langgraph";
+import type { GetOperation, Operation, PutOperation, SearchOperation } from "@langchain/langgraph";
 import { ProtocolError } from "../protocol/errors.ts";
+import type { Fields } from "../protocol/view.ts";
 import type { ItemName, MemoryBackend, StoredItem } from "../store/memory.ts";
-import { keyOf, labelsOf, nameOf, namespaceOf } from "./names.ts";
-import { byMeaning, inOrder, isLive, namespaces, type Found, type Scan } from "./search.ts";
-import { packValue, unpackValue } from "./values.ts";
-import { packVectors, textsAt } from "./vectors.ts";
+import { idOf, keyOf, labelsOf, nameOf, namespaceOf } from "./names.ts";
+import type { PlainItem } from "./plain.ts";
+import { byMeaning, inOrder, namespaces, type Found, type Scan } from "./search.ts";
+import { Shelf, type MemoryView } from "./shelf.ts";
+import { UserView } from "./user-view.ts";
+import { embedAll, type Embedder, type Index } from "./vectors.ts";
+
+export type { Embedder };
 
 /** An item's value and vectors. */
 export const ITEM_BYTES = 8 * 2 ** 20;
@@ -13,13 +18,12 @@ const ANSWER_BYTES = 32 * 2 ** 20;
 const SWEPT_AT_ONCE = 200;
 const RENEWED_AT_ONCE = 200;
 
-/** LangChain's `Embeddings` are such. */
-export interface Embedder {
-  embedDocuments(texts: string[]): Promise<number[][]>;
-  embedQuery(text: string): Promise<number[]>;
-}
-
 export interface MemoryOptions {
+  /**
+   * Prefixes of the namespaces that all users share, in which "*" stands for any label, such as
+   * `[["handbook"], ["*", "notes"]]`. With auth, any other item belongs to the user who wrote it. `[[]]` shares everything.
+   */
+  shared?: string[][] | undefined;
   /** Turns on semantic search. */
   embeddings?: Embedder | undefined;
   /** Paths of the texts to embed. The default is `["$"]`, the whole value. */
@@ -32,18 +36,32 @@ export interface MemoryOptions {
   sweepMs?: number | undefined;
 }
 
-/** LangGraph's operations, with what its HTTP API and an import add to them. */
-export type MemoryOperation = Operation &
-  Scan & {
-    /** The item's own time to live, in minutes. */
-    ttl?: number | null | undefined;
-    refreshTtl?: boolean | undefined;
-    /** When an imported item was made and last changed. */
-    times?: { created: number; updated: number };
-  };
+/** LangGraph's operations as plain JSON (see `plain.ts`), with what its HTTP API and an import add to them. */
+export type MemoryOperation = Operation & {
+  /** The item's own time to live, in minutes. */
+  ttl?: number | null | undefined;
+  refreshTtl?: boolean | undefined;
+  /** When an imported item was made and last changed. */
+  times?: { created: number; updated: number };
+};
+
+export interface MemoryCaller extends Scan {
+  /** The user whose run or request this is. With none, as without auth, only items with no owner are read and written. */
+  owner: string | undefined;
+  /** A graph's own embedder and fields, which take the place of the gateway's. */
+  index?: Index | undefined;
+}
 
 type Put = PutOperation & MemoryOperation;
 type Read = (GetOperation | SearchOperation) & MemoryOperation;
+
+/** What the operations of one batch have in common. */
+interface Batch extends Scan {
+  view: MemoryView;
+  index: Index;
+  /** How much more its reads may return. */
+  bytesLeft: number;
+}
 
 interface Log {
   warn(fields: object, message: string): void;
@@ -52,6 +70,7 @@ interface Log {
 /** LangGraph's long-term store, on any backend. */
 export class Memory {
   readonly #backend: MemoryBackend;
+  readonly #ownerless: Shelf;
   readonly #options: MemoryOptions;
   readonly #timer: NodeJS.Timeout;
   #sweeping: Promise<void> | undefined;
@@ -60,6 +79,7 @@ export class Memory {
 
   constructor(backend: MemoryBackend, options: MemoryOptions, log: Log) {
     this.#backend = backend;
+    this.#ownerless = new Shelf(backend, "");
     this.#options = options;
     this.#timer = setInterval(() => {
       this.#sweeping ??= this.#sweep()
@@ -68,21 +88,25 @@ export class Memory {
     }, options.sweepMs ?? 60_000);
   }
 
-  /** As in LangGraph's own stores, the reads of a batch come before its writes, and of two writes to one item the last counts. */
-  async batch(operations: MemoryOperation[]): Promise<unknown[]> {
+  /**
+   * Gives a result for each operation: a `PlainItem` or null, a list of them, or a list of namespaces. As in LangGraph's
+   * own stores, the reads of a batch come before its writes, and of two writes to one item the last counts.
+   */
+  async batch(operations: MemoryOperation[], { owner, index, scanned }: MemoryCaller): Promise<unknown[]> {
     const puts = new Map<string, [ItemName, Put]>();
     for (const put of operations.filter((operation) => "value" in operation)) {
       if (put.value !== null && (put.namespace.length === 0 || put.namespace[0] === "langgraph"))
         throw new ProtocolError("bad_request", 'An item needs a namespace, which does not begin with "langgraph".');
       const name = nameOf(namespaceOf(put.namespace), put.key);
-      puts.set(`${name.namespace}\n${name.key}`, [name, put]);
+      puts.set(idOf(name), [name, put]);
     }
-    const budget = { bytes: ANSWER_BYTES };
+    const view = owner === undefined ? this.#ownerless : this.#viewOf(owner);
+    const batch = { view, index: index ?? this.#options, scanned, bytesLeft: ANSWER_BYTES };
     const results: unknown[] = [];
-    // A graph can ask for thousands of items at once, which must not all be under way when the budget runs out.
-    for (const some of chunks(operations, 16))
-      results.push(...(await Promise.all(some.map((operation) => this.#answer(operation, budget)))));
-    await this.#write([...puts.values()]);
+    // A graph can ask for thousands of items at once, which must not all be under way when the bytes run out.
+    for (const some of slices(operations, 16))
+      results.push(...(await Promise.all(some.map((operation) => this.#answer(operation, batch)))));
+    await this.#write([...puts.values()], batch);
     return results;
   }
 
@@ -92,33 +116,30 @@ export class Memory {
     await this.#sweeping;
   }
 
-  async #answer(operation: MemoryOperation, budget: { bytes: number }): Promise<unknown> {
+  #viewOf(owner: string): UserView {
+    return new UserView(this.#backend, owner, this.#options.shared ?? []);
+  }
+
+  async #answer(operation: MemoryOperation, batch: Batch): Promise<unknown> {
     if ("value" in operation) return null;
     if ("namespacePrefix" in operation) {
-      const found = await this.#take(await this.#search(operation), operation, budget);
+      const found = await this.#take(await search(operation, batch), operation, batch);
       return found.map((item) => ({ ...itemOf(item), score: item.score }));
     }
-    if ("key" in operation) {
-      const item = await this.#backend.get(nameOf(namespaceOf(operation.namespace), operation.key));
-      return (await this.#take(isLive(item) ? [item] : [], operation, budget)).map(itemOf)[0] ?? null;
+    if ("namespace" in operation) {
+      const item = await batch.view.get(nameOf(namespaceOf(operation.namespace), operation.key));
+      return (await this.#take(item ? [item] : [], operation, batch)).map(itemOf)[0] ?? null;
     }
     // A namespace is listed while it holds any item, so those that have expired go first.
     await this.#backend.sweep(Date.now(), SWEPT_AT_ONCE);
-    return namespaces(this.#backend, { ...operation, ...windowOf(operation, 100) });
-  }
-
-  async #search(operation: SearchOperation & Scan): Promise<AsyncIterable<Found>> {
-    const { namespacePrefix, filter, query, scanned } = operation;
-    const search = { prefix: namespaceOf(namespacePrefix), filter, scanned, ...windowOf(operation, 10) };
-    const vector = query ? await this.#options.embeddings?.embedQuery(query) : undefined;
-    return vector ? byMeaning(this.#backend, search, vector) : inOrder(this.#backend, search);
+    return namespaces(batch.view, { ...operation, ...windowOf(operation, 100), scanned: batch.scanned });
   }
 
   /** Gathers what a read returns, and keeps those items longer. */
-  async #take(items: AsyncIterable<Found> | Found[], read: Read, budget: { bytes: number }): Promise<Found[]> {
+  async #take(items: AsyncIterable<Found> | Found[], read: Read, batch: Batch): Promise<Found[]> {
     const taken: Found[] = [];
     for await (const item of items) {
-      if ((budget.bytes -= item.value.length + item.namespace.length + item.key.length) < 0)
+      if ((batch.bytesLeft -= item.value.length + item.namespace.length + item.key.length) < 0)
         throw new ProtocolError(
           "bad_request",
           `Memory returns at most ${mib(ANSWER_BYTES)} at once. Ask for fewer items.`,
@@ -126,21 +147,26 @@ export class Memory {
       taken.push({ ...item, vectors: "" });
     }
     if (read.refreshTtl ?? this.#options.refreshOnRead ?? true) {
-      const expiring = taken.filter(({ ttlMs }) => ttlMs !== null);
-      for (const some of chunks(expiring, RENEWED_AT_ONCE)) await this.#backend.renew(some, Date.now());
+      for (const shelf of new Set(taken.map((item) => item.shelf))) {
+        const expiring = taken.filter((item) => item.shelf === shelf && item.ttlMs !== null);
+        for (const some of slices(expiring, RENEWED_AT_ONCE)) await shelf.renew(some);
+      }
     }
     return taken;
   }
 
   /** Every item is checked and embedded before the first is written. */
-  async #write(puts: [ItemName, Put][]): Promise<void> {
+  async #write(puts: [ItemName, Put][], { view, index }: Batch): Promise<void> {
     const kept = puts
       .filter(([, put]) => put.value !== null)
-      .map(([name, put]) => ({ name, put, value: withinLimit(packValue(put.value)), texts: this.#textsOf(put) }));
-    const vectorOf = await this.#embed(kept.flatMap(({ texts }) => texts));
+      .map(([name, put]) => ({ name, put, value: withinLimit(JSON.stringify(put.value)) }));
+    const allVectors = await embedAll(
+      kept.map(({ put }) => put),
+      index,
+    );
     const now = Date.now();
-    const items = kept.map(({ name, put, value, texts }): StoredItem => {
-      const vectors = packVectors(texts.map(vectorOf));
+    const items = kept.map(({ name, put, value }, at): StoredItem => {
+      const vectors = allVectors[at]!;
       withinLimit(value, vectors.length);
       const ttlMs = put.ttl === undefined ? (this.#options.ttlMs ?? null) : put.ttl && Math.ceil(put.ttl * 60_000);
       this.#lastCreated = Math.max(now * 1000, this.#lastCreated + 1);
@@ -156,26 +182,9 @@ export class Memory {
       };
     });
     await Promise.all([
-      ...items.map((item) => this.#backend.put(item)),
-      ...puts.filter(([, put]) => put.value === null).map(([name]) => this.#backend.remove(name)),
+      ...items.map((item) => view.put(item)),
+      ...puts.filter(([, put]) => put.value === null).map(([name]) => view.remove(name)),
     ]);
-  }
-
-  /** An empty text is left out, as providers refuse to embed it. */
-  #textsOf({ value, index }: Put): string[] {
-    if (!this.#options.embeddings || index === false) return [];
-    const paths = index ?? this.#options.fields ?? ["$"];
-    return [...new Set(paths.flatMap((path) => textsAt(value, path)))].filter(Boolean);
-  }
-
-  /** Embeds all texts in one call, and returns a way to look each one up. */
-  async #embed(all: string[]): Promise<(text: string) => number[]> {
-    const texts = [...new Set(all)];
-    const vectors = texts.length > 0 ? await this.#options.embeddings!.embedDocuments(texts) : [];
-    if (vectors.length !== texts.length)
-      throw new Error(`The embedder gave ${vectors.length} vectors for ${texts.length} texts.`);
-    const byText = new Map(texts.map((text, index) => [text, vectors[index]!]));
-    return (text) => byText.get(text)!;
   }
 
   async #sweep(): Promise<void> {
@@ -183,13 +192,20 @@ export class Memory {
   }
 }
 
-function itemOf(item: StoredItem): Item {
+async function search(operation: SearchOperation, { view, index, scanned }: Batch): Promise<AsyncIterable<Found>> {
+  const { namespacePrefix, filter, query } = operation;
+  const asked = { prefix: namespaceOf(namespacePrefix), filter, scanned, ...windowOf(operation, 10) };
+  const vector = query ? await index.embeddings?.embedQuery(query) : undefined;
+  return vector ? byMeaning(view, asked, vector) : inOrder(view, asked);
+}
+
+function itemOf(item: StoredItem): PlainItem {
   return {
-    value: unpackValue(item.value),
+    value: JSON.parse(item.value) as Fields,
     key: keyOf(item),
     namespace: labelsOf(item.namespace),
-    createdAt: new Date(Math.floor(item.created / 1000)),
-    updatedAt: new Date(item.updatedAt),
+    createdAt: new Date(Math.floor(item.created / 1000)).toISOString(),
+    updatedAt: new Date(item.updatedAt).toISOString(),
   };
 }
 
@@ -211,6 +227,6 @@ function mib(bytes: number): string {
   return `${bytes / 2 ** 20} MiB`;
 }
 
-function chunks<Each>(list: Each[], size: number): Each[][] {
+function slices<Each>(list: Each[], size: number): Each[][] {
   return Array.from({ length: Math.ceil(list.length / size) }, (_, at) => list.slice(at * size, (at + 1) * size));
 }

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { ProtocolError } from "../protocol/errors.ts";
 import type { ItemName } from "../store/memory.ts";
 
@@ -6,6 +7,11 @@ const NAME_BYTES = 1024;
 
 /** What Threadwire's own namespaces begin with. No label is stored so, as `escape` never writes this escape. */
 export const OWN = "\\own:";
+
+/** What the namespaces of one owner's rows of some kind begin with. A principal's id can be any text of any length. */
+export function ownerBase(kind: string, owner: string): string {
+  return `${OWN}${kind}:${createHash("sha256").update(JSON.stringify(owner)).digest("base64url")}:`;
+}
 
 /** A namespace or prefix as backends hold it. It refuses the labels that LangGraph's own stores refuse. */
 export function namespaceOf(labels: readonly unknown[]): string {
@@ -23,6 +29,16 @@ export function namespaceOf(labels: readonly unknown[]): string {
 
 export function labelsOf(namespace: string): string[] {
   return namespace.split(":").slice(0, -1).map(unescape);
+}
+
+/** Whether the labels begin with a pattern, in which "*" stands for any label. */
+export function startsLike(labels: readonly string[], pattern: readonly (string | number)[]): boolean {
+  return pattern.length <= labels.length && pattern.every((label, at) => label === "*" || label === labels[at]);
+}
+
+/** One text for a name, which no other name has. */
+export function idOf({ namespace, key }: ItemName): string {
+  return `${namespace}\n${key}`;
 }
 
 /** A number counts as its text, since graphs use ids of either kind as keys. */

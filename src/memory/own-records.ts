@@ -1,19 +1,17 @@
-import { createHash } from "node:crypto";
 import type { MemoryBackend, StoredItem } from "../store/memory.ts";
-import { nameOf, OWN } from "./names.ts";
+import { nameOf, OWN, ownerBase } from "./names.ts";
 
 /** One kind of Threadwire's own records, each with an owner. They lie beside long-term memory, where no graph sees them. */
 export class OwnRecords<Value> {
   readonly #backend: MemoryBackend;
   /** By id, the owner. This is what makes an id one owner's alone. */
   readonly #owners: string;
-  /** By owner and then id, so that to list one owner's records reads no other's. */
-  readonly #records: string;
+  readonly #kind: string;
 
   constructor(backend: MemoryBackend, kind: string) {
     this.#backend = backend;
     this.#owners = `${OWN}${kind}-owners:`;
-    this.#records = `${OWN}${kind}:`;
+    this.#kind = kind;
   }
 
   async get(id: string): Promise<{ owner: string; value: Value } | undefined> {
@@ -36,7 +34,7 @@ export class OwnRecords<Value> {
 
   /** One owner's records, or everyone's. `scanned` hears the size of each. */
   async *all(owner: string | undefined, scanned: (bytes: number) => void): AsyncIterable<Value> {
-    const prefix = owner === undefined ? this.#records : this.#namespace(owner);
+    const prefix = owner === undefined ? `${OWN}${this.#kind}:` : this.#namespace(owner);
     for (let page: StoredItem[] = []; (page = await this.#backend.page(prefix, page.at(-1), 100)).length > 0;)
       for (const item of page) {
         scanned(item.value.length);
@@ -49,9 +47,9 @@ export class OwnRecords<Value> {
     return item && (JSON.parse(item.value) as string);
   }
 
-  /** A principal's id can be any text of any length. */
+  /** Records are kept by owner and then by id, so that listing one owner's records reads no other's. */
   #namespace(owner: string): string {
-    return `${this.#records}${createHash("sha256").update(JSON.stringify(owner)).digest("base64url")}:`;
+    return ownerBase(this.#kind, owner);
   }
 }
 

@@ -1,4 +1,32 @@
+import type { PutOperation } from "@langchain/langgraph";
 import { isFields } from "../protocol/parse.ts";
+
+/** Turns texts into vectors, as LangChain's `Embeddings` do. */
+export interface Embedder {
+  embedDocuments(texts: string[]): Promise<number[][]>;
+  embedQuery(text: string): Promise<number[]>;
+}
+
+/** How items are embedded. Without `embeddings`, they are not. */
+export interface Index {
+  embeddings?: Embedder | undefined;
+  fields?: string[] | undefined;
+}
+
+/** The vectors of each item, as they are stored. All texts go to the embedder in one call. */
+export async function embedAll(puts: PutOperation[], { embeddings, fields = ["$"] }: Index): Promise<string[]> {
+  const textsByItem = puts.map(({ value, index }) => {
+    const paths = !embeddings || index === false ? [] : (index ?? fields);
+    // An empty text is left out, as providers refuse to embed it.
+    return [...new Set(paths.flatMap((path) => textsAt(value, path)))].filter(Boolean);
+  });
+  const texts = [...new Set(textsByItem.flat())];
+  const vectors = texts.length > 0 ? await embeddings!.embedDocuments(texts) : [];
+  if (vectors.length !== texts.length)
+    throw new Error(`The embedder gave ${vectors.length} vectors for ${texts.length} texts.`);
+  const byText = new Map(texts.map((text, at) => [text, vectors[at]!]));
+  return textsByItem.map((each) => packVectors(each.map((text) => byText.get(text)!)));
+}
 
 /** The texts to embed at a path of LangGraph's `index.fields`: `$`, `a.b`, `a[0]`, `a[-1]`, `a[*].b`, `a.*` or `{a,b.c}`. */
 export function textsAt(value: unknown, path: string): string[] {
@@ -21,7 +49,7 @@ function follow(value: unknown, step: string): unknown[] {
 }
 
 /** Each vector as 32-bit floats in base64, with a space between two. */
-export function packVectors(vectors: number[][]): string {
+function packVectors(vectors: number[][]): string {
   return vectors.map((vector) => Buffer.from(Float32Array.from(vector).buffer).toString("base64")).join(" ");
 }
 

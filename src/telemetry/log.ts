@@ -1,6 +1,7 @@
 import { pino, stdSerializers, type Logger } from "pino";
+import { maskSecrets } from "./secrets.ts";
 
-const serializers = { err: describe };
+const serializers = { err: describe, msg: (text: unknown) => (typeof text === "string" ? maskSecrets(text) : text) };
 
 /** JSON lines, or short coloured ones on a terminal. */
 export async function createLogger(level: string): Promise<Logger> {
@@ -18,5 +19,5 @@ export function adoptLogger(logger: Logger): Logger {
 function describe(error: unknown): object {
   if (!(error instanceof Error)) return { type: typeof error };
   const { type, message, stack } = stdSerializers.err(error);
-  return { type, message, stack };
+  return { type, message: maskSecrets(message), stack: maskSecrets(stack) };
 }

@@ -1,8 +1,8 @@
-import { InMemoryStore } from "@langchain/langgraph";
+import { BaseStore, InMemoryStore } from "@langchain/langgraph";
 import fc from "fast-check";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { LongTermStore } from "../../src/graphs/memory/long-term-store.ts";
 import { ITEM_BYTES, Memory } from "../../src/memory/memory.ts";
+import { throughJson } from "../../src/memory/plain.ts";
 import { PAGE_BYTES } from "../../src/store/store.ts";
 
 /** Counts letters, so texts that share letters are near, and its numbers are exact as 32-bit floats. */
@@ -11,10 +11,15 @@ export const letters = {
   embedDocuments: (texts) => Promise.all(texts.map(letters.embedQuery)),
 };
 
-export function storeOn(backend, options = {}) {
+/** Memory as a graph of that owner sees it. Operations and results pass through JSON, as they do to another process. */
+export function storeOn(backend, options = {}, owner?) {
   const memory = new Memory(backend, options, console);
   onTestFinished(() => memory.close());
-  return new LongTermStore(memory);
+  const piped = (value) => JSON.parse(JSON.stringify(value));
+  const batch = async (plain) => piped(await memory.batch(piped(plain), { owner }));
+  return new (class extends BaseStore {
+    batch = (operations) => throughJson(operations, batch);
+  })();
 }
 
 export async function allItems(backend) {
@@ -164,6 +169,94 @@ export function memoryContract(open) {
     expect(await store.search(["files"], { filter: { tags: undefined } })).toEqual([]);
   });
 
+  test("a filter with a date, an infinity or an undefined finds what InMemoryStore finds", async () => {
+    const stores = [storeOn(backend), new InMemoryStore()];
+    const [early, middle, late] = ["2024-01-01", "2025-06-01T12:00Z", "2026-01-01"].map((text) => new Date(text));
+    const values = { early: { at: early }, late: { at: late }, stamp: { at: late.getTime() }, none: {} };
+    for (const store of stores) for (const [key, value] of Object.entries(values)) await store.put(["u"], key, value);
+    for (const [at, expected] of [
+      [{ $gt: middle }, ["late", "stamp"]],
+      [{ $gte: early, $lt: late }, ["early"]],
+      [{ $lte: middle.getTime() }, ["early"]],
+      [{ $lt: Infinity }, ["early", "late", "stamp"]],
+      [{ $ne: undefined }, ["early", "late", "stamp"]],
+      [undefined, ["none"]],
+    ]) {
+      for (const store of stores)
+        expect(keys(await store.search(["u"], { filter: { at }, limit: Infinity }))).toEqual(expected);
+    }
+  });
+
+  test("each user's random operations give what a private copy of the ownerless items would give", async () => {
+    const shared = [["%"], ["*", "é"]];
+    const isShared = (labels) => labels[0] === "%" || labels[1] === "é";
+    const users = ["ada", "bob"].map((owner) => ({
+      ours: storeOn(backend, { shared }, owner),
+      copy: new InMemoryStore(),
+    }));
+    const names = fc.sample(fc.record({ labels: namespace, key }), { seed: 3, numRuns: 40 });
+    for (const { labels, key } of names.slice(0, 25))
+      for (const store of [storeOn(backend), ...users.map(({ copy }) => copy)]) await store.put(labels, key, { n: -1 });
+    const step = fc.record({
+      user: fc.constantFrom(...users.keys()),
+      name: fc.constantFrom(...names),
+      removes: fc.boolean(),
+      paging: fc.record(paging),
+    });
+    const byName = (one, other) => byBytes(one.namespace, other.namespace) || one.key.localeCompare(other.key);
+    for (const [n, { user, name, removes, paging }] of fc.sample(step, { seed: 4, numRuns: 120 }).entries()) {
+      const { labels, key } = name;
+      const copies = (isShared(labels) ? users : [users[user]]).map(({ copy }) => copy);
+      for (const store of [users[user].ours, ...copies])
+        await (removes ? store.delete(labels, key) : store.put(labels, key, { n }));
+      const { ours, copy } = users[n % 2];
+      expect(plain(await ours.get(labels, key))).toEqual(plain(await copy.get(labels, key)));
+      const [got, expected] = await Promise.all([ours, copy].map((store) => store.search([], { limit: 100 })));
+      expect(got.toSorted(byName).map(plain)).toEqual(expected.sort(byName).map(plain));
+      expect(await ours.search([], paging)).toEqual(got.slice(paging.offset, paging.offset + paging.limit));
+      expect((await ours.listNamespaces()).map(String)).toEqual([...new Set(got.map((item) => `${item.namespace}`))]);
+    }
+    const ownerless = await storeOn(backend).search([], { limit: 100 });
+    expect(new Set(ownerless.filter((item) => !isShared(item.namespace)).map((item) => item.value.n))).toEqual(
+      new Set([-1]),
+    );
+  });
+
+  test("an item that a user replaced stays hidden when their own version expires, which reading puts off", async () => {
+    const later = clock();
+    const ada = storeOn(backend, { ttlMs: 1000 }, "ada");
+    await storeOn(backend).put(["u"], "diet", { text: "older" });
+    await ada.put(["u"], "diet", { text: "hers" });
+    for (const ms of [900, 900]) {
+      later(ms);
+      expect(await ada.search(["u"])).toMatchObject([{ value: { text: "hers" } }]);
+    }
+    later(1000);
+    expect([await ada.get(["u"], "diet"), await ada.search([]), await ada.listNamespaces()]).toEqual([null, [], []]);
+  });
+
+  test("what a user wrote before its namespace was shared stays theirs until they write it again", async () => {
+    await storeOn(backend, {}, "ada").put(["team"], "plan", { version: 1 });
+    const [ada, bob] = ["ada", "bob"].map((owner) => storeOn(backend, { shared: [["team"]] }, owner));
+    expect([(await ada.get(["team"], "plan")).value, await bob.get(["team"], "plan")]).toEqual([{ version: 1 }, null]);
+    await ada.put(["team"], "plan", { version: 2 });
+    await bob.put(["team"], "plan", { version: 3 });
+    expect(await ada.search(["team"])).toMatchObject([{ value: { version: 3 } }]);
+  });
+
+  test("a search of everything reads at most a page of what other users have stored", async () => {
+    const puts = Array.from({ length: 350 }, (_, key) => ({ namespace: ["n", `${key}`], key: "k", value: {} }));
+    await storeOn(backend, {}, "bob").batch(puts);
+    for (const label of ["A", "z"]) await storeOn(backend).put([label], label, {});
+    const reads = [vi.spyOn(backend, "page"), vi.spyOn(backend, "namespaces")];
+    const ada = storeOn(backend, {}, "ada");
+    expect([keys(await ada.search([])), await ada.listNamespaces()]).toEqual([
+      ["A", "z"],
+      [["A"], ["z"]],
+    ]);
+    for (const read of reads) expect(read.mock.settledResults.flatMap(({ value }) => value).length).toBeLessThan(250);
+  });
+
   test("a change keeps an item's place and the time when it was made", async () => {
     const later = clock();
     const store = storeOn(backend);
@@ -217,11 +310,11 @@ export function memoryContract(open) {
     await store.put(["u"], "unindexed", { text: "tea" }, false);
     await store.put(["u"], "far", { text: "jazz" });
     await store.put(["u"], "near", { text: "jazz", title: "tea" }, ["title"]);
-    expect(await store.search(["u"], { query: "tea" })).toMatchObject([
-      { key: "near", score: 1 },
-      { key: "far" },
-      { key: "older", score: undefined },
-      { key: "unindexed", score: undefined },
+    expect((await store.search(["u"], { query: "tea" })).map(({ key, score }) => [key, score])).toEqual([
+      ["near", 1],
+      ["far", expect.any(Number)],
+      ["older", undefined],
+      ["unindexed", undefined],
     ]);
     expect(keys(await store.search(["u"], { query: "tea", offset: 3 }))).toEqual(["unindexed"]);
   });

@@ -42,7 +42,7 @@ test("an answer is bounded in bytes, and is refused rather than cut short", asyn
 });
 
 test.for([
-  [{ namespace: ["users", undefined], key: "k" }, "undefined is not"],
+  [{ namespace: ["users", undefined], key: "k" }, "null is not"],
   [{ namespacePrefix: ["ada@example.com"] }, "no dot or colon"],
   [{ namespace: ["langgraph"], key: "k", value: {} }, "langgraph"],
   [{ namespace: ["u"], key: undefined, value: {} }, "key is a text"],

@@ -1,4 +1,3 @@
-import type { BaseStore } from "@langchain/langgraph";
 import type { Logger } from "pino";
 import { userIdIn } from "../../graphs/internals/config.ts";
 import { graphUuid } from "../../graphs/loading/graph-uuid.ts";
@@ -11,6 +10,7 @@ import { StoreUnavailable } from "../../store/store.ts";
 import { ANONYMOUS } from "../auth/identity.ts";
 import type { Options } from "../options.ts";
 import { openPod } from "../pod.ts";
+import { useLongTermStore } from "../resources/memory.ts";
 import { importedMessages } from "./messages.ts";
 import { Source, type SourceItem, type SourceThread } from "./source.ts";
 
@@ -77,7 +77,14 @@ export async function importFrom(
       for await (const item of source.items()) {
         await tried(`item ${JSON.stringify([...item.namespace, item.key])}`, async () => {
           const namespace = item.namespace.map((label) => names.get(label) ?? label);
-          tally[(await importItem(pod.longTermStore, { ...item, namespace })) ? "items" : "knownItems"]++;
+          tally[
+            (await importItem(
+              { batch: (all) => useLongTermStore({ options, memory: pod.memory }, all, { owner: undefined }) },
+              { ...item, namespace },
+            ))
+              ? "items"
+              : "knownItems"
+          ]++;
         });
       }
     });
@@ -121,7 +128,7 @@ async function importThread(
 
 /** Returns false for an item that is here already, as new as the source's or newer. */
 async function importItem(
-  store: BaseStore,
+  store: { batch(operations: MemoryOperation[]): Promise<unknown[]> },
   { namespace, key, value, created_at, updated_at }: SourceItem,
 ): Promise<boolean> {
   const get: MemoryOperation = { namespace, key, refreshTtl: false };

@@ -1,8 +1,8 @@
-import type { BaseStore, Item } from "@langchain/langgraph";
+import type { Item } from "@langchain/langgraph";
 import type { DialectMemory, Paging } from "../../dialects/resources.ts";
-import { LongTermStore } from "../../graphs/memory/long-term-store.ts";
-import type { MemoryOperation } from "../../memory/memory.ts";
+import type { Memory, MemoryCaller, MemoryOperation } from "../../memory/memory.ts";
 import { namespaceOf } from "../../memory/names.ts";
+import { throughJson } from "../../memory/plain.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../../sessions/access/access.ts";
@@ -18,22 +18,29 @@ const SIFTED = [100, 1000, 10_000];
 type Asked<Method extends keyof DialectMemory> = Parameters<DialectMemory[Method]>[0];
 type Test = (item: { namespace: string[]; key?: string; value?: Fields }) => boolean;
 
-/** Memory has no owners, so clients reach it only where the application guards it, or has nothing to hide from them. */
+/** Memory is a graph's private data, so clients reach it only where a handler guards it, or a rule already shows them all. */
 export function servesMemory({ secured, langgraphAuth, graphs }: Options): boolean {
-  if (!secured) return graphs.some(({ rules }) => rules.open === true);
+  if (!secured) return graphs.some(({ rules }) => rules.open === true || rules.debug === true);
   return ACTIONS.some((action) => langgraphAuth && handlerFor(langgraphAuth, "store", action));
+}
+
+/** Carries out operations on the option `store`, which is not divided among users, or else on the gateway's memory. */
+export function useLongTermStore(
+  { options, memory }: { options: Options; memory: Memory },
+  operations: MemoryOperation[],
+  caller: MemoryCaller,
+): Promise<unknown[]> {
+  return options.store?.batch(operations) ?? throughJson(operations, (plain) => memory.batch(plain, caller));
 }
 
 /** The long-term store, as far as the `Auth` object's handlers let one caller use it. */
 export class GuardedMemory implements DialectMemory {
-  readonly #store: BaseStore;
-  readonly #options: Options;
+  readonly #services: Services;
   readonly #principal: Principal;
   readonly #inTurn: InTurn;
 
-  constructor({ longTermStore: store, options }: Services, principal: Principal, inTurn: InTurn) {
-    this.#store = store;
-    this.#options = options;
+  constructor(services: Services, principal: Principal, inTurn: InTurn) {
+    this.#services = services;
     this.#principal = principal;
     this.#inTurn = inTurn;
   }
@@ -69,8 +76,7 @@ export class GuardedMemory implements DialectMemory {
       this.#do<Item[]>({ namespacePrefix, filter, query, limit, offset: 0, refreshTtl: false });
     const items = await sift(read, (item) => inside(item) && passes(item), asked);
     // Only the items that the caller gets count as read.
-    if (refreshTtl !== false)
-      await this.#store.batch(items.map(({ namespace, key }) => ({ namespace, key, refreshTtl })));
+    if (refreshTtl !== false) await this.#batch(items.map(({ namespace, key }) => ({ namespace, key, refreshTtl })));
     return items;
   }
 
@@ -93,10 +99,13 @@ export class GuardedMemory implements DialectMemory {
     action: StoreAction,
     value: Value,
   ): Promise<Value & { passes: Test | undefined }> {
-    const { langgraphAuth: auth, secured } = this.#options;
+    const { langgraphAuth: auth, secured, graphs } = this.#services.options;
     const { claims } = this.#principal;
     const guarded = auth && claims && handlerFor(auth, "store", action);
-    const ruling = guarded ? await askHandler(auth, "store", action, value, claims) : secured ? false : undefined;
+    const reads = action !== "put" && action !== "delete";
+    // Without auth, the rule `debug` shows memory, and only `open` lets a client change it.
+    const free = !secured && (reads || graphs.some(({ rules }) => rules.open === true));
+    const ruling = guarded ? await askHandler(auth, "store", action, value, claims) : free ? undefined : false;
     if (ruling === false) throw new ProtocolError("forbidden", `You may not do this in the store: ${action}.`);
     // A store of the application's own may join labels without checking them.
     namespaceOf(value.namespace ?? []);
@@ -111,10 +120,12 @@ export class GuardedMemory implements DialectMemory {
   }
 
   async #do<Result>(operation: MemoryOperation): Promise<Result> {
-    const run = async (each: MemoryOperation) => (await this.#store.batch([each]))[0] as Result;
-    if ("value" in operation) return run(operation);
-    const own = this.#store instanceof LongTermStore;
-    return this.#inTurn(operation, (scanned) => run(own ? { ...operation, scanned } : operation));
+    const run = async (scanned?: MemoryCaller["scanned"]) => (await this.#batch([operation], scanned))[0] as Result;
+    return "value" in operation ? run() : this.#inTurn(operation, run);
+  }
+
+  #batch(operations: MemoryOperation[], scanned?: MemoryCaller["scanned"]): Promise<unknown[]> {
+    return useLongTermStore(this.#services, operations, { owner: this.#principal.user?.identity, scanned });
   }
 }
 
