@@ -60,6 +60,22 @@ groups:
         labels: { severity: warning }
         annotations: { summary: Over 5% of runs fail. The log has each error. }
 
+      - alert: ThreadwireWebhooksWaiting
+        # A busy deployment always has a few calls under way.
+        expr: max(threadwire_webhooks_waiting) > 20
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: Webhooks are piling up. A receiver is down or slow. }
+
+      - alert: ThreadwireWebhooksAbandoned
+        expr: >-
+          sum(
+            increase(threadwire_webhooks_total{outcome="abandoned"}[10m]) > 0
+            or (threadwire_webhooks_total{outcome="abandoned"} > 0 unless threadwire_webhooks_total offset 10m)
+          ) > 0
+        labels: { severity: warning }
+        annotations: { summary: "A webhook was given up, so its receiver has missed an event." }
+
       - alert: ThreadwireDeliverySlow
         expr: histogram_quantile(0.99, sum by (le) (rate(threadwire_delivery_lag_seconds_bucket[5m]))) > 0.25
         for: 5m

@@ -50,8 +50,10 @@ export function createMetrics() {
     ),
     webhooks: new Counter(named("webhooks_total", "Tries at a webhook, by how they went.", ["receiver", "outcome"])),
     webhooksWaiting: new Gauge(
-      named("webhooks_waiting", "Threads with a webhook that is due and not under way. Every pod reports the same."),
+      named("webhooks_waiting", "Threads with a webhook that is still to be delivered. Every pod reports the same."),
     ),
+    tokens: new Counter(named("tokens_total", "Tokens that model calls used.", ["graph", "model", "kind"])),
+    schedules: new Counter(named("schedules_total", "Firings of schedules, by how they went.", ["outcome"])),
     queueWait: seconds("queue_wait", "From run.queued to run.started."),
     firstToken: seconds("first_token", "From run.started to the first text.delta."),
     deliveryLag: seconds(

@@ -214,7 +214,7 @@ export function memoryContract(open) {
       const [got, expected] = await Promise.all([ours, copy].map((store) => store.search([], { limit: 100 })));
       expect(got.toSorted(byName).map(plain)).toEqual(expected.sort(byName).map(plain));
       expect(await ours.search([], paging)).toEqual(got.slice(paging.offset, paging.offset + paging.limit));
-      expect((await ours.listNamespaces()).map(String)).toEqual([...new Set(got.map((item) => `${item.namespace}`))]);
+      expect((await ours.listNamespaces()).map(String)).toEqual([...new Set(got.map((item) => item.namespace.join()))]);
     }
     const ownerless = await storeOn(backend).search([], { limit: 100 });
     expect(new Set(ownerless.filter((item) => !isShared(item.namespace)).map((item) => item.value.n))).toEqual(

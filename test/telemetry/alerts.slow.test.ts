@@ -25,6 +25,8 @@ const QUIET = {
   threadwire_store_full: "0x30",
   threadwire_copy_lag_seconds: "0.4x19 8 0.4x9",
   threadwire_runs_waiting: "0x10 5 0x19",
+  threadwire_webhooks_waiting: "3x17 200 200 3x10",
+  'threadwire_webhooks_total{outcome="failed"}': "0+1x30",
   'threadwire_recoveries_total{reason="crash"}': "0x30",
   'threadwire_recoveries_total{reason="handover"}': "0+1x30",
   'threadwire_refusals_total{code="unavailable"}': "0x18 1x11",
@@ -51,6 +53,8 @@ const TROUBLES: [string | undefined, object][] = [
   ["InternalErrors", { 'threadwire_refusals_total{code="internal"}': "0x18 1x11" }],
   ["RunsWaiting", { threadwire_runs_waiting: "0x15 3x14" }],
   ["RunsFailing", { 'threadwire_runs_total{state="failed"}': "0+20x30" }],
+  ["WebhooksWaiting", { threadwire_webhooks_waiting: "0x5 200x24" }],
+  ["WebhooksAbandoned", { 'threadwire_webhooks_total{outcome="abandoned"}': "_x18 1x11" }],
   ["DeliverySlow", { 'threadwire_delivery_lag_seconds_bucket{le="0.1"}': "0+50x30" }],
 ];
 

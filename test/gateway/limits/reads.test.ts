@@ -59,7 +59,8 @@ test.for([
 
 test("a search is charged for all that it looks through: threads, items and assistants", async () => {
   const langgraphAuth = authWith({ store: () => true, assistants: ({ user }) => ({ owner: user.identity }) });
-  const { url } = await startGateway({ graph: looking() }, { ...withAuth, langgraphAuth, limits: stingy });
+  const memory = { shared: [["notes"]] };
+  const { url } = await startGateway({ graph: looking() }, { ...withAuth, langgraphAuth, memory, limits: stingy });
   const sdk = async (who) => clientOf(url, { defaultHeaders: await bearer(who) });
   await (await sdk("maker")).store.putItem(["notes"], "long", { text: words(500_000) });
   await (await sdk("maker")).assistants.create({ graphId: "graph", metadata: { owner: "maker", text: words(60_000) } });
