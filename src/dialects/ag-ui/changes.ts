@@ -1,5 +1,5 @@
 import { isOpen, type Fields, type Message, type MessageOf, type ThreadView } from "../../protocol/view.ts";
-import { NO_RESULT } from "../calls.ts";
+import { failureOf } from "../calls.ts";
 import { activityOf, argumentsOf, metadataOf, owner, resultOf, speaker, uiId, uiMessages } from "./messages.ts";
 
 export type UiEvent = Fields & { type: string };
@@ -58,8 +58,7 @@ export class Changes {
   upTo(view: ThreadView): UiEvent[] {
     const messages = this.#messagesIn(view);
     const kept = messages.filter(({ id }) => this.#held.has(id)).length;
-    // Only a snapshot can take a message back, or add a user's.
-    if (kept < this.#held.size || messages.some(({ id, kind }) => kind === "user" && !this.#held.has(id))) {
+    if (kept < this.#held.size || messages.some((message) => this.#needsSnapshot(message))) {
       this.#behind = true;
       return this.snapshot(view);
     }
@@ -81,8 +80,33 @@ export class Changes {
     return paused || this.#behind ? [...events, this.#transcript(view)] : events;
   }
 
-  #transcript({ messages }: ThreadView): UiEvent {
-    return { type: "MESSAGES_SNAPSHOT", messages: uiMessages(messages, this.#attachments) };
+  /** Only a snapshot can add a user's message, or replace a text or a result that the client already has. */
+  #needsSnapshot(message: Message): boolean {
+    const before = this.#held.get(message.id);
+    if (!before) return message.kind === "user";
+    if (message === before) return false;
+    if (message.kind === "text" && before.kind === "text")
+      return isOpen(before)
+        ? !message.text.startsWith(this.#unfinished.get(message.id)?.sent ?? "")
+        : message.text !== before.text;
+    if (message.kind !== "tool" || before.kind !== "tool" || isOpen(before)) return false;
+    return message.status !== before.status || message.summary !== before.summary;
+  }
+
+  /**
+   * A client keeps the activity and the reasoning that a snapshot lacks, where the snapshot has none of that kind. So
+   * the snapshot claims the activity that was taken back, and has the reasoning that was taken back as empty messages.
+   */
+  #transcript(view: ThreadView): UiEvent {
+    const messages = uiMessages(view.messages, this.#attachments);
+    const shown = new Set(this.#messagesIn(view).map(({ id }) => id));
+    const gone = [...this.#held.values()].filter(({ id }) => !shown.has(id));
+    if (!messages.some(({ role }) => role === "reasoning"))
+      for (const each of gone)
+        if (each.kind === "text" && each.channel === "thinking")
+          messages.push({ id: uiId(each), role: "reasoning", content: "", ...owner(each) });
+    const claim = { metadata: { "@ag-ui/client": { authoritativeActivityTypes: null } } };
+    return { type: "MESSAGES_SNAPSHOT", messages, ...(gone.some(({ kind }) => kind === "custom") && claim) };
   }
 
   #messagesIn({ messages }: ThreadView): Message[] {
@@ -149,12 +173,12 @@ export class Changes {
     return [{ type: "SUBAGENT_STARTED", subagentRunId: call.id, name: message.agent ?? call.name, ...parents }];
   }
 
-  #endSubagent({ id: subagentRunId, status }: Pick<MessageOf<"tool">, "id" | "status">): UiEvent[] {
+  #endSubagent(call: Pick<MessageOf<"tool">, "id" | "status" | "interrupted">): UiEvent[] {
+    const { id: subagentRunId, status } = call;
     if (this.#subagents.get(subagentRunId) !== "running") return [];
     this.#subagents.set(subagentRunId, "ended");
     if (status === "ok") return [{ type: "SUBAGENT_FINISHED", subagentRunId, outcome: { type: "success" } }];
-    const code = status === "error" ? status : "cancelled";
-    return [{ type: "SUBAGENT_ERROR", subagentRunId, code, message: NO_RESULT[code] }];
+    return [{ type: "SUBAGENT_ERROR", subagentRunId, code: status, message: failureOf(call) }];
   }
 
   /** Follows the state, the running nodes, and the sub-agents whose calls have ended or gone behind a snapshot. */

@@ -1,6 +1,6 @@
-import type { Fields, Message, MessageOf } from "../../protocol/view.ts";
+import { isOpen, type Fields, type Message, type MessageOf } from "../../protocol/view.ts";
 import { isFields } from "../../protocol/parse.ts";
-import { argsOf, NO_RESULT } from "../calls.ts";
+import { argsOf, failureOf, resultText } from "../calls.ts";
 import { contentOf } from "./content.ts";
 
 /** A message as AG-UI's clients hold it. */
@@ -30,10 +30,7 @@ export function argumentsOf(call: MessageOf<"tool">): string {
 
 /** Undefined until the call has a result. */
 export function resultOf(call: MessageOf<"tool">): { id: string; toolCallId: string; content: string } | undefined {
-  const { id, status, summary } = call;
-  if (status === "pending" || status === "running") return undefined;
-  const shown = summary === undefined || typeof summary === "string" ? summary : JSON.stringify(summary);
-  return { id: `${id}.result`, toolCallId: id, content: shown ?? (status === "ok" ? "" : NO_RESULT[status]) };
+  return isOpen(call) ? undefined : { id: `${call.id}.result`, toolCallId: call.id, content: resultText(call) };
 }
 
 export function activityOf({ name, data }: MessageOf<"custom">): { activityType: string; content: Fields } {
@@ -44,8 +41,8 @@ export function activityOf({ name, data }: MessageOf<"custom">): { activityType:
 export function metadataOf(message: Message): { metadata?: Fields } {
   const { endings } = message;
   const finish_reason = message.kind === "text" ? message.finish_reason : undefined;
-  const status = message.kind === "tool" && message.status in NO_RESULT ? message.status : undefined;
-  return endings || finish_reason || status ? { metadata: { finish_reason, status, endings } } : {};
+  const { status, interrupted } = message.kind === "tool" && failureOf(message) ? message : ({} as Fields);
+  return endings || finish_reason || status ? { metadata: { finish_reason, status, interrupted, endings } } : {};
 }
 
 /** The transcript as a `MESSAGES_SNAPSHOT` has it: each result right behind the message that holds its call. */

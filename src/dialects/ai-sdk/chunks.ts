@@ -4,16 +4,48 @@ import type { UiPart, UiParts, TextPart, ToolPart } from "./parts.ts";
 
 export type Chunk = Fields & { type: string };
 
-/** The chunks that turn the parts that a client holds into the parts that it should hold. */
+/**
+ * The chunks that turn the parts that a client holds into the parts that it should hold. No chunk can take a part back
+ * or shorten its text, so the client is told which parts to hide. A text that was replaced is sent as a new part, and
+ * this gives that part its id in `after`.
+ */
 export function chunksBetween(before: UiParts, after: UiParts): Chunk[] {
-  const gone = [...before].filter(([id]) => !after.has(id));
-  const changes = [...after].flatMap(([id, part]) =>
-    isDeepStrictEqual(before.get(id), part) ? [] : change(id, before.get(id), part),
-  );
+  const gone = [...before].filter(([key]) => !after.has(key));
+  const changes = [...after].flatMap(([key, part]) => {
+    let held = before.get(key);
+    if (held && "text" in held && "text" in part) {
+      const id = idOf(key, held);
+      const replaced = held.state === "done" ? part.text !== held.text : !part.text.startsWith(held.text);
+      part.providerMetadata.threadwire.id = replaced ? nextRevision(id) : id;
+      if (replaced) {
+        gone.push([key, held]);
+        held = undefined;
+      }
+    }
+    return isDeepStrictEqual(held, part) ? [] : change(idOf(key, part), held, part);
+  });
   if (gone.length === 0) return changes;
-  // No chunk takes a part back, so the client is told which to hide.
-  const ids = gone.map(([id]) => id);
-  return [...gone.flatMap(([id, part]) => closing(id, part)), { type: "data-discarded", data: { ids } }, ...changes];
+  const closings = gone.flatMap(([key, part]) => closing(idOf(key, part), part));
+  return [
+    ...closings,
+    { type: "data-discarded", data: { ids: gone.map(([key, part]) => idOf(key, part)) } },
+    ...changes,
+  ];
+}
+
+/** The id by which the client knows the part that `UiParts` has under this key. */
+export function idOf(key: string, part: UiPart): string {
+  return "text" in part ? part.providerMetadata.threadwire.id : key;
+}
+
+/** The key in `UiParts` of the part that the client knows by this id. */
+export function keyOf(id: string): string {
+  return id.split("~")[0]!;
+}
+
+function nextRevision(id: string): string {
+  const [key, revision = 0] = id.split("~");
+  return `${key}~${Number(revision) + 1}`;
 }
 
 function change(id: string, held: UiPart | undefined, part: UiPart): Chunk[] {
@@ -24,7 +56,8 @@ function change(id: string, held: UiPart | undefined, part: UiPart): Chunk[] {
 
 function closing(id: string, part: UiPart): Chunk[] {
   if ("text" in part) return textChunks(id, part, { ...part, state: "done" });
-  if (!("toolCallId" in part) || part.state.startsWith("output-")) return [];
+  // An error takes the place of a result that the client has, so that even a page which hides nothing drops the result.
+  if (!("toolCallId" in part)) return [];
   return [{ type: "tool-output-error", toolCallId: id, errorText: "The call was discarded." }];
 }
 

@@ -1,13 +1,13 @@
 import { isFields } from "../../protocol/parse.ts";
 import type { Message, MessageOf } from "../../protocol/view.ts";
-import { argsOf, NO_RESULT } from "../calls.ts";
+import { argsOf, failureOf } from "../calls.ts";
 import { reviewsIn, type CallReview } from "./reviews.ts";
 
 export interface TextPart {
   type: "text" | "reasoning";
   text: string;
   state: "streaming" | "done";
-  /** The client keeps no other id on a text part. */
+  /** The client keeps no other id on a text part. A text that replaces an earlier one has a revision after a `~`. */
   providerMetadata: { threadwire: { id: string; finishReason?: string } };
 }
 
@@ -93,7 +93,7 @@ function toolPart(tool: MessageOf<"tool">, review: CallReview | undefined, askin
       return { ...known, state: "output-available", output: tool.summary ?? null };
     case "error":
     case "cancelled":
-      return failed(NO_RESULT[tool.status]);
+      return failed(failureOf(tool)!);
     case "pending":
     case "running":
       // The client sends its approvals only once every other call has an outcome, and this one cannot go on without them.

@@ -2,6 +2,7 @@ import * as z from "zod/mini";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import { fieldsSchema, type Fields } from "../../protocol/view.ts";
 import { parse } from "../refusals.ts";
+import { keyOf } from "./chunks.ts";
 import { blockOf } from "./files.ts";
 import type { UiPart, UiParts } from "./parts.ts";
 import type { CallDecision } from "./reviews.ts";
@@ -114,8 +115,11 @@ function heldParts(parts: Fields[]): UiParts {
   for (const given of parts) {
     const part = heldPart.safeParse(given).data as UiPart | undefined;
     if (part)
-      held.set("text" in part ? part.providerMetadata.threadwire.id : "id" in part ? part.id : part.toolCallId, part);
-    for (const id of discarded.safeParse(given).data?.data.ids ?? []) held.delete(id);
+      held.set(
+        "text" in part ? keyOf(part.providerMetadata.threadwire.id) : "id" in part ? part.id : part.toolCallId,
+        part,
+      );
+    for (const id of discarded.safeParse(given).data?.data.ids ?? []) held.delete(keyOf(id));
   }
   return held;
 }

@@ -2,7 +2,7 @@ import type { ThreadEvent } from "../../protocol/events.ts";
 import type { ThreadView } from "../../protocol/view.ts";
 import type { DialectHost, Wire } from "../dialect.ts";
 import { ThreadGone, type ThreadFollower } from "../follower.ts";
-import { chunksBetween, type Chunk } from "./chunks.ts";
+import { chunksBetween, idOf, type Chunk } from "./chunks.ts";
 import { CUT_OFF, partsOf, type UiParts } from "./parts.ts";
 import { assistantId, turnOfRun, type Turn } from "./turns.ts";
 
@@ -51,11 +51,11 @@ export class MessageStream implements ThreadFollower {
   #chunksFor(event: ThreadEvent): Chunk[] {
     if (event.type === "thread.deleted") return this.#end({ type: "error", errorText: GONE });
     if (event.type === "text.delta") {
-      const { message_id: id, text: delta } = event.payload;
-      const part = this.#sent.get(id);
+      const { message_id, text: delta } = event.payload;
+      const part = this.#sent.get(message_id);
       if (!part || !("text" in part)) return [];
       part.text += delta;
-      return [{ type: `${part.type}-delta`, id, delta }];
+      return [{ type: `${part.type}-delta`, id: idOf(message_id, part), delta }];
     }
     // `run.paused` follows, and only then is it known which calls are asked about.
     return event.type === "approval.required" ? [] : this.#changes();

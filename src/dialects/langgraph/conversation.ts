@@ -1,6 +1,6 @@
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, Message, MessageOf, ThreadView } from "../../protocol/view.ts";
-import { argsOf, NO_RESULT } from "../calls.ts";
+import { argsOf, resultText } from "../calls.ts";
 
 export type ReplyPart = MessageOf<"text" | "tool">;
 
@@ -93,15 +93,11 @@ export function aiMessage(reply: ModelTurn): WireMessage {
 
 /** Undefined until the call has a result. */
 export function toolMessage(call: MessageOf<"tool">): WireMessage | undefined {
-  const { id, name, tool_call_id, status } = call;
+  const { id, name, tool_call_id, status, interrupted } = call;
   if (status === "pending" || status === "running") return undefined;
-  const message = plain("tool", call.result_id ?? `${id}.result`, resultOf(call));
-  return { ...message, name, tool_call_id, status: status === "ok" ? "success" : "error" };
-}
-
-function resultOf({ status, summary }: MessageOf<"tool">): string {
-  if (summary !== undefined) return typeof summary === "string" ? summary : JSON.stringify(summary);
-  return status === "error" || status === "cancelled" ? NO_RESULT[status] : "";
+  const message = plain("tool", call.result_id ?? `${id}.result`, resultText(call));
+  const outcome = interrupted && { response_metadata: { interrupted } };
+  return { ...message, ...outcome, name, tool_call_id, status: status === "ok" ? "success" : "error" };
 }
 
 export function wireMessagesOf(entry: ConversationEntry): WireMessage[] {

@@ -1,14 +1,13 @@
 import type { GraphState, StateQuery } from "../../graphs/port.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Principal } from "../access/access.ts";
-import type { Committer } from "../state/committer.ts";
 import type { Draft } from "../state/draft.ts";
 
 export type { GraphState, StateQuery };
 
 /** An open graph's own checkpoints. */
 export async function states(
-  committer: Committer,
+  threads: { read(thread: string): Promise<Draft> },
   first: Draft,
   { user }: Principal,
   query: StateQuery,
@@ -20,7 +19,7 @@ export async function states(
     const { active, tip } = record;
     const notes = active ? await draft.notes() : [];
     // A run takes its notes with it when it ends, so they count only if it is still active after they were read.
-    const now = active ? await committer.read(thread) : draft;
+    const now = active ? await threads.read(thread) : draft;
     if (now.record.active?.id === active?.id) {
       const start = active?.base.start ?? (tip?.checkpoint ? [{ ns: "", checkpoint: tip.checkpoint }] : []);
       return graph.states({ threadId: thread, start, notes, user }, draft.port, query);

@@ -18,6 +18,8 @@ const MODES = [...new Set([...TRANSCRIPT_MODES, ...RECORDED_MODES])];
 /** Stands among the modes for a request's `stream_subgraphs`, so that the URL which resumes a stream has it too. */
 export const SUBGRAPHS = "subgraphs";
 
+const CHANGES_STATE = new Set(["run.started", "run.steered", "values.changed", "message.discarded", "text.replaced"]);
+
 /** One server-sent event of a run's stream. */
 export type StreamPart = [event: string, data: unknown];
 
@@ -42,6 +44,8 @@ export class RunParts {
   readonly #recorded: string[] | undefined;
   /** The calls whose id and name the client has. */
   readonly #named = new Set<string>();
+  /** For each text, call and result that was sent as a message, that message's id. */
+  readonly #streamed = new Map<string, string>();
   /** The node that started last. Only text names its own. */
   #node: string | undefined;
   #sent: ThreadView | undefined;
@@ -69,14 +73,8 @@ export class RunParts {
   soFar(view: ThreadView): StreamPart[] {
     const messages = view.messages.filter((message) => message.run_id === this.#runId);
     this.#named.clear();
-    const parts = entriesOf(messages).flatMap((entry) => {
-      if (entry.kind === "user") return [];
-      const chunks = entry.parts.flatMap((part) => {
-        const text = part.kind === "text" ? part.text : (part.args_text ?? JSON.stringify(part.args) ?? "");
-        return this.#chunk(view, entry, part, text);
-      });
-      return [...chunks, ...callsOf(entry).flatMap((call) => this.#result(view, call))];
-    });
+    this.#streamed.clear();
+    const parts = entriesOf(messages).flatMap((entry) => (entry.kind === "user" ? [] : this.#whole(view, entry)));
     const custom = messages.flatMap((message) =>
       message.kind === "custom" ? this.#in("custom", cardOf(message)) : [],
     );
@@ -135,9 +133,9 @@ export class RunParts {
   #ofOwn(event: ThreadEvent, view: ThreadView): StreamPart[] {
     if (event.type === "node.started") this.#node = event.payload.node;
     const updates = this.#updates.take(event, view);
-    const changed =
-      updates.length > 0 || ["run.started", "run.steered", "values.changed", "message.discarded"].includes(event.type);
+    const changed = updates.length > 0 || CHANGES_STATE.has(event.type);
     return [
+      ...this.#takeBack(event, view),
       ...(this.#records("updates") ? [] : updates).flatMap(({ node, values }) =>
         this.#in("updates", { [node]: values }),
       ),
@@ -181,6 +179,42 @@ export class RunParts {
     return this.#recorded?.includes(mode) === true;
   }
 
+  /** A reply and its results, with each text in one piece. */
+  #whole(view: ThreadView, reply: ModelTurn): StreamPart[] {
+    const chunks = reply.parts.flatMap((part) => {
+      this.#named.delete(part.id);
+      const text = part.kind === "text" ? part.text : (part.args_text ?? JSON.stringify(part.args) ?? "");
+      return this.#chunk(view, reply, part, text);
+    });
+    return [...chunks, ...callsOf(reply).flatMap((call) => this.#result(view, call))];
+  }
+
+  /**
+   * Clients join the chunks that share an id, so a message that the graph takes back or replaces is removed, as a
+   * `RemoveMessage` would do it. What is left of a reply is then sent again.
+   */
+  #takeBack({ type, payload }: ThreadEvent, view: ThreadView): StreamPart[] {
+    if (type !== "message.discarded" && type !== "text.replaced") return [];
+    const ids = type === "text.replaced" ? [payload.message_id] : payload.message_ids;
+    const stale = new Set(ids.flatMap((id) => [this.#streamed.get(id), this.#streamed.get(resultKey(id))]));
+    const left = entriesOf(view.messages.filter(({ run_id }) => run_id === this.#runId))
+      .filter((entry) => entry.kind === "reply")
+      .filter((reply) => reply.parts.some(({ id }) => this.#streamed.has(id) && stale.has(this.#streamed.get(id))));
+    return [
+      ...[...stale].flatMap((id) => this.#removal(view, id)),
+      ...left.flatMap((reply) => this.#whole(view, reply)),
+    ];
+  }
+
+  #removal(view: ThreadView, id: string | undefined): StreamPart[] {
+    if (id === undefined) return [];
+    const removal = { type: "remove", id, content: [] };
+    return [
+      ...this.#tuple(view, removal),
+      ...(this.#modes.has("messages") ? [["messages/complete", [removal]] as StreamPart] : []),
+    ];
+  }
+
   #progress(event: ThreadEvent, view: ThreadView): StreamPart[] {
     if (event.type === "custom") return this.#in("custom", cardOf(event.payload));
     const found = "message_id" in event.payload ? locate(view, event.payload.message_id) : undefined;
@@ -208,6 +242,7 @@ export class RunParts {
 
   #chunk(view: ThreadView, reply: ModelTurn, part: ReplyPart, text: string): StreamPart[] {
     const index = reply.parts.indexOf(part);
+    this.#streamed.set(part.id, wireIdOf(reply));
     const chunk: Fields = { type: "ai", id: wireIdOf(reply), name: part.agent, content: "" };
     if (part.kind === "text") chunk.content = hasThinking(reply) ? [{ ...blockOf(part, text), index }] : text;
     else {
@@ -226,7 +261,8 @@ export class RunParts {
   #result(view: ThreadView, call: MessageOf<"tool">): StreamPart[] {
     const message = toolMessage(call);
     if (!message) return [];
-    const parts = this.#tuple(view, message);
+    const parts = [...this.#removal(view, this.#streamed.get(resultKey(call.id))), ...this.#tuple(view, message)];
+    this.#streamed.set(resultKey(call.id), message.id);
     if (this.#modes.has("messages")) parts.push(["messages/complete", [message]]);
     return parts;
   }
@@ -239,4 +275,8 @@ export class RunParts {
   #in(mode: string, data: unknown): StreamPart[] {
     return this.#modes.has(mode) ? [[mode, data]] : [];
   }
+}
+
+function resultKey(callId: string): string {
+  return `${callId}.result`;
 }

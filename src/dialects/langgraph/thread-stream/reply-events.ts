@@ -48,6 +48,14 @@ export class ReplyEvents {
       case "text.delta":
       case "tool.call":
         return this.#write(event, view);
+      case "text.replaced": {
+        // The hook prefers what it has streamed to what a state says, so the reply is streamed again.
+        const reply = locate(view, event.payload.message_id)?.reply;
+        if (!reply) return [];
+        const again = `@${event.seq}`;
+        const end = this.#open.has(reply.id) ? [] : finish(reply).map((each) => ({ ...each, id: each.id + again }));
+        return [start(reply, again), ...blocks(reply, again), ...end];
+      }
       case "message.discarded":
         return [...this.#open.values()]
           .filter(({ id }) => event.payload.message_ids.includes(id) && this.#open.delete(id))

@@ -1,4 +1,5 @@
 import type { MessageOf, ThreadView } from "../../../protocol/view.ts";
+import { digest } from "../../../sessions/commands/idempotency.ts";
 import { argsOf } from "../../calls.ts";
 import { toolMessage, valuesOf } from "../conversation.ts";
 import { segmentOf } from "../subagents.ts";
@@ -27,5 +28,9 @@ export function toolEvents(call: MessageOf<"tool">): StreamEvent[] {
   const output = toolMessage(call);
   if (!output) return events;
   const end = status === "ok" ? { event: "tool-finished", output } : { event: "tool-error", message: output.content };
-  return [...events, { method: "tools", namespace, id: `${id}:ended`, data: { ...end, tool_call_id } }];
+  // A graph can replace a result, and the client would drop a second event with the same id.
+  return [
+    ...events,
+    { method: "tools", namespace, id: `${id}:ended:${digest([end])}`, data: { ...end, tool_call_id } },
+  ];
 }

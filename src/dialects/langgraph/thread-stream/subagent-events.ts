@@ -46,7 +46,7 @@ export class SubagentEvents {
     // As at the root, a reply is in the state from its start, or the hook could not drop it again.
     if (written.some(({ id }) => id === `${message}:open`)) return [valuesEvent(view), ...written];
     const ran = call?.kind === "tool" && (event.type === "tool.start" || event.type === "tool.result");
-    const changed = ran || event.type === "message.discarded" || !this.#working.has(id);
+    const changed = ran || ["message.discarded", "text.replaced"].includes(event.type) || !this.#working.has(id);
     return [...written, ...(changed ? [valuesEvent(view)] : []), ...(ran ? callEvents(call) : [])];
   }
 }

@@ -19,6 +19,7 @@ const CHANGES_STATE = new Set([
   "tool.result",
   "values.changed",
   "message.discarded",
+  "text.replaced",
   "branch.changed",
   "run.paused",
   "run.completed",

@@ -110,7 +110,11 @@ test("a handler may move every request into the user's namespace", async () => {
 });
 
 test("a handler's filter hides and protects what does not pass it, on every page", async () => {
-  const [ada, bob] = await clientsOf({ graph }, { store: ({ user }) => ({ owner: user.identity }) });
+  const [ada, bob] = await clientsOf(
+    { graph },
+    { store: ({ user }) => ({ owner: user.identity }) },
+    { memory: { shared: [["all"]] } },
+  );
   await Promise.all(Array.from({ length: 101 }, (_, key) => ada.store.putItem(["all"], `${key}`, { owner: "ada" })));
   for (const key of ["b", "c"]) await bob.store.putItem(["all"], key, { owner: "bob" });
   expect(keys(await bob.store.searchItems(["all"], { offset: 1 }))).toEqual(["c"]);

@@ -8,8 +8,12 @@ export function authWith(handlers) {
 }
 
 /** The SDK's clients for Ada and Bob of the team "red", and Cy of "blue", who is an admin. */
-export async function clientsOf(graphs, handlers?) {
-  const { url } = await startGateway(graphs, { ...withAuth, ...(handlers && { langgraphAuth: authWith(handlers) }) });
+export async function clientsOf(graphs, handlers?, options?) {
+  const { url } = await startGateway(graphs, {
+    ...withAuth,
+    ...options,
+    ...(handlers && { langgraphAuth: authWith(handlers) }),
+  });
   const users = { ada: { team: "red" }, bob: { team: "red" }, cy: { team: "blue", permissions: ["admin"] } };
   const headers = await Promise.all(Object.entries(users).map(([name, claims]) => bearer(name, claims)));
   return headers.map((defaultHeaders) => clientOf(url, { defaultHeaders }));
