@@ -126,7 +126,11 @@ describe("a run", () => {
     expect(await agent.stop()).toEqual({ status: "stopping" });
     expect((await run).outcome).toEqual({ type: "cancelled" });
     await agent.say("Hi");
-    expect(agent.lines().slice(2)).toEqual(["tool: The call was cancelled.", "user: Hi", "assistant: re: Hi"]);
+    expect(agent.lines().slice(2)).toEqual([
+      "tool: The call was cancelled while it ran, so it may or may not have taken effect.",
+      "user: Hi",
+      "assistant: re: Hi",
+    ]);
     await agent.expectReloadToAgree();
   });
 });

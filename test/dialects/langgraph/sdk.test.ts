@@ -397,7 +397,11 @@ describe("interrupts", () => {
     const { client } = await agentGateway();
     await client.runs.wait("t", "agent", { input: saying("refund") });
     const { messages } = await client.runs.wait("t", "agent", { input: saying("no"), multitaskStrategy: "reject" });
-    expect(messages.map(line).slice(2)).toEqual(["tool: The call was cancelled.", "human: no", "ai: re: no"]);
+    expect(messages.map(line).slice(2)).toEqual([
+      "tool: The call was cancelled while it ran, so it may or may not have taken effect.",
+      "human: no",
+      "ai: re: no",
+    ]);
 
     await client.runs.wait("u", "agent", { input: saying("refund") });
     const { checkpoint } = (await client.threads.getHistory("u")).at(-1);
