@@ -137,7 +137,7 @@ export interface RunAttempt {
 /** What a run's notes say of it so far. */
 export interface RunFacts {
   effects: Effect[];
-  /** Running the unfinished tasks again would repeat a side effect. */
+  /** Running the unfinished tasks again could repeat an effect, so the run must fail instead. */
   effectAtRisk: boolean;
   /** By message: where it was made and, for a tool call, the checkpoint before the step in which the tool ran. */
   origins: Record<string, { steps: Step[]; ranAt?: string | undefined }>;
@@ -173,6 +173,8 @@ export interface RunPort extends DocumentWriter {
   note(note: string): void;
   /** Resolves when all that was written so far is stored, and rejects once the lease is lost. */
   stored(): Promise<void>;
+  /** Like `stored`, but also waits until it would outlive the loss of the store's weakest part, such as Redis. */
+  durable(): Promise<void>;
 }
 
 /** A user's messages that join a run while it goes on. Their ids begin with `id`. */

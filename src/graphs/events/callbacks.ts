@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { BaseCallbackHandler, type HandleLLMNewTokenCallbackFields } from "@langchain/core/callbacks/base";
 import type { CallbackManager } from "@langchain/core/callbacks/manager";
-import type { AIMessage, BaseMessage } from "@langchain/core/messages";
+import { ToolMessage, type AIMessage, type BaseMessage } from "@langchain/core/messages";
 import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
 import {
   Command,
@@ -12,13 +12,17 @@ import {
   isParentCommand,
   START,
 } from "@langchain/langgraph";
-import type { Fields } from "../../protocol/view.ts";
+import type { Fields, Message } from "../../protocol/view.ts";
+import { keptResult, revivedResult, type KeptResult } from "../../engines/js/tool-results.ts";
+import type { Saver } from "../checkpoints/saver.ts";
+import { HANDLER_NAME, wrappedCall, wrapTools } from "../internals/tools.ts";
+import { ToolTries, type Verdict } from "./tool-tries.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { noteAnswer, noteError } from "../execution/flaws.ts";
 import { finishReasonOf } from "./finish-reason.ts";
 import type { Interrupt } from "../execution/interrupts.ts";
 import { showsAgentsIn } from "../loading/rules.ts";
-import { parsedIfJson } from "./json.ts";
+import { errorText, parsedIfJson, toJson } from "./json.ts";
 import { Presenter } from "./presenter.ts";
 import type { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
@@ -61,6 +65,14 @@ interface Scope {
   /** What a model call was given. */
   prompt?: BaseMessage[] | undefined;
   call?: ToolCall;
+  /** The key of the try of the innermost tool, this run or one around it. */
+  within?: string | undefined;
+  /** Of a tool: what became of its call, the signal that it was given, and a promise of its end. */
+  verdict?: Verdict;
+  signal?: AbortSignal | undefined;
+  ended?: { promise: Promise<void>; resolve(): void };
+  /** The run is a subgraph with checkpoints that a tool's function runs. */
+  delegate?: true;
   /** How many more times than once each of the run's callbacks is made. See `#isRepeat`. */
   repeats?: number;
   /** How many repeats of the last token are still to come. */
@@ -89,12 +101,14 @@ const GUARDED = [
  * their ancestry, and are not thrown away when the graph fails.
  */
 export class Callbacks extends BaseCallbackHandler {
-  readonly name = "threadwire";
+  readonly name = HANDLER_NAME;
   override awaitHandlers = true;
-  /** So that a tool with side effects does not run when its start could not be stored. */
+  /** So that a tool does not run when its start could not be stored. */
   override raiseError = true;
   readonly #stage: Stage;
   readonly #presenter: Presenter;
+  readonly #tries: ToolTries;
+  readonly #saver: Saver;
   readonly #timeline: Timeline | undefined;
   readonly #noteNodes: boolean;
   readonly #scopes = new Map<string, Scope>();
@@ -105,8 +119,11 @@ export class Callbacks extends BaseCallbackHandler {
   readonly #interrupted: { message: string; task: string; ids: (string | undefined)[] }[] = [];
   #closed = false;
 
-  constructor(stage: Stage, noteNodes: boolean) {
+  constructor(stage: Stage, noteNodes: boolean, saver: Saver, shown: Message[]) {
     super();
+    wrapTools();
+    this.#saver = saver;
+    this.#tries = new ToolTries(stage, shown);
     Object.assign(this, PREFER_STREAMING);
     this.#stage = stage;
     this.#noteNodes = noteNodes;
@@ -122,6 +139,7 @@ export class Callbacks extends BaseCallbackHandler {
   /** An aborted graph can go on calling back for as long as a tool ignores the signal. */
   close(): void {
     this.#closed = true;
+    for (const { ended } of this.#scopes.values()) ended?.resolve();
     this.#scopes.clear();
     this.#timeline?.close();
   }
@@ -162,8 +180,8 @@ export class Callbacks extends BaseCallbackHandler {
     const around = { task: outer, nest: outer?.nest };
     const task = taskFrom({ id, node, taskNs, call: false }, undefined, outer, around, this.#stage.rules);
     const runId = randomUUID();
-    this.#startTask(task, taskNs, runId, undefined);
-    this.handleChainEnd(new Command({ update: updates }), runId);
+    this.#startTask(task, taskNs, runId, ROOT);
+    void this.handleChainEnd(new Command({ update: updates }), runId);
   };
 
   override handleChainStart(...args: unknown[]): void {
@@ -173,16 +191,23 @@ export class Callbacks extends BaseCallbackHandler {
     const start = taskStartIn(tags, metadata);
     // A chain inside a task can inherit that task's tags and metadata.
     if (!start || start.id === outer.task?.id) {
-      const { task, nest, span } = outer;
+      const { task, nest, span, within } = outer;
       const structured = outer.structured || isStructuredOutputChain(name);
-      return void this.#scopes.set(runId, { task, nest, span, structured, name: graphNameIn(name) });
+      return void this.#scopes.set(runId, { task, nest, span, within, structured, name: graphNameIn(name) });
     }
     const task = taskFrom(start, input, this.#tasks.get(outerNamespace(start.taskNs)), outer, this.#stage.rules);
-    this.#startTask(task, start.taskNs, runId, outer.span);
+    const inTool =
+      outer.within !== undefined && outer.task?.id === this.#stage.journal.tries.get(outer.within)?.tasks.at(-1);
+    if (inTool && !outer.delegate && !outer.call && !task.call && this.#saver.head(task.ns)) {
+      outer.delegate = true;
+      this.#tries.subgraphStarted(outer.within!);
+    }
+    this.#startTask(task, start.taskNs, runId, outer);
   }
 
-  override handleChainEnd(output: unknown, runId: string): void {
+  override handleChainEnd(output: unknown, runId: string): Promise<void> | undefined {
     const scope = this.#leave(runId);
+    if (scope?.delegate) return this.#subgraphEnded(scope);
     if (!scope?.isTask) return;
     const list = wrappedList(output);
     this.#timeline?.end(runId, "completed", { output });
@@ -190,9 +215,10 @@ export class Callbacks extends BaseCallbackHandler {
     scope.task!.input = undefined;
   }
 
-  override handleChainError(error: Error, runId: string): void {
+  override handleChainError(error: Error, runId: string): Promise<void> | undefined {
     if (isParentCommand(error)) return this.handleChainEnd(error.command, runId);
     const scope = this.#leave(runId);
+    if (scope?.delegate && !isGraphBubbleUp(error)) return this.#subgraphEnded(scope);
     if (!scope?.isTask) return;
     this.#endWith(error, runId);
     this.#presenter.taskLeft(scope.task!, !isGraphBubbleUp(error));
@@ -208,7 +234,8 @@ export class Callbacks extends BaseCallbackHandler {
     metadata?: Fields,
   ): void {
     if (this.#closed || this.#isRepeat(runId)) return;
-    const { task, nest, structured, span } = this.#scopeAround(parentId, metadata);
+    const { task, nest, structured, span, within } = this.#scopeAround(parentId, metadata);
+    if (task) this.#tries.modelAsked(task, within);
     const hidden = !speaks({ nest }) || structured || isTaggedNoStream(tags) || asksForStructuredOutput(extra);
     this.#scopes.set(runId, {
       task,
@@ -271,41 +298,106 @@ export class Callbacks extends BaseCallbackHandler {
   ): Promise<void> {
     if (this.#closed) throw new Error("The run has been stopped.");
     if (this.#isRepeat(runId)) return;
-    const { task, span } = this.#scopeAround(parentId, metadata);
+    const { task, span, within } = this.#scopeAround(parentId, metadata);
     if (!task) return;
-    const args = parsedIfJson(input);
-    const { call, sideEffect } = this.#presenter.tools.start(task, callId, name, args);
+    const args = toJson(parsedIfJson(input));
+    const wrapped = wrappedCall(tool);
+    const call = this.#presenter.tools.take(task, callId, name);
+    const harmless = wrapped?.harmless ?? false;
+    const { key, verdict } = this.#tries.start({ task, within, call, id: callId, args, harmless });
+    this.#presenter.tools.start(task, call, args, verdict.does === "run");
     const nest = { parent: call.message, speaks: showsAgentsIn(this.#stage.rules, name) };
-    this.#scopes.set(runId, { task: partInside(task, nest), nest, call, span: runId });
+    this.#scopes.set(runId, {
+      task: partInside(task, nest),
+      nest,
+      call,
+      span: runId,
+      within: key,
+      verdict,
+      signal: wrapped?.signal,
+      ended: withResolvers(),
+    });
     this.#timeline?.start("tool", runId, name, span, { task_id: task.id, message_id: call.message, args });
-    if (sideEffect) await this.#stage.port.stored();
+    if (verdict.does === "run") return verdict.waits ? this.#durable() : undefined;
+    const instead = await this.#substitute(verdict, name, callId);
+    if (wrapped) return void (wrapped.instead = instead);
+    // The tool is of another copy of LangChain, so an error is the only way to keep it from running.
+    const error = new Error("message" in verdict ? verdict.message : "This call has already been made.");
+    await this.handleToolError(error, runId);
+    throw error;
   }
 
-  override handleToolEnd(output: unknown, runId: string): void {
-    const { call, task } = this.#leave(runId) ?? {};
-    if (!call) return;
+  async #durable(): Promise<void> {
+    await this.#saver.caughtUp();
+    await this.#stage.port.durable();
+    if (this.#closed) throw new Error("The run has been stopped.");
+  }
+
+  #subgraphEnded({ within }: Scope): Promise<void> | undefined {
+    return this.#tries.subgraphEnded(within!) ? this.#durable() : undefined;
+  }
+
+  async #substitute(verdict: Exclude<Verdict, { does: "run" }>, name: string, id: string | undefined) {
+    if (verdict.does === "return") {
+      const kept = (await this.#saver.checkpoints.values.unpack(verdict.result)) as KeptResult;
+      return () => revivedResult(kept, { old: verdict.id, now: id });
+    }
+    return () => {
+      if (verdict.does === "throw") throw Object.assign(new Error(verdict.message), { name: verdict.name });
+      if (!id) throw new Error(verdict.message);
+      const status = verdict.why === "responded" ? "success" : "error";
+      return new ToolMessage({ tool_call_id: id, name, status, content: verdict.message });
+    };
+  }
+
+  override async handleToolEnd(output: unknown, runId: string): Promise<void> {
+    const scope = this.#leave(runId);
+    if (!scope?.call) return;
+    try {
+      if (scope.within) {
+        const result = await this.#saver.checkpoints.values.pack(keptResult(output), "write");
+        if (!this.#closed) this.#tries.returned(scope.within, result);
+      }
+    } finally {
+      scope.ended!.resolve();
+      if (!this.#closed) this.#showResult(scope, output, runId);
+    }
+  }
+
+  #showResult({ call, task, verdict }: Scope, output: unknown, runId: string): void {
     this.#timeline?.end(runId, "completed", { output });
     this.#presenter.taskLeft(task!, false);
-    this.#presenter.tools.end(call, output);
+    this.#presenter.tools.end(call!, output, toldOf(verdict!));
   }
 
-  override handleToolError(error: Error, runId: string): void {
-    if (isParentCommand(error)) return this.handleToolEnd(error.command, runId);
-    const { call, task } = this.#leave(runId) ?? {};
-    if (!call) return;
+  override async handleToolError(error: Error, runId: string): Promise<void> {
+    const scope = this.#leave(runId);
+    if (!scope?.call) return;
+    const { call, task, within: key, verdict, signal } = scope;
+    scope.ended!.resolve();
+    if (key && isGraphBubbleUp(error)) this.#tries.paused(key);
+    else if (key && signal?.aborted) this.#tries.abandoned(key);
+    else if (key) this.#tries.threw(key, error?.name ?? "Error", errorText(error));
+    if (isParentCommand(error)) return this.#showResult(scope, error.command, runId);
     this.#endWith(error, runId);
     this.#presenter.taskLeft(task!, false);
     if (isGraphInterrupt(error))
       this.#interrupted.push({ message: call.message, task: task!.id, ids: error.interrupts.map(({ id }) => id) });
-    if (!isGraphBubbleUp(error)) this.#presenter.tools.fail(call, `Error: ${error?.message}`);
+    if (!isGraphBubbleUp(error)) return this.#presenter.tools.fail(call, `Error: ${error?.message}`, toldOf(verdict!));
+    // The task ends as soon as this error reaches it, which would cut its other calls short.
+    const beside = [...this.#scopes.values()].filter(
+      (each) => each.ended && each.task!.id === task!.id && each.call!.parent === call.parent,
+    );
+    await Promise.all(beside.map(({ ended }) => ended!.promise));
   }
 
-  #startTask(task: Task, taskNs: string, runId: string, parentSpan: string | undefined): void {
+  #startTask(task: Task, taskNs: string, runId: string, { span: parentSpan, within }: Scope): void {
     const again = this.#started.has(task.id);
     if (again || task.replaces) this.#abandon((task.replaces ?? task).id);
+    this.#tries.taskStarted(task);
     this.#started.add(task.id);
     this.#tasks.set(taskNs, task);
-    this.#scopes.set(runId, { task, nest: task.nest, isTask: true, span: runId });
+    this.#scopes.set(runId, { task, nest: task.nest, isTask: true, span: runId, within });
     if (this.#noteNodes) this.#stage.journal.add({ t: "task", task: task.id, node: task.name });
     const ids = { task_id: task.id, parent_task_id: task.path.at(-2)?.id };
     this.#timeline?.startNode(runId, task.name, parentSpan, ids, task.input);
@@ -314,22 +406,30 @@ export class Callbacks extends BaseCallbackHandler {
 
   /** When a node times out and is retried, its first try reports no end and may go on calling back. This ends that try. */
   #abandon(taskId: string): void {
-    for (const [runId, { task, isTask }] of [...this.#scopes].reverse()) {
+    for (const [runId, { task, isTask, ended }] of [...this.#scopes].reverse()) {
       if (!task?.path.some(({ id }) => id === taskId)) continue;
       this.#scopes.delete(runId);
       this.#timeline?.end(runId, "interrupted");
-      if (isTask) this.#presenter.taskLeft(task, true);
+      ended?.resolve();
+      if (!isTask) continue;
+      this.#tries.taskTimedOut(task);
+      this.#presenter.taskLeft(task, true);
     }
   }
 
   /** A graph that works must not fail because something that it made cannot be shown. */
   #guard(name: (typeof GUARDED)[number]): void {
-    const hear = this[name] as (...args: unknown[]) => void;
+    const hear = this[name] as (...args: unknown[]) => Promise<void> | undefined;
+    const warn = (err: unknown) => {
+      // A tool must not go on after its subgraph unless that is on record.
+      if (name === "handleChainEnd" && this.#closed) throw err;
+      this.#stage.log.warn({ err, callback: name }, "a part of the graph's output could not be shown");
+    };
     const guarded = (...args: unknown[]) => {
       try {
-        hear.apply(this, args);
+        return hear.apply(this, args)?.catch(warn);
       } catch (error) {
-        this.#stage.log.warn({ err: error, callback: name }, "a part of the graph's output could not be shown");
+        return warn(error);
       }
     };
     Object.assign(this, { [name]: guarded });
@@ -368,4 +468,18 @@ export class Callbacks extends BaseCallbackHandler {
     if (isGraphBubbleUp(error)) this.#timeline?.end(runId, "interrupted");
     else this.#timeline?.fail(runId, error);
   }
+}
+
+function toldOf(verdict: Verdict): { interrupted?: true; rejected?: { reason?: string } } | undefined {
+  if (verdict.does !== "tell" || verdict.why === "responded") return undefined;
+  if (verdict.why === "unknown") return { interrupted: true };
+  return {
+    rejected: verdict.message.startsWith("User rejected the tool call for `") ? {} : { reason: verdict.message },
+  };
+}
+
+function withResolvers(): { promise: Promise<void>; resolve(): void } {
+  let resolve = () => {};
+  const promise = new Promise<void>((given) => (resolve = given));
+  return { promise, resolve };
 }

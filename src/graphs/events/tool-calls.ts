@@ -10,7 +10,7 @@ import { isErrorResult, rejectionIn } from "../internals/create-agent.ts";
 import { stateIdOf } from "../internals/models.ts";
 import { shownArgs, showsAllArgs, summaryOf } from "./tool-rules.ts";
 
-type Told = Pick<Payload<"tool.result">, "summary" | "rejected" | "result_id">;
+type Told = Pick<Payload<"tool.result">, "summary" | "rejected" | "result_id" | "interrupted">;
 
 export interface ReplyIdentity {
   key: string;
@@ -58,24 +58,33 @@ export class ToolCalls {
     this.#stage.port.emit({ type: "tool.call", payload: { ...identify(call), name: call.name, args_text } });
   }
 
-  /** Returns the call, and whether the tool must wait until its start is stored. */
-  start(task: Task, id: string | undefined, name: string, args: unknown): { call: ToolCall; sideEffect: boolean } {
-    const { journal, port, rules, shown } = this.#stage;
+  /** The call that a tool is about to answer. If no model that clients see has asked for it, it is shown now. */
+  take(task: Task, id: string | undefined, name: string): ToolCall {
     const candidates = this.#find(task, id).filter((call) => call.name === name);
+    const idle = candidates.filter((each) => !this.#running.has(each));
+    // One reply can have two calls with the same id, which then start in their order.
+    const reply = (call: ToolCall | undefined) => call && this.#stage.journal.messages.get(call.message)?.reply;
+    const open = idle.filter((each) => !each.result);
     const call =
-      candidates.findLast((each) => !each.result && !this.#running.has(each)) ??
-      candidates.at(-1) ??
+      open.find((each) => each === open.at(-1) || (reply(each) !== undefined && reply(each) === reply(open.at(-1)))) ??
+      idle.at(-1) ??
       this.ask(task, { id, name });
     this.#running.add(call);
+    return call;
+  }
+
+  /** `runs` is false where the call gets its result without the tool running. */
+  start(task: Task, call: ToolCall, args: unknown, runs: boolean): void {
+    const { journal, port, rules, shown } = this.#stage;
+    const { name } = call;
     journal.add({ t: "call", message: call.message, ranAt: shown.stepsOf(task).at(-1)?.checkpoint });
     const rule = ruleFor(rules.tools, name);
     port.emit({ type: "tool.start", payload: { ...identify(call), name, args: shownArgs(rules, name, args) } });
-    if (rule.sideEffect)
+    if (rule.sideEffect && runs)
       journal.add({ t: "effect", effect: { ...identify(call), name }, tasks: task.path.map((each) => each.id) });
-    return { call, sideEffect: rule.sideEffect === true };
   }
 
-  end(call: ToolCall, output: unknown): void {
+  end(call: ToolCall, output: unknown, told?: Told): void {
     const message = ToolMessage.isInstance(output)
       ? output
       : messagesIn(output).findLast(
@@ -83,7 +92,7 @@ export class ToolCalls {
         );
     const result_id = message && this.#stage.rules.open ? stateIdOf(message) : undefined;
     if (message && isErrorResult(message))
-      return this.fail(call, toJson(message.content), { rejected: rejectionIn(message), result_id });
+      return this.fail(call, toJson(message.content), { rejected: rejectionIn(message), result_id, ...told });
     const result = toJson(message ? message.content : output);
     const content = message || typeof result === "string" ? result : JSON.stringify(result);
     this.#finish(

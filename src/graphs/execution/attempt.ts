@@ -65,7 +65,7 @@ export class Attempt implements RunAttempt {
     const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
     const stage = { rules: graph.rules, port, journal, shown, log };
     this.#frontend = new FrontendTools(stage, job);
-    this.#callbacks = new Callbacks(stage, this.#hasBreakpoints);
+    this.#callbacks = new Callbacks(stage, this.#hasBreakpoints, this.#saver, job.messages);
     this.#saver.onWrites = this.#callbacks.written;
     this.#config = writingTo(this.#callbacks.write, runConfig(graph, job));
     const run = { threadId: job.threadId, rule: graph.rules.steering, context: this.#config.context };
@@ -105,6 +105,8 @@ export class Attempt implements RunAttempt {
     this.#callbacks.close();
     await this.#saver.close();
     await this.#steering?.idle();
+    const rests = outcome.status === "paused" || outcome.status === "drained";
+    if (rests && this.#journal.tries.size > 0) this.#journal.add({ t: "rested" });
     if (outcome.status !== "completed") return outcome;
     // LangGraph stores a checkpoint for every input. A regenerate has no input, and may have nothing left to store.
     if (this.#job.input !== null && !this.#job.goto && !this.#journal.heads.has("")) {

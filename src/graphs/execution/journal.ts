@@ -39,6 +39,28 @@ export interface ToolCall {
   result?: { content: unknown; status: "success" | "error" };
 }
 
+/** The last try at one call of a tool. `events/tool-tries.ts` says how a call is known, and what each state leads to. */
+export interface Try {
+  key: string;
+  /** The same for all calls of one tool with equal arguments. */
+  signature: string;
+  /** The id that the model gave the call, and the message that shows it. */
+  id: string | undefined;
+  message: string;
+  /** The tasks around the call, outermost first. */
+  tasks: string[];
+  /** How many steers the run had taken when the call started. */
+  steers: number;
+  /** A try that is still "started" when nothing runs it was cut short. "delegated" means that a subgraph is running. */
+  state: "started" | "delegated" | "paused" | "returned" | "threw";
+  repeatable?: true;
+  sideEffect?: true;
+  /** A model chose the call in the same task, so a repeat of that task would choose anew. */
+  chosen?: true;
+  result?: Packed;
+  error?: { name: string; message: string };
+}
+
 /** A provider would not take a request. With "file" it said that a file was why, and with "result" a tool's result in blocks. */
 export type Refusal = "request" | "file" | "result";
 
@@ -48,6 +70,9 @@ export type Note =
   | ({ t: "message" } & MessageNote)
   | ({ t: "call"; message: string } & Partial<ToolCall>)
   | { t: "effect"; effect: Effect; tasks: string[] }
+  | ({ t: "try"; key: string } & Partial<Try>)
+  /** The graph has paused or was drained, so nothing of it was cut short. */
+  | { t: "rested" }
   | { t: "asker"; node: string }
   | { t: "steer"; id: string; messages: string[]; after: string }
   | { t: "task"; task: string; node: string }
@@ -67,6 +92,7 @@ export class Journal {
   /** The latest message of each `id` that a custom write gave itself. */
   readonly customs = new Map<string, string>();
   readonly calls = new Map<string, ToolCall>();
+  readonly tries = new Map<string, Try>();
   /** Node names by task, kept only for graphs with static interrupts. */
   readonly nodes = new Map<string, string>();
   /** Keys of AI messages that a node may return later, with the message that shows each, or `null` if it is hidden. */
@@ -80,7 +106,9 @@ export class Journal {
   flawed = false;
   /** By task: why the provider refused its last model call. */
   readonly refusals = new Map<string, Refusal>();
-  readonly #effects = new Map<string, { effect: Effect; tasks: string[] }>();
+  readonly #effects = new Map<string, Effect>();
+  /** By message: the tasks around each call that would make it unsafe to run those tasks again. */
+  readonly #risks = new Map<string, string[]>();
   readonly #writes = new Map<string, Map<string, TaskWrites>>();
   readonly #finished = new Set<string>();
   readonly #store: ((note: string) => void) | undefined;
@@ -96,7 +124,6 @@ export class Journal {
   }
 
   facts(): RunFacts {
-    const started = [...this.#effects.values()];
     const origins = [...this.messages].map(
       ([id, { steps }]) => [id, { steps, ranAt: this.calls.get(id)?.ranAt }] as const,
     );
@@ -104,8 +131,8 @@ export class Journal {
       messages.map((id) => [id, { steps: [{ ns: "", checkpoint: after, task: "" }] as Step[] }] as const),
     );
     return {
-      effects: started.map(({ effect }) => effect),
-      effectAtRisk: started.some(({ tasks }) => !tasks.some((task) => this.finished(task))),
+      effects: [...this.#effects.values()],
+      effectAtRisk: [...this.#risks.values()].some((tasks) => !tasks.some((task) => this.finished(task))),
       origins: Object.fromEntries([...origins, ...steered]),
     };
   }
@@ -137,7 +164,19 @@ export class Journal {
         this.calls.set(note.message, Object.assign(this.calls.get(note.message) ?? ({} as ToolCall), note));
         return;
       case "effect":
-        this.#effects.set(note.effect.message_id, note);
+        this.#effects.set(note.effect.message_id, note.effect);
+        this.#risks.set(note.effect.message_id, note.tasks);
+        return;
+      case "try": {
+        const tried = Object.assign(this.tries.get(note.key) ?? ({} as Try), note);
+        this.tries.set(note.key, tried);
+        const underWay = tried.state === "started" || tried.state === "delegated";
+        if (tried.chosen || (tried.sideEffect && underWay)) this.#risks.set(tried.message, tried.tasks);
+        else this.#risks.delete(tried.message);
+        return;
+      }
+      case "rested":
+        this.#risks.clear();
         return;
       case "asker":
         this.askers.add(note.node);

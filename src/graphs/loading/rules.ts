@@ -19,8 +19,16 @@ export interface ToolRule {
   /** What clients see of a result. JSON results arrive parsed. */
   // oxlint-disable-next-line no-explicit-any -- each tool has its own result type
   summary?: (result: any) => unknown;
-  /** The tool must not run twice, and a fork that leaves a call of it behind needs confirming. */
+  /**
+   * The tool's effect cannot be undone. A call that is cut short fails its run, no retry repeats a call that threw, and
+   * a fork that leaves a call behind needs confirming.
+   */
   sideEffect?: boolean;
+  /**
+   * The tool is safe to run twice, so a call that a crash or a drain cut short runs again. Otherwise the model is told
+   * that the call's outcome is unknown. The default is the graph's `repeatable`, or else what an MCP tool says of itself.
+   */
+  repeatable?: boolean;
   /** The tool is invoked from a function, so it cannot be found at start. */
   dynamic?: boolean;
 }
@@ -41,6 +49,8 @@ export interface GraphRules {
   steering?: boolean | { note: string };
   /** Clients may offer tools that they run themselves: any, or those with these names. */
   frontendTools?: boolean | string[];
+  /** The `repeatable` of every tool that has neither that rule nor `sideEffect`. */
+  repeatable?: boolean;
   /** What a crash in the middle of a step leads to. */
   recovery?: "retry" | "fail";
   /** Record the debug log. */
@@ -71,13 +81,21 @@ const toolRule = z.strictObject({
   args: z.union([names, z.literal("all")], 'expected a list of names or "all"'),
   summary: callback,
   sideEffect: z.boolean(),
+  repeatable: z.boolean(),
   dynamic: z.boolean(),
 });
 
 export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
   z.strictObject({
     nodes: z.record(z.string(), z.partial(nodeRule)),
-    tools: z.record(z.string(), z.partial(toolRule)),
+    tools: z.record(
+      z.string(),
+      z
+        .partial(toolRule)
+        .check(
+          z.refine((rule) => !(rule.sideEffect && rule.repeatable), "a tool with sideEffect cannot be repeatable"),
+        ),
+    ),
     subagents: z.union([z.boolean(), names], "expected true or a list of tool names"),
     values: names,
     input: names,
@@ -87,6 +105,7 @@ export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
       "expected false or { note } with some text",
     ),
     frontendTools: z.union([z.boolean(), names], "expected true or a list of names"),
+    repeatable: z.boolean(),
     recovery: z.enum(["retry", "fail"]),
     debug: z.boolean(),
     show: z.literal("all"),

@@ -87,5 +87,6 @@ function memoryPort(events: EventBody[]): RunPort {
     debug() {},
     note() {},
     async stored() {},
+    async durable() {},
   };
 }

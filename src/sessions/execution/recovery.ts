@@ -4,9 +4,9 @@ import { documentNames, type Active, type Occasion } from "../state/record.ts";
 
 /** Records that a step is under way, where a pod that takes the run over might be forbidden to repeat it. */
 export async function markMidStep(port: RunPort, graph: ServedGraph, run: string): Promise<void> {
-  if (graph.failsOnCrash || graph.hasSideEffects) port.put(documentNames.midStep, run);
-  // A tool with side effects waits for the store by itself, so its graph need not wait here.
-  if (graph.failsOnCrash) await port.stored();
+  if (!graph.failsOnCrash) return;
+  port.put(documentNames.midStep, run);
+  await port.stored();
 }
 
 /** Why a run that another pod left must fail, if it must. */
@@ -17,13 +17,10 @@ export async function whyNotRecover(
   guilty: boolean,
   { effectAtRisk }: RunFacts,
 ): Promise<string | undefined> {
-  const names = graph.failsOnCrash || graph.hasSideEffects ? [documentNames.midStep, documentNames.copiedMidRun] : [];
-  const [marked, copied] = (await port.documents(names)).map((id) => id === run);
+  if (effectAtRisk) return "The server failed during an action, which may have taken effect.";
   // A run that comes from a copy may have gone any distance past it.
-  const midStep = marked || copied;
-  if (copied ? graph.hasSideEffects : midStep && effectAtRisk)
-    return "The server failed during an action, which may have taken effect.";
-  return (midStep && graph.failsOnCrash) || guilty ? "The server failed during this run." : undefined;
+  const marks = graph.failsOnCrash ? await port.documents([documentNames.midStep, documentNames.copiedMidRun]) : [];
+  return marks.includes(run) || guilty ? "The server failed during this run." : undefined;
 }
 
 /** Leaves the run for any pod to claim. Unlike a lease that runs out, this does not count as a crash. */

@@ -1,0 +1,101 @@
+import { createRequire } from "node:module";
+import type { CallbackManager } from "@langchain/core/callbacks/manager";
+import { StructuredTool } from "@langchain/core/tools";
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
+
+// LangChain has no hook that can give a tool's result in place of running the tool, so its base class is wrapped.
+
+/** The name of the callback handler that hears the gateway's runs. The wrapper does nothing in any other run. */
+export const HANDLER_NAME = "threadwire";
+
+/** One call of a tool that the wrapper has reached. */
+export interface WrappedCall {
+  /** The tool only reads, or says that repeating it changes nothing. */
+  harmless: boolean;
+  signal: AbortSignal | undefined;
+  /** If the handler of the call's start sets this, it is called in place of the tool's own function. */
+  instead?: () => unknown;
+}
+
+interface Tool {
+  name: string;
+  schema?: unknown;
+  metadata?: Fields;
+  responseFormat?: string;
+  toJSON(): object;
+  _call(...args: unknown[]): unknown;
+}
+
+type Config = { callbacks?: CallbackManager | { name?: string }[]; signal?: AbortSignal } | undefined;
+type ToolClass = { prototype: { call: (this: Tool, input: unknown, config: Config, ...rest: unknown[]) => unknown } };
+
+/** The tools of `langchain` and `deepagents` that are safe to run again, each with the arguments that it is known by. */
+const SHIPPED = new Map(
+  Object.entries({
+    ls: ["path"],
+    read_file: ["file_path", "offset", "limit"],
+    glob: ["pattern", "path"],
+    grep: ["pattern", "path", "glob"],
+    write_todos: ["todos"],
+    task: ["description", "subagent_type"],
+    check_async_task: ["taskId"],
+    list_async_tasks: ["statusFilter"],
+  }),
+);
+
+const require = createRequire(import.meta.url);
+const calls = new WeakMap<object, WrappedCall>();
+const wrapped = new WeakSet<object>();
+let commonJsPath: string | undefined;
+
+/** The call for which `handleToolStart` was given this description. A tool of another copy of LangChain has none. */
+export function wrappedCall(description: object): WrappedCall | undefined {
+  return calls.get(description);
+}
+
+/** Wraps the base class of tools, and its twin if a CommonJS project has loaded that. Doing it again changes nothing. */
+export function wrapTools(): void {
+  wrap(StructuredTool as unknown as ToolClass);
+  const twin = require.cache[(commonJsPath ??= require.resolve("@langchain/core/tools"))];
+  if (twin?.loaded) wrap((twin.exports as { StructuredTool: ToolClass }).StructuredTool);
+}
+
+function wrap({ prototype }: ToolClass): void {
+  if (wrapped.has(prototype)) return;
+  wrapped.add(prototype);
+  const { call } = prototype;
+  prototype.call = function (input, config, ...rest) {
+    const handlers = Array.isArray(config?.callbacks) ? config.callbacks : config?.callbacks?.handlers;
+    const ours = handlers?.some(({ name }) => name === HANDLER_NAME);
+    return call.call(ours ? standIn(this, config?.signal) : this, input, config, ...rest);
+  };
+}
+
+/** The tool as the base class sees it for one call. Its own methods still get the real tool as `this`. */
+function standIn(tool: Tool, signal: AbortSignal | undefined): Tool {
+  const call: WrappedCall = { harmless: isHarmless(tool), signal };
+  const toJSON = () => {
+    const description = { ...tool.toJSON() };
+    calls.set(description, call);
+    return description;
+  };
+  const run = (...args: unknown[]) => {
+    if (!call.instead) return tool._call(...args);
+    return tool.responseFormat === "content_and_artifact" ? [call.instead(), undefined] : call.instead();
+  };
+  return new Proxy(tool, {
+    get: (_, key) => (key === "_call" ? run : key === "toJSON" ? toJSON : (Reflect.get(tool, key) as unknown)),
+  });
+}
+
+/** The hints are read from the tool itself, because a run's metadata, which callbacks get, can come from a client. */
+export function isHarmless({ name, schema, metadata }: Pick<Tool, "name" | "schema" | "metadata">): boolean {
+  const hints = metadata?.annotations;
+  if (isFields(hints) && (hints.readOnlyHint === true || hints.idempotentHint === true)) return true;
+  const known = SHIPPED.get(name);
+  if (!known || !isFields(schema)) return false;
+  // A schema that first tidies its input has the object as its `out`.
+  const fields = schema.shape ?? (schema.out as Fields | undefined)?.shape;
+  return isFields(fields) && known.every((field) => field in fields);
+}
