@@ -376,7 +376,7 @@ export class Callbacks extends BaseCallbackHandler {
     const { call, task, within: key, verdict, signal } = scope;
     scope.ended!.resolve();
     if (key && isGraphBubbleUp(error)) this.#tries.paused(key);
-    else if (key && signal?.aborted) this.#tries.abandoned(key);
+    else if (key && signal?.aborted) this.#tries.abandoned(key, task!);
     else if (key) this.#tries.threw(key, error?.name ?? "Error", errorText(error));
     if (isParentCommand(error)) return this.#showResult(scope, error.command, runId);
     this.#endWith(error, runId);
@@ -411,9 +411,7 @@ export class Callbacks extends BaseCallbackHandler {
       this.#scopes.delete(runId);
       this.#timeline?.end(runId, "interrupted");
       ended?.resolve();
-      if (!isTask) continue;
-      this.#tries.taskTimedOut(task);
-      this.#presenter.taskLeft(task, true);
+      if (isTask) this.#presenter.taskLeft(task, true);
     }
   }
 

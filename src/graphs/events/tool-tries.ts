@@ -60,6 +60,7 @@ export class ToolTries {
   readonly #executions = new Map<string, Execution>();
   /** The tries that this attempt has started and that have not ended, each with the number of its running subgraphs. */
   readonly #running = new Map<string, number>();
+  readonly #abandoned = new Map<string, Task>();
 
   /** `shown` is what the run's earlier attempts have shown, and so has the answered approvals. */
   constructor(stage: Stage, shown: Message[]) {
@@ -67,14 +68,16 @@ export class ToolTries {
     this.#decisions = shown.flatMap(decisionsOf);
   }
 
+  /**
+   * A task that starts again while the task around it goes on is being retried. If its time-out made it abandon calls,
+   * they count as having thrown, since the author asked for that retry.
+   */
   taskStarted(task: Task): void {
     this.#executions.delete(task.id);
-  }
-
-  /** A node that times out may be retried, and its author then wants the calls that were under way retried too. */
-  taskTimedOut(task: Task): void {
-    for (const [key, { tasks, state }] of this.#stage.journal.tries) {
-      if (tasks.at(-1) === task.id && state === "started") this.threw(key, "Error", "The call timed out.");
+    for (const [key, { id, path }] of this.#abandoned) {
+      if (id !== task.id) continue;
+      this.#abandoned.delete(key);
+      if (path.at(-2) === task.path.at(-2)) this.threw(key, "Error", "The call timed out.");
     }
   }
 
@@ -134,7 +137,8 @@ export class ToolTries {
   }
 
   /** The graph has stopped waiting for the call, whose function may still be running. */
-  abandoned(key: string): void {
+  abandoned(key: string, task: Task): void {
+    this.#abandoned.set(key, task);
     this.#running.delete(key);
   }
 

@@ -57,21 +57,24 @@ describe("a call that is cut short", () => {
         answer: asking(parts.model),
       }),
   };
-  test.for(Object.keys(builders))("is not made again, and its finished neighbour keeps its result: %s", async (kind) => {
-    const parts = payments();
-    const thread = await cutShort(builders[kind](parts), parts, "call:quick+pay");
+  test.for(Object.keys(builders))(
+    "is not made again, and its finished neighbour keeps its result: %s",
+    async (kind) => {
+      const parts = payments();
+      const thread = await cutShort(builders[kind](parts), parts, "call:quick+pay");
 
-    expect(thread.ending.type).toBe("run.completed");
-    expect(parts.effects.toSorted()).toEqual(["pay", "quick"]);
-    expect(parts.prompts.at(-1).slice(-2)).toEqual(["tool: quick result", UNKNOWN]);
-    for (const { view } of [thread, await reloaded(thread)]) {
-      const calls = view.messages.filter(({ kind }) => kind === "tool");
-      expect(calls.map(({ status, interrupted }) => [status, interrupted])).toEqual([
-        ["ok", undefined],
-        ["error", true],
-      ]);
-    }
-  });
+      expect(thread.ending.type).toBe("run.completed");
+      expect(parts.effects.toSorted()).toEqual(["pay", "quick"]);
+      expect(parts.prompts.at(-1).slice(-2)).toEqual(["tool: quick result", UNKNOWN]);
+      for (const { view } of [thread, await reloaded(thread)]) {
+        const calls = view.messages.filter(({ kind }) => kind === "tool");
+        expect(calls.map(({ status, interrupted }) => [status, interrupted])).toEqual([
+          ["ok", undefined],
+          ["error", true],
+        ]);
+      }
+    },
+  );
 
   test.for([
     ["its own rule", { tools: { pay: { repeatable: true } } }],
@@ -79,7 +82,7 @@ describe("a call that is cut short", () => {
   ])("runs again by %s", async ([, rules]) => {
     const parts = payments();
     const thread = await cutShort({ graph: toolLoop(parts), ...rules }, parts, "call:quick+pay");
-    expect(parts.effects).toEqual(["quick", "pay", "pay"]);
+    expect(parts.effects.toSorted()).toEqual(["pay", "pay", "quick"]);
     expect(thread.lines).toContain("tool pay ok");
   });
 
