@@ -2,6 +2,7 @@
 
 import type { Goto, RunConfig } from "../protocol/commands.ts";
 import type { EventBody, Usage } from "../protocol/events.ts";
+import type { ModelUsage } from "../protocol/usage.ts";
 import type { Alternatives, Fields, Message } from "../protocol/view.ts";
 
 /** The graphs of one pod. What takes no graph also works for threads whose graph this pod lacks. */
@@ -81,8 +82,13 @@ export interface StateChange extends StatePoint {
   /** With their files, and as they are stored. */
   values: Fields;
   stored: Fields;
-  /** A step makes a new checkpoint. To amend changes the one at which a run is paused. */
-  how: "step" | "amend";
+  /**
+   * A step makes a new checkpoint. To amend changes the one at which a run is paused. An import is a last step whose
+   * values, apart from the messages, replace those of the state and pass no reducer.
+   */
+  how: "step" | "amend" | "import";
+  /** With "amend": the namespace of the subgraph whose checkpoint is changed. The default is the root graph. */
+  ns?: string | undefined;
   asNode?: string | undefined;
 }
 
@@ -91,6 +97,8 @@ export interface StateSet {
   /** What clients see: the messages that were added, and all shown values. */
   messages: Message[];
   values: Fields;
+  /** After an import: the whole state, as it was read back. */
+  state?: Fields;
 }
 
 /** One state, by default the latest, or with `history` those of all branches, latest first. */
@@ -193,6 +201,22 @@ export interface SteerPort {
   taken(delivered: string[]): Promise<Steer[]>;
 }
 
+/** What one model call used. `estimated` says that it was cut short, and that its tokens were counted from its text. */
+export interface ModelCall extends ModelUsage {
+  model: string;
+  estimated?: true;
+}
+
+/** How a run accounts for its model calls, hidden ones and those of sub-agents too. */
+export interface MeterPort {
+  /** The run has a budget, so each model call must wait for `mayCall`. */
+  readonly budgeted: boolean;
+  /** Reports a call, once, as it ends. A call that is cut short is reported before `run` or `settle` resolves. */
+  used(call: ModelCall): void;
+  /** Asked before each model call, unless the run has no budget. A failure ends the run, and the call must not start. */
+  mayCall(): Promise<Failure | undefined> | undefined;
+}
+
 export interface Log {
   warn(fields: object, message: string): void;
 }
@@ -225,6 +249,12 @@ export interface Job {
   headers?: Fields | undefined;
   /** The saved assistant that the run was asked of. The default is the graph's name. */
   assistantId?: string | undefined;
+  /** What the option `credentials` gave for this attempt. It is never stored, traced or sent to a client. */
+  credentials?: unknown;
+  /** The run must fail with this, and its graph must not start. */
+  refusal?: Failure | undefined;
+  /** The principal as which the graph's requests to its own gateway are made. */
+  caller?: unknown;
   /** The thread's. */
   metadata?: Fields;
   /** One more than the crashes that the run has been through. */
@@ -254,6 +284,8 @@ export interface Failure {
   code: string;
   /** Safe for an end user. */
   message: string;
+  /** On an open graph: the name of the error that the graph threw. */
+  name?: string | undefined;
   cause?: unknown;
 }
 

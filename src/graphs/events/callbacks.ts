@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { BaseCallbackHandler, type HandleLLMNewTokenCallbackFields } from "@langchain/core/callbacks/base";
 import type { CallbackManager } from "@langchain/core/callbacks/manager";
 import { ToolMessage, type AIMessage, type BaseMessage } from "@langchain/core/messages";
@@ -15,7 +16,7 @@ import {
 import type { Fields, Message } from "../../protocol/view.ts";
 import { keptResult, revivedResult, type KeptResult } from "../../engines/js/tool-results.ts";
 import type { Saver } from "../checkpoints/saver.ts";
-import { HANDLER_NAME, wrappedCall, wrapTools } from "../internals/tools.ts";
+import { HANDLER_NAME, wrappedCall, wrapTools, type WrappedCall } from "../internals/tools.ts";
 import { ToolTries, type Verdict } from "./tool-tries.ts";
 import type { ToolCall } from "../execution/journal.ts";
 import { noteAnswer, noteError } from "../execution/flaws.ts";
@@ -67,9 +68,9 @@ interface Scope {
   call?: ToolCall;
   /** The key of the try of the innermost tool, this run or one around it. */
   within?: string | undefined;
-  /** Of a tool: what became of its call, the signal that it was given, and a promise of its end. */
+  /** Of a tool: what became of its call, what the wrapper knows of it, and a promise of its end. */
   verdict?: Verdict;
-  signal?: AbortSignal | undefined;
+  wrapped?: WrappedCall | undefined;
   ended?: { promise: Promise<void>; resolve(): void };
   /** The run is a subgraph with checkpoints that a tool's function runs. */
   delegate?: true;
@@ -117,6 +118,8 @@ export class Callbacks extends BaseCallbackHandler {
   readonly #started = new Set<string>();
   /** The tools that an interrupt has left, innermost first. A static interrupt has no id. */
   readonly #interrupted: { message: string; task: string; ids: (string | undefined)[] }[] = [];
+  /** By task and tool around them: when the last interrupted call may pass its interrupt on. */
+  readonly #leaving = new Map<string, Promise<unknown>>();
   #closed = false;
 
   constructor(stage: Stage, noteNodes: boolean, saver: Saver, shown: Message[]) {
@@ -303,6 +306,7 @@ export class Callbacks extends BaseCallbackHandler {
     const args = toJson(parsedIfJson(input));
     const wrapped = wrappedCall(tool);
     const call = this.#presenter.tools.take(task, callId, name);
+    wrapped?.skipAnswers(this.#tries.usedAnswers(task));
     const harmless = wrapped?.harmless ?? false;
     const { key, verdict } = this.#tries.start({ task, within, call, id: callId, args, harmless });
     this.#presenter.tools.start(task, call, args, verdict.does === "run");
@@ -314,7 +318,7 @@ export class Callbacks extends BaseCallbackHandler {
       span: runId,
       within: key,
       verdict,
-      signal: wrapped?.signal,
+      wrapped,
       ended: withResolvers(),
     });
     this.#timeline?.start("tool", runId, name, span, { task_id: task.id, message_id: call.message, args });
@@ -355,6 +359,7 @@ export class Callbacks extends BaseCallbackHandler {
     if (!scope?.call) return;
     try {
       if (scope.within) {
+        this.#tries.answered(scope.within, scope.wrapped?.answers ?? []);
         const result = await this.#saver.checkpoints.values.pack(keptResult(output), "write");
         if (!this.#closed) this.#tries.returned(scope.within, result);
       }
@@ -373,10 +378,11 @@ export class Callbacks extends BaseCallbackHandler {
   override async handleToolError(error: Error, runId: string): Promise<void> {
     const scope = this.#leave(runId);
     if (!scope?.call) return;
-    const { call, task, within: key, verdict, signal } = scope;
+    const { call, task, within: key, verdict, wrapped } = scope;
+    if (key) this.#tries.answered(key, wrapped?.answers ?? []);
     scope.ended!.resolve();
     if (key && isGraphBubbleUp(error)) this.#tries.paused(key);
-    else if (key && signal?.aborted) this.#tries.abandoned(key, task!);
+    else if (key && wrapped?.signal?.aborted) this.#tries.abandoned(key, task!);
     else if (key) this.#tries.threw(key, error?.name ?? "Error", errorText(error));
     if (isParentCommand(error)) return this.#showResult(scope, error.command, runId);
     this.#endWith(error, runId);
@@ -388,7 +394,12 @@ export class Callbacks extends BaseCallbackHandler {
     const beside = [...this.#scopes.values()].filter(
       (each) => each.ended && each.task!.id === task!.id && each.call!.parent === call.parent,
     );
-    await Promise.all(beside.map(({ ended }) => ended!.promise));
+    // The first interrupt to reach the task is the one that is asked, so those that come later must stay behind it.
+    const place = `${task!.id} ${call.parent}`;
+    const earlier = this.#leaving.get(place)?.then(() => nextTurn());
+    const leaving = Promise.all([earlier, ...beside.map(({ ended }) => ended!.promise)]);
+    this.#leaving.set(place, leaving);
+    await leaving;
   }
 
   #startTask(task: Task, taskNs: string, runId: string, { span: parentSpan, within }: Scope): void {

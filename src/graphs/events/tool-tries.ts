@@ -122,6 +122,24 @@ export class ToolTries {
     return { key, verdict: { does: "run", waits: !repeatable } };
   }
 
+  /**
+   * The places of the answers that were used by calls of the task which will not run again. The task's other calls
+   * must pass over them, or one of those would get an answer that a person gave to another question.
+   */
+  usedAnswers(task: Task): number[] {
+    return [...this.#stage.journal.tries.values()].flatMap(({ key, tasks, state, answers, repeatable, sideEffect }) => {
+      if (!answers || tasks.at(-1) !== task.id) return [];
+      const cutShort = state === "started" && !repeatable && !this.#running.has(key);
+      return cutShort || state === "returned" || (state === "threw" && sideEffect) ? answers : [];
+    });
+  }
+
+  answered(key: string, places: number[]): void {
+    const { journal } = this.#stage;
+    if (places.length === 0) return;
+    journal.add({ t: "try", key, answers: [...new Set([...(journal.tries.get(key)!.answers ?? []), ...places])] });
+  }
+
   returned(key: string, result: Packed): void {
     this.#end(key, { state: "returned", result });
   }

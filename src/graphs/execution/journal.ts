@@ -57,6 +57,8 @@ export interface Try {
   sideEffect?: true;
   /** A model chose the call in the same task, so a repeat of that task would choose anew. */
   chosen?: true;
+  /** The places of the answers that the call has used, among those of its task. */
+  answers?: number[];
   result?: Packed;
   error?: { name: string; message: string };
 }

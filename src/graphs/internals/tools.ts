@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import type { CallbackManager } from "@langchain/core/callbacks/manager";
+import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import { StructuredTool } from "@langchain/core/tools";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
@@ -16,6 +17,13 @@ export interface WrappedCall {
   signal: AbortSignal | undefined;
   /** If the handler of the call's start sets this, it is called in place of the tool's own function. */
   instead?: () => unknown;
+  /**
+   * LangGraph matches a task's answers to its `interrupt()` calls by their order. These are the places in that order
+   * which this call has used, or has asked about.
+   */
+  answers: number[];
+  /** Makes the task's other `interrupt()` calls pass over these places, which belong to calls that will not run again. */
+  skipAnswers(places: number[]): void;
 }
 
 interface Tool {
@@ -27,8 +35,18 @@ interface Tool {
   _call(...args: unknown[]): unknown;
 }
 
-type Config = { callbacks?: CallbackManager | { name?: string }[]; signal?: AbortSignal } | undefined;
-type ToolClass = { prototype: { call: (this: Tool, input: unknown, config: Config, ...rest: unknown[]) => unknown } };
+interface Scratchpad {
+  interruptCounter: number;
+  resume: unknown[];
+}
+
+interface Config {
+  callbacks?: CallbackManager | { name?: string }[];
+  signal?: AbortSignal;
+  configurable?: { __pregel_scratchpad?: Scratchpad };
+}
+
+type ToolClass = { prototype: { call: (this: Tool, input: unknown, config?: Config, ...rest: unknown[]) => unknown } };
 
 /** The tools of `langchain` and `deepagents` that are safe to run again, each with the arguments that it is known by. */
 const SHIPPED = new Map(
@@ -46,6 +64,7 @@ const SHIPPED = new Map(
 
 const require = createRequire(import.meta.url);
 const calls = new WeakMap<object, WrappedCall>();
+const skipped = new WeakMap<Scratchpad, Set<number>>();
 const wrapped = new WeakSet<object>();
 let commonJsPath: string | undefined;
 
@@ -68,24 +87,61 @@ function wrap({ prototype }: ToolClass): void {
   prototype.call = function (input, config, ...rest) {
     const handlers = Array.isArray(config?.callbacks) ? config.callbacks : config?.callbacks?.handlers;
     const ours = handlers?.some(({ name }) => name === HANDLER_NAME);
-    return call.call(ours ? standIn(this, config?.signal) : this, input, config, ...rest);
+    return call.call(ours ? standIn(this, config!) : this, input, config, ...rest);
   };
 }
 
 /** The tool as the base class sees it for one call. Its own methods still get the real tool as `this`. */
-function standIn(tool: Tool, signal: AbortSignal | undefined): Tool {
-  const call: WrappedCall = { harmless: isHarmless(tool), signal };
+function standIn(tool: Tool, { signal, configurable }: Config): Tool {
+  const scratchpad = configurable?.__pregel_scratchpad;
+  const skipAnswers = (places: number[]) => scratchpad && skip(scratchpad, places);
+  const call: WrappedCall = { harmless: isHarmless(tool), signal, answers: [], skipAnswers };
   const toJSON = () => {
     const description = { ...tool.toJSON() };
     calls.set(description, call);
     return description;
   };
-  const run = (...args: unknown[]) => {
-    if (!call.instead) return tool._call(...args);
-    return tool.responseFormat === "content_and_artifact" ? [call.instead(), undefined] : call.instead();
+  const run = (input: unknown, manager: unknown, config: Config) => {
+    if (call.instead)
+      return tool.responseFormat === "content_and_artifact" ? [call.instead(), undefined] : call.instead();
+    if (!scratchpad) return tool._call(input, manager, config);
+    const watched = {
+      configurable: { ...config.configurable, __pregel_scratchpad: watching(scratchpad, call.answers) },
+    };
+    // A tool that is a class of its own finds its config in the async context, and any other in its argument.
+    const ambient = { ...(AsyncLocalStorageProviderSingleton.getRunnableConfig() as Config), ...watched };
+    const work = () => tool._call(input, manager, { ...config, ...watched });
+    return "func" in tool ? work() : AsyncLocalStorageProviderSingleton.runWithConfig(ambient, work);
   };
   return new Proxy(tool, {
     get: (_, key) => (key === "_call" ? run : key === "toJSON" ? toJSON : (Reflect.get(tool, key) as unknown)),
+  });
+}
+
+/** The task's scratchpad, which notes the place of each `interrupt()` that has its answer or is the next to be asked. */
+function watching(scratchpad: Scratchpad, places: number[]): Scratchpad {
+  return new Proxy(scratchpad, {
+    set(_, key, value) {
+      Reflect.set(scratchpad, key, value);
+      const { interruptCounter: place, resume } = scratchpad;
+      if (key === "interruptCounter" && place <= resume.length) places.push(place);
+      return true;
+    },
+  });
+}
+
+function skip(scratchpad: Scratchpad, places: number[]): void {
+  if (places.length === 0) return;
+  const known = skipped.get(scratchpad);
+  if (known) return places.forEach((place) => known.add(place));
+  const passed = new Set(places);
+  skipped.set(scratchpad, passed);
+  let counter = scratchpad.interruptCounter;
+  Object.defineProperty(scratchpad, "interruptCounter", {
+    get: () => counter,
+    set(next: number) {
+      for (counter = next; passed.has(counter);) counter++;
+    },
   });
 }
 

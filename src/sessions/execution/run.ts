@@ -141,7 +141,7 @@ export class Run {
       const loaded = await loadJob(thread, active, this.#occasion, graph, request);
       const job = { ...loaded, metadata: this.#metadata, attempt: active.crashes + 1 };
       attempt = this.#attempt = graphs.attempt(this.#graph, job, thread.writer, log, new Steers(thread, active));
-      outcome = await this.#execute(graph, attempt, suspect.guilty);
+      outcome = await this.#execute(graph, attempt, suspect.guilty, job.refusal);
     } finally {
       this.#trials.leave(suspect);
     }
@@ -169,8 +169,14 @@ export class Run {
     this.#began = performance.now();
   }
 
-  async #execute(graph: ServedGraph | undefined, attempt: RunAttempt, guilty: boolean): Promise<Outcome> {
+  async #execute(
+    graph: ServedGraph | undefined,
+    attempt: RunAttempt,
+    guilty: boolean,
+    refusal: Failure | undefined,
+  ): Promise<Outcome> {
     if (this.#abortCause || this.#draining) return { status: "aborted" };
+    if (refusal) return refusal;
     const { writer } = this.thread;
     const reason = this.#occasion;
     if (graph && (reason === "crash" || reason === "handover")) {

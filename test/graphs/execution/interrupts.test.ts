@@ -77,21 +77,21 @@ test.each([
   expect(thread.lines.filter((line) => line.startsWith("answer"))).toHaveLength(4);
 });
 
-test.each([
-  ["a ToolNode loop", 2],
-  ["createAgent", 1],
-])("in %s, a call beside one that asks runs %i times, under one idempotency key", async (name, times) => {
-  const keys = [];
-  const { model, tools } = cast();
-  const keyed = toolNamed(
-    "keyed",
-    (_, config) => (keys.push(`${config.configurable.run_id}:${config.toolCall.id}`), "ok"),
-  );
-  const thread = await threadOf(agents[name]({ model, tools: [keyed, ...tools] }));
-  const run = await thread.say("call:keyed+ask");
-  await answerAll(thread, run);
-  expect(keys).toEqual(Array(times).fill(`${run}:${thread.view.messages[1].tool_call_id}`));
-});
+test.each(["a ToolNode loop", "createAgent"])(
+  "in %s, a call beside one that asks runs once, and knows its ids",
+  async (name) => {
+    const keys = [];
+    const { model, tools } = cast();
+    const keyed = toolNamed(
+      "keyed",
+      (_, config) => (keys.push(`${config.configurable.run_id}:${config.toolCall.id}`), "ok"),
+    );
+    const thread = await threadOf(agents[name]({ model, tools: [keyed, ...tools] }));
+    const run = await thread.say("call:keyed+ask");
+    await answerAll(thread, run);
+    expect(keys).toEqual([`${run}:${thread.view.messages[1].tool_call_id}`]);
+  },
+);
 
 test("each task of a fan-out asks for itself", async () => {
   const graph = new StateGraph(MessagesAnnotation)

@@ -205,6 +205,21 @@ describe("a call beside one that interrupts", () => {
     expect(parts.prompts.at(-1).slice(-2)).toEqual(["tool: answered yes", "tool: paid"]);
   });
 
+  test("keeps its own answer from the calls that ask later", async () => {
+    const asking = (name) => toolNamed(name, () => `${name} got ${interrupt(name)}`);
+    const parts = { ...strictModel(obey), tools: ["a", "b", "c"].map(asking) };
+    const thread = await threadOf({ graph: toolLoop(parts), tools: { b: { repeatable: true } } });
+    const run = await thread.say("call:a+b+c");
+    for (const nth of [1, 2, 3]) {
+      const [approval] = await thread.paused(run, nth);
+      await answer(thread, approval, `the answer to ${approval.value}`);
+    }
+    await completes(thread, run);
+    expect(parts.prompts.at(-1).slice(-3)).toEqual(
+      ["a", "b", "c"].map((name) => `tool: ${name} got the answer to ${name}`),
+    );
+  });
+
   test("comes back whole if it gave an artifact or a command", async () => {
     const effects = [];
     const schema = z.object({});
