@@ -1,10 +1,11 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
-import type { Command, Params, Result } from "../protocol/commands.ts";
+import type { Params, Result } from "../protocol/commands.ts";
 import type { ProtocolError } from "../protocol/errors.ts";
 import type { ThreadEvent } from "../protocol/events.ts";
 import type { Snapshot, Unsubscribed } from "../protocol/frames.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
+import type { DialectParams } from "../sessions/commands/dialect.ts";
 import type { Ending } from "../sessions/commands/queue.ts";
 import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
 import type { DialectAssistants, DialectMemory } from "./resources.ts";
@@ -37,19 +38,8 @@ export interface DialectChannel {
   isOpen(graph: string): boolean;
   readonly assistants: DialectAssistants;
   readonly memory: DialectMemory;
-  /**
-   * `create` takes `graph: ""` for a thread whose graph is not known yet, and `update` can then set it, once.
-   * With `merge`, `update` keeps the keys of the metadata that it does not name.
-   * `enqueue` takes the id of a saved assistant, which the dialect has found that the caller may use.
-   * `webhook` is a URL to tell of the run, and is refused unless the option `webhooks` lists it.
-   */
-  command<Type extends ThreadCommand["type"]>(
-    type: Type,
-    params: Omit<Command<Type>, "type"> &
-      (Type extends "update" ? { graph?: string; merge?: true } : unknown) &
-      (Type extends "enqueue" | "fork" | "resume" ? { webhook?: string | undefined } : unknown) &
-      (Type extends "enqueue" ? { assistant_id?: string | undefined } : unknown),
-  ): Promise<Result<Type>>;
+  /** A dialect's commands have a few more fields than the protocol's, which their schemas explain. */
+  command<Type extends ThreadCommand["type"]>(type: Type, params: DialectParams<Type>): Promise<Result<Type>>;
   /** Begins a new answer: what was read before no longer counts against `answer_bytes`. */
   view(threadId: string): Promise<ThreadView>;
   /** For an answer that is made of many threads: from now on every read counts against `answer_bytes`. */

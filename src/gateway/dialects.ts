@@ -3,9 +3,8 @@ import { agUiDialect } from "../dialects/ag-ui/dialect.ts";
 import { aiSdkDialect } from "../dialects/ai-sdk/dialect.ts";
 import type { Dialect, DialectChannel, DialectHost, ThreadFrame, Wire } from "../dialects/dialect.ts";
 import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
-import type { Command } from "../protocol/commands.ts";
-import { parseCommand } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
+import { parseDialectCommand } from "../sessions/commands/dialect.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Channel } from "./channel.ts";
 import { EventStream, type EventStreams } from "./http/event-stream.ts";
@@ -19,7 +18,7 @@ import type { Endpoint } from "./socket/sockets.ts";
 
 const LARGE_WRITE = 64 * 1024;
 
-/** A channel as a dialect gets it. What a dialect builds from a client's request is parsed like a client's own frame. */
+/** A channel as a dialect gets it. */
 export class LentChannel implements DialectChannel {
   readonly channel: Channel;
 
@@ -43,30 +42,18 @@ export class LentChannel implements DialectChannel {
     return lendMemory(this.channel);
   }
 
-  readonly command = (async (type: ThreadCommand["type"], { assistant_id, webhook, merge, ...params }: Fields) => {
-    const { graph, ...rest } = params;
-    const named = typeof graph === "string" && (type === "update" || graph === "");
-    const parsed = parseCommand(
-      named ? { ...rest, type, ...(type === "create" && { graph: "unset" }) } : { ...params, type },
-    );
-    return this.channel.execute({
-      ...parsed,
-      ...(named && { graph }),
-      ...(merge === true && { merge }),
-      ...(assistant_id !== undefined && { assistant_id }),
-      ...(webhook !== undefined && { webhook }),
-    } as ThreadCommand);
-  }) as DialectChannel["command"];
+  readonly command = (async (type: ThreadCommand["type"], params: Fields) =>
+    this.channel.execute(parseDialectCommand(type, params))) as DialectChannel["command"];
 
-  readonly view: DialectChannel["view"] = async (thread_id) => this.channel.view(subscribing({ thread_id }).thread_id);
+  readonly view: DialectChannel["view"] = async (thread_id) => this.channel.view(checkedId(thread_id));
 
   readonly keepAll: DialectChannel["keepAll"] = () => this.channel.answer.keepAll();
 
   readonly states: DialectChannel["states"] = async (thread_id, query) =>
-    this.channel.states(subscribing({ thread_id }).thread_id, query);
+    this.channel.states(checkedId(thread_id), query);
 
   readonly copy: DialectChannel["copy"] = async (thread_id, to) => {
-    const [source, target] = [subscribing({ thread_id }).thread_id, subscribing({ thread_id: to }).thread_id];
+    const [source, target] = [checkedId(thread_id), checkedId(to)];
     await this.channel.use("copy", ({ sessions }, principal, inTurn) =>
       sessions.copy(principal, source, target, inTurn),
     );
@@ -74,14 +61,14 @@ export class LentChannel implements DialectChannel {
 
   readonly runDetails: DialectChannel["runDetails"] = async (thread_id, run_id) =>
     this.channel.use("view", ({ sessions }, principal, inTurn) =>
-      sessions.runDetails(principal, subscribing({ thread_id }).thread_id, run_id, inTurn),
+      sessions.runDetails(principal, checkedId(thread_id), run_id, inTurn),
     );
 
   readonly ending: DialectChannel["ending"] = async (thread_id, run_id) =>
-    this.channel.ending(subscribing({ thread_id }).thread_id, run_id);
+    this.channel.ending(checkedId(thread_id), run_id);
 
   readonly subscribe: DialectChannel["subscribe"] = async (params, receiver) =>
-    this.channel.subscribe(subscribing(params), {
+    this.channel.subscribe(parseDialectCommand("subscribe", params), {
       send: (delivery) => receiver.receive(delivery.parsed as readonly ThreadFrame[]),
       get full() {
         return receiver.full;
@@ -92,8 +79,8 @@ export class LentChannel implements DialectChannel {
   readonly unsubscribe: DialectChannel["unsubscribe"] = (target) => this.channel.unsubscribe(target);
 }
 
-function subscribing(params: Fields): Command<"subscribe"> {
-  return parseCommand({ ...params, type: "subscribe" }) as Command<"subscribe">;
+function checkedId(thread_id: string): string {
+  return parseDialectCommand("subscribe", { thread_id }).thread_id;
 }
 
 export function createDialects(services: Services, streams: EventStreams): Dialect[] {
