@@ -20,30 +20,39 @@ export interface GatewayOptions {
   graphs: Record<string, GraphSource | (GraphRules & { graph: GraphSource })>;
   /** The application's own server. Without one, the gateway listens on `host` and `port`. */
   server?: Server;
+  /** The address to listen on. The default is 127.0.0.1, and any but loopback needs auth or `noAuth`. */
   host?: string;
+  /** The default is 8787. With 0, the system chooses a free port. */
   port?: number;
   /** A Redis URL, for many pods. With neither this nor `postgres`, threads are kept in the SQLite file `data`. */
   redis?: string;
+  /** What every Redis key starts with. The default is "threadwire:". */
   redisPrefix?: string;
   /** A Postgres URL, for many pods. With `redis` too, Redis holds only the threads in use. */
   postgres?: string;
+  /** The schema of the tables in Postgres. The default is "threadwire". */
   postgresSchema?: string;
   /** Where `postgres` names a pooler: a URL that leads past it, for one connection that listens. */
   postgresListen?: string;
-  /** With both: how long a thread is unused before it leaves Redis. */
+  /** With Redis and Postgres: how long a thread is unused before it leaves Redis. The default is ten minutes. */
   offloadAfterMs?: number;
   /** Starts on a Redis that keeps nothing on disk, or that may evict keys. Threads can then be lost. */
   allowDataLoss?: boolean;
   /** Lets pods with Postgres alone take over a schema that pods with Redis have used. Stop those pods first. */
   leaveRedis?: boolean;
+  /** The SQLite file that is used without Redis or Postgres, or ":memory:". The default is .threadwire/threads.db. */
   data?: string;
   /** A "gateway" runs no graphs, and a "worker" serves no clients. */
   role?: "all" | "gateway" | "worker";
-  /** How many graphs one pod runs at once. */
+  /** How many graphs one pod runs at once. The default is 500. Further runs wait for any pod with room. */
   maxRuns?: number;
+  /** How long a pod that has died keeps its runs, before another takes them over. The default is 10 s. */
   leaseMs?: number;
+  /** How long running steps may take to finish at shutdown, before they are cut short. The default is 25 s. */
   drainMs?: number;
+  /** How many of a thread's events are kept for clients that reconnect. The default is 10,000. */
   retainEvents?: number;
+  /** How long events are kept for clients that reconnect. The default is a day. The conversation itself stays. */
   retainMs?: number;
   /** How long an idle thread is kept. The default is for ever. */
   threadTtlMs?: number;
@@ -57,9 +66,13 @@ export interface GatewayOptions {
   configurableHeaders?: { include: string[]; exclude?: string[] };
   /** Accept JSON Web Tokens, whose `sub` is the principal. */
   auth?: {
+    /** The secret that signs them, of at least 32 bytes. */
     jwtSecret?: string;
+    /** Where an identity provider publishes its keys. It needs `issuer`, and `audience` or `claims`. */
     jwksUrl?: string;
+    /** The `iss` that tokens must have. */
     issuer?: string;
+    /** The `aud` that tokens must have. */
     audience?: string;
     /** Claims that a token must have, each with the value or values that it may hold. */
     claims?: Record<string, string | string[]>;
@@ -78,6 +91,12 @@ export interface GatewayOptions {
   basePath?: string;
   /** Allows an address other than loopback without auth. */
   noAuth?: boolean;
+  /**
+   * The names that a gateway without auth answers to, beside `localhost` and IP addresses, such as "agent.internal" or
+   * "*.example.com". It refuses any other `Host`, as a web page can point a name of its own at this machine.
+   */
+  hosts?: string[];
+  /** Bounds on what one user may send, read and store. docs/limits.md lists them with their defaults. */
   limits?: Partial<Limits>;
   /** LangGraph's long-term store, for every graph. Without it, a graph that has none gets the gateway's memory. */
   store?: BaseStore;
@@ -85,12 +104,17 @@ export interface GatewayOptions {
   memory?: MemoryOptions;
   /** Where to say that a run has ended or paused. */
   webhooks?: Webhook[];
+  /** A pino logger of your own, in place of JSON lines on standard output. */
   logger?: Logger;
+  /** The default is "info". "debug" adds a line for each connection and command. */
   logLevel?: "silent" | "error" | "warn" | "info" | "debug";
 }
 
 /** What a user's `threadwire.config` exports. Its graphs come from `langgraph.json`, so here they need only rules. */
 export type Config = Omit<GatewayOptions, "graphs"> & { graphs?: Record<string, GraphRules & { graph?: GraphSource }> };
+
+/** HS256 asks for a key that is as long as its hash. */
+const SECRET_BYTES = 32;
 
 /** Timers cannot wait longer. */
 const positive = z.int().check(z.gte(1), z.lte(2 ** 31 - 1));
@@ -157,6 +181,17 @@ const optionsSchema = z.strictObject({
   console: z.optional(z.boolean()),
   basePath: z._default(z.string().check(z.regex(/^(\/[\w.-]+)*$/, "expected a path such as /agent")), ""),
   noAuth: z._default(z.boolean(), false),
+  hosts: z._default(
+    z.array(
+      z
+        .string()
+        .check(
+          z.regex(/^(\*|(\*\.)?[\w.-]+)$/, "expected a name such as agent.internal, with no scheme or port"),
+          z.toLowerCase(),
+        ),
+    ),
+    [],
+  ),
   limits: z.prefault(z.strictObject({ ...limitsShape, stored_bytes: z.optional(z.int().check(z.gte(1))) }), {}),
   store: instance<BaseStore>(),
   memory: z.prefault(
@@ -213,5 +248,25 @@ function isSecured({ auth, authenticate, langgraphAuth, authorize }: z.infer<typ
       "Auth is half set up: nothing tells who is calling. Give a JWT secret, a JWKS URL or authenticate.",
     );
   }
+  if (auth) checkTokenSettings(auth);
   return ways.length === 1;
+}
+
+function checkTokenSettings({
+  jwtSecret,
+  jwksUrl,
+  issuer,
+  audience,
+  claims = {},
+}: NonNullable<GatewayOptions["auth"]>) {
+  if (jwtSecret !== undefined && Buffer.byteLength(jwtSecret) < SECRET_BYTES) {
+    throw new Error(
+      `The JWT secret is shorter than ${SECRET_BYTES} bytes, so it can be guessed from any token. Make one with: openssl rand -hex 32`,
+    );
+  }
+  if (jwksUrl !== undefined && !(issuer && (audience || Object.keys(claims).length > 0))) {
+    throw new Error(
+      "With a JWKS URL alone, the provider's tokens for other applications would get in. Set --jwt-issuer, and --jwt-audience or --jwt-claims.",
+    );
+  }
 }

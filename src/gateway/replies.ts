@@ -1,3 +1,4 @@
+import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { nanoid } from "nanoid";
 import type { Logger } from "pino";
 import { ProtocolError, type ErrorCode } from "../protocol/errors.ts";
@@ -21,6 +22,19 @@ export const HTTP_STATUS = {
   internal: 500,
   unavailable: 503,
 } as const satisfies Record<ErrorCode, number>;
+
+/** The status that stands for a refusal. One that the application made has the status which the application chose. */
+export function httpStatus({ code, details }: ProtocolError): ContentfulStatusCode {
+  return (details?.status as ContentfulStatusCode | undefined) ?? HTTP_STATUS[code];
+}
+
+/** What a client is told when the application's own code turns it away with this status and message. */
+export function applicationRefusal(status: number, message: string): ProtocolError {
+  const usual = status >= 500 ? "unavailable" : status === 429 ? "rate_limited" : "forbidden";
+  const code = status === 401 ? "unauthenticated" : usual;
+  const own = status >= 400 && status !== HTTP_STATUS[code];
+  return new ProtocolError(code, message, own ? { status } : undefined);
+}
 
 export function success(id: Reply["id"], result: object): Reply {
   return { type: "reply", id, ok: true, result: { ...result } };

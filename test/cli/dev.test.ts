@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { write } from "../package/project.ts";
 import { connect } from "../support/client.ts";
 import { CLI, listening } from "../support/pods.ts";
-import { launch, ROOT, scratchFolder } from "../support/programs.ts";
+import { freePort, launch, ROOT, scratchFolder } from "../support/programs.ts";
 
 const GRAPH = `
 import { Annotation, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
@@ -65,6 +65,23 @@ test("dev shows state, real errors and the debug log with no config file, to thi
   expect([atRoot.status, (await atRoot.json()).error.message]).toEqual([404, expect.stringContaining("/langgraph")]);
   const { store } = logOf(pod).find(({ msg }) => msg === "listening");
   expect(readFileSync(join(dirname(store), ".gitignore"), "utf8")).toBe("*\n");
+});
+
+test("dev leaves alone the deployment's stores that the project's env file names", async () => {
+  const closed = `127.0.0.1:${await freePort()}`;
+  const env = {
+    REDIS_URL: `redis://${closed}`,
+    THREADWIRE_POSTGRES: `postgres://${closed}`,
+    THREADWIRE_ROLE: "worker",
+  };
+  const pod = await listening(run(["dev"], { env }));
+  expect(logOf(pod).find(({ msg }) => msg === "listening")).toMatchObject({
+    store: expect.stringMatching(/threads\.db$/),
+    role: "all",
+  });
+  expect(pod.printed.stdout).toMatch(/pass --redis[^]*pass --postgres/);
+
+  await run(["dev", "--redis", env.REDIS_URL], {}).prints(/Redis at 127\.0\.0\.1/);
 });
 
 test("serve stays closed, logs what graphs log, and names each key of langgraph.json that it ignores", async () => {

@@ -136,6 +136,7 @@ test.each([
   ["an unknown flag", {}, ["--prot", "1"], /unknown option '--prot'/],
   ["a port that is no number", {}, ["--port", "http"], /--port must be a whole number, not "http"/],
   ["a public address without auth", {}, ["--host", "0.0.0.0"], /--no-auth/],
+  ["a JWT secret that can be guessed", {}, ["--jwt-secret", "hunter2"], /shorter than 32 bytes.*openssl rand/],
   ["an unreachable Redis", {}, ["--redis", "redis://:hunter2@127.0.0.1:CLOSED"], /Redis at 127\.0\.0\.1:\d+.*refused/],
 ])("%s is named in a line or two", async (_, files, args, message) => {
   const closed = String(await freePort());

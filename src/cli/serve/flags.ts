@@ -105,6 +105,11 @@ const FLAGS: Flag[] = [
     option: "auth.claims",
   },
   { flag: "--no-auth", help: "serve an address other than loopback without auth", option: "noAuth" },
+  {
+    flag: "--hosts <list>",
+    help: "without auth: names to answer to, beside localhost and IP addresses, separated by commas",
+    parse: list,
+  },
   { flag: "--log-level <level>", help: "silent, error, warn, info or debug (default: info)", parse: text },
 ];
 

@@ -7,12 +7,12 @@ import type { Fields } from "../../protocol/view.ts";
 import type { Principal, User } from "../../sessions/access/access.ts";
 import { statusOf } from "../../sessions/access/langgraph-auth.ts";
 import type { Options } from "../options.ts";
+import { applicationRefusal } from "../replies.ts";
 import { signingKeys } from "./signing-keys.ts";
 import { headerPicker, isCredential } from "./graph-headers.ts";
 
 export const ANONYMOUS: Principal = { id: "anonymous" };
 
-const SECRET_BYTES = 32;
 /** How far ahead the clock of a token's issuer may be. Expiry is checked again, with no tolerance. */
 const CLOCK_SKEW_SECONDS = 30;
 const TOKEN_PROTOCOL = "bearer.";
@@ -67,6 +67,9 @@ export class Identity {
       this.#log.debug({ type: (error as Error | undefined)?.name, status: statusOf(error) }, "authenticate threw");
       if ((statusOf(error) ?? 0) >= 500)
         throw new ProtocolError("unavailable", "The credentials could not be checked.");
+      // Any other error with a status, such as a provider's, was not written for the caller to read.
+      if (error instanceof Error && error.constructor.name === "HTTPException")
+        throw applicationRefusal(statusOf(error)!, error.message);
       return undefined;
     }
   }
@@ -108,11 +111,6 @@ function verifier(
   const secret = jwtSecret === undefined ? undefined : new TextEncoder().encode(jwtSecret);
   const keys = jwksUrl === undefined ? undefined : signingKeys(jwksUrl, log);
   if (!secret && !keys) return undefined;
-  if (secret && secret.length < SECRET_BYTES)
-    log.warn(`the JWT secret can be guessed; use at least ${SECRET_BYTES} random bytes`);
-  if (keys && !(issuer && (audience || Object.keys(wanted).length > 0)))
-    log.warn("without an issuer and an audience or claims, tokens meant for other applications are accepted");
-
   const key = keys ?? (() => secret!);
 
   return async (token: string): Promise<Fields> => {

@@ -1,11 +1,14 @@
 import type { ServerResponse } from "node:http";
+import type { Context } from "hono";
 import type { Command } from "../../protocol/commands.ts";
+import type { ProtocolError } from "../../protocol/errors.ts";
 import { badField, parseCommand } from "../../protocol/parse.ts";
 import { Delivery } from "../../sessions/delivery/sink.ts";
 import type { Channel, Holder } from "../channel.ts";
 import { EVENT_STREAM, Outlet } from "../outlet.ts";
 
 const COMMENT_MS = 15_000;
+const RETRY_MS = 1000;
 const CUT_MS = 2000;
 /** Files wait for their principal's turn between two pieces, which must not be taken for a client that does not read. */
 const CUT_FILES_MS = 30_000;
@@ -22,6 +25,16 @@ export function subscribeCommand(
   if (lastEventId && !seq) throw badField("Last-Event-ID", 'Last-Event-ID must be the "id" of an event.');
   const cursor = seq ? { after_seq: Number(seq), after_at } : given;
   return parseCommand({ ...rest, ...cursor, type: "subscribe", thread_id }) as Command<"subscribe">;
+}
+
+/**
+ * An `EventSource` gives up for good on an error status, and reconnects after a stream that ends. So where waiting would
+ * help, it gets an empty stream that says how long to wait. Other clients do not ask for a stream, and get the error.
+ */
+export function comeBackLater(c: Context, { code, details }: ProtocolError): Response | undefined {
+  if (c.req.header("accept") !== "text/event-stream" || (code !== "unavailable" && code !== "rate_limited")) return;
+  const wait = Math.max(Number(details?.retry_after_ms ?? 0), RETRY_MS * (1 + Math.random()));
+  return c.body(`: ${code}\nretry: ${Math.ceil(wait)}\n\n`, 200, { "Content-Type": "text/event-stream" });
 }
 
 /** All of a gateway's event streams. */

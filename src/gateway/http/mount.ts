@@ -1,7 +1,7 @@
 import { STATUS_CODES, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 import type { ProtocolError } from "../../protocol/errors.ts";
-import { failure, HTTP_STATUS } from "../replies.ts";
+import { failure, httpStatus } from "../replies.ts";
 
 export interface Handlers {
   /** Each returns whether it took the request. */
@@ -44,7 +44,7 @@ export async function answerUpgrade(socket: Duplex, response: Response): Promise
 }
 
 export function refuseUpgrade(socket: Duplex, error: ProtocolError): void {
-  endUpgrade(socket, HTTP_STATUS[error.code], JSON.stringify(failure(null, error)));
+  endUpgrade(socket, httpStatus(error), JSON.stringify(failure(null, error)));
 }
 
 /**

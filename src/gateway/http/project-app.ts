@@ -61,11 +61,13 @@ export class ProjectApp {
     return outgoing.headersSent ? RESPONSE_ALREADY_SENT : response;
   }
 
-  /** The response with which the app refuses a socket's upgrade, if it does. */
-  async refusalOf(incoming: IncomingMessage, principal: Principal | undefined): Promise<Response | undefined> {
+  /** The response with which the app refuses a socket, if it does. `token` is one that came later, in `hello`. */
+  async refusalOf(incoming: IncomingMessage, principal: Principal, token?: string): Promise<Response | undefined> {
+    const request = this.#requestOf(incoming, null);
+    if (token) request.headers.set("authorization", `Bearer ${token}`);
     let passed = false;
     const onward = async () => ((passed = true), new Response(null));
-    const response = await this.#app.fetch(this.#requestOf(incoming, null), { principal, onward });
+    const response = await this.#app.fetch(request, { principal, onward });
     return passed && response.ok ? undefined : response;
   }
 

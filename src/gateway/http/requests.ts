@@ -8,7 +8,7 @@ import type { Reply } from "../../protocol/frames.ts";
 import { Channel } from "../channel.ts";
 import { readFrame, type ClientFrame } from "../limits/frames.ts";
 import { guard } from "../auth/origin-guard.ts";
-import { failure, HTTP_STATUS } from "../replies.ts";
+import { failure, httpStatus } from "../replies.ts";
 import type { Services } from "../services.ts";
 
 export interface Env {
@@ -96,5 +96,5 @@ export function refuse(c: Context<Env>, error: ProtocolError): Response {
   const wait = error.details?.retry_after_ms;
   if (typeof wait === "number") c.header("Retry-After", String(Math.ceil(wait / 1000)));
   if (error.code === "unauthenticated") c.header("WWW-Authenticate", "Bearer");
-  return c.json(failure(c.var.id ?? null, error), HTTP_STATUS[error.code]);
+  return c.json(failure(c.var.id ?? null, error), httpStatus(error));
 }

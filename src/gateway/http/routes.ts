@@ -7,7 +7,7 @@ import { NativeSpeaker } from "../socket/native-speaker.ts";
 import { attachmentRoutes, withInlineFiles } from "./attachments.ts";
 import { CONSOLE_PATH, serveConsole } from "./console.ts";
 import { createDialects, dialectEndpoint, LentChannel } from "../dialects.ts";
-import { EventStream, EventStreams, subscribeCommand } from "./event-stream.ts";
+import { comeBackLater, EventStream, EventStreams, subscribeCommand } from "./event-stream.ts";
 import { admitCaller, admitOrigin, readBody, refuse, type Env } from "./requests.ts";
 import { pathOf } from "./mount.ts";
 import { refusalFor, success } from "../replies.ts";
@@ -16,6 +16,7 @@ import type { Endpoint } from "../socket/sockets.ts";
 
 const OPERATOR_PATH = /^\/(healthz|readyz|metrics)$/;
 const CLIENT_PATH = /^\/v1\/(info|commands|list\/events|socket|threads\/[^/]+(\/events|\/attachments(\/[^/]+)?)?)$/;
+const STREAM_PATH = /^\/v1\/(list|threads\/[^/]+)\/events$/;
 const LANGGRAPH_PATH = /^\/(threads|assistants|runs|store|info)(\/|$)/;
 
 export interface Health {
@@ -41,7 +42,10 @@ export class Routes {
     this.#serves = role !== "worker";
     this.#console = withConsole;
     this.#dialects = this.#serves ? createDialects(services, this.#streams) : [];
-    app.onError((error, c) => refuse(c, refusalFor(error, services, { connection_id: c.var.channel?.id })));
+    app.onError((error, c) => {
+      const refusal = refusalFor(error, services, { connection_id: c.var.channel?.id });
+      return (STREAM_PATH.test(c.req.path) && comeBackLater(c, refusal)) || refuse(c, refusal);
+    });
     app.notFound((c) => {
       const { method, path } = c.req;
       const hint = LANGGRAPH_PATH.test(path)
@@ -133,10 +137,13 @@ export class Routes {
     const owned = this.owns(c.req.path);
     if (!owned && !app) return c.notFound();
     if (!admitOrigin(services, c.env)) return c.body(null, 204);
-    let channel = app?.isPublic(c.env.incoming) ? undefined : await admitCaller(services, c.env);
+    const isPublic = app?.isPublic(c.env.incoming);
+    // A public pattern may cover the gateway's own routes too. Middleware must then see the caller whom they will serve.
+    const admitted = owned || !isPublic ? admitCaller(services, c.env) : undefined;
+    const channel = await (isPublic ? admitted?.catch(() => undefined) : admitted);
     const onward = async () => {
       if (!owned) return c.notFound();
-      c.set("channel", (channel ??= await admitCaller(services, c.env)));
+      c.set("channel", await admitted!);
       await next();
       return c.res;
     };

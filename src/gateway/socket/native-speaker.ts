@@ -3,17 +3,18 @@ import type { Command } from "../../protocol/commands.ts";
 import { closeCodes } from "../../protocol/errors.ts";
 import type { Reply } from "../../protocol/frames.ts";
 import { parseCommand } from "../../protocol/parse.ts";
+import type { Principal } from "../../sessions/access/access.ts";
 import { KeyedMutex } from "../../sessions/state/keyed-mutex.ts";
 import type { ClientFrame } from "../limits/frames.ts";
 import type { Socket, Speaker } from "./socket.ts";
-import { failure, refusalFor, success } from "../replies.ts";
+import { applicationRefusal, failure, refusalFor, success } from "../replies.ts";
 import type { Services } from "../services.ts";
 
 /** The gateway's own protocol on one socket: a reply for each command, in order for each thread. */
 export class NativeSpeaker implements Speaker {
   readonly #services: Services;
   readonly #socket: Socket;
-  /** Kept only for an application's `authenticate`. */
+  /** Kept only where the application's own code reads it at `hello`. */
   readonly #request: IncomingMessage | undefined;
   #mutex: KeyedMutex | undefined;
   /** The last `hello`, while it is being checked. */
@@ -23,7 +24,7 @@ export class NativeSpeaker implements Speaker {
   constructor(services: Services, socket: Socket, request: IncomingMessage) {
     this.#services = services;
     this.#socket = socket;
-    this.#request = services.identity.readsRequest ? request : undefined;
+    this.#request = services.identity.readsRequest || services.app ? request : undefined;
     if (!socket.channel.authenticated) this.#expectHello();
   }
 
@@ -112,19 +113,30 @@ export class NativeSpeaker implements Speaker {
   }
 
   async #hello(id: Reply["id"], token: string | undefined): Promise<void> {
-    const { identity, options } = this.#services;
     const { channel } = this.#socket;
+    let caller: Principal | undefined;
     try {
-      if (options.secured && (token !== undefined || !channel.authenticated))
-        channel.signIn(await identity.identify(this.#request, token));
+      if (this.#services.options.secured && (token !== undefined || !channel.authenticated))
+        channel.signIn((caller = await this.#admit(token)));
       clearTimeout(this.#helloTimer);
       this.#helloTimer = undefined;
       this.#reply(success(id, channel.describe()));
     } catch (error) {
       const { code, message } = this.#refuse(id, error);
-      if (code === "unauthenticated") this.#socket.close(closeCodes.unauthenticated, message);
+      // A good token of another principal is refused too, but leaves the socket signed in as it was.
+      const denied = code === "unauthenticated" || (code === "forbidden" && !caller);
+      if (denied) this.#socket.close(closeCodes.unauthenticated, message);
       if (code === "limit" || code === "rate_limited") this.#socket.close(closeCodes.flooding, message);
     }
+  }
+
+  /** Tells who is calling, and lets the project's middleware decide on them. */
+  async #admit(token: string | undefined): Promise<Principal> {
+    const { identity, app } = this.#services;
+    const principal = await identity.identify(this.#request, token);
+    const refusal = await app?.refusalOf(this.#request!, principal, token);
+    if (refusal) throw applicationRefusal(refusal.status, (await refusal.text()) || "The application refused.");
+    return principal;
   }
 
   #refuse(id: Reply["id"], error: unknown): { code: string; message: string } {

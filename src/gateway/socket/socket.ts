@@ -10,6 +10,7 @@ import type { Services } from "../services.ts";
 
 /** Replies that were under way when a client stopped reading may add up to this many of the largest frames. */
 const BACKLOG_FRAMES = 4;
+const REASON_BYTES = 123;
 
 /** Speaks one protocol on a socket: the gateway's own, or a dialect's. */
 export interface Speaker {
@@ -90,7 +91,8 @@ export class Socket implements Holder {
     this.#closing = true;
     this.outlet.close();
     this.channel.close();
-    this.#ws.close(code, reason);
+    // The reason may be the application's own text, and a close frame has room for only so much.
+    this.#ws.close(code, reason.slice(0, new TextEncoder().encodeInto(reason, new Uint8Array(REASON_BYTES)).read));
   }
 
   #meter(bytes: number): void {

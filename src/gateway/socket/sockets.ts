@@ -64,7 +64,8 @@ export class Sockets {
       const principal = await this.#identify(endpoint, request);
       const channel = new Channel(this.#services, principal);
       channel.allowance.spendCommand();
-      const refusal = await this.#services.app?.refusalOf(request, principal);
+      // Where the token is still to come, the project's middleware is asked at `hello`, when it can see who is calling.
+      const refusal = principal && (await this.#services.app?.refusalOf(request, principal));
       if (!this.#open) return;
       if (refusal) return await answerUpgrade(stream, refusal);
       stream.off("error", destroy);

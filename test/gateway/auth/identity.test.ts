@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { HTTPException } from "@langchain/langgraph-sdk/auth";
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
 import { expect, onTestFinished, test } from "vitest";
 import { createGateway } from "../../../src/index.ts";
@@ -113,6 +114,21 @@ test("the application's own authenticate reads cookies, and a token from hello",
   expect(await (await connect(url)).send({ type: "hello", token: "b" })).toMatchObject({ principal: "bob" });
   for (const cookie of ["session=2", "session=broken"])
     expect((await post(url, { type: "list" }, { cookie })).status).toBe(401);
+});
+
+test("an HTTPException of authenticate reaches the caller, and any other error's text does not", async () => {
+  const errors = {
+    unpaid: new HTTPException(402, { message: "Pay first." }),
+    provider: Object.assign(new Error("The key sk-1 is wrong."), { status: 400 }),
+  };
+  const authenticate = ({ headers }) => Promise.reject(errors[headers.get("x-case")]);
+  const { url } = await startGateway(graphs, { authenticate });
+  const answer = (name) => post(url, { type: "list" }, { "x-case": name });
+  expect(await answer("unpaid")).toMatchObject({ status: 402, error: { code: "forbidden", message: "Pay first." } });
+  expect(await answer("provider")).toMatchObject({
+    status: 401,
+    error: { message: expect.not.stringContaining("sk-1") },
+  });
 });
 
 test.skipIf(!hasRedis)("a graph knows its user on another pod, and nothing else of the token is stored", async () => {

@@ -141,6 +141,27 @@ test("without auth, only loopback names and addresses are served", async () => {
   await expect(createGateway({ graphs, host: "0.0.0.0" })).rejects.toThrow(/--no-auth/);
 });
 
+test("with --no-auth, a name that a page may have rebound is refused unless hosts lists it", async () => {
+  const { url } = await startGateway(graphs, { noAuth: true, hosts: ["Agent.internal", "*.example.com"] });
+  const statusAs = (host) => statusWithHost(url, host, { origin: `http://${host}` });
+
+  for (const host of ["rebound.example", "agent.internal.example", "badexample.com"])
+    expect([host, await statusAs(host)]).toEqual([host, 403]);
+  for (const host of ["agent.internal:8787", "a.example.com", "localhost:8788", "192.0.2.1", "[2001:db8::1]:81"])
+    expect([host, await statusAs(host)]).toEqual([host, 200]);
+  await expect(connect(url, { headers: { host: "rebound.example" } })).rejects.toThrow("403");
+  await expect(createGateway({ graphs, hosts: ["https://a.example"] })).rejects.toThrow("no scheme or port");
+});
+
+test.for([
+  [{ jwtSecret: "secret" }, "shorter than 32 bytes"],
+  [{ jwksUrl: "http://127.0.0.1/keys" }, "--jwt-issuer"],
+  [{ jwksUrl: "http://127.0.0.1/keys", issuer: "us", claims: {} }, "--jwt-audience or --jwt-claims"],
+  [{ jwksUrl: "http://127.0.0.1/keys", audience: "chat" }, "--jwt-issuer"],
+])("auth of %j would let others in, and does not start", async ([auth, words]) => {
+  await expect(createGateway({ graphs, auth })).rejects.toThrow(words);
+});
+
 test("a path is not normalised into another route", async () => {
   const { port } = new URL((await startGateway(graphs)).url);
   const statusOf = async (path) =>

@@ -4,12 +4,13 @@ import { Client } from "@langchain/langgraph-sdk";
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import { pino } from "pino";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { createClient } from "../../../src/client/index.ts";
 import { connect } from "../../support/client.ts";
 import { echo } from "../../support/graphs.ts";
 import { post } from "../../support/http.ts";
 import { startGateway } from "../../support/pods.ts";
-import { bearer, withAuth } from "../../support/tokens.ts";
+import { bearer, tokenFor, withAuth } from "../../support/tokens.ts";
 
 const serve = async (app, options) => (await startGateway({ chat: echo().graph }, { app, ...options })).url;
 
@@ -32,6 +33,25 @@ test("middleware that answers 402 does so on every way in, but not on probes and
 
   const thread = await (await connect(url, { headers: { "x-paid": "1" } })).create("chat");
   expect((await thread.turn("hi")).type).toBe("run.completed");
+});
+
+test.for([
+  ["who has paid", (user) => user?.identity === "ann"],
+  ["who has not", (user) => user?.identity !== "bob"],
+])("middleware that knows %s decides on the user whom our client's hello signs in", async ([, mayEnter]) => {
+  const paywall = (c, next) => (mayEnter(c.var.auth?.user) ? next() : c.text(`Pay first. ${"é".repeat(99)}`, 402));
+  const url = await serve(new Hono().use(paywall), { ...withAuth, publicRoutes: ["/*"] });
+  const [ann, bob] = ["ann", "bob"].map((name) => createClient({ url, token: () => tokenFor(name) }));
+  onTestFinished(() => [ann, bob].forEach((client) => client.close()));
+
+  await ann.create({ graph: "chat" });
+  expect(ann.connection.state).toMatchObject({ status: "open", transport: "websocket" });
+  await expect(bob.create({ graph: "chat" })).rejects.toThrow("Pay first");
+  expect(await statusOf(url, "/v1/info", await bearer("bob"))).toBe(402);
+
+  const socket = await connect(url);
+  const refusal = await socket.refused({ type: "hello", token: await tokenFor("bob") });
+  expect([refusal.code, refusal.details, await socket.closed]).toEqual(["forbidden", { status: 402 }, 4401]);
 });
 
 test("a route is served at the root and under /langgraph, behind the Host and Origin checks", async () => {
