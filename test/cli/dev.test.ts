@@ -74,7 +74,7 @@ test("dev leaves alone the deployment's stores that the project's env file names
     THREADWIRE_POSTGRES: `postgres://${closed}`,
     THREADWIRE_ROLE: "worker",
   };
-  const pod = await listening(run(["dev"], { env }));
+  const pod = await listening(run(["dev"], { env }, { REDIS_URL: undefined }));
   expect(logOf(pod).find(({ msg }) => msg === "listening")).toMatchObject({
     store: expect.stringMatching(/threads\.db$/),
     role: "all",
