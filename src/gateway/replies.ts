@@ -4,7 +4,7 @@ import type { Logger } from "pino";
 import { ProtocolError, type ErrorCode } from "../protocol/errors.ts";
 import type { Reply } from "../protocol/frames.ts";
 import { StoreUnavailable } from "../store/store.ts";
-import type { Services } from "./services.ts";
+import type { Metrics } from "../telemetry/metrics.ts";
 
 /** The refusals that are already in the metrics. One can pass through several layers, and must count once. */
 const counted = new WeakSet<ProtocolError>();
@@ -47,7 +47,7 @@ export function failure(id: Reply["id"], error: ProtocolError): Reply {
 /** What a client is told of anything thrown. A fault of the gateway is logged, and only its id goes out. */
 export function refusalFor(
   err: unknown,
-  { log, metrics }: Pick<Services, "log" | "metrics">,
+  { log, metrics }: { log: Logger; metrics: Metrics },
   ids: object,
 ): ProtocolError {
   if (err instanceof ProtocolError && counted.has(err)) return err;
