@@ -4,6 +4,7 @@ import { copyStore, type Progress, type Side } from "../store/copy.ts";
 import type { MemoryBackend } from "../store/memory.ts";
 import type { Store } from "../store/store.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
+import { isLoopback } from "./auth/origin-guard.ts";
 import type { Options } from "./options.ts";
 
 export type { Progress };
@@ -16,9 +17,9 @@ interface Place {
 }
 
 // Only the drivers that are asked for are loaded.
-const sqliteStore = async () => (await import("../store/sqlite.ts")).SqliteStore;
+const sqliteStore = async () => (await import("../store/sqlite/store.ts")).SqliteStore;
 const redisStore = async () => (await import("../redis/store.ts")).RedisStore;
-const postgresStore = async () => (await import("../postgres/store.ts")).PostgresStore;
+const postgresStore = async () => (await import("../store/postgres/store.ts")).PostgresStore;
 
 export async function openStore(
   options: Options,
@@ -26,22 +27,24 @@ export async function openStore(
   metrics: Metrics,
 ): Promise<Store & { memory: MemoryBackend }> {
   const { redis: redisUrl, redisPrefix: prefix, postgres: url, postgresSchema: schema, postgresListen } = options;
+  const inProduction = options.secured || (!options.server && !isLoopback(options.host));
+  const keeping = options.allowDataLoss ? "optional" : inProduction ? "required" : "trial";
   if (!url && !redisUrl) return (await sqliteStore()).open(options.data);
-  if (!url) return (await redisStore()).open({ url: redisUrl!, prefix }, log);
+  if (!url) return (await redisStore()).open({ url: redisUrl!, prefix, keeping }, log);
   if (!redisUrl) return (await postgresStore()).open({ url, schema, listenUrl: postgresListen }, log);
 
   const postgres = await (await postgresStore()).open({ url, schema, use: "record" }, log);
   const redis = await (
     await redisStore()
   )
-    .open({ url: redisUrl, prefix, use: "working set" }, log)
+    .open({ url: redisUrl, prefix, use: "working set", keeping }, log)
     .catch(async (error: unknown) => {
       await postgres.close();
       throw error;
     });
   const { retainEvents, retainMs, threadTtlMs, offloadAfterMs, limits } = options;
   const store = await (
-    await import("../tiered/store.ts")
+    await import("../store/tiered/store.ts")
   ).TieredStore.open({
     redis,
     postgres,

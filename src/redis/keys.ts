@@ -14,8 +14,8 @@ export class Keys {
   }
 
   /**
-   * In format 1, the thread's hash was here. The first commit of a later format moves the hash and leaves a string in
-   * its place, so that every script of an older pod fails on this thread before it reads or writes anything.
+   * A string that every thread has, by which a scan finds it. When a thread leaves for Postgres, it holds the time of that
+   * for a while. In format 1 the thread's hash is here instead, until its next commit moves it.
    */
   marker(thread: string): string {
     return `${this.#prefix}{${thread}}`;
@@ -57,6 +57,11 @@ export class Keys {
   /** Exists for a short while after that commit was applied. */
   commit(thread: string, id: string): string {
     return `${this.marker(thread)}:commit:${id}`;
+  }
+
+  /** A string that expires, which is written only so that a replica can be waited for. */
+  waited(thread: string): string {
+    return `${this.marker(thread)}:waited`;
   }
 
   /** A hash that expires: the documents of a thread that is on its way back from Postgres. */

@@ -69,6 +69,15 @@ for i = 1, #KEYS do
 end
 return items`,
 
+  /** KEYS items. Returns the bytes of their values and vectors. */
+  measureItems: `#!lua flags=no-writes
+local bytes = 0
+for i = 1, #KEYS do
+  local item = redis.call('HMGET', KEYS[i], 'value', 'vectors')
+  if item[1] then bytes = bytes + #item[1] + #item[2] end
+end
+return bytes`,
+
   /** KEYS order. ARGV first and last of a range of members, limit. Returns namespaces, jumping over their items. */
   namespaces: `#!lua flags=no-writes
 local found, from = {}, ARGV[1]

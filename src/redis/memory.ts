@@ -1,22 +1,26 @@
 import { prefixEnd, type ItemName, type ItemPosition, type MemoryBackend, type StoredItem } from "../store/memory.ts";
 import type { Keys } from "./keys.ts";
 import type { MEMORY_SCRIPTS } from "./memory-scripts.ts";
+import type { Replicas } from "./replicas.ts";
 import type { Router } from "./router.ts";
 
 type Script = <Reply>(name: keyof typeof MEMORY_SCRIPTS, keys: string[], args: (string | number)[]) => Promise<Reply>;
 type Fields = [position: string, updated: string, ttl: string, expires: string, value: string, vectors: string];
 
 const CREATED_DIGITS = 16;
+const MEASURED_AT_ONCE = 100;
 
 /** Long-term memory on plain Redis. `memory-scripts.ts` describes the layout. */
 export class RedisMemory implements MemoryBackend {
   readonly #redis: Router;
   readonly #keys: Keys;
   readonly #script: Script;
+  readonly #replicas: Replicas;
   readonly #order: string;
   readonly #expiry: string;
 
-  constructor(redis: Router, keys: Keys, script: Script) {
+  constructor(redis: Router, keys: Keys, script: Script, replicas: Replicas) {
+    this.#replicas = replicas;
     this.#redis = redis;
     this.#keys = keys;
     this.#script = script;
@@ -31,11 +35,11 @@ export class RedisMemory implements MemoryBackend {
   async put(item: StoredItem, ifAbsent = false): Promise<void> {
     const { updatedAt, ttlMs, expiresAt, value, vectors } = item;
     const args = [memberOf(item), updatedAt, ttlMs ?? "", expiresAt ?? "", value, vectors, ifAbsent ? "absent" : ""];
-    await this.#script("putItem", [this.#keyOf(item), this.#order, this.#expiry], args);
+    await this.#change("putItem", item, args);
   }
 
   async remove(name: ItemName): Promise<void> {
-    await this.#script("removeItem", [this.#keyOf(name), this.#order, this.#expiry], []);
+    await this.#change("removeItem", name, []);
   }
 
   async renew(names: readonly ItemName[], now: number): Promise<void> {
@@ -61,11 +65,30 @@ export class RedisMemory implements MemoryBackend {
     return this.#script("namespaces", [this.#order], [`[${from}`, `(${prefixEnd(prefix)}`, limit]);
   }
 
+  async measure(prefix: string): Promise<{ items: number; bytes: number }> {
+    const total = { items: 0, bytes: 0 };
+    for (let from = `[${prefix}`; ;) {
+      const members = await this.#range(this.#order, from, `(${prefixEnd(prefix)}`, "BYLEX", MEASURED_AT_ONCE);
+      if (members.length === 0) return total;
+      const items = members.map((member) => this.#keyOf(positionOf(member)));
+      total.items += members.length;
+      total.bytes += await this.#script<number>("measureItems", items, []);
+      from = `(${members.at(-1)}`;
+    }
+  }
+
   async sweep(now: number, limit: number): Promise<number> {
     const members = await this.#range(this.#expiry, "-inf", now, "BYSCORE", limit);
     if (members.length === 0) return 0;
     const items = members.map((member) => this.#keyOf(positionOf(member)));
     return this.#script("sweepItems", [this.#order, this.#expiry, ...items], [now, ...members]);
+  }
+
+  /** The change is sent again if a failover may have lost it. */
+  async #change(script: "putItem" | "removeItem", name: ItemName, args: (string | number)[]): Promise<void> {
+    const send = () => this.#script(script, [this.#keyOf(name), this.#order, this.#expiry], args);
+    await send();
+    if (!(await this.#replicas.confirm(this.#keys.memory("waited")))) await send();
   }
 
   #range(set: string, from: string, to: string | number, by: "BYLEX" | "BYSCORE", limit: number): Promise<string[]> {

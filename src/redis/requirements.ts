@@ -1,7 +1,9 @@
 import type { Redis } from "ioredis";
 import type { Keys } from "./keys.ts";
-import type { RedisLog } from "./server-link.ts";
 import type { Mode } from "./url.ts";
+
+/** The fields of INFO. A managed service may leave any of them out. */
+export type Info = Record<string, string | undefined>;
 
 const OLDEST_MAJOR = 7;
 
@@ -36,16 +38,15 @@ for i = 1, #ARGV do
 end
 return denied`;
 
-/** Rejects, with a clause that names the cause, unless the store can work on this server. */
+/** Rejects, with a clause that names the cause, unless the store can work on this server. Resolves with its INFO. */
 export async function checkMaster(
   client: Redis,
   mode: Mode,
   keys: Keys,
   { key, use }: { key: string; use: Use },
-  log: RedisLog,
-): Promise<void> {
+): Promise<Info> {
   const info = await refuseOtherMode(client, mode === "cluster" ? mode : "standalone");
-  const { redis_version: version = "", role, maxmemory_policy: policy } = info;
+  const { redis_version: version = "", role } = info;
   if (Number.parseInt(version) < OLDEST_MAJOR)
     throw new Error(`it is version ${version}, and Threadwire needs ${OLDEST_MAJOR}.0 or later`);
   if (role === "slave") throw new Error("it is a replica, and Threadwire needs the master");
@@ -58,16 +59,19 @@ export async function checkMaster(
     throw new Error(`its user lacks the channels &${keys.pattern}, or the commands ${rules(denied)}`);
   if (denied.length > 0) throw new Error(`its user lacks ${rules(denied)}`);
 
-  if (policy && policy !== "noeviction") {
-    const address = `${client.options.host}:${client.options.port}`;
-    log.warn({ address, policy }, "Redis may evict threads when it is full; set maxmemory-policy to noeviction");
-  }
+  // A service may lack WAIT altogether, so it is called and not looked up.
+  if (use !== "source" && Number(info.connected_slaves) > 0)
+    await client.wait(0, 1).catch((error: Error) => error.message.startsWith("NOPERM") && Promise.reject(error));
+  return info;
 }
 
-/** Resolves with the fields of INFO. */
-export async function refuseOtherMode(client: Redis, expected: Mode): Promise<Record<string, string | undefined>> {
-  const lines = (await client.info()).split("\r\n");
-  const info = Object.fromEntries(lines.map((line) => line.split(":", 2))) as Record<string, string | undefined>;
+export async function readInfo(client: Redis, ...sections: string[]): Promise<Info> {
+  const lines = (await client.info(...sections)).split("\r\n");
+  return Object.fromEntries(lines.map((line) => /^([^:]*):?(.*)$/s.exec(line)!.slice(1))) as Info;
+}
+
+export async function refuseOtherMode(client: Redis, expected: Mode): Promise<Info> {
+  const info = await readInfo(client);
   const mode = (info.redis_mode ?? info.server_mode ?? expected) as Mode;
   if (mode !== expected) throw new Error(ADVICE[mode]);
   return info;

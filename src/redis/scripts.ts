@@ -19,17 +19,28 @@ local function home(thread, marker)
   return type(redis.pcall('HGET', marker, 'revision')) == 'string' and marker or thread
 end`;
 
-/**
- * Begins a batch of a thread that is past format 1. An older pod reads no number there, takes the batch for a gap, and
- * asks the log, which refuses it.
- */
-export const BATCH_MARK = "#";
+/** A thread that left for Postgres is remembered for this long, and a restore that takes longer starts again. */
+export const LEFT_MS = 120_000;
+
+// If a thread came back and left again after it was seen missing, what was read from Postgres is out of date.
+export const LEFT_SINCE = `
+local function leftSince(marker, missingAt)
+  return math.max(tonumber(redis.call('GET', marker)) or 0, now() - ${LEFT_MS}) >= tonumber(missingAt)
+end`;
+
+// A tombstone has the field `expires` and no time to live, since a `volatile` policy would evict it early and piece by piece.
+// One that format 1 or 2 wrote has a time to live instead.
+export const EXPIRY = `
+local function expiry(key)
+  local ttl = redis.call('PTTL', key)
+  return tonumber(redis.call('HGET', key, 'expires')) or (ttl >= 0 and now() + ttl)
+end`;
 
 // Lua turns numbers into text slowly, so a log's head and times stay text wherever they can.
 const WRITING = `${NOW}
 local time = now()
 local timeText = string.format('%d', time)
-local function add(log, lines, seq, previous, mark)
+local function add(log, lines, seq, previous)
   if lines == '' then return seq, previous end
   local at = tonumber(previous) > time and previous or timeText
   local first
@@ -38,7 +49,7 @@ local function add(log, lines, seq, previous, mark)
     first = first or seq
     redis.call('XADD', log, seq .. '-' .. at, 'e', event)
   end
-  redis.call('SPUBLISH', log, (mark or '${BATCH_MARK}') .. first .. ' ' .. at .. ' ' .. previous .. '\\n' .. lines)
+  redis.call('SPUBLISH', log, first .. ' ' .. at .. ' ' .. previous .. '\\n' .. lines)
   return seq, at
 end
 local function append(key, log, token, number, lines)
@@ -60,18 +71,27 @@ end`;
 
 /**
  * KEYS thread, user log, debug log, documents, notes, marker, history, commit id, then any indexes.
- * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, keep format, the SHA-1 of the
- * record that was read, last append, then for each index LT or GT, time and member, then name and body pairs.
+ * ARGV revision, record, events, lease action, token, lease ms, clear notes, erase ms, the `Absent` thread's three numbers
+ * or nothing, the SHA-1 of the record that was read, last append, then for each index LT or GT, time and member, then name
+ * and body pairs.
  * Returns seq and time, 'repeated', 'conflict' or 'refused'.
  */
-const COMMIT = `${WRITING}${HOME}
-if redis.call('EXISTS', KEYS[8]) == 1 then return 'repeated' end
-local key = home(KEYS[1], KEYS[6])
-local thread = redis.call('HMGET', key, 'revision', 'until', 'user', 'user_at', 'record', 'number')
-if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
-if ARGV[10] ~= '' and redis.sha1hex(thread[5] or '') ~= ARGV[10] then return 'conflict' end
--- A marker that expires is that of a thread which has just left for Postgres, so its id is not free.
-if not thread[1] and redis.call('PTTL', KEYS[6]) > 0 then return 'conflict' end
+const COMMIT = `${WRITING}${HOME}${LEFT_SINCE}
+local key, id = home(KEYS[1], KEYS[6]), KEYS[8]:match('[^:]*$')
+local thread = redis.call('HMGET', key, 'revision', 'until', 'user', 'user_at', 'record', 'number', 'commit')
+-- The key of a commit expires, and so may be evicted. The thread therefore names its last commit too.
+if thread[7] == id or redis.call('EXISTS', KEYS[8]) == 1 then return 'repeated' end
+local isNew = not thread[1]
+if isNew and ARGV[9] ~= '' then
+  local missingAt, seq, at = ARGV[9]:match('(%d+) (%d+) (%d+)')
+  if leftSince(KEYS[6], missingAt) then return 'conflict' end
+  thread[3], thread[4] = seq, at
+else
+  if (thread[1] or '0') ~= ARGV[1] then return 'conflict' end
+  if ARGV[10] ~= '' and redis.sha1hex(thread[5] or '') ~= ARGV[10] then return 'conflict' end
+  -- A marker that expires is that of a thread which has just left for Postgres, so its id is not free.
+  if isNew and redis.call('PTTL', KEYS[6]) > 0 then return 'conflict' end
+end
 local lease, erase = ARGV[4], ARGV[8]
 if lease == 'expired' and (tonumber(thread[2]) or 0) > time then return 'conflict' end
 if tonumber(ARGV[11]) > (tonumber(thread[6]) or 0) then return 'refused' end
@@ -83,25 +103,23 @@ for i = 9, #KEYS do
 end
 redis.call('SET', KEYS[8], 1, 'PX', ${COMMIT_ID_MS})
 local noted = redis.call('EXISTS', KEYS[7]) == 1 and ARGV[1] + 1
-if noted then redis.call('ZADD', KEYS[7], noted, 'c' .. KEYS[8]:match('[^:]*$')) end
-if key == KEYS[6] and ARGV[9] == '' then
+if noted then redis.call('ZADD', KEYS[7], noted, 'c' .. id) end
+if key == KEYS[6] then
   local fields = { 'debug', 'debug_at', 'view' }
   for i, value in ipairs(redis.call('HMGET', key, unpack(fields))) do
     if value then redis.call('HSET', KEYS[1], fields[i], value) end
   end
   key = KEYS[1]
   redis.call('SET', KEYS[6], ${FORMAT_VERSION})
-elseif not thread[1] then redis.call('SET', KEYS[6], ${FORMAT_VERSION}) end
+elseif isNew then redis.call('SET', KEYS[6], ${FORMAT_VERSION}) end
 if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
 if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
 if lease == 'drop' then redis.call('HDEL', key, 'lease', 'until', 'number')
 elseif lease ~= '' then redis.call('HSET', key, 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
 put(KEYS[4], rest, noted)
-local seq, at = add(KEYS[2], ARGV[3], thread[3] or '0', thread[4] or '0', key == KEYS[6] and '')
-redis.call('HSET', key, 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at)
-if erase ~= '' then
-  for i = 1, 7 do redis.call('PEXPIRE', KEYS[i], erase) end
-end
+local seq, at = add(KEYS[2], ARGV[3], thread[3] or '0', thread[4] or '0')
+redis.call('HSET', key, 'revision', ARGV[1] + 1, 'record', ARGV[2], 'user', seq, 'user_at', at, 'commit', id)
+if erase ~= '' then redis.call('HSET', key, 'expires', string.format('%d', time + erase)) end
 return { seq, at }`;
 
 /**
@@ -121,14 +139,11 @@ end
 return { seq, at }`;
 
 export const SCRIPTS = {
-  /**
-   * KEYS thread, marker. Returns revision, record, end of the lease, now, and 1 for a thread of format 1. Not read-only,
-   * so that a replica refuses it.
-   */
+  /** KEYS thread, marker. Returns revision, record, end of the lease and now. Not read-only, so that a replica refuses it. */
   read: `#!lua flags=allow-oom${NOW}${HOME}
 local key = home(KEYS[1], KEYS[2])
 local thread = redis.call('HMGET', key, 'revision', 'record', 'until')
-return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, now(), key == KEYS[2] and 1 or 0 }`,
+return { tonumber(thread[1]) or 0, thread[2] or '', tonumber(thread[3]) or 0, now() }`,
 
   commit: `#!lua${COMMIT}`,
 
@@ -169,12 +184,12 @@ end
 return { tonumber(redis.call('HGET', home(KEYS[1], KEYS[3]), ARGV[1])) or 0, table.concat(lines, '\\n') }`,
 
   /** KEYS thread, user log, debug log, documents, notes, marker. ARGV seq, view, events to keep, ms to keep. */
-  putView: `#!lua flags=allow-oom${NOW}${HOME}
+  putView: `#!lua flags=allow-oom${NOW}${HOME}${EXPIRY}
 local key = home(KEYS[1], KEYS[6])
 local thread = redis.call('HMGET', key, 'view', 'user', 'debug')
 local seq, cutoff = tonumber(ARGV[1]), now() - ARGV[4]
 if seq < (tonumber(thread[1]) or 0) or seq > (tonumber(thread[2]) or 0) then return 0 end
-if redis.call('PTTL', key) ~= -1 then return 0 end
+if expiry(key) then return 0 end
 redis.call('HSET', key, 'view', seq)
 redis.call('HSET', KEYS[4], '', ARGV[2])
 
@@ -196,6 +211,13 @@ trim(KEYS[2], tonumber(thread[2]), seq)
 if thread[3] then trim(KEYS[3], tonumber(thread[3]), tonumber(thread[3])) end
 return 1`,
 
+  /** KEYS all of a thread's. Removes a tombstone whose time has come. Returns when it will come otherwise, or 0. */
+  forget: `#!lua flags=allow-oom${NOW}
+local expires = tonumber(redis.call('HGET', KEYS[1], 'expires'))
+if not expires or expires > now() then return expires or 0 end
+redis.call('UNLINK', unpack(KEYS))
+return 0`,
+
   /** KEYS due index. ARGV limit, hold ms. Returns names. */
   takeDue: `#!lua flags=allow-oom${NOW}
 local time = now()
@@ -215,16 +237,15 @@ return redis.call('ZADD', KEYS[1], unpack(ARGV))`,
   probe: `#!lua
 return 1`,
 
-  /** KEYS format. ARGV version, and 'raise' to replace a lower one. Returns the version that Redis then holds. */
+  /** KEYS format. Writes this release's format, unless Redis holds a later one. Returns the one that it then holds. */
   format: `#!lua flags=allow-oom
-local held = redis.call('GET', KEYS[1])
-local lower = (tonumber(held) or math.huge) < tonumber(ARGV[1])
-if not held or (lower and ARGV[2] == 'raise') then redis.call('SET', KEYS[1], ARGV[1]) end
+local held = redis.call('GET', KEYS[1]) or 0
+if (tonumber(held) or math.huge) < ${FORMAT_VERSION} then redis.call('SET', KEYS[1], ${FORMAT_VERSION}) end
 return redis.call('GET', KEYS[1])`,
 
-  /** KEYS due index. Returns how many are due. */
+  /** KEYS due index. ARGV a time, or nothing for now. Returns how many are due by then. */
   countDue: `#!lua flags=no-writes${NOW}
-return redis.call('ZCOUNT', KEYS[1], '-inf', now())`,
+return redis.call('ZCOUNT', KEYS[1], '-inf', ARGV[1] or now())`,
 
   /** KEYS directory. ARGV time, thread. Returns the directory's size. */
   list: `#!lua

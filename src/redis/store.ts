@@ -1,6 +1,8 @@
 import { hash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import type {
   Append,
+  AppendName,
   Batch,
   Commit,
   CommitOutcome,
@@ -11,25 +13,51 @@ import type {
   LogName,
 } from "../store/store.ts";
 import type { Page, Position, Retention, Store, Stored } from "../store/store.ts";
-import { entriesFrom, FORMAT_VERSION, refuseNewerFormat, StoreUnavailable } from "../store/store.ts";
+import {
+  entriesFrom,
+  FORMAT_VERSION,
+  newerFormat,
+  olderPodsRun,
+  refuseNewerFormat,
+  StoreUnavailable,
+} from "../store/store.ts";
 import { Appends } from "./appends.ts";
 import { Router } from "./router.ts";
 import { cannotUse, isRefusalOf } from "./faults.ts";
+import { checkKeeping, type Keeping } from "./keeping.ts";
 import { Keys } from "./keys.ts";
 import { MEMORY_SCRIPTS } from "./memory-scripts.ts";
 import { RedisMemory } from "./memory.ts";
 import type { RedisLog } from "./server-link.ts";
 import { RecentEntries, type IndexEntry } from "./recent.ts";
-import { checkMaster, type Use } from "./requirements.ts";
-import { BATCH_MARK, SCRIPTS, VIEW, type ScriptName } from "./scripts.ts";
+import { Replicas } from "./replicas.ts";
+import { checkMaster, type Info, type Use } from "./requirements.ts";
+import { SCRIPTS, VIEW, type ScriptName } from "./scripts.ts";
 import { THREAD_SCRIPTS } from "./thread-scripts.ts";
-import { entriesOf, RedisThreads } from "./threads.ts";
+import { entriesOf, RedisThreads, TOMBSTONES } from "./threads.ts";
 import { PubSub } from "./pub-sub.ts";
 import { Topology } from "./topology.ts";
 import { parseUrl, type Deployment, type Mode } from "./url.ts";
 
 /** Enough thread ids to find one in any slot of a cluster. */
 const KEY_TRIES = 200_000;
+/** How often a pod looks at the format, and for tombstones whose time has come. */
+const UPKEEP_MS = 1000;
+const TOMBSTONES_AT_ONCE = 200;
+/** A pod that has just stopped may need a moment until Redis sees its connections close. */
+const LEAVING_MS = 500;
+
+export interface RedisOptions {
+  url: string;
+  prefix?: string | undefined;
+  use?: Use;
+  keeping?: Keeping;
+}
+
+/** A thread that only Postgres has, with the end of its user log. Redis lacked it at `missingAt`, by its own clock. */
+export interface Absent extends Position {
+  missingAt: number;
+}
 
 type Argument = string | number;
 type AnyScript = ScriptName | keyof typeof MEMORY_SCRIPTS | keyof typeof THREAD_SCRIPTS;
@@ -48,24 +76,24 @@ export class RedisStore implements Store {
   readonly #pubSub: PubSub;
   readonly #keys: Keys;
   readonly #appends: Appends;
+  readonly #replicas: Replicas;
+  readonly #use: Use;
   readonly #log: RedisLog;
   /** Set where threads are spread over shards, so that no script can reach two threads, or a thread and an index. */
   #recent: RecentEntries | undefined;
   #mayScan = true;
   readonly #signalListeners: ((message: string) => void)[] = [];
   readonly #connectListeners: (() => void)[] = [];
-  #prepared = false;
-  /** The format is raised by the first commit, so that a pod which fails to start leaves older ones able to. */
-  #raised = false;
+  readonly #supersededListeners: ((reason: Error) => void)[] = [];
+  /** Set from the end of the checks at start until the store closes. */
+  #upkeep: NodeJS.Timeout | undefined;
 
-  static async open(
-    { url, prefix = "threadwire:", use = "alone" }: { url: string; prefix?: string | undefined; use?: Use },
-    log: RedisLog,
-  ): Promise<RedisStore> {
+  static async open(options: RedisOptions, log: RedisLog): Promise<RedisStore> {
+    const { url, prefix = "threadwire:", use = "alone", keeping = "trial" } = options;
     const deployment = parseUrl(url);
-    const store = new RedisStore(await Topology.discover(deployment, log), deployment, new Keys(prefix), log);
+    const store = new RedisStore(await Topology.discover(deployment, log), deployment, new Keys(prefix), use, log);
     try {
-      await store.#prepare(deployment.mode, use, log);
+      await store.#prepare(deployment.mode, keeping);
       return store;
     } catch (error) {
       await store.close();
@@ -73,7 +101,8 @@ export class RedisStore implements Store {
     }
   }
 
-  private constructor(topology: Topology, { login }: Deployment, keys: Keys, log: RedisLog) {
+  private constructor(topology: Topology, { login }: Deployment, keys: Keys, use: Use, log: RedisLog) {
+    this.#use = use;
     this.#topology = topology;
     this.#log = log;
     this.#redis = new Router(topology, login, log, ({ client }) => {
@@ -81,18 +110,21 @@ export class RedisStore implements Store {
         client.defineCommand(`threadwire_${name}`, { lua });
       client.on("ready", () => {
         this.#recent?.restore();
+        this.#replicas.reconnected();
         for (const listener of this.#connectListeners) listener();
         // Redis may have restarted empty, so the format's version is written again. The link logs any failure.
-        if (this.#prepared) this.#markFormat().catch(() => {});
+        if (this.#upkeep)
+          this.#markFormat().then(
+            (format) => this.#heedFormat(format),
+            () => {},
+          );
       });
     });
     this.#pubSub = new PubSub(topology, login, log);
     this.#keys = keys;
-    this.memory = new RedisMemory(this.#redis, keys, (...call) => this.#script(...call));
-    this.threads = new RedisThreads(this.#redis, keys, {
-      script: (...call) => this.#script(...call),
-      raiseFormat: () => this.#raiseFormat(),
-    });
+    this.#replicas = new Replicas(topology, this.#redis, login, log);
+    this.memory = new RedisMemory(this.#redis, keys, (...call) => this.#script(...call), this.#replicas);
+    this.threads = new RedisThreads(this.#redis, keys, (...call) => this.#script(...call));
     this.#appends = new Appends(
       keys,
       { together: (...call) => this.#script("appendEvents", ...call), alone: (...call) => this.#appendAlone(...call) },
@@ -100,43 +132,99 @@ export class RedisStore implements Store {
     );
   }
 
-  async #prepare(mode: Mode, use: Use, log: RedisLog): Promise<void> {
-    const get = (key: string) => this.#redis.send(key, (redis) => redis.get(key));
-    await this.#redis.open((client, master) =>
-      checkMaster(client, mode, this.#keys, { key: this.#keyOn(master), use }, log),
-    );
+  async #prepare(mode: Mode, keeping: Keeping): Promise<void> {
+    const use = this.#use;
+    const masters = new Map<string, Info>();
+    await this.#redis.open(async (client, master) => {
+      masters.set(master, await checkMaster(client, mode, this.#keys, { key: this.#keyOn(master), use }));
+    });
     // Redis Enterprise and others put one endpoint, which calls itself standalone, in front of several shards.
     const apart = ["a", "b", "c", "d"].map((thread) => this.#keys.thread(thread));
     if (mode === "cluster" || (await this.#refuses(apart, "CROSSSLOT")))
       this.#recent = new RecentEntries((entry) => this.#index(entry));
     // Without its Postgres, the id of each thread that has left would seem free.
-    if (use !== "working set" && (await get(this.#keys.postgres)) !== null) {
+    if (use !== "working set" && (await this.#get(this.#keys.postgres)) !== null) {
       throw new Error(
         "This Redis holds only the threads in use, and Postgres has them all. A pod needs --postgres too, and a copy the Postgres URL.",
       );
     }
-    if (use === "source") return refuseNewerFormat((await get(this.#keys.format)) ?? 0, "Redis");
-    const format = await this.#markFormat();
-    refuseNewerFormat(format, "Redis");
-    this.#raised = Number(format) === FORMAT_VERSION;
-    this.#prepared = true;
+    const format = await this.#get(this.#keys.format);
+    refuseNewerFormat(format ?? 0, "Redis");
+    if (use === "source") return;
+    for (const [address, info] of masters)
+      checkKeeping(address, info, { keeping, alone: use === "alone", inUse: format !== null }, this.#log);
+    if (format !== null && Number(format) < FORMAT_VERSION && (await this.#olderPodsRun()))
+      throw new Error(`Cannot use Redis: ${olderPodsRun(format)}.`);
+    refuseNewerFormat(await this.#markFormat(), "Redis");
+    // The link logs any failure.
+    this.#upkeep = setInterval(() => void this.#keepUp().catch(() => {}), UPKEEP_MS);
     await this.#pubSub.open();
     await this.#pubSub.listen(this.#keys.signals, (message) => {
       for (const listener of this.#signalListeners) listener(message);
     });
   }
 
-  async read(thread: string): Promise<Stored> {
-    type Reply = [number, string, number, number, number];
-    const keys = [this.#keys.thread(thread), this.#keys.marker(thread)];
-    const [revision, record, leaseUntil, now, formatOne] = await this.#script<Reply>("read", keys, []);
-    return { revision, record: record || null, leaseUntil, now, ...(formatOne === 1 && { formatOne: true }) };
+  /**
+   * Every pod of every release listens for signals, and Redis says how many heard one. A pod of this release listens only
+   * after it has raised the format, so the format is read after the signal.
+   */
+  async #olderPodsRun(): Promise<boolean> {
+    const heard = async () =>
+      Number(await this.#redis.send(this.#keys.signals, (redis, key) => redis.spublish(key, "due"))) > 0 &&
+      Number(await this.#get(this.#keys.format)) < FORMAT_VERSION;
+    return (await heard()) && sleep(LEAVING_MS).then(heard);
   }
 
-  async commit(thread: string, commit: Commit): Promise<CommitOutcome> {
-    const { hints, listed, lease } = commit;
+  async #keepUp(): Promise<void> {
+    this.#heedFormat((await this.#get(this.#keys.format)) ?? 0);
+    while (this.#use === "alone" && (await this.#forgetSome()));
+  }
+
+  #heedFormat(format: string | number): void {
+    const reason = newerFormat(format, "Redis");
+    if (!reason) return;
+    void this.close();
+    for (const listener of this.#supersededListeners.splice(0)) listener(reason);
+  }
+
+  /** Removes tombstones whose time has come, and says whether there may be more. */
+  async #forgetSome(): Promise<boolean> {
+    const threads = await this.takeDue(TOMBSTONES, TOMBSTONES_AT_ONCE, 10 * UPKEEP_MS);
+    await Promise.all(
+      threads.map(async (name) => {
+        const later = await this.#script<number>("forget", this.#keys.all(name), []);
+        const hint = { index: TOMBSTONES, name };
+        await (later ? this.moveHint(hint, later) : this.dropHint(hint));
+      }),
+    );
+    return threads.length === TOMBSTONES_AT_ONCE;
+  }
+
+  async read(thread: string): Promise<Stored> {
+    type Reply = [number, string, number, number];
+    const keys = [this.#keys.thread(thread), this.#keys.marker(thread)];
+    const [revision, record, leaseUntil, now] = await this.#script<Reply>("read", keys, []);
+    return { revision, record: record || null, leaseUntil, now };
+  }
+
+  /** With `absent`, a commit that erases a thread needs nothing of it in Redis. */
+  async commit(thread: string, commit: Commit, absent?: Absent): Promise<CommitOutcome> {
+    const outcome = await this.#commit(thread, commit, absent);
+    if (outcome === "conflict" || outcome === "refused") return outcome;
+    if (await this.#replicas.confirm(this.#keys.waited(thread))) return outcome;
+    // A failover may have lost the commit, which is safe to send again.
+    const again = await this.#commit(thread, commit, absent);
+    return again === "repeated" ? outcome : again;
+  }
+
+  async #commit(thread: string, commit: Commit, absent: Absent | undefined): Promise<CommitOutcome> {
+    const { listed, lease, eraseFor } = commit;
     const keys = this.#keys;
-    if (!this.#raised) await this.#raiseFormat();
+    // Beside Postgres, a tombstone leaves Redis as soon as it is copied.
+    const expires = eraseFor !== undefined && this.#use === "alone";
+    const hints = expires
+      ? [...commit.hints, { index: TOMBSTONES, name: thread, at: Date.now() + eraseFor }]
+      : commit.hints;
     const entries = hints.map(({ index, name, at }): IndexEntry => ({
       key: keys.due(index),
       member: name,
@@ -146,7 +234,7 @@ export class RedisStore implements Store {
     if (listed) entries.push({ key: keys.directory(listed.directory), member: thread, at: listed.at, keep: "GT" });
     // In a cluster the indexes are on other nodes, out of the script's reach, and must be written before it runs.
     const apart = this.#recent ? entries.splice(0) : [];
-    const evenIfFull = commit.evenIfFull || commit.eraseFor !== undefined;
+    const evenIfFull = commit.evenIfFull || eraseFor !== undefined;
     await Promise.all(apart.map((entry) => this.#index(entry, evenIfFull)));
     for (const entry of apart) this.#recent?.remember(entry);
     const leaseArguments =
@@ -160,8 +248,8 @@ export class RedisStore implements Store {
         commit.events.join("\n"),
         ...leaseArguments,
         commit.clearNotes ? "clear" : "",
-        commit.eraseFor ?? "",
-        commit.keepFormat ? "keep" : "",
+        eraseFor ?? "",
+        absent ? `${absent.missingAt} ${absent.seq} ${absent.at}` : "",
         commit.previous ? hash("sha1", commit.previous) : "",
         commit.appended ?? 0,
         ...entries.flatMap(({ keep, at, member }) => [keep, at, member]),
@@ -179,6 +267,15 @@ export class RedisStore implements Store {
     return (await this.#script("renew", [this.#keys.thread(thread)], [lease, ms])) === 1;
   }
 
+  async makeDurable(thread: string, appended?: AppendName): Promise<boolean> {
+    await this.#replicas.confirm(this.#keys.waited(thread));
+    if (!appended) return true;
+    const [lease, number] = await this.#redis.send(this.#keys.thread(thread), (redis, key) =>
+      redis.hmget(key, "lease", "number"),
+    );
+    return lease === appended.lease && Number(number) >= appended.number;
+  }
+
   async range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
     const keys = [this.#keys.thread(thread), this.#keys.log(thread, log), this.#keys.marker(thread)];
     const [head, text] = await this.#script<[number, string]>("range", keys, [log, seq, limit]);
@@ -188,7 +285,7 @@ export class RedisStore implements Store {
   watch(thread: string, log: LogName, listener: (batch: Batch) => void): Promise<() => void> {
     return this.#pubSub.listen(this.#keys.log(thread, log), (message) => {
       const lines = message.split("\n");
-      const [seq, at, previousAt] = lines.shift()!.replace(BATCH_MARK, "").split(" ");
+      const [seq, at, previousAt] = lines.shift()!.split(" ");
       listener({ entries: entriesFrom(Number(seq), Number(at), lines), previousAt: Number(previousAt) });
     });
   }
@@ -235,11 +332,15 @@ export class RedisStore implements Store {
     await this.#redis.send(this.#keys.due(index), (redis, key) => redis.zrem(key, name));
   }
 
-  countDue(index: DueIndex): Promise<number> {
-    return this.#script("countDue", [this.#keys.due(index)], []);
+  countDue(index: DueIndex, all = false): Promise<number> {
+    return this.#script("countDue", [this.#keys.due(index)], all ? ["+inf"] : []);
   }
 
   list(directory: string, thread: string, at: number): Promise<number> {
+    return this.enlist(directory, thread, at);
+  }
+
+  enlist(directory: string, thread: string, at: number): Promise<number> {
     return this.#script("list", [this.#keys.directory(directory)], [at, thread]);
   }
 
@@ -306,7 +407,14 @@ export class RedisStore implements Store {
     await Promise.all([this.#redis.send(format, (redis) => redis.ping()), this.#pubSub.ping(format)]);
   }
 
+  onSuperseded(listener: (reason: Error) => void): void {
+    this.#supersededListeners.push(listener);
+  }
+
   async close(): Promise<void> {
+    clearInterval(this.#upkeep);
+    this.#upkeep = undefined;
+    this.#replicas.close();
     this.#recent?.close();
     this.#pubSub.close();
     this.#redis.close();
@@ -330,14 +438,13 @@ export class RedisStore implements Store {
     ).then(position);
   }
 
-  async #raiseFormat(): Promise<void> {
-    if (!this.#raised) await this.#markFormat(true);
-    this.#raised = true;
+  #get(key: string): Promise<string | null> {
+    return this.#redis.send(key, (redis) => redis.get(key));
   }
 
-  /** Returns the format that Redis holds, which is this one if it held none. */
-  #markFormat(raise = this.#raised): Promise<string> {
-    return this.#script("format", [this.#keys.format], [FORMAT_VERSION, raise ? "raise" : ""]);
+  /** Resolves with the format that Redis then holds, which is this release's unless it held a later one. */
+  #markFormat(): Promise<string> {
+    return this.#script("format", [this.#keys.format], []);
   }
 
   /** A key that the master has, for a script that needs none: some services refuse a script without keys. */

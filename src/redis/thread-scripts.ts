@@ -1,6 +1,6 @@
 import { FORMAT_VERSION } from "../store/store.ts";
 import { PIECE_BYTES } from "../store/whole.ts";
-import { HOME, NOW } from "./scripts.ts";
+import { EXPIRY, HOME, LEFT_MS, LEFT_SINCE, NOW } from "./scripts.ts";
 
 // Scripts that move whole threads. Their KEYS are thread, user log, debug log, documents, notes, marker, history.
 //
@@ -8,16 +8,14 @@ import { HOME, NOW } from "./scripts.ts";
 // `c<id>` and a document that it, or an append before it, changed is `d<name>`. A revision that was reached without
 // such entries, because it came from Postgres or was there before the history, is `m<id>`.
 
-/** A thread that left is remembered for this long, and a restore that takes longer starts again. */
-const LEFT_MS = 120_000;
 /** Postgres may fail over to a replica that lacks its last copies. The thread still continues one this far back. */
 const REVISIONS_KEPT = 32;
 
-const READING = `${NOW}${HOME}
+const READING = `${NOW}${HOME}${EXPIRY}
 local key = home(KEYS[1], KEYS[6])
-local thread = redis.call('HMGET', key, 'revision', 'record', 'view', 'user_at')
+local thread = redis.call('HMGET', key, 'revision', 'record', 'view', 'user_at', 'lease', 'number')
 if not thread[1] then return false end
-local revision, viewSeq, ttl = tonumber(thread[1]), tonumber(thread[3]) or 0, redis.call('PTTL', key)
+local revision, viewSeq, expires = tonumber(thread[1]), tonumber(thread[3]) or 0, expiry(key)
 local function lines(log, after)
   local found = {}
   for i, entry in ipairs(redis.call('XRANGE', log, string.format('%d', after + 1), '+')) do
@@ -38,7 +36,7 @@ local function contents(names, user, debug)
     bodies[i] = size > 0 and size or redis.call('HGET', KEYS[4], name)
     room = room - (size == 0 and bodies[i] and #bodies[i] or 0)
   end
-  return { ttl >= 0 and now() + ttl, viewSeq, lines(KEYS[2], user), lines(KEYS[3], debug), names, bodies,
+  return { expires, viewSeq, lines(KEYS[2], user), lines(KEYS[3], debug), names, bodies,
     redis.call('LRANGE', KEYS[5], 0, -1) }
 end
 local function whole() return contents(redis.call('HKEYS', KEYS[4]), 0, 0) end
@@ -53,12 +51,10 @@ end`;
  * to replace any thread, revision, record, expiry, view's seq, notes, commit id, user log, debug log, how many documents
  * were staged, then name and body pairs. Returns 1 if it wrote.
  */
-const WRITE = `${NOW}${HOME}
+const WRITE = `${NOW}${HOME}${LEFT_SINCE}
 local staged = KEYS[8]
 if ARGV[1] ~= '' then
-  -- If it came and went since, what was read from Postgres is out of date.
-  local stale = redis.call('EXISTS', home(KEYS[1], KEYS[6])) == 1
-    or math.max(tonumber(redis.call('GET', KEYS[6])) or 0, now() - ${LEFT_MS}) >= tonumber(ARGV[1])
+  local stale = redis.call('EXISTS', home(KEYS[1], KEYS[6])) == 1 or leftSince(KEYS[6], ARGV[1])
   -- A failover may have lost some of what was staged.
   if stale or (staged and redis.call('HLEN', staged) ~= tonumber(ARGV[10])) then
     if staged then redis.call('UNLINK', staged) end
@@ -83,10 +79,7 @@ for i, log in ipairs({ 'user', 'debug' }) do
   if last then redis.call('HSET', KEYS[1], log, last:match('^%d+'), log .. '_at', last:match('%d+$')) end
 end
 for i = 11, #ARGV, 2 do redis.call('HSET', KEYS[4], ARGV[i], ARGV[i + 1]) end
-if ARGV[4] ~= '' then
-  local ttl = math.max(1, ARGV[4] - now())
-  for _, each in ipairs(KEYS) do redis.call('PEXPIRE', each, ttl) end
-end
+if ARGV[4] ~= '' then redis.call('HSET', KEYS[1], 'expires', ARGV[4]) end
 return 1`;
 
 /** KEYS where documents wait for the rest of their thread. ARGV name and body pairs. */
@@ -110,22 +103,32 @@ return { revision, thread[2], whole() }`,
 
   /**
    * ARGV an id for the last commit if it has none; nothing, or to have changes returned a JSON list of how unchanging
-   * documents' names begin; then the mark if there is one: commit, revision, 'foreign' or 'deleted', view's seq, and seq
-   * and time of each log.
-   * Returns revision, record, last commit, 1 if the thread wins over the copy, contents, and each log's first seq if
-   * the contents are only what is new. Past one piece, an unchanging document has its size in place of its body.
+   * documents' names begin; then the mark if there is one: commit, revision, 'foreign' or 'deleted', view's seq, seq and
+   * time of each log, and the number of notes.
+   * Returns revision, record, last commit, 1 if the thread wins over the copy, the lease and its last append, contents, and
+   * each log's first seq if the contents are only what is new. Past one piece, an unchanging document has its size in place
+   * of its body.
    */
   compare: `#!lua flags=allow-oom${READING}
+if expires and expires <= now() then
+  redis.call('UNLINK', unpack(KEYS))
+  return false
+end
 local commit = lastCommit()
 if not commit then
   commit = ARGV[1]
   redis.call('ZADD', KEYS[7], revision, 'm' .. commit)
+  local ttl = redis.call('PTTL', key)
   if ttl >= 0 then redis.call('PEXPIRE', KEYS[7], ttl) end
 end
 local continues = ARGV[3] and (redis.call('ZSCORE', KEYS[7], 'c' .. ARGV[3]) or redis.call('ZSCORE', KEYS[7], 'm' .. ARGV[3]))
-local wins = continues or not ARGV[3] or (ttl >= 0 and ARGV[5] ~= 'deleted')
+-- Redis may have gone back to a moment after the copy's commit and before its last note, which can be a tool's start.
+if commit == ARGV[3] and ARGV[11] ~= '0' and #redis.call('LRANGE', KEYS[5], ARGV[11] - 1, ARGV[11] - 1) == 0 then
+  continues = false
+end
+local wins = continues or not ARGV[3] or (expires and ARGV[5] ~= 'deleted')
   or (ARGV[5] == 'foreign' and tonumber(thread[4]) > tonumber(ARGV[8]))
-local reply = { revision, thread[2], commit, wins and 1 or 0 }
+local reply = { revision, thread[2], commit, wins and 1 or 0, thread[5] or '', tonumber(thread[6]) or 0 }
 if not wins or ARGV[2] == '' then return reply end
 unchanging = cjson.decode(ARGV[2])
 
@@ -145,20 +148,20 @@ if continues then
     local kind = member:sub(1, 1)
     if kind == 'd' then names[#names + 1] = member:sub(2) elseif kind == 'c' then commits = commits + 1 end
   end
-  local erased = ttl >= 0 and commits > 0
+  local erased = expires and commits > 0
   if commits == revision - since and not erased and reaches(KEYS[2], ARGV[7], ARGV[8]) and reaches(KEYS[3], ARGV[9], ARGV[10]) then
     if viewSeq > tonumber(ARGV[6]) then names[#names + 1] = '' end
-    reply[5], reply[6] = contents(names, ARGV[7], ARGV[9]), { oldest(KEYS[2]), oldest(KEYS[3]) }
+    reply[7], reply[8] = contents(names, ARGV[7], ARGV[9]), { oldest(KEYS[2]), oldest(KEYS[3]) }
   end
 end
-reply[5] = reply[5] or whole()
+reply[7] = reply[7] or whole()
 return reply`,
 
   /** ARGV commit. Removes the thread if that is still its last, and leaves the time in its marker. Returns 1 if so. */
   dropThread: `#!lua flags=allow-oom${READING}
 if lastCommit() ~= ARGV[1] then return 0 end
 redis.call('UNLINK', unpack(KEYS))
-redis.call('SET', KEYS[6], string.format('%d', now()), 'PX', ttl >= 0 and math.min(ttl + 1, ${LEFT_MS}) or ${LEFT_MS})
+redis.call('SET', KEYS[6], string.format('%d', now()), 'PX', math.max(1, math.min((expires or math.huge) - now(), ${LEFT_MS})))
 return 1`,
 
   /** KEYS any string. ARGV a value, if it has none. Returns the value that it then has. */

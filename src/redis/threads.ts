@@ -1,5 +1,5 @@
 import { nanoid } from "nanoid";
-import type { Entry, Hint, Listing } from "../store/store.ts";
+import type { AppendName, Entry, Hint, Listing } from "../store/store.ts";
 import type { Changes, CopyMark, Indexes, Interpreter, ReadPiece, WholeThread, WholeThreads } from "../store/whole.ts";
 import { LOG_NAMES, piecesOf } from "../store/whole.ts";
 import type { Keys } from "./keys.ts";
@@ -17,12 +17,21 @@ type Contents = [
   notes: string[],
 ];
 
-/** What the store lends. */
-interface Calls {
-  script<Reply>(name: keyof typeof THREAD_SCRIPTS, keys: string[], args: (string | number)[]): Promise<Reply>;
-  /** Makes older pods refuse this Redis. */
-  raiseFormat(): Promise<void>;
-}
+type Compared = [
+  revision: number,
+  record: string,
+  commit: string,
+  wins: number,
+  lease: string,
+  number: number,
+  contents?: Contents,
+  oldest?: [user: number, debug: number],
+];
+
+type Script = <Reply>(name: keyof typeof THREAD_SCRIPTS, keys: string[], args: (string | number)[]) => Promise<Reply>;
+
+/** The due index of deleted threads, by when their tombstones go. */
+export const TOMBSTONES = "tombstones";
 
 /** How a thread in Redis stands to its copy in Postgres. */
 export interface Comparison {
@@ -31,6 +40,8 @@ export interface Comparison {
   commit: string;
   /** False if Postgres has a version that this one does not continue. */
   wins: boolean;
+  /** The last append under the lease. The lease is empty if nobody holds it. */
+  appended: AppendName;
   changes?: Changes;
 }
 
@@ -38,12 +49,12 @@ export interface Comparison {
 export class RedisThreads implements WholeThreads {
   readonly #redis: Router;
   readonly #keys: Keys;
-  readonly #calls: Calls;
+  readonly #script: Script;
 
-  constructor(redis: Router, keys: Keys, calls: Calls) {
+  constructor(redis: Router, keys: Keys, script: Script) {
     this.#redis = redis;
     this.#keys = keys;
-    this.#calls = calls;
+    this.#script = script;
   }
 
   ids(): AsyncIterable<string[]> {
@@ -51,13 +62,14 @@ export class RedisThreads implements WholeThreads {
   }
 
   async read(thread: string): Promise<WholeThread | undefined> {
-    const reply = await this.#calls.script<[number, string, Contents] | null>("readThread", this.#keys.all(thread), []);
+    const reply = await this.#script<[number, string, Contents] | null>("readThread", this.#keys.all(thread), []);
     return reply ? threadOf(...reply) : undefined;
   }
 
   async write(thread: string, whole: WholeThread, { hints, listings }: Indexes): Promise<void> {
     // The indexes go first: a thread that is there counts as copied, and would never get them.
-    await this.#addHints(hints);
+    const tombstone = whole.expiresAt === null ? [] : [{ index: TOMBSTONES, name: thread, at: whole.expiresAt }];
+    await this.#addHints([...hints, ...tombstone]);
     for (const { directory, at } of listings)
       await this.#redis.send(this.#keys.directory(directory), (redis, key) => redis.zadd(key, "GT", at, thread));
     await this.#write("writeThread", thread, "", { ...whole, commit: "", deferred: [] });
@@ -77,7 +89,7 @@ export class RedisThreads implements WholeThreads {
     for (const names of piecesOf(copy.deferred)) {
       const piece = await read(names);
       if (!piece) return false;
-      await this.#calls.script(evenIfFull ? "stageEvenIfFull" : "stage", staged, [...piece].flat());
+      await this.#script(evenIfFull ? "stageEvenIfFull" : "stage", staged, [...piece].flat());
     }
     await this.#addHints(hints);
     return this.#write(evenIfFull ? "writeThreadEvenIfFull" : "writeThread", thread, missingAt, copy, staged);
@@ -91,42 +103,36 @@ export class RedisThreads implements WholeThreads {
   ): Promise<Comparison | undefined> {
     const kind = mark?.deleted ? "deleted" : mark?.foreign ? "foreign" : "";
     const heads = LOG_NAMES.flatMap((log) => (mark ? [mark.heads[log].seq, mark.heads[log].at] : []));
-    const reply = await this.#calls.script<[number, string, string, number, Contents?, [number, number]?] | null>(
-      "compare",
-      this.#keys.all(thread),
-      [
-        nanoid(12),
-        unchanging ? JSON.stringify(unchanging) : "",
-        ...(mark ? [mark.commit, mark.revision, kind, mark.viewSeq] : []),
-        ...heads,
-      ],
-    );
+    const reply = await this.#script<Compared | null>("compare", this.#keys.all(thread), [
+      nanoid(12),
+      unchanging ? JSON.stringify(unchanging) : "",
+      ...(mark ? [mark.commit, mark.revision, kind, mark.viewSeq, ...heads, mark.notes] : []),
+    ]);
     if (!reply) return undefined;
-    const [revision, record, commit, wins, contents, oldest] = reply;
+    const [revision, record, commit, wins, lease, number, contents, oldest] = reply;
     const changes = contents && {
       ...threadOf(revision, record, contents),
       commit,
       deferred: deferredIn(contents),
       oldest: oldest && { user: oldest[0], debug: oldest[1] },
     };
-    return { revision, record, commit, wins: wins === 1, changes };
+    return { revision, record, commit, wins: wins === 1, appended: { lease, number }, changes };
   }
 
   /** Removes the thread, unless it has had a commit after that one. */
   async drop(thread: string, commit: string): Promise<boolean> {
-    return (await this.#calls.script("dropThread", this.#keys.all(thread), [commit])) === 1;
+    return (await this.#script("dropThread", this.#keys.all(thread), [commit])) === 1;
   }
 
   /** Records that this Redis is the working set of that Postgres, unless it is another's. Resolves with whose it is. */
   async claim(deployment: string): Promise<string> {
-    await this.#calls.raiseFormat();
-    return this.#calls.script("claim", [this.#keys.postgres], [deployment]);
+    return this.#script("claim", [this.#keys.postgres], [deployment]);
   }
 
   /** Makes a hint due `ms` from now. If it is there already, it keeps its own time, the earlier one or the later one. */
   async schedule({ index, name }: Hint, ms: number, keep: "own" | "earlier" | "later"): Promise<void> {
     const flag = { own: "NX", earlier: "LT", later: "GT" }[keep];
-    await this.#calls.script("schedule", [this.#keys.due(index)], [flag, ms, name, "from now"]);
+    await this.#script("schedule", [this.#keys.due(index)], [flag, ms, name, "from now"]);
   }
 
   /** The names of the hints that come due first. */
@@ -141,7 +147,7 @@ export class RedisThreads implements WholeThreads {
 
   async #addHints(hints: Indexes["hints"]): Promise<void> {
     const add = ({ index, name, at }: Indexes["hints"][number]) =>
-      this.#calls.script("schedule", [this.#keys.due(index)], ["LT", at, name]);
+      this.#script("schedule", [this.#keys.due(index)], ["LT", at, name]);
     await Promise.all(hints.map(add));
   }
 
@@ -157,8 +163,7 @@ export class RedisThreads implements WholeThreads {
     const lines = LOG_NAMES.map((log) => logs[log].map(({ seq, at, event }) => `${seq}-${at}\n${event}`).join("\n"));
     const pairs = [...documents, [VIEW, view?.text]].flatMap(([name, body]) => (body ? [name!, body] : []));
     const args = [...head, ...lines, copy.deferred.length, ...pairs];
-    await this.#calls.raiseFormat();
-    return (await this.#calls.script(script, [...this.#keys.all(thread), ...staged], args)) === 1;
+    return (await this.#script(script, [...this.#keys.all(thread), ...staged], args)) === 1;
   }
 }
 

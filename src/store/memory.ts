@@ -47,6 +47,8 @@ export interface MemoryBackend {
   page(prefix: string, after: ItemPosition | undefined, limit: number): Promise<StoredItem[]>;
   /** The namespaces that begin with `prefix` and hold an item, after the text `after`: "", or one that begins so too. */
   namespaces(prefix: string, after: string, limit: number): Promise<string[]>;
+  /** How many items have a namespace that begins with `prefix`, and the bytes of their values and vectors. */
+  measure(prefix: string): Promise<{ items: number; bytes: number }>;
   /** Removes up to `limit` items that had expired by `now`, and says how many. */
   sweep(now: number, limit: number): Promise<number>;
 }

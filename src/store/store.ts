@@ -1,5 +1,5 @@
 /** Rises when stored data changes shape. A store refuses data of a newer format. */
-export const FORMAT_VERSION = 2;
+export const FORMAT_VERSION = 3;
 
 /** How long a store remembers a commit's id, and so how long the commit is safe to resend. */
 export const COMMIT_ID_MS = 120_000;
@@ -20,8 +20,6 @@ export interface Stored {
   leaseUntil: number;
   /** The store's clock, which is the only one that leases and due times go by. */
   now: number;
-  /** Pods that only know format 1 can still use this thread. Only a store that they can share says so. */
-  formatOne?: true;
 }
 
 /** The name of a set of hints, ordered by when they are due, such as "runs" or "chores". */
@@ -59,8 +57,6 @@ export interface Commit {
   hints: readonly (Hint & { at: number })[];
   /** Lists the thread in a directory. Like a hint, it may outlive a conflict. A thread keeps the later of two times. */
   listed?: { directory: string; at: number };
-  /** Leaves a thread that is `formatOne` so. Any other commit shuts the pods of that format out of it for good. */
-  keepFormat?: boolean;
   /** It stops something, so a full store takes it too, as it takes one that erases. */
   evenIfFull?: boolean;
 }
@@ -76,6 +72,9 @@ export interface Append {
   /** Its run is stopping, so a full store takes it too. */
   evenIfFull?: boolean;
 }
+
+/** Names one append of a run. */
+export type AppendName = Pick<Append, "lease" | "number">;
 
 export type CommitOutcome = Position | "repeated" | "conflict" | "refused";
 
@@ -118,10 +117,17 @@ export const PAGE_BYTES = 256 * 1024;
  */
 export interface Store {
   read(thread: string): Promise<Stored>;
+  /** Resolves once the commit is on disk, or with Redis once a replica has it, if one is connected and answers in time. */
   commit(thread: string, commit: Commit): Promise<CommitOutcome>;
   /** Refused without the lease, or when a number is left out. It does not change the revision. */
   append(thread: string, append: Append): Promise<Position | "repeated" | "refused">;
   renew(thread: string, lease: string, ms: number): Promise<boolean>;
+  /**
+   * Waits until all that was written to the thread so far, appends included, would outlive a power cut, a failover, or the
+   * loss of a Redis that has a Postgres beside it. Callers share their waits. It resolves with false if the store has
+   * meanwhile lost the append that is named, or its lease.
+   */
+  makeDurable(thread: string, appended?: AppendName): Promise<boolean>;
 
   /** Entries from `seq` on, or from the oldest that is left. */
   range(thread: string, log: LogName, seq: number, limit: number): Promise<Page>;
@@ -139,11 +145,13 @@ export interface Store {
 
   /** The names of the hints that have been due longest. They come due again after `holdMs`. */
   takeDue(index: DueIndex, limit: number, holdMs: number): Promise<string[]>;
-  countDue(index: DueIndex): Promise<number>;
+  /** How many hints are due, or with `all` how many the index has. */
+  countDue(index: DueIndex, all?: boolean): Promise<number>;
   moveHint(hint: Hint, at: number): Promise<void>;
   dropHint(hint: Hint): Promise<void>;
 
   /** Like a commit's `listed`. Resolves with how many threads the directory then has. */
+  enlist(directory: string, thread: string, at: number): Promise<number>;
   list(directory: string, thread: string, at: number): Promise<number>;
   /** Latest first, ties by descending thread id. */
   listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]>;
@@ -163,6 +171,8 @@ export interface Store {
   /** Whether it refuses writes for want of room. */
   isFull(): Promise<boolean>;
   ping(): Promise<void>;
+  /** Called once if a pod of a later release has raised the store's format. Every method rejects from then on. */
+  onSuperseded(listener: (reason: Error) => void): void;
   close(): Promise<void>;
 }
 
@@ -171,10 +181,20 @@ export class StoreUnavailable extends Error {
   override readonly name = "StoreUnavailable";
 }
 
+/** The error for a store whose format this release cannot read, or nothing if it can. */
+export function newerFormat(found: number | string, where: string): Error | undefined {
+  if (Number(found) <= FORMAT_VERSION) return undefined;
+  return new Error(`${where} holds format ${found}, and this Threadwire reads up to ${FORMAT_VERSION}. Upgrade it.`);
+}
+
 export function refuseNewerFormat(found: number | string, where: string): void {
-  if (!(Number(found) <= FORMAT_VERSION)) {
-    throw new Error(`${where} holds format ${found}, and this Threadwire reads up to ${FORMAT_VERSION}. Upgrade it.`);
-  }
+  const error = newerFormat(found, where);
+  if (error) throw error;
+}
+
+/** A clause that says why a pod does not raise the store's format, and what to do. */
+export function olderPodsRun(format: number | string): string {
+  return `pods of an earlier release are running on it, and this one would raise its format from ${format} to ${FORMAT_VERSION}; stop all of them first, and then start the new ones`;
 }
 
 /** Consecutive entries from `seq` on, all of one write. */

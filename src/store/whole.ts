@@ -62,6 +62,8 @@ export interface CopyMark {
   deleted: boolean;
   heads: Record<LogName, { seq: number; at: number }>;
   viewSeq: number;
+  /** How many notes it has. Between two commits, notes are only added. */
+  notes: number;
 }
 
 /** A whole thread, or with `oldest` only what it has gained since a mark: then `view` is null unless it is new. */

@@ -5,7 +5,7 @@ import { interrupt } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import { copyBetween } from "../../src/gateway/stores.ts";
 import { sqliteFile } from "../pods/project.ts";
-import { ownPostgres } from "../postgres/servers.ts";
+import { ownPostgres } from "../store/postgres/servers.ts";
 import * as dumps from "../store/dumps.ts";
 import { connect } from "../support/client.ts";
 import { answer, completes, fork } from "../support/controls.ts";
@@ -15,7 +15,7 @@ import { hasPostgres, sql } from "../support/servers/postgres.ts";
 import { launch, ROOT } from "../support/programs.ts";
 import { hasRedis } from "../support/servers/redis.ts";
 import { postgresOptions, redisOptions } from "../support/stores.ts";
-import { listed } from "../tiered/tiers.ts";
+import { listed } from "../store/tiered/tiers.ts";
 
 /** Its answers show what it remembers, of the thread and of the last thread that it spoke in. */
 const graph = chain({

@@ -263,9 +263,11 @@ export function storeContract(open) {
   });
 
   test("listing a thread gives the directory's size", async () => {
-    expect([await store.list("me", "a", 5), await store.list("me", "b", 6), await store.list("me", "a", 4)]).toEqual([
-      1, 2, 2,
-    ]);
+    expect([
+      await store.enlist("me", "a", 5),
+      await store.enlist("me", "b", 6),
+      await store.enlist("me", "a", 4),
+    ]).toEqual([1, 2, 2]);
     expect(await store.listings("me", undefined, 10)).toEqual([
       { thread: "b", at: 6 },
       { thread: "a", at: 5 },
@@ -295,7 +297,7 @@ export function storeContract(open) {
 
   test("every directory that lists a thread is named, and a store with room is not full", async () => {
     const names = numbered(150).map((name) => `open:${name} [*] 名%`);
-    await Promise.all([...names, "emptied"].map((name) => store.list(name, "t", 1)));
+    await Promise.all([...names, "emptied"].map((name) => store.enlist(name, "t", 1)));
     await store.unlist("emptied", "t", 2);
 
     const found = new Set();

@@ -1,7 +1,7 @@
 import { Redis } from "ioredis";
 import Sqlite from "libsql";
 import { onTestFinished } from "vitest";
-import { MIGRATIONS } from "../../src/postgres/migrations.ts";
+import { MIGRATIONS } from "../../src/store/postgres/migrations.ts";
 import { sql } from "../support/servers/postgres.ts";
 
 // All that a store holds, as JSON and back. They go by the gateway's options, and share no code with the stores

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "vitest";
 import { FORMAT_VERSION } from "../../src/store/store.ts";
-import { ownPostgres } from "../postgres/servers.ts";
+import { ownPostgres } from "./postgres/servers.ts";
 import { lasting } from "../support/controls.ts";
 import { hasPostgres } from "../support/servers/postgres.ts";
 import { ROOT } from "../support/programs.ts";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { describe, inject } from "vitest";
-import { PostgresStore } from "../../src/postgres/store.ts";
+import { PostgresStore } from "../../src/store/postgres/store.ts";
 import { RedisStore } from "../../src/redis/store.ts";
-import { SqliteStore } from "../../src/store/sqlite.ts";
-import { TieredStore } from "../../src/tiered/store.ts";
+import { SqliteStore } from "../../src/store/sqlite/store.ts";
+import { TieredStore } from "../../src/store/tiered/store.ts";
 import { hasPostgres } from "./servers/postgres.ts";
 import { hasRedis } from "./servers/redis.ts";
 

@@ -2,7 +2,7 @@ import { freePort, launch, scratchFolder, which } from "../programs.ts";
 
 export const hasRedis = which("redis-server") !== undefined;
 
-/** A Redis of the caller's own, on loopback. */
+/** A Redis of the caller's own, on loopback. It has an append-only file, as pods with auth require, but never syncs it. */
 export async function startRedis({ args = [], port, program = "redis-server" } = {}) {
   port ??= await freePort();
   const folder = scratchFolder();
@@ -13,6 +13,10 @@ export async function startRedis({ args = [], port, program = "redis-server" } =
     "127.0.0.1",
     "--save",
     "",
+    "--appendonly",
+    "yes",
+    "--appendfsync",
+    "no",
     "--dir",
     folder.path,
     ...args,

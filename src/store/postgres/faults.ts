@@ -1,0 +1,46 @@
+import pg from "pg";
+import { StoreUnavailable } from "../store.ts";
+
+const CAUSES: [pattern: RegExp, cause: string][] = [
+  [/28P01|SASL authentication failed|password authentication failed/, "the user name or password is wrong"],
+  [/client password must be/, "it needs a password"],
+  [/ECONNREFUSED/, "the connection was refused"],
+  [/ENOTFOUND|EAI_AGAIN/, "the host name was not found"],
+  [/ETIMEDOUT|timeout (exceeded|expired)|(read|connection) timeout/, "it did not answer in time"],
+  [/ECONNRESET|EPIPE|Connection terminated/, "it closed the connection"],
+  [/does not support SSL/, "it does not speak TLS"],
+  [/(no encryption|SSL off) 28000/, "it does not admit this user without TLS; add sslmode=verify-full to the URL"],
+  [/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/, "its certificate is not trusted; add sslrootcert=<file> to the URL"],
+  [/ALTNAME_INVALID/, "its certificate is for another name"],
+];
+
+/** A clause for whoever runs the pod. */
+export function causeOf({ message, code = "" }: NodeJS.ErrnoException): string {
+  const known = CAUSES.find(([pattern]) => pattern.test(`${message} ${code}`));
+  return known?.[1] ?? (message || code).replace(/\.?(\n.*)?$/s, "");
+}
+
+/** The one line that stops a pod from starting. */
+export function cannotUse(address: string, error: unknown): Error {
+  const cause = causeOf((error instanceof StoreUnavailable ? error.cause : error) as Error);
+  return new Error(`Cannot use Postgres at ${address}: ${cause}.`);
+}
+
+/**
+ * Postgres answered, and would answer the same again. That leaves out the codes of a broken connection (08), a
+ * deadlock (40), too many connections (53300), a server that starts or stops (57P), and one that became a replica (25006).
+ */
+export function isRefusal(error: unknown): boolean {
+  return error instanceof pg.DatabaseError && !/^(08|40|53300|57P|25006)/.test(error.code ?? "");
+}
+
+/** Postgres undid the statement to let another one through. */
+export function isDeadlock({ code = "" }: NodeJS.ErrnoException): boolean {
+  return code.startsWith("40");
+}
+
+export function unavailable(cause: NodeJS.ErrnoException): StoreUnavailable {
+  if (cause.code === "53100") return new StoreUnavailable("Postgres is out of disk space.", { cause });
+  const message = isRefusal(cause) ? "Postgres refused the command." : "Postgres is out of reach.";
+  return new StoreUnavailable(message, { cause });
+}

@@ -1,0 +1,124 @@
+import { hash } from "node:crypto";
+import type { Append, Commit, CommitOutcome, Documents, LogName, Position } from "../store.ts";
+import { entriesFrom } from "../store.ts";
+import { Batcher } from "./batcher.ts";
+import type { Bus } from "./bus.ts";
+import { BULK_MS, escapeName, type Database } from "./database.ts";
+
+/** A write of more characters than this is a statement of its own, so that other threads do not wait behind it. */
+const LARGE = 128 * 1024;
+
+/** What a write added to a log: the last seq before and after it, and the time before and after it. */
+type Added = [after: number, last: number, previousAt: number, at: number];
+type Written<Refusal> = { user: Added; debug?: Added } | "repeated" | Refusal;
+
+/** One of the cases of the function `write`. */
+export interface Write {
+  do: "commit" | "append" | "renew" | "list" | "unlist" | "moveHint" | "dropHint" | "post";
+  thread?: string;
+  /** The name of a hint. It begins with its thread's id, so it sorts beside that thread's writes. */
+  name?: string;
+  [field: string]: unknown;
+}
+
+interface Encoded {
+  thread: string;
+  json: string;
+}
+
+interface Tokens {
+  thread: string;
+  append: Append;
+  lines: string;
+}
+
+/** All of a pod's writes, gathered into few transactions. */
+export class Writes {
+  readonly #database: Database;
+  readonly #bus: Bus;
+  readonly #writes = new Batcher(inLockOrder((writes: Encoded[]) => this.#write(writes)));
+  readonly #tokens = new Batcher(inLockOrder((appends: Tokens[]) => this.#appendEvents(appends)));
+
+  constructor(database: Database, bus: Bus) {
+    this.#database = database;
+    this.#bus = bus;
+  }
+
+  async send<Reply>(write: Write): Promise<Reply> {
+    const encoded = { thread: write.thread ?? write.name ?? "", json: JSON.stringify(write) };
+    if (encoded.json.length <= LARGE) return (await this.#writes.add(encoded)) as Reply;
+    return (await this.#write([encoded], BULK_MS))[0] as Reply;
+  }
+
+  async commit(thread: string, commit: Commit): Promise<CommitOutcome> {
+    const { documents, listed, events, previous } = commit;
+    const written = await this.send<Written<"conflict" | "refused">>({
+      ...commit,
+      do: "commit",
+      thread,
+      previous: previous && hash("sha256", previous),
+      documents: pairs(documents),
+      listed: listed && { ...listed, directory: escapeName(listed.directory) },
+    });
+    return typeof written === "string" ? written : this.#added(thread, "user", written.user, events);
+  }
+
+  async append(thread: string, append: Append): Promise<Position | "repeated" | "refused"> {
+    const { events, debug, notes, documents } = append;
+    const lines = debug.length + notes.length + documents.size === 0 && events.join("\n");
+    const added = lines && lines.length <= LARGE && (await this.#tokens.add({ thread, append, lines }));
+    if (added) return this.#added(thread, "user", added, events);
+
+    // The batch of tokens does not say why it left an append out, so that one is sent again here, which does.
+    const written = await this.send<Written<"refused">>({
+      ...append,
+      do: "append",
+      thread,
+      documents: pairs(documents),
+    });
+    if (typeof written === "string") return written;
+    this.#added(thread, "debug", written.debug!, debug);
+    return this.#added(thread, "user", written.user, events);
+  }
+
+  #added(thread: string, log: LogName, [after, seq, previousAt, at]: Added, events: readonly string[]): Position {
+    this.#bus.stored(thread, log, { entries: entriesFrom(after + 1, at, events), previousAt });
+    return { seq, at };
+  }
+
+  async #write(writes: Encoded[], timeoutMs?: number): Promise<unknown[]> {
+    const sql = `SELECT ${this.#database.schema}.write($1, $2)`;
+    const list = `[${writes.map(({ json }) => json).join()}]`;
+    return (await this.#database.rows(sql, [this.#bus.pod, list], timeoutMs)).map(([reply]) => reply);
+  }
+
+  async #appendEvents(appends: Tokens[]): Promise<(Added | undefined)[]> {
+    const [[reply]] = (await this.#database.rows(`SELECT ${this.#database.schema}.append_events($1, $2, $3, $4, $5)`, [
+      this.#bus.pod,
+      appends.map(({ thread }) => thread),
+      appends.map(({ append }) => append.lease),
+      appends.map(({ append }) => append.number),
+      appends.map(({ lines }) => lines),
+    ])) as [[string | null]];
+    const stored: (Added | undefined)[] = [];
+    for (const line of reply?.split("\n") ?? []) {
+      const [place, ...added] = line.split(" ").map(Number);
+      stored[place! - 1] = added as Added;
+    }
+    return stored;
+  }
+}
+
+export function pairs(documents: Documents): [string, string | null][] {
+  return Array.from(documents, ([name, body]) => [escapeName(name), body]);
+}
+
+/** Transactions that all lock their threads in one order cannot deadlock. A thread's own writes keep their order. */
+function inLockOrder<Request extends { thread: string }, Reply>(send: (requests: Request[]) => Promise<Reply[]>) {
+  return async (requests: Request[]): Promise<Reply[]> => {
+    const sorted = requests.toSorted((a, b) => Number(a.thread > b.thread) - Number(a.thread < b.thread));
+    const replies = await send(sorted);
+    const byRequest = new Map(sorted.map((request, index) => [request, replies[index]!]));
+    return requests.map((request) => byRequest.get(request)!);
+  };
+}
