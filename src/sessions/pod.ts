@@ -8,6 +8,10 @@ type ByteLimit = `${"event" | "metadata" | "queue" | "thread"}_bytes`;
 
 export interface Settings {
   leaseMs: number;
+  /** A run's text is stored and sent at most this often. */
+  paceMs?: number;
+  /** The fields of a thread's metadata by which threads can be listed, whoever owns them. */
+  listBy?: readonly string[];
   /** How many graphs this pod runs at once; 0 for a pod that runs none. */
   maxRuns: number;
   retention: Retention;
@@ -26,4 +30,6 @@ export interface Pod {
   settings: Settings;
   log: Logger;
   metrics: Metrics;
+  /** What a principal's items of long-term memory take. It counts in `stored_bytes`. */
+  memoryBytes?: ((owner: string) => Promise<number>) | undefined;
 }

@@ -5,7 +5,7 @@ import type { ChangeType, Command, Params } from "../protocol/commands.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import { Access, type Asked, type Hooks, type Principal } from "./access/access.ts";
 import { piecesOfAttachment, piecesOfText, readerOf, type Piece } from "./attachments/files.ts";
-import { findAttachment, prepare, upload } from "./attachments/uploads.ts";
+import { findAttachment, prepare, upload } from "./input/uploads.ts";
 import { Background } from "./background.ts";
 import { list } from "./queries/list.ts";
 import { noSuchThread, type Draft } from "./state/draft.ts";
@@ -15,18 +15,20 @@ import { runDetails, type RunDetails } from "./queries/run-details.ts";
 import { copyInto } from "./commands/copy.ts";
 import { states } from "./queries/states.ts";
 import { importThread, type ImportedThread, type ImportOutcome } from "./commands/import.ts";
-import { digest, once } from "./commands/idempotency.ts";
+import { once } from "./commands/idempotency.ts";
+import { digest } from "./digest.ts";
 import type { ListSubscription } from "./live-list/list-subscription.ts";
 import { LiveLists } from "./live-list/live-lists.ts";
 import type { Pod } from "./pod.ts";
 import { handle } from "./commands/handlers.ts";
-import { endingOf, type Ending } from "./commands/queue.ts";
+import { endingOf } from "./commands/queue.ts";
+import type { Ending } from "./state/record.ts";
 import { Runner } from "./execution/runner.ts";
 import type { Sink } from "./delivery/sink.ts";
 import { Subscription } from "./delivery/subscription.ts";
 import { currentTrace } from "../telemetry/tracing.ts";
 import { Snapshots, type Charge, type InTurn } from "./delivery/snapshots.ts";
-import { Loads } from "./scheduling/loads.ts";
+import { Loads } from "./quotas/loads.ts";
 
 /** The commands that mean the same on any transport. */
 export type ThreadCommand = Command<ChangeType | "list" | "history">;
@@ -92,6 +94,12 @@ export class Sessions {
         const ofRun = "config" in command && command.config?.metadata && { config: { ...command.config, metadata } };
         return handle(draft, { ...command, ...(ofRun || { metadata }) } as typeof command, principal, trace);
       });
+    // A dry run is a dialect's way to learn whether a command would be refused. Its draft is never committed.
+    if ("dry" in command)
+      return inTurn(command, async (charge) => {
+        const draft = await committer.read(thread);
+        return charging(draft, charge, apply(draft));
+      });
     if (!READING_CHANGES.has(command.type)) return committer.change(thread, apply);
     const loaded = command.type === "set_state" ? (await committer.read(thread)).live : undefined;
     return inTurn(command, (charge) =>
@@ -155,6 +163,22 @@ export class Sessions {
     return inTurn(draft, (charge) => charging(draft, charge, runDetails(draft, run)));
   }
 
+  /** Reads a thread's documents for a caller who may read the thread. */
+  async query<Value>(
+    principal: Principal,
+    thread: string,
+    inTurn: InTurn,
+    read: (draft: Draft) => Promise<Value>,
+  ): Promise<Value> {
+    const draft = await this.#open(principal, { type: "subscribe", thread_id: thread });
+    return inTurn(draft, (charge) => charging(draft, charge, read(draft)));
+  }
+
+  /** Counts so many more bytes of a principal's long-term memory in `stored_bytes`, or rejects with `limit`. */
+  admitMemory(owner: string, bytes: number): Promise<void> {
+    return this.#runner.committer.quotas.admitMemory(owner, bytes);
+  }
+
   /** It takes the right to send the thread a message, which is checked before `readFile` is called. */
   async upload(
     principal: Principal,
@@ -172,6 +196,7 @@ export class Sessions {
     const prepared = await prepare(await readFile(), media_type, name);
     return committer.change(thread_id, async (draft) => {
       await permitted(draft);
+      draft.asker = principal;
       return upload(draft, prepared);
     });
   }

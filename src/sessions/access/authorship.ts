@@ -1,4 +1,5 @@
-import type { ServedGraph } from "../../graphs/port.ts";
+import { acceptContext } from "../input/accept.ts";
+import type { Draft } from "../state/draft.ts";
 import type { RunRequest } from "../state/record.ts";
 import type { Principal, User } from "./access.ts";
 
@@ -7,17 +8,17 @@ import type { Principal, User } from "./access.ts";
  * principal, and never with another's context. If it `repeats` any of the earlier input, it gets only the permissions
  * which that input's authors had too, or text could be planted for someone with more to run.
  */
-export function requestFrom(
-  graph: ServedGraph,
+export async function requestFrom(
+  draft: Draft,
   earlier: RunRequest,
   { user, headers }: Principal,
   { input, context, repeats }: Pick<RunRequest, "input" | "context"> & { repeats: boolean },
-): RunRequest {
+): Promise<RunRequest> {
   const author = earlier.user as User | undefined;
   const own = !user || !author || author.identity === user.identity;
   const request = {
     input,
-    context: own && !context ? earlier.context : graph.acceptContext(context),
+    context: own && !context ? earlier.context : await acceptContext(draft, context),
     user,
     config: own ? earlier.config : undefined,
     assistantId: own ? earlier.assistantId : undefined,

@@ -1,6 +1,6 @@
 import type { Head } from "../../graphs/port.ts";
 import type { Draft } from "../state/draft.ts";
-import { junctionAt, siblingsAt } from "./branches.ts";
+import { forkPointAt, siblingsAt } from "./branches.ts";
 import type { Base, Queued } from "../state/record.ts";
 import { endOf, Transcript, type Place } from "./transcript.ts";
 
@@ -21,7 +21,7 @@ export async function baseOf(draft: Draft, { base, rollback, start: given }: Que
 /** The base of a run that takes the place of a message and all after it. */
 export function branchBefore({ branches }: Transcript, { segment, index }: Place, start: Head[]): Base {
   const offset = segment.base.offset + index;
-  const from = junctionAt(branches, segment.branch, offset);
+  const from = forkPointAt(branches, segment.branch, offset);
   const siblings = siblingsAt(branches, from);
   return {
     parent: index === 0 ? segment.base.parent : { run: segment.id, keep: index },

@@ -1,11 +1,11 @@
 import type { Alternatives } from "../../protocol/view.ts";
-import type { Junction, Tip } from "../state/record.ts";
+import type { ForkPoint, Tip } from "../state/record.ts";
 
-/** A stretch of messages from a junction to a tip. The first branch, the trunk, has no junction. */
+/** A stretch of messages from a fork point to a tip. The first branch, the trunk, has no fork point. */
 export interface Branch {
   tip: Tip;
   fork?: {
-    from: Junction;
+    from: ForkPoint;
     /** Its first message, and that of the branch which it leaves, at the same position. */
     first: string;
     displaced: string;
@@ -13,13 +13,13 @@ export interface Branch {
 }
 
 /** Forking at a branch's first message makes a sibling of that branch, not a child. */
-export function junctionAt(branches: Branch[], branch: number, at: number): Junction {
+export function forkPointAt(branches: Branch[], branch: number, at: number): ForkPoint {
   const from = branches[branch]?.fork?.from;
   return from?.at === at ? from : { branch, at };
 }
 
-/** The first message of each branch that meets at the junction, oldest first. Empty where none was forked yet. */
-export function siblingsAt(branches: Branch[], { branch, at }: Junction): string[] {
+/** The first message of each branch that meets at the fork point, oldest first. Empty where none was forked yet. */
+export function siblingsAt(branches: Branch[], { branch, at }: ForkPoint): string[] {
   const forks = branches.flatMap(({ fork }) => (fork?.from.branch === branch && fork.from.at === at ? fork : []));
   return forks[0] ? [forks[0].displaced, ...forks.map((fork) => fork.first)] : [];
 }
@@ -36,7 +36,7 @@ export function alternativesByMessage(branches: Branch[]): Map<string, Alternati
 }
 
 /** The tips of the branches that pass through the message at this position, latest first. */
-export function tipsThrough(branches: Branch[], { branch, at }: Junction): [Tip, ...Tip[]] {
+export function tipsThrough(branches: Branch[], { branch, at }: ForkPoint): [Tip, ...Tip[]] {
   const through = new Set([branch]);
   // A branch always comes after the one that it leaves.
   for (const [index, { fork }] of branches.entries()) {

@@ -17,7 +17,12 @@ export async function refuseLeavingEffects(
   refuseUnconfirmed(await effectsAfter(transcript, left, position));
 }
 
-export function refuseUnconfirmed(calls: Effect[]): void {
+/** Throws if the active run has had side effects, which a branch that takes its place would leave behind. */
+export async function refuseUndoingActive(draft: Draft): Promise<void> {
+  if (draft.graph.hasSideEffects) refuseUnconfirmed(draft.graphs.factsIn(await draft.notes()).effects);
+}
+
+function refuseUnconfirmed(calls: Effect[]): void {
   if (calls.length === 0) return;
   const names = [...new Set(calls.map((call) => call.name))].join(", ");
   const message = `This leaves behind calls of ${names}, whose effects stay. Send it again with "confirm": true.`;

@@ -4,8 +4,7 @@ import { endingOf, reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
 import { keepValues } from "./long-values.ts";
 import type { Draft } from "../state/draft.ts";
-import type { Ending } from "../commands/queue.ts";
-import { documentNames, type Active } from "../state/record.ts";
+import { documentNames, type Active, type Ending } from "../state/record.ts";
 import { endOf, tipOf, Transcript, type Segment } from "./transcript.ts";
 
 export type EndingEvent = Extract<EventBody, { type: `run.${Ending}` }>;
@@ -44,7 +43,6 @@ export async function finish(
   }
   draft.write(documentNames.ending(id), ending.type.slice("run.".length));
   draft.lease = "drop";
-  draft.clearNotes = true;
   draft.touch();
   record.active = null;
   record.readyAt = draft.now;

@@ -5,11 +5,11 @@ import { runOf } from "../../protocol/ids.ts";
 import type { Message, RunView } from "../../protocol/view.ts";
 import { alternativesByMessage, tipsThrough, type Branch } from "./branches.ts";
 import { readValues, type KeptValues } from "./long-values.ts";
-import { PageSize } from "./page.ts";
+import { PageSize } from "../delivery/page.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Base, type Tip } from "../state/record.ts";
 
-/** What one run added to its branch. It is stored when the run ends. */
+/** A segment is the part of the transcript that one run added to its branch. It is stored when the run ends. */
 export interface Segment extends KeptValues {
   id: string;
   branch: number;

@@ -45,7 +45,9 @@ export async function resume(draft: Draft, { run_id, answers, config }: Params<"
       });
     }
     if (approval === ANSWERED) throw new ProtocolError("conflict", `Approval ${approval_id} has been answered.`);
-    draft.graphs.checkAnswer(record.graph, approval, answers[approval_id]);
+    await draft.consult.once(`The graph's check of the answer to ${approval_id}`, () =>
+      draft.graphs.checkAnswer(record.graph, approval, answers[approval_id]),
+    );
     draft.write(name, ANSWERED);
     draft.emit(run_id, "approval.resolved", { approval_id, status: "answered", answer: answers[approval_id] });
   }

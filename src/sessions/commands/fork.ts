@@ -3,21 +3,35 @@ import type { Head, Step } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { badField } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
 import { requestFrom } from "../access/authorship.ts";
-import { takeIn } from "../attachments/input.ts";
+import { acceptContext, acceptInput } from "../input/accept.ts";
+import { takeIn } from "../input/files.ts";
 import { branchBefore } from "../branches/base.ts";
 import { refuseLeavingEffects } from "../branches/effects.ts";
 import type { Draft } from "../state/draft.ts";
-import { addToQueue, refuseIfBusy } from "./queue.ts";
+import { addToQueue, onceIdle, refuseIfBusy } from "./queue.ts";
 import { documentNames, type Base, type RunRequest } from "../state/record.ts";
 import { Transcript, type Place, type Segment } from "../branches/transcript.ts";
 
 export async function fork(draft: Draft, command: Params<"fork">, principal: Principal): Promise<Result<"fork">> {
-  // The edit is checked first: a client that is told `busy` stops the run, which would be in vain if the edit is then refused.
   const edited = command.text !== undefined || command.input !== undefined;
-  const edit = edited ? draft.graph.acceptInput(command) : undefined;
-  refuseIfBusy(draft);
+  const edit = edited ? await acceptInput(draft, command) : undefined;
+  if (command.context) await acceptContext(draft, command.context);
+  const config = command.config && draft.graph.acceptConfig(command.config);
+  const { request, base } = await onceIdle(draft, command.confirm, () => planFork(draft, command, principal, edit));
+  return { run_id: addToQueue(draft, command.config ? { ...request, config } : request, { base }, 0, command.key) };
+}
+
+/** What the new branch's run is asked, and what it builds on. */
+async function planFork(
+  draft: Draft,
+  command: Params<"fork">,
+  principal: Principal,
+  edit: Fields | undefined,
+): Promise<{ request: RunRequest; base: Base }> {
+  const edited = edit !== undefined;
   const transcript = await Transcript.open(draft);
   const { segment, index } = forkable(await transcript.find(command.message_id), edited);
   const message = segment.messages[index]!;
@@ -48,9 +62,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
   }
 
   if (!command.confirm) await refuseLeavingEffects(draft, transcript, { segment, index }, base.offset);
-  const request = requestFrom(draft.graph, original, principal, { input, context: command.context, repeats });
-  if (command.config) request.config = draft.graph.acceptConfig(command.config);
-  return { run_id: addToQueue(draft, request, { base }, 0, command.key) };
+  return { request: await requestFrom(draft, original, principal, { input, context: command.context, repeats }), base };
 }
 
 export async function switchBranch(draft: Draft, { message_id }: Params<"switch">): Promise<Result<"switch">> {

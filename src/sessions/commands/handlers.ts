@@ -2,7 +2,6 @@ import type { ChangeType, Command, Params, Result } from "../../protocol/command
 import type { TraceParent } from "../../telemetry/tracing.ts";
 import type { Principal } from "../access/access.ts";
 import type { Draft } from "../state/draft.ts";
-import { isBusy } from "../state/record.ts";
 import { listedReceiver } from "../webhooks/receivers.ts";
 import { resume } from "./approvals.ts";
 import { fork, switchBranch } from "./fork.ts";
@@ -42,12 +41,10 @@ export async function handle(
   trace: TraceParent | undefined,
 ): Promise<object> {
   const events = draft.events.length;
-  const wasBusy = isBusy(draft.live);
   const queued = new Set(draft.live?.queue);
   const webhook = command.webhook === undefined ? undefined : listedReceiver(draft.settings.webhooks, command.webhook);
-  draft.asked = true;
+  draft.asker = principal;
   const result = await (handlers[command.type] as Handler<ChangeType>)(draft, command, principal);
-  if (principal.user && !wasBusy && isBusy(draft.live)) draft.busyFor = principal.id;
   for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) Object.assign(entry, { trace, webhook });
   if (webhook && command.type === "resume") draft.record.active!.webhook = webhook;
   if (draft.live && draft.events.length > events) draft.touch();

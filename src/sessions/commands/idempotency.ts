@@ -1,8 +1,7 @@
-import { createHash } from "node:crypto";
 import type { Command } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
-import { canonicalJson } from "../../protocol/list.ts";
 import type { Principal } from "../access/access.ts";
+import { digest } from "../digest.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames } from "../state/record.ts";
 
@@ -34,7 +33,4 @@ export async function once(
   return result;
 }
 
-/** The same for equal JSON, whatever the order of its keys. */
-export function digest(value: unknown): string {
-  return createHash("sha256").update(canonicalJson(value)).digest("base64url").slice(0, 22);
-}
+export { digest };

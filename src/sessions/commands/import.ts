@@ -1,6 +1,7 @@
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { takeIn, withFiles } from "../attachments/input.ts";
+import { acceptState, writeState } from "../input/accept.ts";
+import { takeIn, withFiles } from "../input/files.ts";
 import type { Draft } from "../state/draft.ts";
 import { newRunId } from "./queue.ts";
 import { asRun, END } from "./set-state.ts";
@@ -56,8 +57,7 @@ export async function importThread(draft: Draft, thread: ImportedThread): Promis
 }
 
 async function setValues(draft: Draft, given: Fields, shown: unknown[]): Promise<void> {
-  const { graph, port } = draft;
-  const all = await takeIn(draft, graph.acceptState({ values: given }, true));
+  const all = await takeIn(draft, await acceptState(draft, { values: given }, true));
   const known = new Set(shown);
   // Where messages have no ids, the graph can only have added to them.
   const isNew = ({ id }: Fields, index: number) => (id ? !known.has(id) : index >= shown.length);
@@ -72,6 +72,6 @@ async function setValues(draft: Draft, given: Fields, shown: unknown[]): Promise
     threadId: draft.thread,
     user: undefined,
   };
-  const made = await graph.setState({ ...change, values: await withFiles(port, all), stored }, port);
+  const made = await writeState(draft, { ...change, values: await withFiles(draft.port, all), stored });
   await asRun(draft, { id, createdAt: draft.now }, { input: stored }, made);
 }

@@ -1,17 +1,19 @@
-import { randomUUID } from "node:crypto";
+import { v7 as uuidV7 } from "uuid";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Payload } from "../../protocol/events.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
 import { repeating, requestFrom } from "../access/authorship.ts";
-import { takeIn } from "../attachments/input.ts";
+import { takeIn } from "../input/files.ts";
+import { acceptContext, acceptInput, acceptState } from "../input/accept.ts";
 import { entryAt } from "../branches/checkpoint.ts";
-import { refuseUnconfirmed } from "../branches/effects.ts";
+import { refuseUndoingActive } from "../branches/effects.ts";
 import type { Draft } from "../state/draft.ts";
 import {
   documentNames,
   isBusy,
+  type Ending,
   type Queued,
   type RunRequest,
   type StopReason,
@@ -20,11 +22,10 @@ import {
 
 /** A UUID of version 7, which LangSmith asks of a trace's id, so that a run and its trace can have the same one. */
 export function newRunId(): string {
-  const time = Date.now().toString(16).padStart(12, "0");
-  return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`;
+  return uuidV7();
 }
 
-export type Ending = "completed" | "failed" | "cancelled";
+export type { Ending };
 
 export async function enqueue(
   draft: Draft,
@@ -35,11 +36,11 @@ export async function enqueue(
   const { active, queue, tip } = draft.record;
   const { graph } = draft;
   const { goto, checkpoint_id } = command;
-  const accepted = inputOf(draft, command);
+  const accepted = await inputOf(draft, command);
   let request: RunRequest = {
     input: accepted && (await takeIn(draft, accepted)),
     goto,
-    context: graph.acceptContext(command.context),
+    context: await acceptContext(draft, command.context),
     config: graph.acceptConfig(command.config),
     assistantId: command.assistant_id,
     headers: principal.headers,
@@ -51,11 +52,15 @@ export async function enqueue(
     const message = `The thread's last run is ${last}, not ${after_run_id}. Catch up, then send this again.`;
     throw new ProtocolError("conflict", message, { field: "after_run_id", run_id: last });
   }
-  if (on_busy === "reject" || checkpoint_id !== undefined) refuseIfBusy(draft);
+  if (on_busy === "reject" && checkpoint_id === undefined) refuseIfBusy(draft);
 
   const entry: Partial<Queued> = expires_in_ms ? { expiresAt: draft.now + expires_in_ms } : {};
   if (checkpoint_id !== undefined) {
-    Object.assign(entry, await entryAt(draft, checkpoint_id, { newInput: !goto, confirm: command.confirm }));
+    const { confirm } = command;
+    Object.assign(
+      entry,
+      await onceIdle(draft, confirm, () => entryAt(draft, checkpoint_id, { newInput: !goto, confirm })),
+    );
     // A branch is known by its first message, and this graph may never show one.
     if (entry.base && !graph.takesMessages) request.input ??= {};
   }
@@ -66,9 +71,7 @@ export async function enqueue(
   }
   const jumps = on_busy === "interrupt" || on_busy === "rollback";
   if (active && on_busy === "rollback") {
-    if (!command.confirm && graph.hasSideEffects) {
-      refuseUnconfirmed(draft.graphs.factsIn(await draft.notes()).effects);
-    }
+    if (!command.confirm) await refuseUndoingActive(draft);
     entry.rollback = active.id;
   } else if (jumps && queue[0]?.rollback) {
     // This run jumps ahead of a rollback that has not started. It takes on that rollback, or it would build on the undone run.
@@ -82,11 +85,13 @@ export async function enqueue(
 }
 
 /** With `goto`, the graph does not start over, and the input is an update of its state, which may be left out. */
-function inputOf({ graph }: Draft, command: Params<"enqueue">): Fields | null {
+async function inputOf(draft: Draft, command: Params<"enqueue">): Promise<Fields | null> {
+  const { graph, consult } = draft;
   const { text, input, goto, checkpoint_id } = command;
-  if (goto || checkpoint_id !== undefined) graph.acceptState({ values: {}, goto, checkpoint_id }, false);
-  if (!goto || text !== undefined) return graph.acceptInput(command);
-  return input ? graph.acceptState({ values: input }, false) : null;
+  if (goto || checkpoint_id !== undefined)
+    await consult.once("The check of goto", () => graph.acceptState({ values: {}, goto, checkpoint_id }, false));
+  if (!goto || text !== undefined) return acceptInput(draft, command);
+  return input ? acceptState(draft, { values: input }, false) : null;
 }
 
 export function addToQueue(
@@ -112,13 +117,13 @@ export function addToQueue(
 
 export async function edit(draft: Draft, command: Params<"edit">, principal: Principal): Promise<Result<"edit">> {
   const { id } = await queuedRun(draft, command.run_id);
-  const accepted = draft.graph.acceptInput(command);
+  const accepted = await acceptInput(draft, command);
   const request = (await draft.read<RunRequest>(documentNames.request(id)))!;
   if (!request.input)
     throw new ProtocolError("conflict", `Run ${id} regenerates an answer, so it has no input to edit.`);
   const input = await takeIn(draft, accepted, request.input);
   const edited = { input, context: command.context, repeats: false };
-  draft.write(documentNames.request(id), requestFrom(draft.graph, request, principal, edited));
+  draft.write(documentNames.request(id), await requestFrom(draft, request, principal, edited));
   draft.emit(id, "run.edited", { input });
   return {};
 }
@@ -172,7 +177,6 @@ function stopActive(draft: Draft, reason: StopReason): void {
     active.state = { is: "waiting", occasion: "stop" };
   }
   draft.emit(active.id, "run.stopping", {});
-  draft.signals.push(`stop ${active.id}`);
 }
 
 export function cancelQueued(draft: Draft, entry: Queued, reason: Payload<"run.cancelled">["reason"]): void {
@@ -201,9 +205,32 @@ async function queuedRun(draft: Draft, runId: string): Promise<Queued> {
   throw new ProtocolError("conflict", `Run ${runId} is not queued: it ${state}.`);
 }
 
-export function refuseIfBusy({ record: { active, queue }, thread }: Draft): void {
-  const run = active ?? queue[0];
-  if (!run) return;
+export function refuseIfBusy(draft: Draft): void {
+  if (isBusy(draft.record)) throw busy(draft);
+}
+
+function busy({ record: { active, queue }, thread }: Draft): ProtocolError {
+  const run = active ?? queue[0]!;
   const message = `Thread ${thread} ${active ? "is running" : "has queued"} ${run.id}.`;
-  throw new ProtocolError("busy", message, { run_id: run.id });
+  return new ProtocolError("busy", message, { run_id: run.id });
+}
+
+/**
+ * Does work that opens a branch, which needs an idle thread. A client that is told `busy` stops the run and tries again,
+ * so every other refusal that can be foreseen comes first. Otherwise the run would have been stopped in vain.
+ */
+export async function onceIdle<Value>(
+  draft: Draft,
+  confirm: boolean | undefined,
+  work: () => Promise<Value>,
+): Promise<Value> {
+  if (!isBusy(draft.record)) return work();
+  const { active } = draft.record;
+  if (active && !confirm) await refuseUndoingActive(draft);
+  await work().catch((error: unknown) => {
+    // What the active run has made joins the transcript only when it ends, so it cannot be found yet.
+    const tooEarly = active && error instanceof ProtocolError && ["not_found", "conflict"].includes(error.code);
+    if (!tooEarly) throw error;
+  });
+  throw busy(draft);
 }

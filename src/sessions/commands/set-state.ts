@@ -4,7 +4,8 @@ import { ProtocolError } from "../../protocol/errors.ts";
 import { steerId } from "../../protocol/ids.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
-import { takeIn, withFiles } from "../attachments/input.ts";
+import { acceptState, writeState } from "../input/accept.ts";
+import { takeIn, withFiles } from "../input/files.ts";
 import { baseOf } from "../branches/base.ts";
 import { entryAt } from "../branches/checkpoint.ts";
 import { finish } from "../branches/finish.ts";
@@ -30,13 +31,13 @@ export async function setState(
   const { record, graph } = draft;
   const { active } = record;
   const { as_node, checkpoint_id } = command;
-  const accepted = graph.acceptState(command, principal.operator === true);
+  const accepted = await acceptState(draft, command, principal.operator === true);
   if (active?.state.is !== "paused" || checkpoint_id !== undefined) refuseIfBusy(draft);
   const stored = await takeIn(draft, accepted);
   const asNode = as_node ?? (graph.open && !principal.operator ? undefined : END);
   const set = async (setting: Setting) => {
     const values = await withFiles(draft.port, stored);
-    return graph.setState({ ...setting, threadId: draft.thread, user: principal.user, values, stored }, draft.port);
+    return writeState(draft, { ...setting, threadId: draft.thread, user: principal.user, values, stored });
   };
   const id = newRunId();
   const request = { input: stored, user: principal.user };

@@ -1,7 +1,7 @@
 import type { Params, Result } from "../../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
 import type { Principal } from "../access/access.ts";
-import { graphNamed, type Draft } from "../state/draft.ts";
+import { graphNamed, noSuchThread, type Draft } from "../state/draft.ts";
 
 /** Some dialects' clients create a thread before they name its graph. They set it later, once, with `update`. */
 const UNSET = "";
@@ -58,10 +58,8 @@ export function update(
 
 /** Erasing the thread takes its lease with it, so a run that is still writing is refused from here on. */
 export function remove(draft: Draft): Result<"delete"> {
-  const { active } = draft.record;
-  if (active) draft.signals.push(`stop ${active.id}`);
+  if (!draft.live) throw noSuchThread(draft.thread);
   draft.live = undefined;
-  draft.erase = true;
   draft.emit(null, "thread.deleted", {});
   return {};
 }

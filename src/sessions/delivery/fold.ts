@@ -1,8 +1,9 @@
+import { Mutex } from "../../async/mutex.ts";
 import type { EventBody, ThreadEvent } from "../../protocol/events.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
 import { entriesFrom, type Position, type Retention, type Store } from "../../store/store.ts";
-import { PageSize } from "../branches/page.ts";
+import { PageSize } from "./page.ts";
 import { enveloped, eventsOf, joinDelta } from "./codec.ts";
 
 const PAGE_EVENTS = 1000;
@@ -22,10 +23,10 @@ export class Fold {
   size = 0;
   readonly #store: Store;
   readonly #thread: string;
+  readonly #mutex = new Mutex();
   #view: ThreadView | null = null;
   #own: OwnBatch[] = [];
   #storedSeq = 0;
-  #work: Promise<unknown> = Promise.resolve();
 
   constructor(store: Store, thread: string) {
     this.#store = store;
@@ -52,9 +53,7 @@ export class Fold {
 
   /** The view at the head of the log, or `null` if the thread is gone. A caller that knows the head spares a read. */
   current(knownHead = Infinity): Promise<ThreadView | null> {
-    const view = this.#work.then(() => this.#catchUp(knownHead));
-    this.#work = view.catch(() => {});
-    return view;
+    return this.#mutex.take(() => this.#catchUp(knownHead));
   }
 
   /** How many events it has folded that the stored view lacks. */

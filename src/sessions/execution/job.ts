@@ -1,5 +1,5 @@
 import type { Job, ServedGraph } from "../../graphs/port.ts";
-import { withFiles } from "../attachments/input.ts";
+import { withFiles } from "../input/files.ts";
 import { messagesOfRun } from "../delivery/fold.ts";
 import { documentNames, type Active, type Occasion, type RunRequest } from "../state/record.ts";
 import { LeaseLost } from "./lease.ts";

@@ -1,11 +1,11 @@
 import type { EventBody } from "../../protocol/events.ts";
 import type { Position } from "../../store/store.ts";
 import type { Trials } from "../blame/trials.ts";
-import type { Loads } from "../scheduling/loads.ts";
-import type { Committer } from "../state/committer.ts";
+import type { Loads } from "../quotas/loads.ts";
+import { AppendLost, type Committer } from "../commit/committer.ts";
 import type { Draft } from "../state/draft.ts";
 import type { Active } from "../state/record.ts";
-import { Footprint } from "./footprint.ts";
+import { Footprint } from "../quotas/run-bytes.ts";
 import { Lease, LeaseLost } from "./lease.ts";
 import { LeasedView, type ViewHost } from "./leased-view.ts";
 import { Writer } from "./writer.ts";
@@ -69,17 +69,23 @@ export class LeasedThread {
     const { documents } = this.#footprint;
     const { largeBytes } = this.view;
     let last: Draft | undefined;
-    const result = await this.lease.persist(() =>
-      this.#host.committer.change(this.id, (draft) => {
-        last = draft;
-        draft.otherBytes += documents - this.#counted;
-        draft.appendedBytes = largeBytes;
-        draft.appended = this.#lastAppend;
-        const active = draft.live?.active;
-        if (active?.state.is === "running" && active.state.lease === this.lease.token) return handler(draft, active);
-        throw new LeaseLost("the thread has moved on");
-      }),
-    );
+    const result = await this.lease
+      .persist(() =>
+        this.#host.committer.change(this.id, (draft) => {
+          last = draft;
+          draft.appended = {
+            number: this.#lastAppend,
+            documentBytes: documents - this.#counted,
+            largeEventBytes: largeBytes,
+          };
+          const active = draft.live?.active;
+          if (active?.state.is === "running" && active.state.lease === this.lease.token) return handler(draft, active);
+          throw new LeaseLost("the thread has moved on");
+        }),
+      )
+      .catch((error: unknown) => {
+        throw error instanceof AppendLost ? new LeaseLost(error.message) : error;
+      });
     if (last!.changed) {
       this.#counted = documents;
       this.view.committed(last!);

@@ -3,7 +3,7 @@ import type { ThreadView } from "../../protocol/view.ts";
 import type { Append, Position, Retention } from "../../store/store.ts";
 import type { Background } from "../background.ts";
 import { Fold } from "../delivery/fold.ts";
-import { largeBytesIn, shortRetention } from "../delivery/large-events.ts";
+import { largeBytesIn, shortRetention } from "../quotas/log-bytes.ts";
 import type { Pod } from "../pod.ts";
 import type { Draft } from "../state/draft.ts";
 import { LeaseLost, type Lease } from "./lease.ts";

@@ -9,12 +9,12 @@ import type { Draft } from "../state/draft.ts";
 import { measure } from "../measure.ts";
 import type { Pod } from "../pod.ts";
 import { documentNames } from "../state/record.ts";
-import { Capacity } from "../scheduling/capacity.ts";
-import { Loads } from "../scheduling/loads.ts";
+import { Capacity } from "../commit/capacity.ts";
+import { Loads } from "../quotas/loads.ts";
 import { Run } from "./run.ts";
 import { ExpiryScan } from "../scheduling/expiry-scan.ts";
 import { Sweeper } from "../scheduling/sweeper.ts";
-import { Committer } from "../state/committer.ts";
+import { Committer } from "../commit/committer.ts";
 import { Senders } from "../webhooks/senders.ts";
 
 /** How long runs that were cut short at shutdown get to hand themselves over. */
@@ -48,7 +48,7 @@ export class Runner {
     this.committer = new Committer(pod, this.#capacity, background, {
       claimed: AsyncResource.bind((draft: Draft) => this.#begin(draft)),
       signalled: hear,
-      webhookDue: (index) => this.senders.wake(index),
+      due: (index) => this.senders.wake(index),
     });
     this.senders = new Senders(pod, this.committer);
     this.#sweeper = new Sweeper(pod, this.committer, this.#capacity, background);

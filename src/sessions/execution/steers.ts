@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Steer, SteerPort } from "../../graphs/port.ts";
 import { steerId } from "../../protocol/ids.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { withFiles } from "../attachments/input.ts";
+import { withFiles } from "../input/files.ts";
 import { dropQueued } from "../commands/queue.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Active, type Queued, type RunRequest } from "../state/record.ts";

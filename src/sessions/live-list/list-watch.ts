@@ -2,7 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Listing } from "../../store/store.ts";
 import type { Pod } from "../pod.ts";
 import { listTopic, rowMaker } from "../queries/rows.ts";
-import { directoryOf, liveRecord } from "../state/record.ts";
+import { directoryOf } from "../state/directories.ts";
+import { liveRecord } from "../state/record.ts";
 import type { ListSubscription } from "./list-subscription.ts";
 
 /** Changes that come within this time of the last reading are joined. */

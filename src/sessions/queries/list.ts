@@ -3,8 +3,8 @@ import { matchesList, type ThreadSummary } from "../../protocol/list.ts";
 import type { Listing, Store } from "../../store/store.ts";
 import type { Principal, Visible } from "../access/access.ts";
 import type { Charge } from "../delivery/snapshots.ts";
-import { directoryOf } from "../state/record.ts";
-import type { Committer } from "../state/committer.ts";
+import { directoryOf } from "../state/directories.ts";
+import type { Threads } from "../state/draft.ts";
 import { rowMaker } from "./rows.ts";
 
 const PAGE_THREADS = 50;
@@ -16,7 +16,7 @@ const LOOK_UP_BYTES = 1024;
 /** A page of the principal's threads. The directory is only a hint, so each is checked against its record. */
 export async function list(
   store: Store,
-  threads: Committer,
+  threads: Threads,
   principal: Principal,
   params: Params<"list">,
   visible: Visible,

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Listing } from "../../store/store.ts";
 import type { Background } from "../background.ts";
 import type { Pod } from "../pod.ts";
-import type { Committer } from "../state/committer.ts";
+import type { Committer } from "../commit/committer.ts";
 
 const PAGE_THREADS = 32;
 const DAY_MS = 86_400_000;

@@ -1,12 +1,12 @@
 import type { DueIndex, Hint } from "../../store/store.ts";
 import type { Background } from "../background.ts";
 import type { Draft } from "../state/draft.ts";
-import { agesOutAt, DUE_INDEXES, dueTimes, hintFor, HOLD_MS, ORPHAN_MS, readHint } from "./due.ts";
+import { agesOutAt, DUE_INDEXES, dueTimes, hintFor, HOLD_MS, ORPHAN_MS, readHint } from "../state/due.ts";
 import type { Pod } from "../pod.ts";
 import { liveRecord } from "../state/record.ts";
-import type { Capacity } from "./capacity.ts";
-import type { Committer } from "../state/committer.ts";
-import { needsVerdict, verdictOn, type Verdict } from "./still-valid.ts";
+import type { Capacity } from "../commit/capacity.ts";
+import type { Committer } from "../commit/committer.ts";
+import { needsVerdict, verdictOn, type Verdict } from "../commit/still-valid.ts";
 import { Fold } from "../delivery/fold.ts";
 
 const SWEEP_MS = 250;
@@ -116,11 +116,7 @@ export class Sweeper {
 
   async #advance(thread: string, hint: Hint, due: number, verdict?: Verdict): Promise<void> {
     const { store, graphs } = this.#pod;
-    const { changed, live, now } = await this.#committer.change(
-      thread,
-      (draft) => Object.assign(draft, { due: true }),
-      verdict,
-    );
+    const { changed, live, now } = await this.#committer.change(thread, (draft) => draft, { due: true, verdict });
     if (changed || !live) return;
     // If the pod filled up in the meantime, the thread keeps its place in the line.
     await store.moveHint(hint, graphs.find(live.graph) ? due : now + PASS_MS);

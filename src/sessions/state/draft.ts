@@ -1,4 +1,3 @@
-import { nanoid } from "nanoid";
 import type { DocumentWriter, Graphs, ServedGraph } from "../../graphs/port.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { EventType, Payload } from "../../protocol/events.ts";
@@ -8,66 +7,75 @@ import type { Commit, Position, Store, Stored } from "../../store/store.ts";
 import { encodeEvent, eventsOf } from "../delivery/codec.ts";
 import { Fold } from "../delivery/fold.ts";
 import type { Pod, Settings } from "../pod.ts";
+import { Consultations } from "./consultations.ts";
 import { documentNames, liveRecord, outboxOf, type WebhookCall, type ThreadRecord } from "./record.ts";
-import type { Capacity } from "../scheduling/capacity.ts";
+
+/** The way to read and change threads. */
+export interface Threads {
+  /** The thread as it is now, on a draft that will not be committed. */
+  read(thread: string): Promise<Draft>;
+  /** Commits what the handler does to a draft. If the thread has changed meanwhile, the handler runs again. */
+  change<Result>(thread: string, handler: (draft: Draft) => Result | Promise<Result>): Promise<Result>;
+}
+
+/** What a run has appended to its thread, for a commit that the run makes itself. */
+export interface Appended {
+  /** The number of its last append. The commit builds on that, and is refused if a failover has lost it. */
+  number: number;
+  /** The size of the documents, and of the large events, that the thread's record does not count yet. */
+  documentBytes: number;
+  largeEventBytes: number;
+}
 
 /**
  * A change to one thread in the making. Handlers read the thread through it and write only to it; nothing happens until
- * it is committed whole, and on a conflict the handler runs again on a new draft.
+ * it is committed whole, and on a conflict the handler runs again on a new draft. A draft holds only the change. What
+ * follows from that, such as hints, signals and counts, is worked out by the commit from `before` and `live`.
  */
 export class Draft {
-  readonly settings: Settings;
-  readonly graphs: Graphs;
   readonly thread: string;
   readonly stored: Stored;
-  /** Undefined where the thread does not exist, or once the draft deletes it. */
+  /** The record with the draft's changes. It is undefined where the thread does not exist, or once the draft deletes it. */
   live: ThreadRecord | undefined;
-  /** The webhooks to be delivered, also of a deleted thread. A change replaces the list. */
-  webhookCalls: readonly WebhookCall[];
-  /** The webhook calls as they are stored, and when the record that has them was written. */
-  readonly outbox: { calls: readonly WebhookCall[]; writtenAt: number };
   readonly events: string[] = [];
   readonly documents = new Map<string, string | null>();
-  /** For every pod, once the draft is committed. */
-  readonly signals: string[] = [];
+  /** The webhooks to be delivered, also of a deleted thread. A change replaces the list. */
+  webhookCalls: readonly WebhookCall[];
   lease: Commit["lease"];
-  clearNotes = false;
-  erase = false;
-  /** The principal whose `active_runs` the thread counts against, if this draft makes it busy. */
-  busyFor: string | undefined;
-  /** It holds a place in the pod's capacity, for the run that it claims. */
-  reserved = false;
-  /** The sweeper found the thread due, so it may have a place even while other runs wait for one. */
-  due = false;
-  /** A client has asked for the change, so the limits on bytes may refuse it. */
-  asked = false;
-  /** Bytes that the thread gains or loses beside those that `writtenBytes` knows of. */
-  otherBytes = 0;
-  /** The size of the large events that its run has appended since the log was last cut back. */
-  appendedBytes = 0;
-  /** The size of the documents that were read through it. */
-  readBytes = 0;
-  /** The number of the last append of the run that makes the change. */
-  appended: number | undefined;
+  /** The principal who has asked for the change. Limits can refuse only a change that somebody has asked for. */
+  asker: { id: string; user?: object | undefined } | undefined;
+  appended: Appended | undefined;
   /** Once it is committed: the record's text, and where the log then ended. A commit that had to be resent does not say. */
   committed: (Position & { record: string }) | undefined;
+  /** Calls the application's code without holding up the thread's other commands. */
+  readonly consult: Consultations;
+  readonly #pod: Pod;
   readonly #store: Store;
-  readonly #capacity: Capacity;
+  readonly #existed: boolean;
+  readonly #storedCalls: readonly WebhookCall[];
   readonly #read = new Map<string, string | null>();
+  #before: ThreadRecord | undefined;
+  #readBytes = 0;
   #hasRead = false;
   #view: Promise<ThreadView | null> | undefined;
 
-  constructor(pod: Pod, capacity: Capacity, thread: string, stored: Stored) {
-    this.settings = pod.settings;
-    this.graphs = pod.graphs;
+  constructor(pod: Pod, thread: string, stored: Stored, consult = new Consultations()) {
+    this.#pod = pod;
     this.#store = pod.store;
-    this.#capacity = capacity;
     this.thread = thread;
     this.stored = stored;
+    this.consult = consult;
     this.live = liveRecord(stored.record);
-    const { calls = [], writtenAt = 0 } = this.live ?? outboxOf(stored.record);
-    this.outbox = { calls, writtenAt };
-    this.webhookCalls = calls;
+    this.#existed = this.live !== undefined;
+    this.webhookCalls = this.#storedCalls = (this.live ?? outboxOf(stored.record)).calls ?? [];
+  }
+
+  get settings(): Settings {
+    return this.#pod.settings;
+  }
+
+  get graphs(): Graphs {
+    return this.#pod.graphs;
   }
 
   get now(): number {
@@ -79,28 +87,37 @@ export class Draft {
     return this.live;
   }
 
+  /** The record as it is stored, without the draft's changes. */
+  get before(): ThreadRecord | undefined {
+    return this.#existed ? (this.#before ??= liveRecord(this.stored.record)) : undefined;
+  }
+
   get graph(): ServedGraph {
     return graphNamed(this.graphs, this.record.graph);
   }
 
-  get changed(): boolean {
-    return (
-      this.events.length + this.documents.size > 0 ||
-      this.lease !== undefined ||
-      this.webhookCalls !== this.outbox.calls
-    );
+  /** The asker as events name it. Without auth all callers are one principal, so there is nobody to name. */
+  get by(): string | undefined {
+    return this.asker?.user && this.asker.id;
   }
 
+  get erases(): boolean {
+    return this.#existed && !this.live;
+  }
+
+  get changed(): boolean {
+    const writes = this.events.length + this.documents.size > 0;
+    return writes || this.lease !== undefined || this.webhookCalls !== this.#storedCalls;
+  }
+
+  /** Whether it has read more than the record, and so may have seen parts of two revisions. */
   get hasRead(): boolean {
     return this.#hasRead;
   }
 
-  /** The size of the documents that it writes, less that of those among them that it has read before. */
-  get writtenBytes(): number {
-    let bytes = 0;
-    for (const [name, body] of this.documents)
-      if (body !== null) bytes += Buffer.byteLength(body) - Buffer.byteLength(this.#read.get(name) ?? "");
-    return bytes;
+  /** The size of the documents that were read through it. */
+  get readBytes(): number {
+    return this.#readBytes;
   }
 
   emit<Type extends EventType>(runId: string | null, type: Type, payload: Payload<Type>): void {
@@ -117,7 +134,7 @@ export class Draft {
   async texts(names: readonly string[]): Promise<(string | null)[]> {
     this.#hasRead = true;
     const texts = await this.#store.documents(this.thread, names);
-    for (const text of texts) this.readBytes += text?.length ?? 0;
+    for (const text of texts) this.#readBytes += text?.length ?? 0;
     return texts;
   }
 
@@ -153,6 +170,11 @@ export class Draft {
     return (this.documents.has(name) ? this.documents : this.#read).get(name);
   }
 
+  /** The text that `read` found for a document, whatever the draft has written since. */
+  asRead(name: string): string | null | undefined {
+    return this.#read.get(name);
+  }
+
   write(name: string, document: object | string | null): void {
     this.documents.set(name, document === null ? null : JSON.stringify(document));
   }
@@ -162,21 +184,9 @@ export class Draft {
     this.write(documentNames.webhook(id), null);
   }
 
-  /** Moves the thread to the top of its owner's list. */
+  /** Moves the thread to the top of its lists. */
   touch(): void {
     this.record.activeAt = Math.max(this.now, this.record.activeAt + 1);
-  }
-
-  /** Takes a place for a run on this pod, if there is one. */
-  reserve(toStop = false): boolean {
-    return (this.reserved ||= this.#capacity.take(toStop ? "stop" : this.due ? "due" : "new"));
-  }
-
-  /** Returns the token. With `ifExpired`, a renewal in the meantime makes the commit a conflict. */
-  takeLease(ifExpired: boolean): string {
-    const token = nanoid(12);
-    this.lease = { token, ms: this.settings.leaseMs, ifExpired };
-    return token;
   }
 }
 

@@ -1,8 +1,7 @@
 import type { Interpreter } from "../../store/whole.ts";
-import { busyDirectory } from "../access/active-runs.ts";
-import { sizeListing, sizesDirectory } from "../access/stored-bytes.ts";
-import { webhookHints, hintsOf, type Lifetimes } from "../scheduling/due.ts";
-import { directoryOf, documentNames, isBusy, liveRecord, outboxOf } from "./record.ts";
+import { busyDirectory, directoryOf, sizesDirectory, storedBytesOf } from "./directories.ts";
+import { webhookHints, hintsOf, type Lifetimes } from "./due.ts";
+import { documentNames, isBusy, liveRecord, outboxOf } from "./record.ts";
 
 /** Reads records for whoever moves threads between stores. A copy has no lease, so a run in it is due at once. */
 export function interpreter(lifetimes: Lifetimes, countsBytes: boolean): Interpreter {
@@ -13,9 +12,10 @@ export function interpreter(lifetimes: Lifetimes, countsBytes: boolean): Interpr
       if (!live)
         return { hints: webhooks, listings: [], counted: [], documents: new Map(), atRest: webhooks.length === 0 };
       const { active, queue } = live;
+      const size = { directory: sizesDirectory(live.owner), at: storedBytesOf(live) };
       return {
         hints: [...hintsOf(thread, revision, live, 0, lifetimes), ...webhooks],
-        listings: [{ directory: directoryOf(live), at: live.activeAt }, ...(countsBytes ? [sizeListing(live)] : [])],
+        listings: [{ directory: directoryOf(live), at: live.activeAt }, ...(countsBytes ? [size] : [])],
         counted: isBusy(live) ? [] : [{ directory: busyDirectory(live.owner), at: live.writtenAt }],
         documents: new Map([[documentNames.copiedMidRun, active?.state.is === "running" ? active.id : null]]),
         atRest: webhooks.length + queue.length === 0 && (!active || active.state.is === "paused"),

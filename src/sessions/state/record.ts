@@ -17,7 +17,7 @@ export interface Tip {
 }
 
 /** Where a branch leaves another: before the message at that position. */
-export interface Junction {
+export interface ForkPoint {
   branch: number;
   at: number;
 }
@@ -32,7 +32,7 @@ export interface Base {
   offset: number;
   start: Head[];
   /** Set when it opens a branch, with the first message of each older sibling. */
-  fork?: { from: Junction; siblings: string[] };
+  fork?: { from: ForkPoint; siblings: string[] };
 }
 
 export interface Queued {
@@ -63,9 +63,11 @@ export interface Upload {
   expiresAt: number;
 }
 
+export type Ending = "completed" | "failed" | "cancelled";
+
 export type StopReason = "stop" | "interrupted" | "rolled_back";
 
-/** Why a pod takes up a run. */
+/** Why a pod begins an attempt at a run: to start it, to go on after an answer, a deploy or a crash, or to settle it after a Stop. */
 export type Occasion = "start" | "resume" | "handover" | "crash" | "stop";
 
 export interface Active {
@@ -172,7 +174,7 @@ export const documentNames = {
 /** The record of a thread that exists and is not deleted. */
 export function liveRecord(stored: string | null): ThreadRecord | undefined {
   const record = stored === null ? undefined : (JSON.parse(stored) as ThreadRecord | Tombstone);
-  return record && !("deleted" in record) ? record : undefined;
+  return record && "graph" in record ? record : undefined;
 }
 
 export function outboxOf(stored: string | null): Outbox {
@@ -193,8 +195,4 @@ export function statusOf({ active }: ThreadRecord): ThreadStatus {
 export function previewOf(messages: Message[]): string {
   const text = messages.find((message) => message.kind === "user")?.text ?? "";
   return /^.{0,120}/u.exec(text.trimStart().slice(0, 1000).replaceAll(/\s+/g, " "))![0].trimEnd();
-}
-
-export function directoryOf({ owner, archived }: Pick<ThreadRecord, "owner" | "archived">): string {
-  return `${archived ? "archived" : "open"}:${owner}`;
 }

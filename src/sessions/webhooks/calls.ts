@@ -1,14 +1,16 @@
-import { digest } from "../commands/idempotency.ts";
+import { digest } from "../digest.ts";
 import { eventsOf } from "../delivery/codec.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type RunRequest, type ThreadRecord } from "../state/record.ts";
 import { WEBHOOK_EVENTS, type WebhookEvent } from "./receivers.ts";
 
-/**
- * Adds a call for each ending and pause among the draft's events, so that both are stored or neither is. `before` is
- * the record that the draft began with.
- */
-export async function recordWebhookCalls(draft: Draft, before: ThreadRecord): Promise<void> {
+/** Adds a call for each ending and pause among the draft's events, so that both are stored or neither is. */
+export async function recordWebhookCalls(draft: Draft): Promise<void> {
+  if (draft.settings.webhooks.length > 0 && draft.before) await addCalls(draft, draft.before);
+  if (draft.erases && draft.webhookCalls.length > 0) await keepBodies(draft);
+}
+
+async function addCalls(draft: Draft, before: ThreadRecord): Promise<void> {
   const { thread, now, stored } = draft;
   const { graph, owner, metadata } = draft.live ?? before;
   const entries = draft.events
@@ -35,7 +37,7 @@ export async function recordWebhookCalls(draft: Draft, before: ThreadRecord): Pr
 }
 
 /** Erasing a thread removes every document but those that the same commit writes. */
-export async function keepWebhookCalls(draft: Draft): Promise<void> {
+async function keepBodies(draft: Draft): Promise<void> {
   const names = draft.webhookCalls
     .map(({ id }) => documentNames.webhook(id))
     .filter((name) => !draft.documents.has(name));

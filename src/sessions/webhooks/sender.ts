@@ -2,10 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Hint } from "../../store/store.ts";
 import { Background } from "../background.ts";
 import type { Pod } from "../pod.ts";
-import { webhookHints, webhookIndex, HOLD_MS, ORPHAN_MS, readHint } from "../scheduling/due.ts";
-import type { Committer } from "../state/committer.ts";
-import type { Draft } from "../state/draft.ts";
-import { documentNames, type WebhookCall } from "../state/record.ts";
+import { webhookHints, webhookIndex, HOLD_MS, ORPHAN_MS, readHint } from "../state/due.ts";
+import type { Draft, Threads } from "../state/draft.ts";
+import { documentNames, outboxOf, type WebhookCall } from "../state/record.ts";
 import { post, TIMEOUT_MS } from "./post.ts";
 import type { Receiver } from "./receivers.ts";
 
@@ -23,7 +22,7 @@ export const WAITS_MS = [2, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14_400, 18_00
 /** Makes the calls to one receiver. Each receiver has its own due index and concurrency, so none waits for another. */
 export class Sender {
   readonly #pod: Pod;
-  readonly #committer: Committer;
+  readonly #threads: Threads;
   readonly #receiver: Receiver;
   readonly #index: string;
   readonly #background: Background;
@@ -35,9 +34,9 @@ export class Sender {
   #wanted = false;
   #closed = false;
 
-  constructor(pod: Pod, committer: Committer, receiver: Receiver) {
+  constructor(pod: Pod, threads: Threads, receiver: Receiver) {
     this.#pod = pod;
-    this.#committer = committer;
+    this.#threads = threads;
     this.#receiver = receiver;
     this.#index = webhookIndex(receiver.key);
     this.#background = new Background(pod.log);
@@ -84,7 +83,7 @@ export class Sender {
   async #attend(hint: Hint): Promise<void> {
     const { store } = this.#pod;
     const { thread, revision, writtenAt } = readHint(hint);
-    const { draft, claimed } = await this.#committer.change(thread, async (each) => ({
+    const { draft, claimed } = await this.#threads.change(thread, async (each) => ({
       draft: each,
       claimed: await this.#claim(each),
     }));
@@ -93,8 +92,8 @@ export class Sender {
       for (const each of await Promise.allSettled(tries)) if (each.status === "rejected") throw each.reason;
       return;
     }
-    const { stored, outbox } = draft;
-    const hints = webhookHints(thread, stored.revision, outbox);
+    const { stored } = draft;
+    const hints = webhookHints(thread, stored.revision, outboxOf(stored.record));
     const current = hints.find(({ index, name }) => index === hint.index && name === hint.name);
     if (current) await store.moveHint(hint, current.at);
     else if (stored.revision >= revision || stored.now - writtenAt > ORPHAN_MS) await store.dropHint(hint);
@@ -123,7 +122,7 @@ export class Sender {
     const fields = { thread_id, webhook_id: id, receiver: this.#receiver.url.host, tries: tries + 1, failure };
     const level = { delivered: "debug", failed: "warn", abandoned: "error" } as const;
     this.#pod.log[level[outcome]](fields, `webhook ${outcome}`);
-    await this.#committer.change(thread_id, (draft) => {
+    await this.#threads.change(thread_id, (draft) => {
       const call = draft.webhookCalls.find((each) => each.id === id);
       if (!call) return;
       if (wait === undefined) return draft.dropWebhookCall(id);

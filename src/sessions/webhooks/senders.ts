@@ -1,18 +1,16 @@
 import type { DueIndex } from "../../store/store.ts";
 import type { Pod } from "../pod.ts";
-import { webhookIndex } from "../scheduling/due.ts";
-import type { Committer } from "../state/committer.ts";
+import { webhookIndex } from "../state/due.ts";
+import type { Threads } from "../state/draft.ts";
 import { Sender } from "./sender.ts";
 
 /** A pod's senders of webhooks, one for each receiver. */
 export class Senders {
   readonly #byIndex: Map<DueIndex, Sender>;
 
-  constructor(pod: Pod, committer: Committer) {
+  constructor(pod: Pod, threads: Threads) {
     const { settings, metrics, store } = pod;
-    this.#byIndex = new Map(
-      settings.webhooks.map((each) => [webhookIndex(each.key), new Sender(pod, committer, each)]),
-    );
+    this.#byIndex = new Map(settings.webhooks.map((each) => [webhookIndex(each.key), new Sender(pod, threads, each)]));
     metrics.beforeScrape(async () => {
       const counts = await Promise.all(
         [...this.#byIndex.keys()].map((index) => store.countDue(index).catch(() => NaN)),

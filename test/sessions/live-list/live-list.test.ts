@@ -1,6 +1,6 @@
 import { Redis } from "ioredis";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { hintFor } from "../../../src/sessions/scheduling/due.ts";
+import { hintFor } from "../../../src/sessions/state/due.ts";
 import { connect } from "../../support/client.ts";
 import { asking, chain, echo, gate, ScriptedModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";

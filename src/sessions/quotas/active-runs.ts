@@ -1,11 +1,8 @@
+import { KeyedMutex } from "../../async/mutex.ts";
 import { pastLimit } from "../../protocol/errors.ts";
 import { COMMIT_MS, type Listing, type Store } from "../../store/store.ts";
-import { KeyedMutex } from "../state/keyed-mutex.ts";
+import { busyDirectory } from "../state/directories.ts";
 import { isBusy, liveRecord } from "../state/record.ts";
-
-export function busyDirectory(principal: string): string {
-  return `busy:${principal}`;
-}
 
 /**
  * Holds each principal to `active_runs` on all pods together, with a list of its busy threads. Nothing is done when a

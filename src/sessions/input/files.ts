@@ -6,9 +6,9 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { chunksOf, nameOfLong } from "../../content/chunks.ts";
 import type { Draft } from "../state/draft.ts";
-import { fileNames, joined, lengthInBase64, piecesOfAttachment, piecesOfText } from "./files.ts";
-import type { ReadDocuments, StoredAttachment, StoredFile } from "./files.ts";
-import { mayHoldStandIn, sizeOf, standInFor, storedSizeOf } from "./stand-in.ts";
+import { fileNames, joined, lengthInBase64, piecesOfAttachment, piecesOfText } from "../attachments/files.ts";
+import type { ReadDocuments, StoredAttachment, StoredFile } from "../attachments/files.ts";
+import { mayHoldStandIn, sizeOf, standInFor, storedSizeOf } from "../attachments/stand-in.ts";
 import { findAttachment, keep } from "./uploads.ts";
 
 /** Shorter base64 costs less to repeat than to look up. */

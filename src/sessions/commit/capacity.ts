@@ -49,3 +49,30 @@ export class Capacity {
     this.#closed = true;
   }
 }
+
+/** The place in a pod's capacity that one draft may take, for the run that it claims. */
+export class Place {
+  readonly #capacity: Capacity;
+  readonly #claim: Claim;
+  #held = false;
+
+  constructor(capacity: Capacity, claim: Claim) {
+    this.#capacity = capacity;
+    this.#claim = claim;
+  }
+
+  /** Returns whether the pod has room. `toStop` says that the run only needs settling. */
+  take(toStop = false): boolean {
+    return (this.#held ||= this.#capacity.take(toStop ? "stop" : this.#claim));
+  }
+
+  /** The draft is committed, so the place is the run's until that leaves the pod. */
+  giveToRun(): void {
+    this.#held = false;
+  }
+
+  release(): void {
+    if (this.#held) this.#capacity.release();
+    this.#held = false;
+  }
+}

@@ -1,6 +1,6 @@
 import type { DueIndex, Hint } from "../../store/store.ts";
 import type { Settings } from "../pod.ts";
-import type { WebhookCall, Outbox, ThreadRecord } from "../state/record.ts";
+import type { WebhookCall, Outbox, ThreadRecord } from "./record.ts";
 
 /** How long a run's own pod has to act on a stop before another takes over. */
 const STOP_GRACE_MS = 1000;

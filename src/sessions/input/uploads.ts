@@ -3,7 +3,7 @@ import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
 import { chunksOf, nameOf, nameOfLong, type Chunk } from "../../content/chunks.ts";
 import type { Draft } from "../state/draft.ts";
 import type { Upload } from "../state/record.ts";
-import { fileNames, lengthInBase64, piecesOfAttachment, type StoredAttachment } from "./files.ts";
+import { fileNames, piecesOfAttachment, type StoredAttachment } from "../attachments/files.ts";
 
 /** A file that is ready to be stored. */
 export interface Prepared {
@@ -29,7 +29,6 @@ export async function upload(draft: Draft, { attachment, chunks }: Prepared): Pr
   const others = record.uploads?.filter((each) => each.id !== id) ?? [];
   if (others.length >= limit) throw pastLimit("Too many files wait for a message", "uploads", limit);
   record.uploads = [...others, { id, bytes, chunks: chunks.length, expiresAt: draft.now + upload_ms }];
-  draft.asked = true;
   draft.write(name, { ...attachment, chunks: chunks.map(([hash]) => hash), unused: true } satisfies StoredAttachment);
   if (!earlier)
     for (const [index, [, text]] of chunks.entries()) draft.documents.set(fileNames.unusedChunk(id, index), text);
@@ -67,9 +66,8 @@ export function expireUploads(draft: Draft): void {
   }
 }
 
-function forget(draft: Draft, { id, bytes, chunks }: Upload): void {
+function forget(draft: Draft, { id, chunks }: Upload): void {
   const left = draft.record.uploads!.filter((each) => each.id !== id);
   draft.record.uploads = left.length > 0 ? left : undefined;
   for (let index = 0; index < chunks; index++) draft.write(fileNames.unusedChunk(id, index), null);
-  draft.otherBytes -= lengthInBase64(bytes);
 }

@@ -1,14 +1,13 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { within } from "../../async/timeout.ts";
 import { StoreUnavailable } from "../../store/store.ts";
 import { readerOf } from "../attachments/files.ts";
-import { withFiles } from "../attachments/input.ts";
+import { withFiles } from "../input/files.ts";
 import { baseOf } from "../branches/base.ts";
 import type { Pod } from "../pod.ts";
 import type { Draft } from "../state/draft.ts";
-import { digest } from "../commands/idempotency.ts";
+import { digest } from "../digest.ts";
+import { ANSWER_MS } from "../state/consultations.ts";
 import { documentNames, type RunRequest } from "../state/record.ts";
-
-const VERDICT_MS = 10_000;
 
 /** What `stillValid` said of the first queued run. */
 export interface Verdict {
@@ -40,7 +39,6 @@ async function ask({ store, log }: Pod, draft: Draft): Promise<Verdict["is"]> {
   const { id, createdAt } = record.queue[0]!;
   const request = await requestOf(draft);
   if (!request?.input) return "stale";
-  const timeout = new AbortController();
   try {
     const { start } = await baseOf(draft, record.queue[0]!);
     const run = {
@@ -49,19 +47,14 @@ async function ask({ store, log }: Pod, draft: Draft): Promise<Verdict["is"]> {
       input: await withFiles({ documents: readerOf(store, thread) }, request.input),
       created_at: new Date(createdAt).toISOString(),
     };
-    const late = sleep(VERDICT_MS, undefined, timeout).then(() =>
-      Promise.reject(new Error(`No answer in ${VERDICT_MS} ms.`)),
-    );
     const valid = graph.stillValid(run, start, {
       documents: (names) => store.documents(thread, names),
       documentNames: (prefix) => store.documentNames(thread, prefix),
     });
-    return (await Promise.race([late, valid])) ? "valid" : "stale";
+    return (await within(ANSWER_MS, "stillValid", valid)) ? "valid" : "stale";
   } catch (err) {
     if (err instanceof StoreUnavailable) throw err;
     log.error({ err, thread_id: thread, run_id: id }, "stillValid failed");
     return "failed";
-  } finally {
-    timeout.abort();
   }
 }

@@ -1,4 +1,5 @@
 import type { LogName, Retention } from "../../store/store.ts";
+import type { Draft } from "../state/draft.ts";
 
 // A log keeps its last events by count. One whose events are large, such as a whole page for each switch of branches or a
 // long field for each step, would grow to many times the thread. So it is also cut back by bytes.
@@ -18,8 +19,19 @@ export function largeBytesIn(events: readonly string[], log: LogName = "user"): 
 }
 
 /** The size of the events that add no message, large or not. */
-export function repeatedBytesIn(events: readonly string[]): number {
+function repeatedBytesIn(events: readonly string[]): number {
   return events.reduce((bytes, event) => (ADDS_MESSAGE.test(event) ? bytes : bytes + event.length), 0);
+}
+
+/** Adds the draft's events to the thread's count. Returns what the log is to be cut back to, if it is time for that. */
+export function countLargeEvents({ record, events, asker, appended, settings }: Draft): Retention | undefined {
+  // A client can repeat a command without end, so its events count whatever their size.
+  const added = (asker ? repeatedBytesIn(events) : largeBytesIn(events)) + (appended?.largeEventBytes ?? 0);
+  if (added === 0) return undefined;
+  const logged = (record.loggedBytes ?? 0) + added;
+  const retention = shortRetention(logged, added, settings.retention);
+  record.loggedBytes = retention ? added : logged;
+  return retention;
 }
 
 /** What to cut the log back to, if it is time: `logged` bytes of large events have been added, `added` by the last write. */
