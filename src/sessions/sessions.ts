@@ -3,7 +3,9 @@ import type { GraphState, GraphTerms, StateQuery } from "../graphs/port.ts";
 import type { Attachment } from "../protocol/attachments.ts";
 import type { ChangeType, Command, Params } from "../protocol/commands.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
-import { Access, type Asked, type Hooks, type Principal } from "./access/access.ts";
+import { Access, type Asked, type Principal } from "./access/access.ts";
+import { permitMetadata } from "./access/metadata.ts";
+import type { Hooks } from "./hooks.ts";
 import { piecesOfAttachment, piecesOfText, readerOf, type Piece } from "./attachments/files.ts";
 import { findAttachment, prepare, upload } from "./input/uploads.ts";
 import { Background } from "./background.ts";
@@ -39,6 +41,7 @@ export const READING_CHANGES = new Set<ThreadCommand["type"]>(["fork", "switch",
 /** One pod's threads, for callers that know who is asking. */
 export class Sessions {
   readonly #pod: Pod;
+  readonly #hooks: Hooks;
   readonly #access: Access;
   readonly #background: Background;
   readonly #runner: Runner;
@@ -49,6 +52,7 @@ export class Sessions {
 
   constructor(pod: Pod, hooks: Hooks) {
     this.#access = new Access(hooks, pod.graphs);
+    this.#hooks = hooks;
     this.#pod = pod;
     this.#background = new Background(pod.log);
     this.#runner = new Runner(pod, this.#background);
@@ -92,7 +96,15 @@ export class Sessions {
       once(draft, principal, command, async () => {
         const metadata = await permitted(draft);
         const ofRun = "config" in command && command.config?.metadata && { config: { ...command.config, metadata } };
-        return handle(draft, { ...command, ...(ofRun || { metadata }) } as typeof command, principal, trace);
+        const result = await handle(
+          draft,
+          { ...command, ...(ofRun || { metadata }) } as typeof command,
+          principal,
+          trace,
+        );
+        if (command.type === "create" || command.type === "update")
+          await permitMetadata(this.#hooks, draft, principal.claims);
+        return result;
       });
     // A dry run is a dialect's way to learn whether a command would be refused. Its draft is never committed.
     if ("dry" in command)
@@ -100,6 +112,12 @@ export class Sessions {
         const draft = await committer.read(thread);
         return charging(draft, charge, apply(draft));
       });
+    if (command.type === "resume") {
+      // If the answer were lost with Redis, the person would be asked again about something that has been done.
+      const result = await committer.change(thread, apply);
+      await this.#pod.store.makeDurable(thread);
+      return result;
+    }
     if (!READING_CHANGES.has(command.type)) return committer.change(thread, apply);
     const loaded = command.type === "set_state" ? (await committer.read(thread)).live : undefined;
     return inTurn(command, (charge) =>
@@ -152,6 +170,7 @@ export class Sessions {
     const metadata = await this.#access.permitCreate(principal, thread_id, given);
     const apply = async (draft: Draft) => {
       await handle(draft, { type: "create", thread_id, graph, title, metadata }, principal, undefined);
+      await permitMetadata(this.#hooks, draft, principal.claims);
       await copyInto(draft, original, read);
     };
     const copy = () => this.#runner.committer.change(thread_id, apply);

@@ -2,11 +2,15 @@ import type { Graphs } from "../../graphs/port.ts";
 import type { CommandType } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/view.ts";
+import { hookedThread, type Authorize, type Hooks, type User } from "../hooks.ts";
 import { noSuchThread } from "../state/draft.ts";
-import { askHandler, matchesFilter, type LangGraphAuth, type ThreadAction } from "./langgraph-auth.ts";
+import { askHandler, HandlerRefusal, matchesFilter, type ThreadAction } from "./langgraph-auth.ts";
 import type { ThreadRecord } from "../state/record.ts";
 
-export type User = Fields & { identity: string; permissions: string[] };
+export type { Authorize, User };
+
+/** The permission to export and erase any user, and to read any user's usage. */
+export const ADMIN = "threadwire:admin";
 
 export interface Principal {
   id: string;
@@ -17,25 +21,13 @@ export interface Principal {
   expiresAt?: number | undefined;
   /** It is a command of the operator's, such as an import, and may set any graph's state. No client is one. */
   operator?: true;
-  /** Those headers of its request that graphs may read. They are stored with each run. */
+  /** Those headers of its request that graphs may read. They are stored with a run until it ends. */
   headers?: Fields | undefined;
+  /** The request comes from the author's own code, a graph or a custom route, so a closed graph takes any input from it. */
+  authored?: true;
 }
-
-/** `true` allows and `false` refuses. Otherwise a thread is its creator's alone, and only an open graph has a debug view. */
-export type Authorize = (asked: {
-  user: User;
-  action: "read" | "write" | "debug";
-  /** Reading a view over HTTP counts as "subscribe". */
-  command: CommandType;
-  thread: { thread_id: string; graph: string; owner: string; metadata: Fields };
-}) => boolean | undefined | Promise<boolean | undefined>;
 
 export type Visible = (thread: { graph: string; metadata: Fields }) => boolean;
-
-export interface Hooks {
-  authorize?: Authorize | undefined;
-  langgraphAuth?: LangGraphAuth | undefined;
-}
 
 type OnThread = Exclude<CommandType, "hello" | "ping" | "unsubscribe" | "create" | "list" | `${string}_list`>;
 
@@ -67,6 +59,9 @@ export interface Asked {
   values?: Fields | undefined;
   on_busy?: string | undefined;
 }
+
+/** What a decision needs to know of a thread. */
+export type Guarded = Pick<ThreadRecord, "graph" | "owner" | "metadata"> & Partial<Pick<ThreadRecord, "active">>;
 
 /** The one place that decides who may do what. */
 export class Access {
@@ -101,14 +96,21 @@ export class Access {
    * Resolves with the metadata to store, for a command that has some for the thread or for its run.
    */
   async permit(principal: Principal, asked: Asked, record: ThreadRecord): Promise<Fields | undefined> {
-    const decision = await this.#decide(principal, asked, record);
-    if (decision) return decision.metadata;
+    const decision = await this.#decide(principal, asked, record).catch(asRefusal);
+    if (decision && !(decision instanceof HandlerRefusal)) return decision.metadata;
     const { thread_id, type, view } = asked;
     const onlyReads = NEEDS[type][0] === "read" && view !== "debug";
-    if (onlyReads || !(await this.#decide(principal, { type: "subscribe", thread_id }, record)))
-      throw noSuchThread(thread_id);
+    const mayRead = !onlyReads && (await this.mayRead(principal, thread_id, record));
+    // A handler's own words would tell a stranger that the thread exists.
+    if (decision && (mayRead || record.owner === principal.id)) throw decision;
+    if (!mayRead) throw noSuchThread(thread_id);
     const what = view === "debug" ? "see its debug view" : `send it ${type}`;
     throw new ProtocolError("forbidden", `You may read thread ${thread_id}, but not ${what}.`);
+  }
+
+  async mayRead(principal: Principal, thread_id: string, thread: Guarded): Promise<boolean> {
+    const decision = await this.#decide(principal, { type: "subscribe", thread_id }, thread).catch(asRefusal);
+    return decision !== undefined && !(decision instanceof HandlerRefusal);
   }
 
   /** Resolves with the new thread's metadata. */
@@ -126,7 +128,7 @@ export class Access {
     return (found) => this.mayUse(principal, found.graph) && (!ruling || matchesFilter(found.metadata, ruling));
   }
 
-  async #decide(principal: Principal, asked: Asked, record: ThreadRecord): Promise<{ metadata?: Fields } | undefined> {
+  async #decide(principal: Principal, asked: Asked, record: Guarded): Promise<{ metadata?: Fields } | undefined> {
     const { type, thread_id } = asked;
     const { graph, owner, metadata } = record;
     const owns = owner === principal.id;
@@ -160,7 +162,7 @@ export class Access {
       user: principal.claims,
       action,
       command: type,
-      thread: { thread_id, graph, owner, metadata },
+      thread: hookedThread(thread_id, record),
     });
     if (said === undefined ? !byDefault : said !== true) return undefined;
     // New metadata replaces the old, but must not take away what the filter goes by.
@@ -172,4 +174,9 @@ export class Access {
     const { langgraphAuth } = this.#hooks;
     return claims && langgraphAuth && askHandler(langgraphAuth, "threads", action, value, claims);
   }
+}
+
+function asRefusal(error: unknown): HandlerRefusal {
+  if (error instanceof HandlerRefusal) return error;
+  throw error;
 }

@@ -1,12 +1,9 @@
 import { ProtocolError } from "../../protocol/errors.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
+import type { LangGraphAuth } from "../hooks.ts";
 
-/** The handlers of an `Auth` object of `@langchain/langgraph-sdk/auth`. */
-export interface LangGraphAuth {
-  authenticate?: (request: Request) => unknown;
-  callbacks?: Record<string, (asked: Fields) => unknown>;
-}
+export type { LangGraphAuth };
 
 export type ThreadAction = "create" | "read" | "update" | "delete" | "search" | "create_run";
 export type AssistantAction = Exclude<ThreadAction, "create_run">;
@@ -15,6 +12,7 @@ export type StoreAction = "get" | "put" | "delete" | "search" | "list_namespaces
 interface Actions {
   threads: ThreadAction;
   assistants: AssistantAction;
+  crons: AssistantAction;
   store: StoreAction;
 }
 
@@ -32,7 +30,14 @@ export function handlerFor<Resource extends keyof Actions>(
   return resource === "store" ? own : (own ?? callbacks[`*:${action}`] ?? callbacks["*"]);
 }
 
-/** Asks that handler. It may change `value`, such as by adding to its metadata. */
+/** A handler has refused with an `HTTPException`, whose status and message are meant for the client. */
+export class HandlerRefusal extends ProtocolError {
+  constructor(status: number, message: string) {
+    super("forbidden", message, { status });
+  }
+}
+
+/** Asks that handler, which may change `value`, such as by adding to its metadata. Rejects with a `HandlerRefusal`. */
 export async function askHandler<Resource extends keyof Actions>(
   auth: LangGraphAuth,
   resource: Resource,
@@ -49,8 +54,18 @@ export async function askHandler<Resource extends keyof Actions>(
     const status = statusOf(error);
     if (status === undefined) throw error;
     if (status >= 500) throw new ProtocolError("unavailable", "The application could not check this permission.");
+    // Other libraries' errors have a status too, but their text is private.
+    if (status >= 400 && isHttpException(error))
+      throw new HandlerRefusal(status, error.message || "You may not do this.");
     return false;
   }
+}
+
+/** The class is known by its name, as the project has its own copy of the SDK. */
+function isHttpException(error: unknown): error is Error {
+  for (let each = error; each instanceof Error; each = Object.getPrototypeOf(each))
+    if (each.constructor.name === "HTTPException" || each.name === "HTTPException") return true;
+  return false;
 }
 
 /** The status of an `HTTPException`. */

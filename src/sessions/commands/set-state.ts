@@ -2,6 +2,7 @@ import type { Approval, StateChange, StateSet } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { steerId } from "../../protocol/ids.ts";
+import { badField } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
 import { acceptState, writeState } from "../input/accept.ts";
@@ -17,7 +18,7 @@ import { newRunId, refuseIfBusy } from "./queue.ts";
 /** The `as_node` after which nothing is left to run. */
 export const END = "__end__";
 
-type Setting = Pick<StateChange, "id" | "how" | "asNode" | "start" | "notes">;
+type Setting = Pick<StateChange, "id" | "how" | "asNode" | "ns" | "start" | "notes">;
 
 /**
  * On an idle thread this is a run that begins and ends in one commit, so that history, branches and clients need no
@@ -30,7 +31,9 @@ export async function setState(
 ): Promise<Result<"set_state">> {
   const { record, graph } = draft;
   const { active } = record;
-  const { as_node, checkpoint_id } = command;
+  const { as_node, checkpoint_id, checkpoint_ns: ns } = command;
+  if (ns && !(graph.open && active?.state.is === "paused" && as_node === undefined))
+    throw badField("checkpoint_ns", 'The field "checkpoint_ns" needs a paused run of an open graph, and no "as_node".');
   const accepted = await acceptState(draft, command, principal.operator === true);
   if (active?.state.is !== "paused" || checkpoint_id !== undefined) refuseIfBusy(draft);
   const stored = await takeIn(draft, accepted);
@@ -46,8 +49,8 @@ export async function setState(
     await refuseOthers(draft, active, principal);
     const point = { start: active.base.start, notes: await draft.notes() };
     const { approvals } = active.state;
-    if (as_node === undefined && !(graph.open && (await areBreakpoints(draft, approvals)))) {
-      const { checkpoint, messages, values } = await set({ ...point, id: steerId(active.id, id), how: "amend" });
+    if (as_node === undefined && (ns || !(graph.open && (await areBreakpoints(draft, approvals))))) {
+      const { checkpoint, messages, values } = await set({ ...point, id: steerId(active.id, id), how: "amend", ns });
       const added = messages.map((each) => ({
         ...each,
         run_id: active.id,

@@ -74,6 +74,6 @@ async function settle({ thread, active, attempt, suspect, log }: Attempted): Pro
 function endingFor(outcome: Outcome): EndingEvent | undefined {
   if (outcome.status === "completed") return { type: "run.completed", payload: { usage: outcome.usage } };
   return outcome.status === "failed"
-    ? { type: "run.failed", payload: { code: outcome.code, message: outcome.message } }
+    ? { type: "run.failed", payload: { code: outcome.code, message: outcome.message, name: outcome.name } }
     : undefined;
 }

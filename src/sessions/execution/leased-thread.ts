@@ -47,7 +47,7 @@ export class LeasedThread {
       onStored(events, end);
       this.view.fold.add(ids.run, events, end);
     };
-    this.writer = new Writer(store, this.id, ids.run, this.lease, stored, settings.limits.event_bytes);
+    this.writer = new Writer(store, this.id, ids.run, this.lease, stored, settings.limits.event_bytes, settings.paceMs);
     this.writer.onEmitted = (event) => {
       this.#footprint.emitted(event);
       this.#checkRoom();

@@ -13,6 +13,9 @@ const PILE_EVENTS = 250;
 /** The same for the chunks of a long value. */
 const PILE_CHARS = 1024 * 1024;
 
+/** Paced text is due at a multiple of this, so that the appends of a pod's runs come together and share a call to the store. */
+const BEAT_MS = 10;
+
 /** All that a run writes but its events. Most appends have none of it. */
 class Extras {
   readonly debug: string[] = [];
@@ -26,6 +29,8 @@ const NO_EXTRAS = new Extras();
 interface Pile {
   events: EventBody[];
   extras: Extras | undefined;
+  /** It holds something other than text that may wait. */
+  urgent: boolean;
 }
 
 interface Waiter {
@@ -36,7 +41,10 @@ interface Waiter {
 
 /**
  * Stores what a run writes, in order, with one append in flight. What piles up behind it goes in the next one, where
- * deltas merge, so batching costs no latency and grows with load.
+ * deltas merge, so batching grows with load.
+ *
+ * Text is paced, as nobody reads more than about twenty updates a second and each costs an append and a write to every
+ * socket. A message's first token, and anything that is not text, goes at once and takes the waiting text with it.
  */
 export class Writer implements RunPort {
   /** The run has been stopped, so what it has left to write must be stored even in a full store. */
@@ -51,6 +59,9 @@ export class Writer implements RunPort {
   readonly #lease: Lease;
   readonly #onStored: (events: EventBody[], end: Position) => void;
   readonly #eventBytes: number;
+  readonly #paceMs: number;
+  /** The open messages whose first token has been written. */
+  readonly #streaming = new Set<string>();
   /**
    * The documents named by their content that the run has read or written, and need not write again. Each has the
    * number of the append that stores it, so that a read can wait for that.
@@ -60,7 +71,10 @@ export class Writer implements RunPort {
   readonly #piles: Pile[] = [];
   #open: Pile | undefined;
   #sent = 0;
-  #busy = false;
+  #pumping = false;
+  /** Until then text waits, and `#pacing` is the timer for that. */
+  #textDueAt = 0;
+  #pacing: NodeJS.Timeout | undefined;
   #waiters: Waiter[] = [];
 
   constructor(
@@ -70,7 +84,9 @@ export class Writer implements RunPort {
     lease: Lease,
     onStored: (events: EventBody[], end: Position) => void,
     eventBytes = Infinity,
+    paceMs = 0,
   ) {
+    this.#paceMs = paceMs;
     this.#eventBytes = eventBytes;
     this.#store = store;
     this.#thread = thread;
@@ -80,8 +96,11 @@ export class Writer implements RunPort {
   }
 
   emit(event: EventBody): void {
-    const { events } = this.#pile();
     const isDelta = event.type === "text.delta";
+    const mayWait = isDelta && this.#streaming.has(event.payload.message_id);
+    if (isDelta && !mayWait) this.#streaming.add(event.payload.message_id);
+    if (event.type === "text.end") this.#streaming.delete(event.payload.message_id);
+    const { events } = this.#pile(mayWait);
     const taken = isDelta ? [event] : withinLimit(event, this.#eventBytes);
     if (!isDelta || !joinDelta(events.at(-1), event, MERGED_LENGTH)) events.push(...taken);
     // These are complete with their event, so what follows need not be stored together with it.
@@ -113,15 +132,21 @@ export class Writer implements RunPort {
 
   async stored(): Promise<void> {
     this.#lease.lost.throwIfAborted();
-    if (!this.#busy) return;
+    if (!this.#pumping && this.#piles.length === 0) return;
+    this.#hurry();
     await new Promise<void>((resolve, reject) =>
       this.#waiters.push({ number: this.#sent + this.#piles.length, resolve, reject }),
     );
   }
 
   /** Resolves when all that was written so far is stored, and would outlast a power cut or the loss of Redis. */
-  durable(): Promise<void> {
-    return this.stored();
+  async durable(): Promise<void> {
+    const number = this.#sent + this.#piles.length;
+    await this.stored();
+    const last = number > 0 ? { lease: this.#lease.token, number } : undefined;
+    if (await this.#lease.persist(() => this.#store.makeDurable(this.#thread, last))) return;
+    this.#lease.lose("the store has lost what the run last wrote");
+    this.#lease.lost.throwIfAborted();
   }
 
   async documents(names: readonly string[]): Promise<(string | null)[]> {
@@ -136,11 +161,36 @@ export class Writer implements RunPort {
     return this.#lease.persist(() => this.#store.documentNames(this.#thread, prefix));
   }
 
-  #pile(): Pile {
-    if (!this.#busy) process.nextTick(() => void this.#pump());
-    this.#busy = true;
-    if (!this.#open) this.#piles.push((this.#open = { events: [], extras: undefined }));
+  #pile(mayWait = false): Pile {
+    if (!this.#open) this.#piles.push((this.#open = { events: [], extras: undefined, urgent: false }));
+    if (!mayWait || this.#piles.length > 1) this.#hurry();
+    else if (!this.#pumping && !this.#pacing && !this.#holdText()) this.#hurry();
     return this.#open;
+  }
+
+  /** Has all that is written so far stored without waiting for the pace. */
+  #hurry(): void {
+    if (this.#open) this.#open.urgent = true;
+    clearTimeout(this.#pacing);
+    this.#pacing = undefined;
+    if (!this.#pumping) process.nextTick(() => void this.#pump());
+    this.#pumping = true;
+  }
+
+  /** Returns whether it is too early for more text, and if so sets the timer. */
+  #holdText(): boolean {
+    const wait = this.#textDueAt - performance.now();
+    if (wait > 0) this.#pacing = setTimeout(() => this.#hurry(), wait);
+    return wait > 0;
+  }
+
+  #nextPile(): Pile | undefined {
+    const [pile] = this.#piles;
+    if (!pile || (pile === this.#open && !pile.urgent && this.#holdText())) return undefined;
+    if (pile === this.#open) this.#open = undefined;
+    if (this.#paceMs > 0 && pile.events.some(({ type }) => type === "text.delta"))
+      this.#textDueAt = Math.round((performance.now() + this.#paceMs) / BEAT_MS) * BEAT_MS;
+    return this.#piles.shift();
   }
 
   #extras(): Extras {
@@ -149,8 +199,7 @@ export class Writer implements RunPort {
 
   async #pump(): Promise<void> {
     try {
-      for (let pile = this.#piles.shift(); pile; pile = this.#piles.shift()) {
-        if (pile === this.#open) this.#open = undefined;
+      for (let pile = this.#nextPile(); pile; pile = this.#nextPile()) {
         const number = ++this.#sent;
         const events = pile.events.map(({ type, payload }) => encodeEvent(this.#runId, type, payload));
         const { debug, notes, documents } = pile.extras ?? NO_EXTRAS;
@@ -169,6 +218,6 @@ export class Writer implements RunPort {
       this.#open = undefined;
       for (const waiter of this.#waiters.splice(0)) waiter.reject(this.#lease.lost.reason);
     }
-    this.#busy = false;
+    this.#pumping = false;
   }
 }

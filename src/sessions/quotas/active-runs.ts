@@ -24,7 +24,7 @@ export class ActiveRuns {
     const directory = busyDirectory(principal);
     // Threads that were listed at the same moment would count each other, and could all be refused.
     return this.#mutex.take(principal, async () => {
-      const size = await store.list(directory, thread, now);
+      const size = await store.enlist(directory, thread, now);
       if (size <= this.#limit) return;
 
       const others = (await store.listings(directory, undefined, size)).filter((listing) => listing.thread !== thread);

@@ -85,7 +85,7 @@ export class StoredBytes {
       if (size > 0) sizes.threads.set(thread, size);
       else sizes.threads.delete(thread);
     }
-    if (size > 0) await this.#store.list(sizesDirectory(owner), thread, size);
+    if (size > 0) await this.#store.enlist(sizesDirectory(owner), thread, size);
     else await this.#store.unlist(sizesDirectory(owner), thread, Number.MAX_SAFE_INTEGER);
   }
 

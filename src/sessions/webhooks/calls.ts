@@ -17,7 +17,7 @@ async function addCalls(draft: Draft, before: ThreadRecord): Promise<void> {
     .filter((event) => WEBHOOK_EVENTS.some((type) => event.startsWith(`${type} `)))
     .map((event) => ({ seq: 0, at: now, event }));
   for (const { type, run_id, occurred_at, payload } of eventsOf(thread, entries)) {
-    const { reason, code } = payload as { reason?: string; code?: string };
+    const { reason, code, usage } = payload as { reason?: string; code?: string; usage?: object };
     // A `set_state` is logged as a run that begins and ends in one commit. It is not in `before`, and sends nothing.
     const run = [before.active, ...before.queue].find((each) => each?.id === run_id);
     if (!run || reason === "merged") continue;
@@ -26,7 +26,7 @@ async function addCalls(draft: Draft, before: ThreadRecord): Promise<void> {
     );
     if (receivers.length === 0) continue;
     const principal = (await askerOf(draft, run.id)) ?? owner;
-    const data = { thread_id: thread, run_id, graph, principal, metadata, reason, code };
+    const data = { thread_id: thread, run_id, graph, principal, metadata, reason, code, usage };
     for (const { key } of receivers) {
       // An ending that is repeated after a failover keeps its id. A run can pause many times, so a pause adds the revision.
       const id = `msg_${digest([key, run_id, type, type === "run.paused" && stored.revision])}`;

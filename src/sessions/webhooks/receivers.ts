@@ -7,26 +7,36 @@ export const WEBHOOK_EVENTS = ["run.completed", "run.failed", "run.cancelled", "
 export type WebhookEvent = (typeof WEBHOOK_EVENTS)[number];
 
 export interface Webhook {
+  /** Where the calls are posted. */
   url: string;
   /** `whsec_` and a key in base64, as the Standard Webhooks specification has it. */
   secret: string;
-  /** The default is all four. */
+  /** While you rotate the secret: the old one. Each call then has a signature for both. */
+  previousSecret?: string;
+  /** Which endings and pauses the receiver hears of. The default is all four. */
   events?: WebhookEvent[];
+  /** How long the receiver has to answer. The default is 15 seconds. */
+  timeoutMs?: number;
 }
 
 export interface Receiver {
   /** Names it in the store, which is never told its URL, as that may hold a token. */
   key: string;
   url: URL;
-  secret: Buffer;
+  secrets: Buffer[];
+  timeoutMs: number;
   events: readonly WebhookEvent[];
 }
 
 const SECRET = /^whsec_([A-Za-z\d+/]{32,}={0,2})$/;
 
+const secretSchema = z.string().check(z.regex(SECRET, "expected whsec_ and at least 24 bytes in base64"));
+
 const webhookSchema = z.strictObject({
   url: z.string().check(z.refine(isCallable, "expected an http or https URL with no user or password")),
-  secret: z.string().check(z.regex(SECRET, "expected whsec_ and at least 24 bytes in base64")),
+  secret: secretSchema,
+  previousSecret: z.optional(secretSchema),
+  timeoutMs: z._default(z.int().check(z.gte(1), z.lte(300_000)), 15_000),
   events: z._default(z.array(z.enum(WEBHOOK_EVENTS)), [...WEBHOOK_EVENTS]),
 });
 
@@ -35,10 +45,11 @@ export const webhooksSchema = z
   .check(z.refine((all) => new Set(all.map(({ url }) => hrefOf(url))).size === all.length, "a URL is listed twice"));
 
 export function receiversOf(webhooks: z.infer<typeof webhooksSchema>): Receiver[] {
-  return webhooks.map(({ url, secret, events }) => ({
+  return webhooks.map(({ url, secret, previousSecret, events, timeoutMs }) => ({
     key: createHash("sha256").update(hrefOf(url)).digest("hex").slice(0, 10),
     url: new URL(url),
-    secret: Buffer.from(SECRET.exec(secret)![1]!, "base64"),
+    secrets: [secret, previousSecret ?? []].flat().map((each) => Buffer.from(SECRET.exec(each)![1]!, "base64")),
+    timeoutMs,
     events,
   }));
 }

@@ -5,12 +5,16 @@ import type { Pod } from "../pod.ts";
 import { webhookHints, webhookIndex, HOLD_MS, ORPHAN_MS, readHint } from "../state/due.ts";
 import type { Draft, Threads } from "../state/draft.ts";
 import { documentNames, outboxOf, type WebhookCall } from "../state/record.ts";
-import { post, TIMEOUT_MS } from "./post.ts";
+import { post, type Miss } from "./post.ts";
 import type { Receiver } from "./receivers.ts";
 
 const SWEEP_MS = 500;
-/** If the pod that took a call has not said how it went by then, any pod tries it again. */
-const CLAIM_MS = TIMEOUT_MS + 5000;
+/** If the pod that took a call has not said how it went this long after the time-out, any pod tries it again. */
+const CLAIM_GRACE_MS = 5000;
+/** The longest that a receiver's answer keeps a pod from calling it at all. */
+const REST_MS = 3_600_000;
+/** The longest that `Retry-After` puts one call off. */
+const LONGEST_WAIT_MS = 86_400_000;
 const THREADS_AT_ONCE = 32;
 const CALLS_OF_A_THREAD = 8;
 /** How long calls that are under way at shutdown get to finish. */
@@ -33,6 +37,8 @@ export class Sender {
   /** The index may hold more that is due. */
   #wanted = false;
   #closed = false;
+  /** The receiver has asked to be left alone until then. Its calls stay pending. */
+  #restsUntil = 0;
 
   constructor(pod: Pod, threads: Threads, receiver: Receiver) {
     this.#pod = pod;
@@ -59,7 +65,7 @@ export class Sender {
   async #sweep(): Promise<void> {
     this.#sweeping = true;
     try {
-      while (this.#wanted && this.#free > 0 && !this.#closed) {
+      while (this.#wanted && this.#free > 0 && this.#mayCall) {
         this.#wanted = false;
         const limit = this.#free;
         const names = await this.#pod.store.takeDue(this.#index, limit, HOLD_MS);
@@ -102,11 +108,11 @@ export class Sender {
   /** Puts off the calls that are due, which keeps other pods from making them at the same time. */
   async #claim(draft: Draft): Promise<{ call: WebhookCall; body: string | null }[]> {
     const due = draft.webhookCalls.filter(({ to, at }) => to === this.#receiver.key && at <= draft.now);
-    const taken = this.#closed ? [] : due.slice(0, CALLS_OF_A_THREAD);
+    const taken = this.#mayCall ? due.slice(0, CALLS_OF_A_THREAD) : [];
     if (taken.length === 0) return [];
     const bodies = await draft.texts(taken.map(({ id }) => documentNames.webhook(id)));
     draft.webhookCalls = draft.webhookCalls.map((call) =>
-      taken.includes(call) ? { ...call, at: draft.now + CLAIM_MS } : call,
+      taken.includes(call) ? { ...call, at: draft.now + this.#receiver.timeoutMs + CLAIM_GRACE_MS } : call,
     );
     return taken.map((call, index) => ({ call, body: bodies[index]! }));
   }
@@ -114,11 +120,16 @@ export class Sender {
   async #try(thread_id: string, { id, tries }: WebhookCall, body: string | null): Promise<void> {
     const abort = new AbortController();
     this.#underWay.add(abort);
-    const failure = body === null ? "its body is gone" : await post(this.#receiver, id, body, abort);
+    const miss: Miss | undefined =
+      body === null ? { why: "its body is gone" } : await post(this.#receiver, id, body, abort);
     this.#underWay.delete(abort);
 
-    const wait = failure === undefined ? undefined : WAITS_MS[tries];
-    const outcome = failure === undefined ? "delivered" : wait === undefined ? "abandoned" : "failed";
+    const { why: failure, gone, retryAfterMs = 0 } = miss ?? {};
+    const rest = gone ? REST_MS : Math.min(retryAfterMs, REST_MS);
+    this.#restsUntil = Math.max(this.#restsUntil, performance.now() + rest);
+    const usual = miss && !gone ? WAITS_MS[tries] : undefined;
+    const wait = usual === undefined ? undefined : Math.max(usual, Math.min(retryAfterMs, LONGEST_WAIT_MS));
+    const outcome = !miss ? "delivered" : wait === undefined ? "abandoned" : "failed";
     const fields = { thread_id, webhook_id: id, receiver: this.#receiver.url.host, tries: tries + 1, failure };
     const level = { delivered: "debug", failed: "warn", abandoned: "error" } as const;
     this.#pod.log[level[outcome]](fields, `webhook ${outcome}`);
@@ -130,6 +141,10 @@ export class Sender {
       draft.webhookCalls = draft.webhookCalls.with(draft.webhookCalls.indexOf(call), { ...call, at, tries: tries + 1 });
     });
     this.#count(outcome, 1);
+  }
+
+  get #mayCall(): boolean {
+    return !this.#closed && performance.now() >= this.#restsUntil;
   }
 
   #count(outcome: string, by: number): void {

@@ -13,7 +13,7 @@ export class Senders {
     this.#byIndex = new Map(settings.webhooks.map((each) => [webhookIndex(each.key), new Sender(pod, threads, each)]));
     metrics.beforeScrape(async () => {
       const counts = await Promise.all(
-        [...this.#byIndex.keys()].map((index) => store.countDue(index).catch(() => NaN)),
+        [...this.#byIndex.keys()].map((index) => store.countDue(index, true).catch(() => NaN)),
       );
       metrics.webhooksWaiting.set(counts.reduce((sum, count) => sum + count, 0));
     });

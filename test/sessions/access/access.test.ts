@@ -240,6 +240,26 @@ describe("LangGraph's Auth object", () => {
     expect(await codeOf(guest, "open", "hi")).toBeUndefined();
   });
 
+  test("a handler's HTTPException reaches the caller, unless that would show a stranger that the thread exists", async () => {
+    const unpaid = new Set();
+    const langgraphAuth = identified().on("threads", ({ user }) => {
+      if (unpaid.has(user.identity)) throw new HTTPException(402, { message: "Pay first." });
+      if (user.identity === "guest") throw Object.assign(new Error("db://user:secret@host"), { status: 400 });
+    });
+    const { url } = await startGateway(graphs, { langgraphAuth });
+    const [ann, , bob, guest] = await clients(url);
+    const thread = await ann.create("chat");
+    unpaid.add("ann").add("bob");
+
+    const payFirst = { code: "forbidden", message: "Pay first.", details: { status: 402 } };
+    expect(await thread.refused("enqueue", { text: "hi" })).toEqual(payFirst);
+    expect(await thread.refused("history")).toEqual(payFirst);
+    expect(await bob.refused({ type: "create", graph: "chat" })).toEqual(payFirst);
+    expect(await bob.refused({ type: "list" })).toEqual(payFirst);
+    expect((await bob.refused({ type: "enqueue", thread_id: thread.id, text: "hi" })).code).toBe("not_found");
+    expect((await guest.refused({ type: "create", graph: "chat" })).message).toBe("You may not create threads.");
+  });
+
   test("where no handler gives a filter, a thread stays its creator's", async () => {
     const { url } = await startGateway(graphs, { langgraphAuth: identified().on("*", () => true) });
     const [ann, amy] = await clients(url);

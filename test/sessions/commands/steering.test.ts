@@ -3,7 +3,7 @@ import { createReactAgent, ToolNode } from "@langchain/langgraph/prebuilt";
 import { createDeepAgent } from "deepagents";
 import { createAgent, createMiddleware, humanInTheLoopMiddleware } from "langchain";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { SqliteStore } from "../../../src/store/sqlite.ts";
+import { SqliteStore } from "../../../src/store/sqlite/store.ts";
 import { agents, CANCELLED, cast, toolLoop, toolNamed } from "../../support/agents.ts";
 import { connect } from "../../support/client.ts";
 import { answer, completes, fork, hanging, lasting, reloaded, showing, stop } from "../../support/controls.ts";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { SqliteStore } from "../../../src/store/sqlite.ts";
+import { SqliteStore } from "../../../src/store/sqlite/store.ts";
 import { cast, toolLoop } from "../../support/agents.ts";
 import { completes, hanging, stop } from "../../support/controls.ts";
 import { gate } from "../../support/graphs.ts";

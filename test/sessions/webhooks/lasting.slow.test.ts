@@ -1,9 +1,9 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { copyBetween } from "../../../src/gateway/stores.ts";
 import { WAITS_MS } from "../../../src/sessions/webhooks/sender.ts";
-import { SqliteStore } from "../../../src/store/sqlite.ts";
+import { SqliteStore } from "../../../src/store/sqlite/store.ts";
 import { sqliteFile } from "../../pods/project.ts";
-import { ownPostgres } from "../../postgres/servers.ts";
+import { ownPostgres } from "../../store/postgres/servers.ts";
 import { connect } from "../../support/client.ts";
 import { listening, startGateway } from "../../support/pods.ts";
 import { hasPostgres } from "../../support/servers/postgres.ts";
@@ -11,7 +11,7 @@ import { launch } from "../../support/programs.ts";
 import { hasRedis } from "../../support/servers/redis.ts";
 import { postgresOptions, redisOptions } from "../../support/stores.ts";
 import { startReceiver } from "../../support/servers/webhooks.ts";
-import { metric, tiers } from "../../tiered/tiers.ts";
+import { metric, tiers } from "../../store/tiered/tiers.ts";
 import { agent } from "./agent.ts";
 
 const podOn = (store, { webhook }) => startGateway({ agent: agent() }, { ...store, webhooks: [webhook] });
@@ -33,7 +33,7 @@ async function twoCalls({ url }, receiver) {
 
 test.skipIf(!hasRedis)("calls that are under way when their pod is killed are made by another", async () => {
   const [store, receiver] = [redisOptions(), await startReceiver(() => {})];
-  const options = JSON.stringify({ ...store, port: 0, webhooks: [receiver.webhook] });
+  const options = JSON.stringify({ ...store, port: 0, webhooks: [{ ...receiver.webhook, timeoutMs: 5000 }] });
   const pod = await listening(launch(process.execPath, ["--import", "tsx", "test/fixtures/chaos/pod.ts", options]));
   const { delivered } = await twoCalls(pod, receiver);
   await pod.kill();

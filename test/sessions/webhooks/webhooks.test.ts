@@ -8,7 +8,7 @@ import { gate } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 import { onBothStores } from "../../support/stores.ts";
 import { startReceiver } from "../../support/servers/webhooks.ts";
-import { metric } from "../../tiered/tiers.ts";
+import { metric } from "../../store/tiered/tiers.ts";
 import { agent } from "./agent.ts";
 
 const counted = (pod, { url }, outcome) =>
@@ -96,6 +96,33 @@ onBothStores("webhooks", ({ options }) => {
     open(200);
     for (const { run_id } of endings) await slow.took("run.completed", run_id);
   });
+});
+
+test("a receiver that answers 410, or asks for an hour's rest, is left alone, and its pending calls are counted", async () => {
+  const gone = await startReceiver(() => 410);
+  const busy = await startReceiver((_, response) => response.setHeader("retry-after", "3600") && 429);
+  const flaky = await startReceiver(() => 500);
+  const thread = await threadOf(agent(), { webhooks: [gone.webhook, busy.webhook, flaky.webhook] });
+  await thread.turn("one");
+  await expect.poll(() => counted(thread, gone, "abandoned")).toBe(1);
+  await expect.poll(() => counted(thread, busy, "failed")).toBe(1);
+  await (await thread.client.create("graph")).turn("two");
+
+  // By the time that an ordinary failure has been tried again, the others would have been too.
+  await flaky.tried(4);
+  expect([gone.tries.length, busy.tries.length]).toEqual([1, 1]);
+  await expect.poll(() => metric(thread, "webhooks_waiting")).toBe(5);
+});
+
+test("while a secret is rotated a receiver may know either one, and it has timeoutMs to answer", async () => {
+  const [old, hanging] = [await startReceiver(), await startReceiver(() => {})];
+  const rotated = { url: old.url, secret: hanging.webhook.secret, previousSecret: old.webhook.secret };
+  const slow = { ...hanging.webhook, previousSecret: old.webhook.secret, timeoutMs: 200 };
+  const thread = await threadOf(agent(), { webhooks: [rotated, slow] });
+
+  await old.took("run.completed", await thread.say("hello"));
+  await hanging.tried(1);
+  await expect.poll(() => counted(thread, hanging, "failed"), { timeout: 10_000 }).toBeGreaterThan(0);
 });
 
 test("the principal is whoever asked for the run", async () => {
