@@ -5,8 +5,21 @@ import { ROOT } from "../support/programs.ts";
 
 /** The folders of src/sessions, lowest first. A folder may import only those before it. */
 const LAYERS = [
-  ...["attachments", "delivery", "state", "quotas", "input", "access", "branches", "webhooks"],
-  ...["commands", "queries", "live-list", "commit", "scheduling", "blame", "execution"],
+  "attachments",
+  "delivery",
+  "state",
+  "quotas",
+  "input",
+  "access",
+  "branches",
+  "webhooks",
+  "commands",
+  "queries",
+  "live-list",
+  "commit",
+  "scheduling",
+  "blame",
+  "execution",
 ];
 
 test("the folders of src/sessions import each other in one direction only", () => {

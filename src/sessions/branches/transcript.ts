@@ -5,7 +5,7 @@ import { runOf } from "../../protocol/ids.ts";
 import type { Message, RunView } from "../../protocol/view.ts";
 import { alternativesByMessage, tipsThrough, type Branch } from "./branches.ts";
 import { readValues, type KeptValues } from "./long-values.ts";
-import { PageSize } from "../delivery/page.ts";
+import { PageSize } from "../page.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Base, type Tip } from "../state/record.ts";
 

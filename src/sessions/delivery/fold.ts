@@ -3,7 +3,7 @@ import type { EventBody, ThreadEvent } from "../../protocol/events.ts";
 import { reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
 import { entriesFrom, type Position, type Retention, type Store } from "../../store/store.ts";
-import { PageSize } from "./page.ts";
+import { PageSize } from "../page.ts";
 import { enveloped, eventsOf, joinDelta } from "./codec.ts";
 
 const PAGE_EVENTS = 1000;

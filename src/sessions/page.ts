@@ -1,5 +1,5 @@
-import type { Message } from "../../protocol/view.ts";
-import { sizeOf } from "../attachments/stand-in.ts";
+import type { Message } from "../protocol/view.ts";
+import { sizeOf } from "./attachments/stand-in.ts";
 
 export const PAGE_MESSAGES = 100;
 /** Room for a phone's photo, in base64, beside a hundred long messages. */
