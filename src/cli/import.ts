@@ -9,7 +9,7 @@ import { flagOptions, type Flags } from "./serve/flags.ts";
 interface ImportFlags {
   from: string;
   header: string[];
-  ownerKey: string;
+  ownerKey?: string;
   owner?: string;
   config?: string;
 }
@@ -24,7 +24,7 @@ export function importCommand(): Command {
       (one, all: string[]) => [...all, one],
       [],
     )
-    .option("--owner-key <key>", "the key of a thread's metadata that names its owner", "owner")
+    .option("--owner-key <key>", "the field of a thread's metadata that the server's auth takes for its owner")
     .option("--owner <principal>", "the owner of threads for which the server names none")
     .option("--config <path>", "the project's langgraph.json (default: the one in this folder)")
     .addHelpText("after", "\nIt can be run again: it brings what is new, and leaves alone what has changed here.")
@@ -66,10 +66,21 @@ function headersOf(given: string[]): Headers {
   return headers;
 }
 
-function summaryOf({ imported, same, kept, waiting, unseen, items, knownItems, failures }: Tally): string {
+function summaryOf({
+  imported,
+  same,
+  kept,
+  waiting,
+  unseen,
+  items,
+  knownItems,
+  removedItems,
+  failures,
+}: Tally): string {
   return [
     `Imported ${count(imported, "thread")} and ${count(items, "item")} of long-term memory.`,
     same + knownItems > 0 && `Already here: ${count(same, "thread")} and ${count(knownItems, "item")}.`,
+    removedItems > 0 && `Deleted, as they were there: ${count(removedItems, "item")}.`,
     kept > 0 && `Left as they are, having changed or been deleted here: ${count(kept, "thread")}.`,
     waiting > 0 && `Waiting for an answer there, and idle here: ${count(waiting, "thread")}.`,
     unseen > 0 && `Hidden until auth is set up and their owners sign in: ${count(unseen, "thread")}.`,

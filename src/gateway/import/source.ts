@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod/mini";
 import { parseWith } from "../../protocol/parse.ts";
@@ -34,6 +35,8 @@ export type SourceItem = z.infer<typeof itemSchema>;
 
 /** Another server of LangGraph's API. It is only read. */
 export class Source {
+  /** Stands for the server and the credentials, since other credentials may be shown other things. */
+  readonly id: string;
   readonly #url: string;
   readonly #headers: Headers;
 
@@ -45,6 +48,9 @@ export class Source {
       );
     this.#url = (parsed.origin + parsed.pathname).replace(/\/$/, "");
     this.#headers = new Headers([...headers, ["content-type", "application/json"]]);
+    this.id = createHash("sha256")
+      .update(JSON.stringify([this.#url, ...headers]))
+      .digest("base64url");
   }
 
   /** Oldest first, so that a thread which is made meanwhile moves no other to an earlier page. */
@@ -62,9 +68,22 @@ export class Source {
     return pages(async (page) => (await this.#ask(schema, "/store/items/search", { ...query, ...page })).items);
   }
 
+  /** One of LangGraph's servers answers null for an item that it lacks, and the other 404. */
+  async hasItem({ namespace, key }: Pick<SourceItem, "namespace" | "key">): Promise<boolean> {
+    const query = new URLSearchParams({ namespace: namespace.join("."), key, refresh_ttl: "false" });
+    const url = `${this.#url}/store/items?${query.toString()}`;
+    const response = await this.#fetch(url, undefined);
+    if (response.status !== 404) return (await this.#read(z.nullable(itemSchema), url, response)) !== null;
+    await response.body?.cancel();
+    return false;
+  }
+
   async #ask<Output>(schema: z.ZodMiniType<Output>, path: string, body?: object): Promise<Output> {
     const url = this.#url + path;
-    const response = await this.#fetch(url, body);
+    return this.#read(schema, url, await this.#fetch(url, body));
+  }
+
+  async #read<Output>(schema: z.ZodMiniType<Output>, url: string, response: Response): Promise<Output> {
     const text = await response.text();
     if (!response.ok) {
       const hint = response.status === 401 || response.status === 403 ? " Give credentials with --header." : "";

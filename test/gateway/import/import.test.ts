@@ -35,12 +35,21 @@ async function sourceWith(threads, items = [], answer?) {
     if (answer?.(request, response)) return;
     const { offset } = request.method === "POST" ? await json(request) : {};
     const [, resource, id] = request.url.split("/");
+    if (request.url.startsWith("/store/items?")) {
+      const key = new URLSearchParams(request.url.split("?")[1]).get("key");
+      const item = items.find((each) => each.key === key) ?? null;
+      return void response.setHeader("content-type", "application/json").end(JSON.stringify(item));
+    }
     const page = (list) => list.slice(offset, offset + 2);
     const threadAnswer = () =>
       id === "search" ? page(threads) : threads.find(({ thread_id }) => thread_id === decodeURIComponent(id)).state;
     response
       .setHeader("content-type", "application/json")
-      .end(JSON.stringify(resource === "store" ? { items: page(items) } : threadAnswer()));
+      .end(
+        JSON.stringify(
+          resource === "store" ? { items: page(items.filter(({ unlisted }) => !unlisted)) } : threadAnswer(),
+        ),
+      );
   }
   const server = createServer((request, response) => void respond(request, response)).listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -51,7 +60,7 @@ async function sourceWith(threads, items = [], answer?) {
 async function bring(from, options, settings?) {
   const failed = [];
   const report = { progress() {}, failed: (what, why) => failed.push(`${what}: ${why}`) };
-  const given = { from, headers: new Headers(), ownerKey: "owner", ...settings };
+  const given = { from, headers: new Headers(), ...settings };
   return {
     ...(await importFrom(given, parseOptions({ graphs, ...options }), pino({ level: "silent" }), report)),
     failed,
@@ -161,7 +170,54 @@ test("with auth, each thread needs an owner; what cannot come is named, and the 
 
 test("without auth, threads that have an owner are counted, as no client will see them", async () => {
   const threads = [threadOf("owned", ["hi"], { metadata: { graph_id: "agent", owner: "ada" } }), threadOf("t", ["hi"])];
-  expect(await bring(await sourceWith(threads), { data: ":memory:" })).toMatchObject({ imported: 2, unseen: 1 });
+  const tally = await bring(await sourceWith(threads), { data: ":memory:" }, { ownerKey: "owner" });
+  expect(tally).toMatchObject({ imported: 2, unseen: 1 });
+});
+
+test("an owner is never guessed from metadata that a client could have written", async () => {
+  const ranBy = (user, id, metadata) => {
+    const thread = threadOf(id, ["hi"], { metadata: { graph_id: "agent", ...metadata } });
+    return { ...thread, state: { ...thread.state, metadata: { langgraph_auth_user_id: user } } };
+  };
+  const from = await sourceWith([
+    ranBy("alice", "misleading", { owner: "bob", user_id: "alice" }),
+    ranBy(undefined, "unconfirmed", { owner: "bob", user_id: "alice" }),
+    ranBy("admin", "helped", { user_id: "alice" }),
+    ranBy("bob", "confirmed", { owner: "bob", user_id: "bob" }),
+  ]);
+  const options = { ...sqliteFile(), ...withAuth };
+  expect(await bring(from, options, { owner: "ops" })).toMatchObject({
+    imported: 1,
+    failed: ["misleading", "unconfirmed", "helped"].map((id) => expect.stringMatching(`${id}.*--owner-key.*user_id`)),
+  });
+  expect(await bring(from, options, { ownerKey: "user_id" })).toMatchObject({ imported: 3, same: 1, failed: [] });
+  const { url } = await startGateway(graphs, options);
+  const count = async (user) => (await (await connectAs(url, user)).send({ type: "list" })).threads.length;
+  expect([await count("alice"), await count("bob")]).toEqual([3, 1]);
+});
+
+test("an item that was deleted on one side stays deleted after the next import, unless it has changed here", async () => {
+  const keys = ["gone there", "changed here", "gone here", "missed"];
+  const items = keys.map((key) => ({ namespace: ["notes"], key, value: {}, ...times }));
+  const [from, options] = [await sourceWith([], items), sqliteFile()];
+  async function withStore(use) {
+    const gateway = await startGateway({ agent: { graph, open: true } }, options);
+    return use(clientOf(gateway.url).store).finally(() => gateway.close());
+  }
+  await bring(from, options);
+  await withStore((store) =>
+    Promise.all([store.putItem(["notes"], "changed here", { n: 1 }), store.deleteItem(["notes"], "gone here")]),
+  );
+  items.splice(0, 2);
+  items[1].unlisted = true;
+
+  const held = items.splice(0);
+  const others = { headers: new Headers({ "x-api-key": "sees nothing" }) };
+  expect(await bring(from, options, others)).toMatchObject({ removedItems: 0 });
+  items.push(...held);
+  expect(await bring(from, options)).toMatchObject({ items: 0, removedItems: 1, failed: [] });
+  const left = await withStore((store) => store.searchItems(["notes"]));
+  expect(left.items.map(({ key }) => key)).toEqual(["changed here", "missed"]);
 });
 
 test("a source that is busy is asked again, and one with no store costs only the memory", async () => {
