@@ -15,11 +15,10 @@ COPY k8s/examples.package.json ./package.json
 
 FROM node:24-slim AS install
 WORKDIR /app
-COPY --from=package /threadwire/threadwire.tgz ../
+COPY --from=package /threadwire/threadwire.tgz /threadwire/scripts/install-project.mjs /tools/
 COPY --from=project / ./
-# This stage is not shipped, so what is removed here is in no layer of the image.
-RUN find . \( -name node_modules -o -name .git -o -name .threadwire -o -name .env -o -name '.env.*' \) -prune -exec rm -rf {} +
-RUN npm install --omit=dev --save-prod --no-audit --no-fund ../threadwire.tgz && find . -name .npmrc -delete
+# This stage is not shipped, so the env files that the script deletes are in no layer of the image.
+RUN node /tools/install-project.mjs /tools/threadwire.tgz
 
 FROM node:24-slim
 # COPY gives the user only the folders that it makes, and the SQLite file needs this one.

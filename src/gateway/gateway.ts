@@ -28,6 +28,11 @@ export interface Gateway {
   readonly consoleUrl: string | undefined;
   /** Hands runs over, closes sockets with 1012 and lets go of the store. An application's own server stays open. */
   close(): Promise<void>;
+  /**
+   * Resolves, with the reason, if the gateway has had to close by itself. That happens when a newer Threadwire has
+   * changed the store's format. The process should then exit, so that it can be replaced.
+   */
+  readonly failed: Promise<Error>;
   /** Installs process handlers, so that an exception which a graph leaves uncaught fails its own run and not the process. */
   guardProcess(): void;
 }
@@ -103,7 +108,14 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
       throw new Error(`Cannot listen on ${host}:${options.port}: ${cause}`, { cause: error });
     }
   }
+  const failed = new Promise<Error>((resolve) => store.onSuperseded(resolve)).then(async (reason) => {
+    log.error(reason.message);
+    // The store refuses everything now, so handing runs over fails too.
+    await (closing ??= close()).catch(() => {});
+    return reason;
+  });
   return {
+    failed,
     get url() {
       return urlOf(server, options.basePath);
     },

@@ -346,6 +346,14 @@ export function memoryContract(open) {
     expect(await allItems(backend)).toHaveLength(1);
   });
 
+  test("a prefix is measured in items and bytes", async () => {
+    const store = storeOn(backend, { embeddings: letters });
+    for (const namespace of [["u"], ["u", "deep"], ["u1"]]) await store.put(namespace, "k", { text: "é" });
+    const [{ value, vectors }] = await allItems(backend);
+    expect(await backend.measure("u:")).toEqual({ items: 2, bytes: 2 * Buffer.byteLength(value + vectors) });
+    expect(await backend.measure("none:")).toEqual({ items: 0, bytes: 0 });
+  });
+
   test("namespaces are listed past a page of them", async () => {
     const store = storeOn(backend);
     const users = Array.from({ length: 250 }, (_, index) => ["users", `${1000 + index}`]);

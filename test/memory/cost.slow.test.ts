@@ -1,10 +1,10 @@
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
-import { Database as Postgres } from "../../src/postgres/database.ts";
-import { PostgresMemory } from "../../src/postgres/memory.ts";
-import { parseUrl } from "../../src/postgres/url.ts";
-import { Database } from "../../src/store/database.ts";
-import { SqliteMemory } from "../../src/store/sqlite-memory.ts";
+import { Database as Postgres } from "../../src/store/postgres/database.ts";
+import { PostgresMemory } from "../../src/store/postgres/memory.ts";
+import { parseUrl } from "../../src/store/postgres/url.ts";
+import { Database } from "../../src/store/sqlite/database.ts";
+import { SqliteMemory } from "../../src/store/sqlite/memory.ts";
 import { hasPostgres, startPostgres } from "../support/servers/postgres.ts";
 import { hasRedis, startRedis } from "../support/servers/redis.ts";
 import { openPostgresStore, openRedisStore } from "../support/stores.ts";

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { textsAt } from "../../src/memory/vectors.ts";
-import { SqliteStore } from "../../src/store/sqlite.ts";
+import { SqliteStore } from "../../src/store/sqlite/store.ts";
 import { allItems, letters, storeOn } from "./contract.ts";
 
 async function backend() {

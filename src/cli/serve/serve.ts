@@ -45,6 +45,7 @@ export async function serve(flags: Flags, defaults: object, warnings: string[]):
   process.on("SIGTERM", stop).on("SIGINT", stop);
 
   const gateway = await starting;
+  void gateway.failed.then(() => process.exit(1));
   const graphs = options.graphs.map(({ name }) => name);
   const store = [options.redis && "redis", options.postgres && "postgres"].filter(Boolean).join("+") || options.data;
   // The folder is the gateway's own, and holds users' conversations.

@@ -58,7 +58,7 @@ export async function importFrom(
     removedItems: 0,
     failures: 0,
   };
-  async function tried(what: string, work: () => Promise<void>): Promise<void> {
+  async function tried(what: string, work: () => Promise<unknown>): Promise<void> {
     await work().catch((error: Error) => {
       if (error instanceof StoreUnavailable) throw error;
       tally.failures++;
@@ -89,9 +89,9 @@ export async function importFrom(
       `item ${JSON.stringify([...namespace, key])}`;
     await tried("memory", async () => {
       for await (const item of source.items())
-        await tried(nameOf(item), async () => void tally[(await items.bring(item)) ? "items" : "knownItems"]++);
+        await tried(nameOf(item), async () => tally[(await items.bring(item)) ? "items" : "knownItems"]++);
       for await (const item of items.missing())
-        await tried(nameOf(item), async () => void ((await items.removeIfGone(item)) && tally.removedItems++));
+        await tried(nameOf(item), async () => (await items.removeIfGone(item)) && tally.removedItems++);
     });
     return tally;
   } finally {
