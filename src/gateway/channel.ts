@@ -6,7 +6,7 @@ import type { Params, Result } from "../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../protocol/errors.ts";
 import type { ThreadView } from "../protocol/view.ts";
 import type { Principal } from "../sessions/access/access.ts";
-import type { Ending } from "../sessions/commands/queue.ts";
+import type { Ending } from "../sessions/state/record.ts";
 import { READING_CHANGES, type ThreadCommand } from "../sessions/sessions.ts";
 import type { InTurn } from "../sessions/delivery/snapshots.ts";
 import type { Sink } from "../sessions/delivery/sink.ts";

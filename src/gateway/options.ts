@@ -8,8 +8,15 @@ import type { GraphSource } from "../graphs/loading/graph.ts";
 import { callback, rulesSchema, type GraphRules } from "../graphs/loading/rules.ts";
 import type { Embedder, MemoryOptions } from "../memory/memory.ts";
 import { isFields, parseWith } from "../protocol/parse.ts";
-import type { Authorize } from "../sessions/access/access.ts";
-import type { LangGraphAuth } from "../sessions/access/langgraph-auth.ts";
+import type {
+  Authorize,
+  AuthorizeMetadata,
+  BudgetHook,
+  CredentialsHook,
+  LangGraphAuth,
+  RefreshUser,
+  TitleHook,
+} from "../sessions/hooks.ts";
 import { webhooksSchema, type Webhook } from "../sessions/webhooks/receivers.ts";
 import type { Authenticate } from "./auth/authenticate.ts";
 import { DEFAULT_LIMITS, type Limits } from "./limits/limits.ts";
@@ -46,6 +53,8 @@ export interface GatewayOptions {
   role?: "all" | "gateway" | "worker";
   /** How many graphs one pod runs at once. The default is 500. Further runs wait for any pod with room. */
   maxRuns?: number;
+  /** A run's text is stored and sent at most this often. The default is 50 ms, and 0 sends each token at once. */
+  paceMs?: number;
   /** How long a pod that has died keeps its runs, before another takes them over. The default is 10 s. */
   leaseMs?: number;
   /** How long running steps may take to finish at shutdown, before they are cut short. The default is 25 s. */
@@ -83,6 +92,18 @@ export interface GatewayOptions {
   langgraphAuth?: object;
   /** Shares threads, and grants the debug view. */
   authorize?: Authorize;
+  /** Decides on the metadata of a new thread, and on each change of it. Use it for any field that you share or list by. */
+  authorizeMetadata?: AuthorizeMetadata;
+  /** Fields of a thread's metadata, such as "org", by which threads can be listed whoever owns them. */
+  listBy?: string[];
+  /** Gives a user's budget of tokens for each UTC day or month, or nothing for no limit. */
+  budget?: BudgetHook;
+  /** Gives a run its secrets, anew for each attempt. The graph finds them in `configurable.credentials`. They are never stored. */
+  credentials?: CredentialsHook;
+  /** Gives a title to a thread that has none, after its first turn. Nothing waits for it. */
+  title?: TitleHook;
+  /** Gives the user of a schedule as they are now, before each firing. Giving nothing ends the schedule. */
+  refreshUser?: RefreshUser;
   /** Fields of the user, beside its identity and permissions, that are stored with each run for its graph to read. */
   userFields?: string[];
   /** Serve the console. It is on by default when the gateway listens on loopback. */
@@ -146,6 +167,7 @@ const optionsSchema = z.strictObject({
   data: z._default(z.string().check(z.minLength(1)), ".threadwire/threads.db"),
   role: z._default(z.enum(["all", "gateway", "worker"]), "all"),
   maxRuns: z._default(positive, 500),
+  paceMs: z._default(z.int().check(z.gte(0), z.lte(10_000)), 50),
   leaseMs: z._default(positive.check(z.gte(100)), 10_000),
   drainMs: z._default(z.int().check(z.gte(0)), 25_000),
   retainEvents: z._default(positive, 10_000),
@@ -177,6 +199,12 @@ const optionsSchema = z.strictObject({
     ),
   ),
   authorize: z.optional(callback as z.ZodMiniType<Authorize>),
+  authorizeMetadata: z.optional(callback as z.ZodMiniType<AuthorizeMetadata>),
+  listBy: z._default(z.array(text), []),
+  budget: z.optional(callback as z.ZodMiniType<BudgetHook>),
+  credentials: z.optional(callback as z.ZodMiniType<CredentialsHook>),
+  title: z.optional(callback as z.ZodMiniType<TitleHook>),
+  refreshUser: z.optional(callback as z.ZodMiniType<RefreshUser>),
   userFields: z._default(z.array(z.string()), []),
   console: z.optional(z.boolean()),
   basePath: z._default(z.string().check(z.regex(/^(\/[\w.-]+)*$/, "expected a path such as /agent")), ""),
@@ -234,7 +262,8 @@ export function parseOptions(given: unknown): Options {
   return { ...options, secured: isSecured(options), graphs, limits: options.limits as Limits };
 }
 
-function isSecured({ auth, authenticate, langgraphAuth, authorize }: z.infer<typeof optionsSchema>): boolean {
+function isSecured(options: z.infer<typeof optionsSchema>): boolean {
+  const { auth, authenticate, langgraphAuth, authorize, authorizeMetadata } = options;
   const ways = Object.entries({
     "a JWT secret": auth?.jwtSecret,
     "a JWKS URL": auth?.jwksUrl,
@@ -243,7 +272,7 @@ function isSecured({ auth, authenticate, langgraphAuth, authorize }: z.infer<typ
   }).flatMap(([way, given]) => (given ? way : []));
   if (ways.length > 1)
     throw new Error(`There are two ways to tell who is calling: ${ways[0]} and ${ways[1]}. Keep one.`);
-  if (ways.length === 0 && (auth || langgraphAuth || authorize)) {
+  if (ways.length === 0 && (auth || langgraphAuth || authorize || authorizeMetadata)) {
     throw new Error(
       "Auth is half set up: nothing tells who is calling. Give a JWT secret, a JWKS URL or authenticate.",
     );

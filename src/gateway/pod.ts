@@ -3,7 +3,7 @@ import type { Assistant } from "../dialects/resources.ts";
 import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
 import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
-import { Memory } from "../memory/memory.ts";
+import { Memory, type Admit } from "../memory/memory.ts";
 import { OwnRecords } from "../memory/own-records.ts";
 import { throughJson } from "../memory/plain.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
@@ -17,7 +17,8 @@ export async function openPod(options: Options, log: Logger) {
   const { role, limits } = options;
   const metrics = createMetrics();
   const store = await openStore(options, log, metrics);
-  const memory = new Memory(store.memory, options.memory, log);
+  const admit: Admit = (owner, bytes) => sessions.admitMemory(owner, bytes);
+  const memory = new Memory(store.memory, options.memory, log, limits.stored_bytes === undefined ? undefined : admit);
   const closeStore = () => memory.close().then(() => store.close());
   const forGraphs = new LongTermStore({
     batch: (operations) => throughJson(operations, (plain) => memory.batch(plain, { owner: undefined })),
@@ -32,8 +33,11 @@ export async function openPod(options: Options, log: Logger) {
       graphs: serveGraphs(graphs, log),
       log,
       metrics,
+      memoryBytes: (owner) => memory.bytesOf(owner),
       settings: {
         leaseMs: options.leaseMs,
+        paceMs: options.paceMs,
+        listBy: options.listBy,
         maxRuns: role === "gateway" ? 0 : options.maxRuns,
         retention: { events: options.retainEvents, ms: options.retainMs },
         threadTtlMs: options.threadTtlMs,

@@ -63,6 +63,9 @@ interface Batch extends Scan {
   bytesLeft: number;
 }
 
+/** Counts so many more bytes of an owner's, or rejects if they have no room for that. */
+export type Admit = (owner: string, bytes: number) => Promise<void>;
+
 interface Log {
   warn(fields: object, message: string): void;
 }
@@ -72,15 +75,17 @@ export class Memory {
   readonly #backend: MemoryBackend;
   readonly #ownerless: Shelf;
   readonly #options: MemoryOptions;
+  readonly #admit: Admit | undefined;
   readonly #timer: NodeJS.Timeout;
   #sweeping: Promise<void> | undefined;
   #closed = false;
   #lastCreated = 0;
 
-  constructor(backend: MemoryBackend, options: MemoryOptions, log: Log) {
+  constructor(backend: MemoryBackend, options: MemoryOptions, log: Log, admit?: Admit) {
     this.#backend = backend;
     this.#ownerless = new Shelf(backend, "");
     this.#options = options;
+    this.#admit = admit;
     this.#timer = setInterval(() => {
       this.#sweeping ??= this.#sweep()
         .catch((err: unknown) => log.warn({ err }, "expired items of long-term memory could not be erased"))
@@ -108,6 +113,11 @@ export class Memory {
       results.push(...(await Promise.all(some.map((operation) => this.#answer(operation, batch)))));
     await this.#write([...puts.values()], batch);
     return results;
+  }
+
+  /** What a user's own items count for in `stored_bytes`. */
+  bytesOf(owner: string): Promise<number> {
+    return this.#viewOf(owner).bytes();
   }
 
   async close(): Promise<void> {
@@ -181,6 +191,10 @@ export class Memory {
         expiresAt: ttlMs === null ? null : now + ttlMs,
       };
     });
+    if (this.#admit && view instanceof UserView) {
+      const growth = await view.growthBy(items);
+      if (growth > 0) await this.#admit(view.owner, growth);
+    }
     await Promise.all([
       ...items.map((item) => view.put(item)),
       ...puts.filter(([, put]) => put.value === null).map(([name]) => view.remove(name)),

@@ -71,6 +71,10 @@ export class Shelf implements MemoryView {
     return ours.map((namespace) => namespace.slice(this.#base.length));
   }
 
+  measure(): Promise<{ items: number; bytes: number }> {
+    return this.#backend.measure(this.#base);
+  }
+
   /** Removes every item under a prefix, expired or not, and says how many there were. */
   async clear(prefix: string): Promise<number> {
     let count = 0;

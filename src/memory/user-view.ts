@@ -2,11 +2,15 @@ import type { ItemName, ItemPosition, MemoryBackend, StoredItem } from "../store
 import { idOf, labelsOf, ownerBase, startsLike } from "./names.ts";
 import { Shelf, type MemoryView, type Meter, type ShelvedItem } from "./shelf.ts";
 
+/** What an item costs beside its value and vectors: its name, and its place in the indexes. */
+const EMPTY_ITEM_BYTES = 1024;
+
 /**
  * Memory as one user sees it: their own items, and those that have no owner. An item with no owner is hidden from them
  * once they have replaced or deleted it, unless it is in a shared namespace, where they change it for everyone.
  */
 export class UserView implements MemoryView {
+  readonly owner: string;
   readonly own: Shelf;
   /** Holds an empty mark under the name of each hidden item. Marks never expire, as the user's own version may. */
   readonly hidden: Shelf;
@@ -14,6 +18,7 @@ export class UserView implements MemoryView {
   readonly #shared: string[][];
 
   constructor(backend: MemoryBackend, owner: string, shared: string[][]) {
+    this.owner = owner;
     this.own = new Shelf(backend, ownerBase("items", owner));
     this.hidden = new Shelf(backend, ownerBase("hidden", owner));
     this.#ownerless = new Shelf(backend, "");
@@ -22,6 +27,18 @@ export class UserView implements MemoryView {
 
   isShared({ namespace }: ItemName): boolean {
     return this.#shared.some((pattern) => startsLike(labelsOf(namespace), pattern));
+  }
+
+  async bytes(): Promise<number> {
+    const { items, bytes } = await this.own.measure();
+    return items * EMPTY_ITEM_BYTES + bytes;
+  }
+
+  /** How much `bytes` would rise if these items were put. */
+  async growthBy(items: StoredItem[]): Promise<number> {
+    let growth = 0;
+    for (const item of items) if (!this.isShared(item)) growth += sizeOf(item) - sizeOf(await this.own.get(item));
+    return growth;
   }
 
   async get(name: ItemName): Promise<ShelvedItem | undefined> {
@@ -105,6 +122,10 @@ export class UserView implements MemoryView {
   async #forget(name: ItemName): Promise<void> {
     await Promise.all([this.own.remove(name), this.hidden.remove(name)]);
   }
+}
+
+function sizeOf(item: StoredItem | undefined): number {
+  return item ? EMPTY_ITEM_BYTES + Buffer.byteLength(item.value) + item.vectors.length : 0;
 }
 
 function byBytes(one: string, other: string): number {

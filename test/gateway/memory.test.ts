@@ -1,8 +1,9 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { clientOf } from "../dialects/langgraph/gateway.ts";
 import { authWith } from "../dialects/langgraph/resources/support.ts";
 import { echo } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
+import { onBothStores } from "../support/stores.ts";
 import { bearer, withAuth } from "../support/tokens.ts";
 
 const { graph } = echo();
@@ -28,4 +29,27 @@ test("without auth, the rule debug lets clients read memory and not change it", 
   expect(await values(client)).toEqual([]);
   await expect(client.store.putItem(["notes"], "k", {})).rejects.toMatchObject({ status: 403 });
   await expect(client.store.deleteItem(["notes"], "k")).rejects.toMatchObject({ status: 403 });
+});
+
+onBothStores("a user's memory", ({ options }) => {
+  test("shares stored_bytes with their threads, and they can always make room", async () => {
+    const settings = { langgraphAuth: authWith({ store: () => true }), limits: { stored_bytes: 100_000 } };
+    const { url } = await startGateway({ graph }, { ...options(), ...withAuth, ...settings });
+    const [ada, bob] = await Promise.all(
+      ["ada", "bob"].map(async (name) => clientOf(url, { defaultHeaders: await bearer(name) })),
+    );
+    const put = ({ store }, key, bytes) => store.putItem(["notes"], key, { text: "x".repeat(bytes) });
+    const tooMuch = { status: 413, text: expect.stringContaining("stored_bytes") };
+
+    for (let again = 0; again < 3; again++) await put(ada, "a", 60_000);
+    await expect(put(ada, "b", 60_000)).rejects.toMatchObject(tooMuch);
+    await put(bob, "b", 60_000);
+    await put(ada, "b", 36_000);
+    await expect(ada.threads.create()).rejects.toMatchObject(tooMuch);
+
+    await put(ada, "b", 1000);
+    await ada.store.deleteItem(["notes"], "a");
+    await vi.waitFor(() => put(ada, "c", 80_000), { timeout: 5000 });
+    await ada.threads.create();
+  });
 });

@@ -32,7 +32,7 @@ test(
       return { code: await exited, ...printed };
     }
     expect(await bring()).toMatchObject({ code: 1, stderr: expect.stringMatching(/answered 401.*--header/) });
-    const asAdmin = ["--header", "Authorization: Bearer admin"];
+    const asAdmin = ["--header", "Authorization: Bearer admin", "--owner-key", "owner"];
     expect(await bring(...asAdmin)).toMatchObject({
       code: 0,
       stdout:

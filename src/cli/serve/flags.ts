@@ -66,6 +66,11 @@ const FLAGS: Flag[] = [
   },
   { flag: "--role <role>", help: "all, gateway or worker (default: all)", parse: text },
   { flag: "--max-runs <count>", help: "graphs that this pod runs at once (default: 500)", parse: whole },
+  {
+    flag: "--pace-ms <ms>",
+    help: "send a run's text at most this often; 0 for each token (default: 50)",
+    parse: whole,
+  },
   { flag: "--lease-ms <ms>", help: "how long a dead pod keeps its runs (default: 10000)", parse: whole },
   { flag: "--drain-ms <ms>", help: "how long steps may finish at shutdown (default: 25000)", parse: whole },
   { flag: "--retain-events <count>", help: "events kept for replay in each thread (default: 10000)", parse: whole },
@@ -78,7 +83,7 @@ const FLAGS: Flag[] = [
   },
   {
     flag: "--stored-bytes <count>",
-    help: "how much each principal's threads may hold together (default: no limit)",
+    help: "how much each principal's threads and memory may hold together (default: no limit)",
     parse: whole,
     option: "limits.stored_bytes",
   },

@@ -24,6 +24,9 @@ export const DEFAULT_LIMITS = {
   metadata_bytes: 16 * 1024,
   event_bytes: 16 * MIB,
   run_ms: 3_600_000,
+  schedules: 100,
+  run_depth: 10,
+  started_runs: 100,
 };
 
 /** `stored_bytes` is off unless it is set, as one principal may be a whole back end. */

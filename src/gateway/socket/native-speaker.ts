@@ -4,7 +4,7 @@ import { closeCodes } from "../../protocol/errors.ts";
 import type { Reply } from "../../protocol/frames.ts";
 import { parseCommand } from "../../protocol/parse.ts";
 import type { Principal } from "../../sessions/access/access.ts";
-import { KeyedMutex } from "../../sessions/state/keyed-mutex.ts";
+import { KeyedMutex } from "../../async/mutex.ts";
 import type { ClientFrame } from "../limits/frames.ts";
 import type { Socket, Speaker } from "./socket.ts";
 import { applicationRefusal, failure, refusalFor, success } from "../replies.ts";
