@@ -1,6 +1,6 @@
 export { createGateway, type Gateway } from "./gateway/gateway.ts";
 export type { Config, GatewayOptions } from "./gateway/options.ts";
-export type { Authenticate } from "./gateway/auth/authenticate.ts";
+export type { Authenticate, Caller } from "./gateway/auth/authenticate.ts";
 export type {
   Authorize,
   AuthorizeMetadata,

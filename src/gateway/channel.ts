@@ -267,7 +267,8 @@ export class Channel {
     work: () => Promise<Value>,
   ): Promise<Value> {
     const { log, metrics } = this.#services;
-    const ids = { connection_id: this.id, command: command.type, thread_id: command.thread_id, run_id: command.run_id };
+    const { type, thread_id, run_id } = command;
+    const ids = { connection_id: this.id, principal: this.#principal?.id, command: type, thread_id, run_id };
     const options = { kind: SpanKind.SERVER, links: this.#span && [{ context: this.#span.spanContext() }] };
     return inSpan(`threadwire.${command.type}`, options, this.#trace, async () => {
       try {

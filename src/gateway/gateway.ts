@@ -2,11 +2,14 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
+import type { Client } from "../client/client.ts";
+import { provideOwnApi } from "../engines/js/own-api.ts";
 import { noticesFor } from "../graphs/loading/notices.ts";
 import { provideSdkLogger } from "../graphs/loading/sdk-logger.ts";
 import { checkLangGraph } from "../graphs/loading/self-check.ts";
 import { checkVersions } from "../graphs/loading/versions.ts";
 import { Allowances } from "./limits/allowance.ts";
+import type { Caller } from "./auth/authenticate.ts";
 import { isLoopback } from "./auth/origin-guard.ts";
 import { Identity } from "./auth/identity.ts";
 import { adoptLogger, createLogger } from "../telemetry/log.ts";
@@ -26,6 +29,13 @@ export interface Gateway {
   readonly url: string | undefined;
   /** Undefined where the console is off. */
   readonly consoleUrl: string | undefined;
+  /**
+   * The API of `threadwire/client` as this user, for your server's own code. It needs no token and opens no socket, and
+   * the user's access and limits apply. It needs no closing, unless it still follows a thread.
+   *
+   * @example await gateway.as({ identity: "ada", org: "acme" }).enqueue({ thread_id, text: "Your order has shipped." });
+   */
+  as(user: Caller): Client;
   /** Hands runs over, closes sockets with 1012 and lets go of the store. An application's own server stays open. */
   close(): Promise<void>;
   /**
@@ -48,16 +58,17 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   }
   const log = options.logger ? adoptLogger(options.logger) : await createLogger(options.logLevel);
   provideSdkLogger()(log);
+  provideOwnApi();
   for (const notice of options.app ? noticesOfApp(options.app) : []) log.warn(notice);
   const identity = new Identity(options, log);
   const { store, close: closePod, ...pod } = await openPod(options, log);
-  const { graphs, sessions, metrics } = pod;
+  const { graphs, sessions, metrics, ownApi } = pod;
   for (const graph of graphs) {
     for (const notice of noticesFor(graph, options.secured)) log.warn({ graph: graph.name }, notice);
   }
 
   let closing: Promise<void> | undefined;
-  const app = options.app && new ProjectApp(options.app, options);
+  const app = options.app && new ProjectApp(options.app, options, ownApi);
   const services = { ...pod, options, app, log, identity, allowances: new Allowances(limits) };
   const sockets = new Sockets(services);
   const withConsole = role !== "worker" && (options.console ?? (!options.server && isLoopback(host)));
@@ -71,6 +82,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   };
   const routes = new Routes(services, health, withConsole);
   const listener = getRequestListener(routes.app.fetch, { overrideGlobalObjects: false });
+  ownApi.serve((request, response) => void listener(request, response));
   const server = options.server ?? createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   const unmount = mount(server, {
     request(request, response) {
@@ -116,6 +128,7 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   });
   return {
     failed,
+    as: (user) => ownApi.client(identity.vouchedFor(user)),
     get url() {
       return urlOf(server, options.basePath);
     },

@@ -11,11 +11,13 @@ import { Sessions } from "../sessions/sessions.ts";
 import { receiversOf } from "../sessions/webhooks/receivers.ts";
 import { openStore } from "./stores.ts";
 import type { Options } from "./options.ts";
+import { OwnApi } from "./own-api.ts";
 
 /** Opens the store, and sets up all of a pod that needs no network of clients. It leaves nothing open if it rejects. */
 export async function openPod(options: Options, log: Logger) {
   const { role, limits } = options;
   const metrics = createMetrics();
+  const ownApi = new OwnApi(options.basePath);
   const store = await openStore(options, log, metrics);
   const admit: Admit = (owner, bytes) => sessions.admitMemory(owner, bytes);
   const memory = new Memory(store.memory, options.memory, log, limits.stored_bytes === undefined ? undefined : admit);
@@ -54,8 +56,13 @@ export async function openPod(options: Options, log: Logger) {
     metrics,
     graphs,
     memory,
+    ownApi,
     assistants: new OwnRecords<Assistant>(store.memory, "assistants"),
-    close: () => sessions.close().then(closeStore),
+    async close() {
+      ownApi.close();
+      await sessions.close();
+      await closeStore();
+    },
   };
 }
 

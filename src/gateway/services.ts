@@ -8,6 +8,7 @@ import type { Metrics } from "../telemetry/metrics.ts";
 import type { Allowances } from "./limits/allowance.ts";
 import type { Identity } from "./auth/identity.ts";
 import type { Options } from "./options.ts";
+import type { OwnApi } from "./own-api.ts";
 import type { ProjectApp } from "./http/project-app.ts";
 
 /** What every connection and route of one gateway works with. */
@@ -21,5 +22,6 @@ export interface Services {
   metrics: Metrics;
   identity: Identity;
   allowances: Allowances;
+  ownApi: OwnApi;
   app: ProjectApp | undefined;
 }

@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import { provideOwnApi } from "../../engines/js/own-api.ts";
 import { createGateway, type Gateway } from "../../gateway/gateway.ts";
 import { adoptLogger, createLogger } from "../../telemetry/log.ts";
 import { guardProcess } from "../../telemetry/stray-errors.ts";
@@ -16,6 +17,7 @@ export async function openProject(flags: Flags, defaults: object, warnings: stri
   const manifest = flags.config;
   const warn = (warning: string) => void warnings.push(warning);
   const logGraphsTo = provideSdkLogger();
+  provideOwnApi();
   const project = await loadProject(manifest, warn);
   const data = resolve(dirname(manifest), DATA);
   const chosen = withFlags({ data, ...defaults, ...project }, flags, process.env) as unknown as GatewayOptions;

@@ -9,6 +9,7 @@ import type { User } from "../../sessions/hooks.ts";
 import { statusOf } from "../../sessions/access/langgraph-auth.ts";
 import type { Options } from "../options.ts";
 import { applicationRefusal } from "../replies.ts";
+import type { Caller } from "./authenticate.ts";
 import { signingKeys } from "./signing-keys.ts";
 import { headerPicker, isCredential } from "./graph-headers.ts";
 
@@ -48,6 +49,12 @@ export class Identity {
     const principal = await this.#caller(request, token);
     const headers = request && this.#pickHeaders?.(request.headers);
     return headers ? { ...principal, headers } : principal;
+  }
+
+  /** The principal that the application's own code names. Without auth, a principal is only an id. */
+  vouchedFor(caller: Caller): Principal {
+    const principal = this.#principal(caller);
+    return this.#authenticate || this.#verify ? { ...principal, expiresAt: undefined } : { id: principal.id };
   }
 
   async #caller(request: IncomingMessage | undefined, token: string | undefined): Promise<Principal> {

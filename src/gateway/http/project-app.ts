@@ -3,16 +3,21 @@ import { Readable } from "node:stream";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono, type Context } from "hono";
+import { callingGateway, type OwnFetch } from "../../engines/js/own-api.ts";
 import { pastLimit } from "../../protocol/errors.ts";
 import type { Principal } from "../../sessions/access/access.ts";
 import { matcher } from "../auth/graph-headers.ts";
 import type { Options } from "../options.ts";
+import type { OwnApi } from "../own-api.ts";
 
 /** A project's app was written for a server that has LangGraph's API at its root, so it sees paths without this. */
 const API_PREFIX = /^\/langgraph(?=\/)/;
 
+/** Middleware that calls the gateway on every request would otherwise call itself for ever. */
+const NESTED_CALLS = 4;
+
 interface AppEnv {
-  Bindings: { principal: Principal | undefined; onward(c: Context<AppEnv>): Promise<Response> };
+  Bindings: { principal: Principal | undefined; isPublic?: boolean; onward(c: Context<AppEnv>): Promise<Response> };
   Variables: { auth: object | undefined };
 }
 
@@ -21,15 +26,20 @@ export class ProjectApp {
   readonly #app = new Hono<AppEnv>();
   readonly #options: Options;
   readonly #isPublic: (path: string) => boolean;
+  readonly #ownApi: OwnApi;
+  /** For a principal that the app's own call has: how many such calls it lies within. */
+  readonly #depths = new WeakMap<Principal, number>();
 
-  constructor(app: Hono, options: Options) {
+  constructor(app: Hono, options: Options, ownApi: OwnApi) {
+    this.#ownApi = ownApi;
     this.#options = options;
     this.#isPublic = matcher(options.publicRoutes);
     this.#app
       .use((c, next) => {
         const user = c.env.principal?.claims;
         c.set("auth", user && { user, scopes: user.permissions });
-        return next();
+        const { principal, isPublic } = c.env;
+        return callingGateway(principal && !isPublic ? this.#fetchAs(principal) : undefined, next);
       })
       .route("/", app)
       .all("*", (c) => c.env.onward(c))
@@ -50,6 +60,7 @@ export class ProjectApp {
     const request = this.#requestOf(incoming, /^(GET|HEAD)$/.test(incoming.method!) ? null : this.#bodyOf(incoming));
     const response = await this.#app.fetch(request, {
       principal,
+      isPublic: this.isPublic(incoming),
       async onward(c) {
         if (request.bodyUsed || (c.req.raw !== request && c.req.raw.body)) env.incoming = await replayed(incoming, c);
         // A stream's headers are gone before `onward` returns, so those that middleware has set so far go with them.
@@ -69,6 +80,20 @@ export class ProjectApp {
     const onward = async () => ((passed = true), new Response(null));
     const response = await this.#app.fetch(request, { principal, onward });
     return passed && response.ok ? undefined : response;
+  }
+
+  /** The app's code is the author's, so what it sends as a user may have any input. */
+  #fetchAs(principal: Principal): OwnFetch {
+    return async (request) => {
+      const depth = (this.#depths.get(principal) ?? 0) + 1;
+      if (depth > NESTED_CALLS) {
+        const message = `Calls of http.app to the gateway are nested ${NESTED_CALLS} deep. Its middleware sees those calls too.`;
+        return Response.json({ message }, { status: 400 });
+      }
+      const caller = { ...principal, authored: true } as const;
+      this.#depths.set(caller, depth);
+      return this.#ownApi.fetch(request, caller);
+    };
   }
 
   #urlOf(incoming: IncomingMessage): URL {

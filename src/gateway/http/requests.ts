@@ -17,9 +17,9 @@ export interface Env {
 }
 
 /** What every request of a client passes first. Returns false for a preflight, which needs no more than its headers. */
-export function admitOrigin({ options }: Services, { incoming, outgoing }: HttpBindings): boolean {
+export function admitOrigin({ options, ownApi }: Services, { incoming, outgoing }: HttpBindings): boolean {
   const { origin, "access-control-request-headers": asked } = incoming.headers;
-  guard(incoming, options);
+  if (!ownApi.callerOf(incoming)) guard(incoming, options);
   outgoing.setHeaders(
     new Headers({ Vary: "Origin", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff" }),
   );
@@ -43,7 +43,7 @@ export function admitOrigin({ options }: Services, { incoming, outgoing }: HttpB
 export async function admitCaller(services: Services, { incoming, outgoing }: HttpBindings): Promise<Channel> {
   const channel = new Channel(
     services,
-    await services.identity.identify(incoming),
+    services.ownApi.callerOf(incoming) ?? (await services.identity.identify(incoming)),
     propagation.extract(ROOT_CONTEXT, incoming.headers),
   );
   if (outgoing.destroyed) channel.close();

@@ -30,6 +30,7 @@ export class Routes {
   readonly app: Hono<Env>;
   readonly #services: Services;
   readonly #console: boolean;
+  /** A worker serves no clients, but its graphs can still call the gateway's API. */
   readonly #serves: boolean;
   readonly #streams = new EventStreams();
   readonly #dialects: Dialect[];
@@ -41,7 +42,7 @@ export class Routes {
     this.#services = services;
     this.#serves = role !== "worker";
     this.#console = withConsole;
-    this.#dialects = this.#serves ? createDialects(services, this.#streams) : [];
+    this.#dialects = createDialects(services, this.#streams);
     app.onError((error, c) => {
       const refusal = refusalFor(error, services, { connection_id: c.var.channel?.id });
       return (STREAM_PATH.test(c.req.path) && comeBackLater(c, refusal)) || refuse(c, refusal);
@@ -64,20 +65,19 @@ export class Routes {
       c.text(await health.metrics(), 200, { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" }),
     );
     if (withConsole) app.get("*", (c, next) => (CONSOLE_PATH.test(c.req.path) ? serveConsole(c, c.req.path) : next()));
-    if (this.#serves) this.#serveClients();
+    this.#serveClients();
   }
 
   /** Whether a request is for the gateway, and not for the application whose server it shares. */
   owns(path: string): boolean {
     if (OPERATOR_PATH.test(path) || (this.#console && CONSOLE_PATH.test(path))) return true;
-    return (
-      (this.#serves && CLIENT_PATH.test(path)) || this.#dialects.some(({ prefix }) => path.startsWith(`${prefix}/`))
-    );
+    return this.#serves && this.#isForClients(path);
   }
 
   endpoint(path: string): Endpoint | undefined {
     const services = this.#services;
-    if (this.#serves && path === "/v1/socket")
+    if (!this.#serves) return undefined;
+    if (path === "/v1/socket")
       return { hello: true, speak: (socket, request) => new NativeSpeaker(services, socket, request) };
     return dialectEndpoint(services, this.#dialects, path);
   }
@@ -86,10 +86,15 @@ export class Routes {
     this.#streams.close();
   }
 
+  #isForClients(path: string): boolean {
+    return CLIENT_PATH.test(path) || this.#dialects.some(({ prefix }) => path.startsWith(`${prefix}/`));
+  }
+
   /** Every route added after `#admit`, now or later, is behind it. */
   #serveClients(): void {
     const { app } = this;
     const services = this.#services;
+    if (!this.#serves) app.use(async (c, next) => (services.ownApi.callerOf(c.env.incoming) ? next() : c.notFound()));
     app.get("/v1/socket", () => {
       throw new ProtocolError("bad_request", "This is a WebSocket. A proxy must pass on Upgrade and Connection.");
     });
@@ -134,7 +139,7 @@ export class Routes {
   async #admit(c: Context<Env>, next: Next): Promise<Response | undefined> {
     const services = this.#services;
     const { app } = services;
-    const owned = this.owns(c.req.path);
+    const owned = this.#isForClients(c.req.path);
     if (!owned && !app) return c.notFound();
     if (!admitOrigin(services, c.env)) return c.body(null, 204);
     const isPublic = app?.isPublic(c.env.incoming);
