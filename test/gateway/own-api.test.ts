@@ -16,7 +16,7 @@ test("gateway.as(user) is the client as that user, with their access, and follow
   const thread = ada.thread(thread_id);
   const leave = thread.subscribe(() => {});
   await ada.enqueue({ thread_id, text: "hi" });
-  await expect.poll(() => thread.state.messages.map(({ text }) => text)).toEqual(["hi", "re: hi"]);
+  await expect.poll(() => thread.state.view?.messages.map(({ text }) => text)).toEqual(["hi", "re: hi"]);
   leave();
 
   expect((await (await connectAs(gateway.url, "ada")).send({ type: "list" })).threads).toMatchObject([{ thread_id }]);
