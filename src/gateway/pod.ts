@@ -58,7 +58,7 @@ export async function openPod(options: Options, log: Logger) {
     memory,
     ownApi,
     assistants: new OwnRecords<Assistant>(store.memory, "assistants"),
-    async close() {
+    close: async () => {
       ownApi.close();
       await sessions.close();
       await closeStore();
