@@ -1,4 +1,3 @@
-import { START } from "@langchain/langgraph";
 import { coerceMessageLikeToMessage, RemoveMessage } from "@langchain/core/messages";
 import type { BaseMessage, BaseMessageLike } from "@langchain/core/messages";
 import * as z from "zod/mini";
@@ -7,6 +6,9 @@ import { fieldsSchema, type Fields, type Message, type MessageOf } from "../../p
 import { parsedIfJson } from "../events/json.ts";
 
 // The messages that an open graph takes: those of any role, with whatever LangChain's message of that role has.
+
+/** LangGraph's name, in every language, for where a graph's input comes from. */
+const START_NODE = "__start__";
 
 const name = z.string().check(z.minLength(1), z.maxLength(256));
 const content = z.union([z.string(), z.array(fieldsSchema)], "expected text or a list of content blocks");
@@ -48,7 +50,7 @@ export function addToTranscript(shown: Message[], runId: string, message: AnyMes
     const part = () => ({ ...next(), ...(next().id !== first && { reply_id: first }), state_id, agent });
     const text = textOf(message.content);
     if (text !== "" || tool_calls.length === 0)
-      shown.push({ ...part(), kind: "text", channel: "answer", node: START, text, status: "complete" });
+      shown.push({ ...part(), kind: "text", channel: "answer", node: START_NODE, text, status: "complete" });
     for (const { id, name, args } of tool_calls)
       shown.push({ ...part(), kind: "tool", tool_call_id: id, name, args, status: "pending" });
   } else if (message.role === "tool") {

@@ -8,6 +8,7 @@ import { messageId } from "../../protocol/ids.ts";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
 import type { Log, StateCommand } from "../port.ts";
+import { FILE_TYPES } from "../history/blocks.ts";
 import { humanMessage } from "./blocks.ts";
 import type { GraphRules } from "../loading/rules.ts";
 import type { Problem } from "../internals/schemas.ts";
@@ -29,7 +30,7 @@ const block = z.discriminatedUnion(
     z.strictObject({
       ...Object.fromEntries(mediaKeys.split(" ").map((key) => [key, z.optional(z.unknown())])),
       convert: z.optional(z.boolean()),
-      type: z.enum(["image", "image_url", "audio", "input_audio", "video", "file", "document", "text-plain"]),
+      type: z.enum(FILE_TYPES),
     }),
   ],
   "expected a block of text, an image, audio, a video, a file or an attachment",
