@@ -1,11 +1,15 @@
 import type { PlainMessage } from "../../engines/messages.ts";
+import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { RunPort } from "../port.ts";
-import { FILE_TYPES, filenameOf } from "./blocks.ts";
+import { asPlainText, hasFiles, withContent } from "./blocks.ts";
 import { malformedCalls, saysNothing, type FlawNotes } from "./flaws.ts";
 import { withResults, type CallNotes, type ReplyNotes } from "./model-history.ts";
+import { withoutOpenCalls } from "./provider-calls.ts";
+import { NO_ANSWER, refusedIn } from "./refusals.ts";
 
-export const NO_ANSWER = "[The turn ended here, with no answer.]";
+export { NO_ANSWER };
+
 const HALF_A_PAIR = /\p{Surrogate}/gu;
 
 /** Whether a run that completed may still have left a history that a provider would refuse. */
@@ -20,75 +24,47 @@ export function needsClosing(journal: ReplyNotes & FlawNotes, isShown: (message:
 
 /**
  * The history as the strictest provider takes it before a user's next message. A message that needs no change is the
- * same object.
+ * same object, a mended message keeps its id and its place, and no message is removed.
  */
 export function closed(
   history: PlainMessage[],
   { job, journal, port }: { job: { runId: string }; journal: CallNotes & FlawNotes; port: Pick<RunPort, "emit"> },
 ): PlainMessage[] {
-  const refused = refusedIn(history, journal);
-  if (refused.some(hasFiles)) {
+  const refused = refusedIn(history, [...journal.refusals.values()]);
+  const losingFiles = [...refused].filter(hasFiles);
+  if (losingFiles.length > 0) {
     const message = "The model could not take a file, so the conversation goes on without it.";
-    port.emit({ type: "error", payload: { code: "file_refused", message } });
+    const message_ids = losingFiles.flatMap(({ type, id }) => (type === "human" && id) || []);
+    port.emit({ type: "error", payload: { code: "file_refused", message, message_ids } });
   }
-  const mended = history.map((message) =>
-    wellFormed(refused.includes(message) ? withoutFiles(message) : mend(message)),
-  );
-  const whole = withResults(mended, journal);
+  const readable = history.map(withValidCalls).map((message, index) => {
+    return refused.has(history[index]!) || isGarbled(message) ? asPlainText(message) : message;
+  });
+  const whole = withResults(withoutOpenCalls(readable).map(withSomethingSaid).map(wellFormed), journal);
   // Mistral refuses a user's message after a tool's, and many chat templates refuse one after another user's.
   const unanswered = ["human", "tool"].includes(whole.at(-1)?.type ?? "");
   return unanswered ? [...whole, { type: "ai", id: `${job.runId}:end`, content: NO_ANSWER }] : whole;
 }
 
-/**
- * The messages whose files a provider has refused. It does not say which, so they are those that no model has answered
- * yet. Only where there are none, and it blames a file, are they all: a link has expired, or the model has changed.
- */
-function refusedIn(history: PlainMessage[], { refusals }: FlawNotes): PlainMessage[] {
-  const kinds = new Set(refusals.values());
-  if (kinds.size === 0) return [];
-  if (kinds.has("result")) return history.filter(({ type, content }) => type === "tool" && Array.isArray(content));
-  const asked = history.findLastIndex(({ type }) => type === "human");
-  const answered = history.findLastIndex(
-    ({ type, content }, index) => index < asked && type === "ai" && content !== NO_ANSWER,
-  );
-  const recent = history.slice(answered + 1).filter(hasFiles);
-  return recent.length > 0 || !kinds.has("file") ? recent : history.filter(hasFiles);
+/** Whether a tool's result is a list of things that are no blocks. Clients crash on those, with errors that name nothing. */
+function isGarbled({ type, content }: PlainMessage): boolean {
+  const isBlock = (item: unknown) => isFields(item) && typeof item.type === "string";
+  return type === "tool" && Array.isArray(content) && !content.every(isBlock);
 }
 
-function hasFiles({ type, content }: PlainMessage): boolean {
-  return (type === "human" || type === "tool") && Array.isArray(content) && content.some(isFile);
-}
-
-function isFile(block: Fields | null): boolean {
-  return FILE_TYPES.some((type) => type === block?.type);
-}
-
-function withoutFiles(message: PlainMessage): PlainMessage {
-  const blocks = (message.content as Fields[]).map((block) => {
-    if (!isFile(block)) return block;
-    const name = filenameOf(block);
-    const file = name === undefined ? "A file" : `The file ${JSON.stringify(name)}`;
-    return { type: "text", text: `[${file} was left out here, as the model could not take it.]` };
-  });
-  // Ollama's client takes a tool's result only as a string.
-  const plain = message.type === "tool" || blocks.every(({ type }) => type === "text");
-  const texts = blocks.map((block) => (block.type === "text" ? block.text : JSON.stringify(block)));
-  return withContent(message, plain ? texts.join("\n") : blocks);
-}
-
-function mend(message: PlainMessage): PlainMessage {
-  if (message.type !== "ai") return message;
-  const { id, name, usage_metadata } = message;
-  if (saysNothing(message)) return { type: "ai", id, name, usage_metadata, content: NO_ANSWER };
+function withValidCalls(message: PlainMessage): PlainMessage {
   const malformed = malformedCalls(message);
   if (malformed.length === 0) return message;
   // The provider's own copy of the calls has the broken arguments, which servers that apply a chat template parse.
   const { tool_calls: _, ...additional_kwargs } = message.additional_kwargs ?? {};
   const mended = malformed.map((call, index) => ({ id: call.id || `call${index}`, name: call.name!, args: {} }));
-  const { content, response_metadata, tool_calls = [] } = message;
-  const fields = { id, name, usage_metadata, content, response_metadata, additional_kwargs };
-  return { type: "ai", ...fields, tool_calls: [...tool_calls, ...mended] };
+  const tool_calls = [...(message.tool_calls ?? []), ...mended];
+  return { ...message, additional_kwargs, tool_calls, invalid_tool_calls: [] };
+}
+
+function withSomethingSaid(message: PlainMessage): PlainMessage {
+  const { type, id, name, usage_metadata } = message;
+  return saysNothing(message) ? { type, id, name, usage_metadata, content: NO_ANSWER } : message;
 }
 
 /** Text that was cut in the middle of an emoji is not valid JSON to a provider. */
@@ -101,10 +77,4 @@ function wellFormed(message: PlainMessage): PlainMessage {
   if (typeof content === "string") return withContent(message, whole(content));
   const mended = blocks.map((block) => (isCut(block) ? { ...block, text: whole(block.text) } : block));
   return withContent(message, mended);
-}
-
-/** The message's metadata is left behind, as it may hold a copy of the old content, or say what form that content had. */
-function withContent(message: PlainMessage, content: PlainMessage["content"]): PlainMessage {
-  const { response_metadata: _, ...fields } = message;
-  return { ...fields, content };
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { PlainMessage } from "../../engines/messages.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Message } from "../../protocol/view.ts";
@@ -60,16 +61,48 @@ export function withResults(history: PlainMessage[], journal: CallNotes): PlainM
       results.unshift(message);
       continue;
     }
-    for (const { id = "", name } of message.type === "ai" ? (message.tool_calls ?? []) : []) {
-      const index = noted.findLastIndex((call) => call.id === id);
-      const [call] = index < 0 ? [] : noted.splice(index, 1);
-      if (results.some((result) => result.tool_call_id === id)) continue;
-      const { content, status } = call?.result ?? { content: CANCELLED, status: "error" as const };
-      const fields = { id: `${message.id}:${id}`, tool_call_id: id, name, status };
-      results.push({ type: "tool", ...fields, content: content as PlainMessage["content"] });
-    }
+    if (message.type === "ai" && message.tool_calls?.length) results = resultsOf(message, results, noted);
     reversed.push(...results.reverse(), message);
     results = [];
   }
   return [...results, ...reversed.reverse()];
+}
+
+/**
+ * One result for each of the reply's calls. Some providers give several calls the same id, and then only the order of
+ * the results says which is which. The notes that this reply's calls use are taken out of `noted`.
+ */
+function resultsOf(reply: PlainMessage, given: PlainMessage[], noted: NotedCall[]): PlainMessage[] {
+  const calls = reply.tool_calls!.toReversed().map(({ id = "", name }) => {
+    const index = noted.findLastIndex((call) => call.id === id);
+    const outcome = index < 0 ? undefined : noted.splice(index, 1)[0]!.result;
+    return { id, name, outcome, result: undefined as PlainMessage | undefined };
+  });
+  calls.reverse();
+
+  // A given result belongs to a call that is known to have returned it, before any other call with that id.
+  const unclaimed = new Set(given);
+  const claims: ((outcome: NotedCall["result"], result: PlainMessage) => boolean)[] = [
+    (outcome, result) => isDeepStrictEqual(outcome?.content, result.content),
+    (outcome) => outcome !== undefined,
+    () => true,
+  ];
+  for (const fits of claims) {
+    for (const call of calls.filter(({ result }) => !result)) {
+      call.result = [...unclaimed].find((result) => result.tool_call_id === call.id && fits(call.outcome, result));
+      if (call.result) unclaimed.delete(call.result);
+    }
+  }
+
+  const results = [...given];
+  for (const [index, { id, name, outcome, result }] of calls.entries()) {
+    if (result) continue;
+    const { content, status } = outcome ?? { content: CANCELLED, status: "error" as const };
+    const repeated = calls.findIndex((call) => call.id === id) < index;
+    const ids = { id: `${reply.id}:${id}${repeated ? `:${index}` : ""}`, tool_call_id: id };
+    const later = calls.slice(index).find((call) => call.id === id && call.result)?.result;
+    const place = later ? results.indexOf(later) : results.length;
+    results.splice(place, 0, { type: "tool", ...ids, name, status, content: content as PlainMessage["content"] });
+  }
+  return results;
 }
