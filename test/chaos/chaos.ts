@@ -19,7 +19,7 @@ const COPY_MS = 5000;
 export async function runChaos(settings, signal) {
   const folder = scratchFolder();
   const bundle = await bundlePod(folder.path, settings);
-  const cluster = new Cluster({ bundle, leaseMs: settings.leaseMs, store: settings.store });
+  const cluster = new Cluster({ ...settings, bundle });
   const links = [];
   try {
     const aborted = once(signal, "abort").then(() => signal.throwIfAborted());
@@ -60,6 +60,7 @@ async function drive(cluster, links, settings) {
   const faultsMs = performance.now() - began;
   await audit(cluster, users, REST_MS);
   if (cluster.store === "both") await auditWithoutRedis(cluster, users);
+  for (const { record } of users) record.effects = cluster.receiver.effectsOf(record.thread_id);
   const logs = cluster.programs.map(({ printed }) => printed.stdout + printed.stderr);
   const lines = logs.join("\n").match(/^\{.*"crashes":\d.*\}$/gm) ?? [];
   for (const { thread_id, run_id } of lines.map((line) => JSON.parse(line)))

@@ -62,6 +62,9 @@ function failedOver(spoil) {
 
 const sentAt = (at) => ({ ...accepted({ type: "update", title: "x" }), sentAt: at, repliedAt: at + 1 });
 
+const PAID = { run_id: "r", purpose: "tool #1" };
+const paying = (...effects) => spoilt((record) => (record.effects = effects));
+
 const cases = {
   [FAILOVER_COST]: {
     "a command in the lost tail": failedOver(({ commands }) => commands.push(sentAt(15))),
@@ -119,6 +122,7 @@ const cases = {
     "one that is shown twice": steered([QUEUED, TAKEN, TAKEN, MERGED], 3),
     "one that the model has twice": steered([QUEUED, TAKEN, MERGED], 3),
   },
+  "tools doubled": { "two payments for one question": paying(PAID, PAID) },
   "runs with no ending": { "a run left open": recordOf((events) => events.slice(0, -1)) },
   "runs with two endings": { "a second ending": logged(["run.cancelled", { reason: "stop" }]) },
   "views that differ": {
@@ -136,6 +140,14 @@ const cases = {
       [["tool.call", { message_id: "r.2", tool_call_id: "c", name: "delegate" }]],
       1,
     ),
+    "a payment that is shown and was not made": steered(
+      [
+        ["tool.call", { message_id: "r.2", tool_call_id: "c", name: "pay" }],
+        ["tool.start", { message_id: "r.2" }],
+        ["tool.result", { message_id: "r.2", status: "ok" }],
+      ],
+      1,
+    ),
     "a run that fails with no crash": recordOf((events) => events.with(-1, ["run.failed", { code: "crashed" }])),
     "an internal error": spoilt(({ commands }) => (commands[1].reply = { ok: false, error: { code: "internal" } })),
   },
@@ -145,6 +157,7 @@ const raisedBy = (record) => Object.keys(cases).filter((name) => check([record])
 
 test("a clean record raises no count", () => {
   expect(raisedBy(recordOf())).toEqual([]);
+  expect(raisedBy(paying(PAID, { ...PAID, run_id: "a fork" }, { ...PAID, purpose: "a steer" }))).toEqual([]);
   expect(raisedBy(steered([QUEUED, TAKEN, MERGED], 2))).toEqual([]);
 });
 

@@ -8,6 +8,7 @@ export const COUNTS = [
   "commands doubled",
   "steers lost",
   "steers doubled",
+  "tools doubled",
   "runs with no ending",
   "runs with two endings",
   "views that differ",
@@ -26,7 +27,7 @@ const FAIR_REFUSALS = ["busy", "conflict", "not_found"];
 /**
  * Judges what clients saw, and returns the findings for each count. A record has the commands that were sent with their
  * replies, the frames of each tab, and, unless the thread is gone, its final `log`, `view` and `history`. `calls` are
- * its webhooks. `losses` are what failovers took from it: the writes between two times, and the events after `kept`.
+ * its webhooks, and `effects` what its tool did. `losses` are what failovers took from it: the writes between two times, and the events after `kept`.
  */
 export function check(records) {
   const findings = Object.fromEntries([...COUNTS, FAILOVER_COST].map((name) => [name, []]));
@@ -35,6 +36,7 @@ export function check(records) {
     for (const frames of [...record.tabs, record.log ?? []]) checkOrder(frames, record, report);
     checkExistence(record, report);
     checkCalls(record, report);
+    checkEffects(record, report);
     if (record.nudged) report(FAILOVER_COST, "it waited for its next command");
     if (!record.log) continue;
     checkRuns(record, report);
@@ -59,6 +61,11 @@ function isUndone({ seq, occurred_at }, { losses = [] }) {
 /** Whether the command was under way while the thread's writes were not reaching the replica that then took over. */
 function mayBeUndone({ sentAt, repliedAt }, { losses = [] }) {
   return losses.some(({ kept, from, to }) => kept !== undefined && sentAt <= to && repliedAt >= from);
+}
+
+/** Whether a failover took any of the thread's writes. */
+function wentBack({ losses = [] }) {
+  return losses.some(({ kept }) => kept !== undefined);
 }
 
 function checkOrder(frames, record, report) {
@@ -111,11 +118,26 @@ export function missingCalls(record, events) {
 
 /** A deleted thread's calls are due too. A call that comes again under the same id is not doubled. */
 function checkCalls(record, report) {
-  const { log, tabs, calls = [], losses = [], nudged } = record;
+  const { log, tabs, calls = [], nudged } = record;
   for (const call of missingCalls(record, log ?? tabs.flat()))
     report(nudged && !log ? FAILOVER_COST : "webhooks lost", `no call for ${call}`);
   for (const call of log ? without(calls, callsFor(log)) : [])
-    report(losses.some(({ kept }) => kept !== undefined) ? FAILOVER_COST : "webhooks doubled", `a call for ${call}`);
+    report(wentBack(record) ? FAILOVER_COST : "webhooks doubled", `a call for ${call}`);
+}
+
+/**
+ * The model pays once for each question of a run, so a second payment is doubled whatever the call's id was. A call that
+ * is shown as done must have been counted, or a count of 0 would say nothing.
+ */
+function checkEffects(record, report) {
+  const { effects = [], log = [] } = record;
+  const payments = effects.map(({ run_id, purpose }) => `${purpose} in ${run_id}`);
+  for (const payment of without(payments, new Set(payments)))
+    report(wentBack(record) ? FAILOVER_COST : "tools doubled", `it paid again for ${payment}`);
+  const calls = new Set(log.filter(({ payload }) => payload.name === "pay").map(({ payload }) => payload.message_id));
+  const done = log.filter(({ payload }) => calls.has(payload.message_id) && payload.status === "ok");
+  for (const { run_id, seq } of done)
+    if (!effects.some((effect) => effect.run_id === run_id)) report("wrong outcomes", `nothing was paid at ${seq}`);
 }
 
 function checkExistence(record, report) {
@@ -182,8 +204,9 @@ function checkAnswer({ messages, has_earlier }, run, report) {
   const steered = extra && questions.some(({ merged_from }) => merged_from);
   const count = steered ? `steers ${extra < 0 ? "lost" : "doubled"}` : "wrong outcomes";
   if (!expected.test(found)) report(count, `${run} answered "${found}" to question ${place}`);
-  for (const { id } of messages.filter(({ name, run_id }) => name === "delegate" && run_id === run))
-    if (said(id) !== "complete: inside it is done")
+  // A call that is cut short before its sub-agent has a checkpoint is of unknown outcome, like any other tool's.
+  for (const { id, interrupted } of messages.filter(({ name, run_id }) => name === "delegate" && run_id === run))
+    if (said(id) !== (interrupted ? "" : "complete: inside it is done"))
       report("wrong outcomes", `the sub-agent in ${id} said "${said(id)}"`);
 }
 

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
+import { atDistance } from "../support/servers/distance.ts";
 import { sql, startPostgres } from "../support/servers/postgres.ts";
 import { freePort, launch, scratchFolder } from "../support/programs.ts";
 import { startRedis } from "../support/servers/redis.ts";
@@ -23,9 +24,14 @@ export class Cluster {
   #redis;
   #postgres;
   #shards;
+  /** The URLs by which pods reach the stores, and the proxies that are in between. */
+  #stores = {};
+  #proxies = [];
   #stopped = false;
 
-  constructor({ bundle, leaseMs, store = "redis" }) {
+  constructor({ bundle, leaseMs, store = "redis", storeDelayMs, repeatable = false }) {
+    this.storeDelayMs = storeDelayMs;
+    this.repeatable = repeatable;
     this.store = store;
     this.bundle = bundle;
     this.leaseMs = leaseMs;
@@ -36,6 +42,11 @@ export class Cluster {
     if (this.store === "cluster") await (this.#shards = new Shards()).start();
     if (["redis", "both"].includes(this.store)) this.#redis = await startRedis();
     if (["postgres", "both"].includes(this.store)) this.#postgres = await startPostgres();
+    for (const [name, server] of Object.entries({ redis: this.#redis ?? this.#shards, postgres: this.#postgres })) {
+      const proxy = server && this.storeDelayMs && (await atDistance(server.url, this.storeDelayMs));
+      if (proxy) this.#proxies.push(proxy);
+      this.#stores[name] = (proxy || server)?.url;
+    }
     for (let index = 0; index < PODS; index++) this.pods.push({ port: await freePort() });
     await Promise.all(this.pods.map((pod) => this.boot(pod)));
     const port = await freePort();
@@ -46,9 +57,13 @@ export class Cluster {
   }
 
   async boot(pod) {
-    const stores = { redis: (this.#redis ?? this.#shards)?.url, postgres: this.#postgres?.url, offloadAfterMs: 1000 };
+    const stores = { ...this.#stores, offloadAfterMs: 1000 };
     const options = { ...stores, port: pod.port, leaseMs: this.leaseMs, webhooks: [this.receiver.webhook] };
-    pod.program = this.#launch(process.execPath, [this.bundle, JSON.stringify(options)]);
+    pod.program = this.#launch(
+      process.execPath,
+      [this.bundle, JSON.stringify({ ...options, repeatable: this.repeatable })],
+      { env: { CHAOS_RECEIVER: this.receiver.url } },
+    );
     try {
       await pod.program.prints(/"listening"/);
       await (await fetch(`http://127.0.0.1:${pod.port}/healthz`)).text();
@@ -98,13 +113,14 @@ export class Cluster {
   async stop() {
     this.#stopped = true;
     await Promise.all(this.programs.map((program) => program.kill()));
-    for (const server of [this.#redis, this.#shards, this.#postgres, this.receiver]) await server?.stop();
+    for (const server of [...this.#proxies, this.#redis, this.#shards, this.#postgres, this.receiver])
+      await server?.stop();
     this.#folder.remove();
   }
 
-  #launch(command, args) {
+  #launch(command, args, options?) {
     if (this.#stopped) throw new Error("The cluster has been stopped.");
-    this.programs.push(launch(command, args));
+    this.programs.push(launch(command, args, options));
     return this.programs.at(-1);
   }
 }

@@ -27,6 +27,8 @@ const program = new Command("npm run chaos --")
   .option("--gap-ms <ms>", "mean time between faults", whole, 300)
   .option("--think-ms <ms>", "mean time between one user's moves", whole, 2500)
   .option("--lease-ms <ms>", "the pods' lease time", whole, 1500)
+  .option("--store-delay-ms <ms>", "added to each round trip between a pod and its stores", whole)
+  .option("--repeatable", "mark the counted tool as repeatable, to see the checker fail")
   .option("--break-fence", "run pods that ignore leases, to see the checker fail")
   .option("--save <file>", "write all that clients saw, and the pods' logs, as JSON")
   .parse();
@@ -35,6 +37,8 @@ for (const name of settings.store === "postgres" ? ["nginx"] : ["redis-server", 
   if (!which(name)) program.error(`There is no ${name} on PATH.`);
 if (["postgres", "both"].includes(settings.store) && !hasPostgres) program.error("There is no initdb on PATH.");
 if (settings.store === "postgres" && settings.breakFence) program.error("--break-fence breaks the fence in Redis.");
+if (settings.store === "cluster" && settings.storeDelayMs)
+  program.error("--store-delay-ms cannot delay a Cluster, whose nodes tell the pods their own addresses.");
 if (kindsOn(settings.store, settings.kinds).length === 0) program.error("That store has none of these faults.");
 
 const stop = new AbortController();
@@ -54,6 +58,12 @@ console.log(`Faults, one every ${(faultsMs / faults.length / 1000).toFixed(2)} s
 console.log(`Commands accepted: ${tally(accepted.map(({ command }) => command.type))}.`);
 console.log(
   `Runs: ${tally(runs.map(({ type, payload }) => [type.slice(4), payload.reason ?? payload.code].filter(Boolean).join("/")))}.`,
+);
+const unknown = events.filter(
+  ({ type, payload }) => type === "tool.result" && payload.interrupted && payload.status === "error",
+);
+console.log(
+  `Tools: ${records.flatMap(({ effects }) => effects).length} effects, ${unknown.length} calls of unknown outcome.`,
 );
 console.log(`${records.length} threads and ${events.length} events in ${Math.round(performance.now() / 1000)} s.\n`);
 

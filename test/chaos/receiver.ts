@@ -3,25 +3,36 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 
-/** Takes the pods' webhooks. `callsOf` gives a thread's, each once, however often it came. */
+/**
+ * The world outside the pods, which no fault reaches. It takes the pods' webhooks, and the graph reports to it what its
+ * tool has done.
+ */
 export async function startReceiver() {
-  const threads = new Map();
+  const calls = new Map();
+  const effects = [];
+  const routes = {
+    "/webhook"({ type, data }, headers) {
+      const ofThread = calls.get(data.thread_id) ?? new Map();
+      calls.set(data.thread_id, ofThread.set(headers["webhook-id"], `${type} ${data.run_id}`));
+    },
+    "/effect": (effect) => effects.push(effect),
+  };
   const server = createServer((request, response) => {
     const take = (body) => {
-      const { type, data } = JSON.parse(body);
-      const calls = threads.get(data.thread_id) ?? new Map();
-      threads.set(data.thread_id, calls.set(request.headers["webhook-id"], `${type} ${data.run_id}`));
+      routes[request.url](JSON.parse(body), request.headers);
       response.end();
     };
     text(request).then(take, () => {});
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
+  const url = `http://127.0.0.1:${server.address().port}`;
   return {
-    webhook: {
-      url: `http://127.0.0.1:${server.address().port}`,
-      secret: `whsec_${randomBytes(24).toString("base64")}`,
-    },
-    callsOf: (thread_id) => [...(threads.get(thread_id)?.values() ?? [])],
+    url,
+    webhook: { url: `${url}/webhook`, secret: `whsec_${randomBytes(24).toString("base64")}` },
+    /** A thread's webhooks, each once, however often it came. */
+    callsOf: (thread_id) => [...(calls.get(thread_id)?.values() ?? [])],
+    /** One entry for each time that the tool ran in a thread. */
+    effectsOf: (thread_id) => effects.filter((effect) => effect.thread_id === thread_id),
     stop: () => server.close().closeAllConnections(),
   };
 }

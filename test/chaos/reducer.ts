@@ -38,7 +38,10 @@ function leaveQueue(view, { run_id }) {
 }
 
 function runIs(status) {
-  return ({ view }) => (view.status = view.run.status = status);
+  return ({ view, payload }) => {
+    view.status = view.run.status = status;
+    view.run.usage = payload.usage ?? view.run.usage;
+  };
 }
 
 function end({ view, event, payload }) {
@@ -46,10 +49,12 @@ function end({ view, event, payload }) {
   if (view.run?.run_id !== event.run_id) return;
   view.status = "idle";
   view.run.status = event.type.replace("run.", "");
+  view.run.usage = payload.usage ?? view.run.usage;
   if (event.type === "run.failed") view.run.error = { code: payload.code, message: payload.message };
   const last = view.messages.findLast((message) => message.run_id === event.run_id);
   const { run_id, status, error } = view.run;
-  if (last && status !== "completed") last.endings = [{ run_id, status, error, reason: payload.reason }];
+  if (last && status !== "completed")
+    last.endings = [{ run_id, status, error, reason: payload.reason, by: payload.by }];
   for (const node of view.run.nodes) if (node.status === "running") node.status = "stopped";
 }
 
@@ -70,8 +75,16 @@ const RULES = {
   "thread.created": adopt,
   "thread.updated": adopt,
   "branch.changed": adopt,
-  "run.queued"({ view, event, payload: { input, key, position, steer } }) {
-    view.queue.splice(position, 0, { run_id: event.run_id, input, key, steer, created_at: event.occurred_at });
+  "run.queued"({ view, event, payload: { input, key, position, steer, by, origin } }) {
+    view.queue.splice(position, 0, {
+      run_id: event.run_id,
+      input,
+      key,
+      steer,
+      by,
+      origin,
+      created_at: event.occurred_at,
+    });
   },
   "run.promoted"({ view, event, payload }) {
     const entry = view.queue.find(({ run_id }) => run_id === event.run_id);
@@ -101,10 +114,10 @@ const RULES = {
   "text.end": amend(({ status }) => ({ status })),
   "tool.call": ({ open, message, payload: { tool_call_id, name } }) =>
     message ?? open("tool", { tool_call_id, name, status: "pending" }),
-  "tool.start": amend(() => ({ status: "running" })),
-  "tool.result": amend(({ status }) => ({ status })),
+  "tool.start": amend(() => ({ status: "running", interrupted: undefined })),
+  "tool.result": amend(({ status, interrupted }) => ({ status, interrupted })),
   "approval.required": ({ open, payload: { value } }) => open("approval", { value, status: "pending" }),
-  "approval.resolved": amend(({ status, answer }) => ({ status, answer })),
+  "approval.resolved": amend(({ status, answer, by }) => ({ status, answer, by })),
   "message.discarded"({ view, payload }) {
     view.messages = view.messages.filter((message) => !payload.message_ids.includes(message.id));
   },
