@@ -95,6 +95,11 @@ export function anthropic({ messages }) {
   );
   for (const { content } of messages) {
     const parts = partsOf(content);
+    for (const id of ids(content, "server_tool_use", "id"))
+      check(
+        parts.some(({ tool_use_id }) => tool_use_id === id),
+        `messages.1: The call ${id} has no result block.`,
+      );
     check(parts.length > 0, "All messages must have non-empty content.");
     check(parts.at(-1).type !== "thinking", "The final block in an assistant message cannot be `thinking`.");
     for (const { type, text, source, input } of parts) {

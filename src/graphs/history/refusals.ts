@@ -28,7 +28,7 @@ const NAMES_A_FILE =
   /(?<![a-z])(image|(?<!_)file|input_file|audio|video|document(?!ation)|pdf|text-plain|mime|media.type|download)/i;
 /** The ways in which providers and their clients speak of a part of a message. Gemini may only say "invalid argument". */
 const NAMES_A_PART =
-  /content.(type|block|part)|unknown content|message (content|types)|\b(messages|contents|input)(\.|\[)\d|\bitem\b|tool (output|call)|signature|approval|invalid argument/i;
+  /content.(type|block|part)|unknown content|message (content|types)|\b(messages|contents|input)(\.|\[)\d|\b(item|part)\b|tool (output|call)|signature|approval|invalid argument/i;
 /** Anthropic and Gemini answer 400 to a fault of the account too, and all do to one in a tool's schema. */
 const NAMES_ANOTHER_CAUSE = /api.key|credential|credit balance|usage limits|schema for function|function_declarations/i;
 /** OpenRouter's 404 for a model that takes no pictures, and Gemini's 403 for an upload that has expired. */
@@ -79,7 +79,7 @@ export function refusedIn(history: PlainMessage[], refusals: Refusal[]): Set<Pla
     namesFile ? replies.filter(hasFiles) : [],
     // A link has expired, or the graph now uses another model.
     namesFile ? sent.filter(hasFiles) : [],
-    namesFile || NAMES_A_PART.test(words) ? sent.filter((message) => foreignTypesOf(message).length > 0) : [],
+    namesFile || NAMES_A_PART.test(words) ? sent.filter(isUnusual) : [],
   ];
   // A result that has no file says the same as one text, so it costs nothing to suspect it too.
   const harmless = results.filter((message) => !hasFiles(message));
@@ -94,4 +94,9 @@ function lastAnswerIn(history: PlainMessage[]): number {
 
 function callsTools({ tool_calls }: PlainMessage): boolean {
   return Boolean(tool_calls?.length);
+}
+
+/** Whether the message has a foreign block, or is a reply with a file, which few providers take back. */
+function isUnusual(message: PlainMessage): boolean {
+  return foreignTypesOf(message).length > 0 || (message.type === "ai" && hasFiles(message));
 }

@@ -1,10 +1,10 @@
-import { isUtf8 } from "node:buffer";
 import type { PlainMessage } from "../../engines/messages.ts";
 import { messageId } from "../../protocol/ids.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { filenameOf } from "../history/blocks.ts";
 import type { AnyMessage } from "./any-role.ts";
 import { transcriptOf } from "./input.ts";
+import { textOfFile } from "./text-files.ts";
 
 /** The language that a graph is written in. LangChain spells the fields of a file block differently in each. */
 export type Language = "js" | "python";
@@ -14,7 +14,11 @@ const MESSAGE_TYPES = { user: "human", assistant: "ai", system: "system", tool: 
 /** With this metadata, a message tells a provider's JavaScript client that its content is LangChain's standard blocks. */
 const STANDARD_BLOCKS = { output_version: "v1" };
 
-const TEXT_TYPE = /^text\/|^application\/(.+\+)?(json|x-ndjson|xml|yaml|x-yaml|toml|sql|javascript)\b/;
+/**
+ * The types that models take as they are. A file of any other type may be text, because browsers go by the file's name:
+ * Windows calls a CSV file an Excel workbook, and TypeScript a video.
+ */
+const MEDIA_TYPE = /^(image\/(png|jpeg|gif|webp)|audio\/(mpeg|mp3|wave?|x-wav)|video\/mp4|application\/pdf)\b/;
 
 /** Browsers' names for the two sound formats that OpenAI takes, whose client knows each by one name only. */
 const SOUND_TYPES = new Map([
@@ -49,19 +53,22 @@ function withBlocksFor(language: Language, message: PlainMessage): PlainMessage 
 function portableBlock(block: Fields): Fields {
   const { type, mimeType, data, url } = block;
   if (typeof mimeType !== "string") return block;
+  // Most providers take no file but a PDF, and all take text.
+  const text =
+    typeof data === "string" && !MEDIA_TYPE.test(mimeType) ? textOfFile(Buffer.from(data, "base64")) : undefined;
+  if (text !== undefined) {
+    const name = filenameOf(block);
+    return {
+      type: "text",
+      text: `<file${name === undefined ? "" : ` name=${JSON.stringify(name)}`}>\n${text}\n</file>`,
+    };
+  }
   // Ollama's and Mistral's clients know no other form of a picture.
   if (type === "image" && (data ?? url) !== undefined) {
     return {
       type: "image_url",
       image_url: { url: typeof data === "string" ? `data:${mimeType};base64,${data}` : url },
     };
-  }
-  if (typeof data === "string" && TEXT_TYPE.test(mimeType)) {
-    // Most providers take no file but a PDF, and all take text.
-    const bytes = Buffer.from(data, "base64");
-    const name = filenameOf(block);
-    const tag = name === undefined ? "<file>" : `<file name=${JSON.stringify(name)}>`;
-    if (isUtf8(bytes)) return { type: "text", text: `${tag}\n${new TextDecoder().decode(bytes)}\n</file>` };
   }
   return { ...block, mimeType: SOUND_TYPES.get(mimeType) ?? mimeType };
 }

@@ -1,0 +1,43 @@
+import iconv from "iconv-lite";
+import { expect, test } from "vitest";
+import { graphInput } from "../../src/graphs/input/graph-input.ts";
+
+function blockFor(language, mimeType, bytes) {
+  const file = { type: "file", mimeType, data: bytes.toString("base64"), metadata: { filename: "a" }, convert: true };
+  return graphInput("r", { messages: [{ role: "user", content: [file] }] }, language).messages[0].content[0];
+}
+
+const FARES = "town;fare\r\nTromsø;£12\r\nMálaga;€8\r\n";
+
+test.each([
+  ["application/octet-stream", "utf8", "# Notes\n\nZoë’s café\n"],
+  ["application/vnd.ms-excel", "utf8", FARES],
+  ["application/vnd.ms-excel", "windows-1252", FARES],
+  ["text/csv", "utf16", FARES],
+  ["text/csv", "cp932", "町,雨\r\n東京,1500\r\n大阪,1300\r\n"],
+  ["text/csv", "utf8", "BMI,age\n22,40\n"],
+  ["text/plain", "utf8", "\x1b[31mfailed\x1b[0m\n"],
+  ["video/mp2t", "utf8", "export const one = 1;\n"],
+])("a text file that is sent as %s in %s reaches the model as text", (mimeType, encoding, text) => {
+  expect(blockFor("js", mimeType, iconv.encode(text, encoding))).toEqual({
+    type: "text",
+    text: `<file name="a">\n${text}\n</file>`,
+  });
+});
+
+test("a character far into a long file is read rightly", () => {
+  const bytes = Buffer.from(`${"a,1\n".repeat(100_000)}Tromsø,2\n`);
+  expect(blockFor("js", "text/csv", bytes).text.slice(-30)).toContain("Tromsø");
+});
+
+test("a real workbook stays a file, in each language's own form", () => {
+  const [type, bytes] = ["application/vnd.ms-excel", Buffer.from("d0cf11e0a1b11ae10000000000000000", "hex")];
+  const data = bytes.toString("base64");
+  expect(blockFor("js", type, bytes)).toEqual({ type: "file", mimeType: type, data, metadata: { filename: "a" } });
+  expect(blockFor("python", type, bytes)).toEqual({
+    type: "file",
+    mime_type: type,
+    base64: data,
+    extras: { filename: "a" },
+  });
+});
