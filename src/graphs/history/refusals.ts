@@ -28,7 +28,7 @@ const NAMES_A_FILE =
   /(?<![a-z])(image|(?<!_)file|input_file|audio|video|document(?!ation)|pdf|text-plain|mime|media.type|download)/i;
 /** The ways in which providers and their clients speak of a part of a message. Gemini may only say "invalid argument". */
 const NAMES_A_PART =
-  /content.(type|block|part)|unknown content|message (content|types)|\b(messages|contents|input)(\.|\[)\d|\b(item|part)\b|tool (output|call)|signature|approval|invalid argument/i;
+  /content.(type|block|part)|unknown content|invalid \w+ content|message (content|types)|\b(messages|contents|input)(\.|\[)\d|\b(item|part)\b|tool (output|call)|signature|approval|invalid argument/i;
 /** Anthropic and Gemini answer 400 to a fault of the account too, and all do to one in a tool's schema. */
 const NAMES_ANOTHER_CAUSE = /api.key|credential|credit balance|usage limits|schema for function|function_declarations/i;
 /** OpenRouter's 404 for a model that takes no pictures, and Gemini's 403 for an upload that has expired. */

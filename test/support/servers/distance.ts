@@ -12,7 +12,7 @@ export async function atDistance(serverUrl, roundTripMs) {
   const server = createServer({ noDelay: true }, (client) => {
     const upstream = connect({ host: "127.0.0.1", port: target, noDelay: true });
     // Node fires the timers of one duration in the order in which they were set, so the bytes keep their order.
-    const later = (work) => setTimeout(work, roundTripMs);
+    const later = (work) => setTimeout(() => work(), roundTripMs);
     client.on("data", (bytes) => later(() => upstream.write(bytes))).on("close", () => later(() => upstream.end()));
     upstream.on("close", () => client.end()).pipe(client);
     for (const socket of [client, upstream])
