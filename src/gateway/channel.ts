@@ -1,6 +1,6 @@
 import { ROOT_CONTEXT, SpanKind, trace, type Context, type Span } from "@opentelemetry/api";
 import { nanoid } from "nanoid";
-import type { GraphState, StateQuery } from "../graphs/port.ts";
+import type { GraphState, GraphTerms, StateQuery } from "../graphs/port.ts";
 import type { Attachment } from "../protocol/attachments.ts";
 import type { Params, Result } from "../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../protocol/errors.ts";
@@ -110,6 +110,11 @@ export class Channel {
   /** The graphs that the caller may use, and those among them that are open. */
   get served(): { graphs: string[]; open: string[] } {
     return this.#services.sessions.graphsFor(this.principal);
+  }
+
+  /** What clients may send to one of the pod's graphs, and see of it. */
+  termsOf(graph: string): GraphTerms {
+    return this.#services.sessions.termsOf(graph);
   }
 
   describe(): Result<"hello"> {
