@@ -1,11 +1,14 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import Database from "libsql";
 import { expect, onTestFinished, test } from "vitest";
 import { withFlags } from "../../src/cli/serve/flags.ts";
 import { connect } from "../support/client.ts";
-import { CLI, startPod } from "../support/pods.ts";
+import { CLI, redisFlags, startPod } from "../support/pods.ts";
 import { freePort, launch, ROOT, scratchFolder } from "../support/programs.ts";
+import { hasRedis } from "../support/servers/redis.ts";
+import { redisOptions } from "../support/stores.ts";
 
 const GRAPHS = `
 import { AIMessage } from "@langchain/core/messages";
@@ -151,6 +154,16 @@ test.each([
   expect(pod.printed.stderr).toMatch(message);
   expect(pod.printed.stderr.trim().split("\n").length).toBeLessThanOrEqual(2);
   expect(pod.printed.stderr).not.toContain("hunter2");
+});
+
+test.skipIf(!hasRedis)("a pod whose store a newer release has upgraded sends its clients away, and exits", async () => {
+  const store = redisOptions();
+  const pod = await startPod(redisFlags(store), project({}));
+  const client = await connect(pod.url);
+  execFileSync("redis-cli", ["-u", store.redis, "set", `${store.redisPrefix}format`, "999"]);
+
+  expect([await client.closed, await pod.exited]).toEqual([1012, 1]);
+  expect(pod.printed.stdout).toMatch(/"level":50.*format 999/);
 });
 
 test("a data file of a newer format is refused", async () => {
