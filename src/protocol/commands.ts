@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import { threadSummarySchema } from "./list.ts";
+import { listScopeSchema, threadSummarySchema } from "./list.ts";
+import { usageDaySchema } from "./usage.ts";
 import { fieldsSchema, messageSchema, runViewSchema } from "./view.ts";
 
 const name = z.string().check(z.minLength(1), z.maxLength(256));
@@ -49,14 +50,15 @@ export const commandSchemas = {
     metadata: z.optional(fieldsSchema),
   }),
   list: z.strictObject({
+    ...listScopeSchema.shape,
     archived: z.optional(z.boolean()),
     metadata: z.optional(fieldsSchema),
     query: z.optional(z.string().check(z.maxLength(256))),
     limit: pageSize,
-    cursor: z.optional(z.string().check(z.regex(/^\d{1,15}~\S{1,128}$/, "must be the cursor of an earlier list"))),
+    cursor: z.optional(z.string().check(z.maxLength(512))),
   }),
-  subscribe_list: z.strictObject({}),
-  unsubscribe_list: z.strictObject({}),
+  subscribe_list: z.strictObject(listScopeSchema.shape),
+  unsubscribe_list: z.strictObject(listScopeSchema.shape),
   update: z.strictObject({ ...change, title, metadata: z.optional(fieldsSchema), archived: z.optional(z.boolean()) }),
   delete: z.strictObject(change),
   subscribe: z.strictObject({
@@ -83,7 +85,7 @@ export const commandSchemas = {
   dequeue: z.strictObject({ ...change, run_id: name }),
   clear: z.strictObject(change),
   cancel: z.strictObject({ ...change, run_id: name, clear_queue: z.optional(z.boolean()) }),
-  resume: z.strictObject({ ...change, run_id: name, answers: fieldsSchema, config }),
+  resume: z.strictObject({ ...change, run_id: name, answers: fieldsSchema, context: z.optional(fieldsSchema), config }),
   fork: z.strictObject({ ...change, ...content, message_id: name, context: z.optional(fieldsSchema), confirm, config }),
   switch: z.strictObject({ ...change, message_id: name }),
   set_state: z.strictObject({
@@ -98,6 +100,11 @@ export const commandSchemas = {
     before: z.optional(name),
     through: z.optional(name),
     limit: pageSize,
+  }),
+  usage: z.strictObject({
+    from: z.optional(z.iso.date()),
+    to: z.optional(z.iso.date()),
+    principal: listScopeSchema.shape.owner,
   }),
 };
 
@@ -134,6 +141,12 @@ export const resultSchemas = {
   switch: done,
   set_state: z.object({ run_id: z.string(), checkpoint_id: z.optional(z.string()) }),
   history: z.object({ messages: z.array(messageSchema), has_earlier: z.boolean() }),
+  usage: z.object({
+    days: z.array(usageDaySchema),
+    budget: z.optional(
+      z.object({ tokens: z.number(), period: z.enum(["day", "month"]), used: z.number(), renews_at: z.string() }),
+    ),
+  }),
 };
 
 export type CommandType = keyof typeof commandSchemas;

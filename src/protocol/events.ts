@@ -47,7 +47,7 @@ export const payloadSchemas = {
     ...asker,
   }),
   "run.promoted": z.object({ position: z.number() }),
-  "run.edited": z.object({ input: fieldsSchema }),
+  "run.edited": z.object({ input: fieldsSchema, ...asker }),
   "run.started": z.object({ messages: z.array(messageSchema), trace_id: z.optional(z.string()), ...branches }),
   "run.steered": z.object({ messages: z.array(messageSchema) }),
   "run.paused": z.object(used),

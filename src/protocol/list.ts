@@ -19,11 +19,27 @@ export const threadSummarySchema = z.object({
 });
 export type ThreadSummary = z.infer<typeof threadSummarySchema>;
 
+/** Whose threads a list has. With neither field, they are the caller's own. */
+export const listScopeSchema = z.object({
+  /** One field of the option `listBy`, with the value that the threads have in their metadata. */
+  group: z.optional(fieldsSchema),
+  owner: z.optional(z.string().check(z.minLength(1), z.maxLength(1000))),
+});
+export type ListScope = z.infer<typeof listScopeSchema>;
+
+/** The same text for equal scopes. A frame belongs to the list whose key its `scope` has. */
+export function listKey({ group, owner }: ListScope = {}): string {
+  return canonicalJson({ group, owner });
+}
+
+/** The `group` or `owner` that `subscribe_list` gave, if it gave one. */
+const scope = z.optional(listScopeSchema);
+
 export const listFrameSchemas = {
-  listed: z.object({ type: z.literal("listed"), thread: threadSummarySchema }),
-  unlisted: z.object({ type: z.literal("unlisted"), thread_id: z.string() }),
+  listed: z.object({ type: z.literal("listed"), thread: threadSummarySchema, scope }),
+  unlisted: z.object({ type: z.literal("unlisted"), thread_id: z.string(), scope }),
   /** Some changes were lost, so the list must be read again. */
-  relist: z.object({ type: z.literal("relist") }),
+  relist: z.object({ type: z.literal("relist"), scope }),
 };
 
 /** What follows `subscribe_list`. */

@@ -71,8 +71,10 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
         queue: view.queue.filter((run) => run.run_id !== run_id).toSpliced(event.payload.position, 0, ...promoted),
       };
     }
-    case "run.edited":
-      return { queue: view.queue.map((run) => (run.run_id === run_id ? { ...run, input: event.payload.input } : run)) };
+    case "run.edited": {
+      const { input, by, origin } = event.payload;
+      return { queue: view.queue.map((run) => (run.run_id === run_id ? defined({ ...run, input, by, origin }) : run)) };
+    }
     case "run.started":
       return {
         status: "running",

@@ -1,8 +1,7 @@
-import { nanoid } from "nanoid";
 import type { GraphState, GraphTerms, StateQuery } from "../graphs/port.ts";
 import type { Attachment } from "../protocol/attachments.ts";
 import type { ChangeType, Command, Params } from "../protocol/commands.ts";
-import type { Fields, ThreadView } from "../protocol/view.ts";
+import type { ThreadView } from "../protocol/view.ts";
 import { Access, type Asked, type Principal } from "./access/access.ts";
 import { permitMetadata } from "./access/metadata.ts";
 import type { Hooks } from "./hooks.ts";
@@ -17,8 +16,13 @@ import { runDetails, type RunDetails } from "./queries/run-details.ts";
 import { copyInto } from "./commands/copy.ts";
 import { states } from "./queries/states.ts";
 import { importThread, type ImportedThread, type ImportOutcome } from "./commands/import.ts";
-import { once } from "./commands/idempotency.ts";
-import { digest } from "./digest.ts";
+import { eraseUser, type Erased } from "./accounts/erase.ts";
+import { exportUser, type ExportItem } from "./accounts/export.ts";
+import type { Holdings } from "./accounts/threads.ts";
+import { Changes } from "./changes.ts";
+import { Cursors } from "./queries/cursors.ts";
+import { usage } from "./queries/usage.ts";
+import type { ListScope } from "../protocol/list.ts";
 import type { ListSubscription } from "./live-list/list-subscription.ts";
 import { LiveLists } from "./live-list/live-lists.ts";
 import type { Pod } from "./pod.ts";
@@ -28,12 +32,11 @@ import type { Ending } from "./state/record.ts";
 import { Runner } from "./execution/runner.ts";
 import type { Sink } from "./delivery/sink.ts";
 import { Subscription } from "./delivery/subscription.ts";
-import { currentTrace } from "../telemetry/tracing.ts";
 import { Snapshots, type Charge, type InTurn } from "./delivery/snapshots.ts";
 import { Loads } from "./quotas/loads.ts";
 
 /** The commands that mean the same on any transport. */
-export type ThreadCommand = Command<ChangeType | "list" | "history">;
+export type ThreadCommand = Command<ChangeType | "list" | "history" | "usage">;
 
 /** The changes that read a page of the transcript or the graph's state, and so wait for their turn like any read. */
 export const READING_CHANGES = new Set<ThreadCommand["type"]>(["fork", "switch", "set_state"]);
@@ -49,13 +52,20 @@ export class Sessions {
   readonly #snapshots: Snapshots;
   readonly #lists: LiveLists;
   readonly #loads: Loads;
+  readonly #changes: Changes;
+  readonly #cursors: Cursors;
+  readonly #holdings: Holdings;
 
   constructor(pod: Pod, hooks: Hooks) {
-    this.#access = new Access(hooks, pod.graphs);
+    this.#access = new Access(hooks, pod);
     this.#hooks = hooks;
     this.#pod = pod;
     this.#background = new Background(pod.log);
-    this.#runner = new Runner(pod, this.#background);
+    this.#runner = new Runner(pod, hooks, this.#background);
+    const { committer, ledger } = this.#runner;
+    this.#changes = new Changes(committer, this.#access, hooks, ledger);
+    this.#cursors = new Cursors(pod.store);
+    this.#holdings = { store: pod.store, threads: committer, ledger };
     this.#watches = new Watches(pod);
     this.#snapshots = new Snapshots(pod.store);
     this.#lists = new LiveLists(pod);
@@ -79,73 +89,62 @@ export class Sessions {
     return { graphs, open: graphs.filter((name) => this.#pod.graphs.find(name)!.open) };
   }
 
-  async execute(principal: Principal, command: ThreadCommand, inTurn: InTurn): Promise<object> {
+  /** `seen` is filled in with what the caller's log line should say of the command's thread. */
+  async execute(
+    principal: Principal,
+    command: ThreadCommand,
+    inTurn: InTurn,
+    seen: { graph?: string | undefined } = {},
+  ): Promise<object> {
+    const { committer, ledger } = this.#runner;
+    const { store } = this.#pod;
+    switch (command.type) {
+      case "list": {
+        const permitted = await this.#access.permitList(principal, command);
+        const sources = { store, threads: committer, cursors: this.#cursors };
+        return inTurn(command, (charge) => list(sources, command, permitted, charge));
+      }
+      case "history": {
+        const draft = await this.#open(principal, command);
+        seen.graph = draft.record.graph;
+        return inTurn(command, (charge) => charging(draft, charge, history(store, draft, command)));
+      }
+      case "usage":
+        return inTurn(command, () => usage(ledger, this.#hooks, principal, command));
+      default:
+        return this.#change(principal, command, inTurn, seen);
+    }
+  }
+
+  async #change(
+    principal: Principal,
+    command: Command<ChangeType>,
+    inTurn: InTurn,
+    seen: { graph?: string | undefined },
+  ): Promise<object> {
     const { committer } = this.#runner;
-    if (command.type === "list") {
-      const visible = await this.#access.permitList(principal, command.metadata);
-      return inTurn(command, (charge) => list(this.#pod.store, committer, principal, command, visible, charge));
-    }
-    if (command.type === "history") {
-      const draft = await this.#open(principal, command);
-      return inTurn(command, (charge) => charging(draft, charge, history(this.#pod.store, draft, command)));
-    }
-    const thread = command.thread_id ?? newThreadId(principal, command.key);
-    const permitted = await this.#permission(principal, command, thread);
-    const trace = currentTrace();
-    const apply = (draft: Draft) =>
-      once(draft, principal, command, async () => {
-        const metadata = await permitted(draft);
-        const ofRun = "config" in command && command.config?.metadata && { config: { ...command.config, metadata } };
-        const result = await handle(
-          draft,
-          { ...command, ...(ofRun || { metadata }) } as typeof command,
-          principal,
-          trace,
-        );
-        if (command.type === "create" || command.type === "update")
-          await permitMetadata(this.#hooks, draft, principal.claims);
-        return result;
-      });
+    const prepared = await this.#changes.prepare(principal, command);
+    const { thread } = prepared;
+    const apply = (draft: Draft) => {
+      seen.graph = command.type === "create" ? command.graph : draft.live?.graph;
+      return prepared.apply(draft);
+    };
     // A dry run is a dialect's way to learn whether a command would be refused. Its draft is never committed.
     if ("dry" in command)
       return inTurn(command, async (charge) => {
         const draft = await committer.read(thread);
         return charging(draft, charge, apply(draft));
       });
-    if (command.type === "resume") {
-      // If the answer were lost with Redis, the person would be asked again about something that has been done.
-      const result = await committer.change(thread, apply);
-      await this.#pod.store.makeDurable(thread);
-      return result;
+    if (READING_CHANGES.has(command.type)) {
+      const loaded = command.type === "set_state" ? (await committer.read(thread)).live : undefined;
+      return inTurn(command, (charge) =>
+        this.#loads.during(loaded, () => committer.change(thread, (draft) => charging(draft, charge, apply(draft)))),
+      );
     }
-    if (!READING_CHANGES.has(command.type)) return committer.change(thread, apply);
-    const loaded = command.type === "set_state" ? (await committer.read(thread)).live : undefined;
-    return inTurn(command, (charge) =>
-      this.#loads.during(loaded, () => committer.change(thread, (draft) => charging(draft, charge, apply(draft)))),
-    );
-  }
-
-  /**
-   * Returns the check of access to make on the draft, unless the command's key shows that it was already done. The
-   * application's hooks are asked now, outside the thread's mutex, so that a slow one holds up nobody else's commands.
-   */
-  async #permission(
-    principal: Principal,
-    command: Command<ChangeType>,
-    thread: string,
-  ): Promise<(draft: Draft) => Promise<Fields | undefined>> {
-    const access = this.#access;
-    access.permitGraph(principal, "graph" in command ? command.graph : undefined);
-    if (command.type === "create") {
-      const metadata = await access.permitCreate(principal, thread, command.metadata);
-      return () => Promise.resolve(metadata);
-    }
-    if (!access.hooked) return (draft) => access.permit(principal, command, draft.record);
-    const { live } = await this.#runner.committer.read(thread);
-    const decision = live && access.permit(principal, command, live);
-    await decision?.catch(() => {});
-    return (draft) =>
-      decision && draft.record.createdAt === live.createdAt ? decision : Promise.reject(noSuchThread(thread));
+    const result = await committer.change(thread, apply);
+    // If an answer were lost with Redis, the person would be asked again about something that has been done.
+    if (command.type === "resume") await this.#pod.store.makeDurable(thread);
+    return result;
   }
 
   async view(principal: Principal, thread: string, inTurn: InTurn): Promise<ThreadView> {
@@ -206,7 +205,7 @@ export class Sessions {
     readFile: () => Promise<Buffer>,
   ): Promise<Attachment> {
     const { committer } = this.#runner;
-    const permitted = await this.#permission(
+    const permitted = await this.#changes.permission(
       principal,
       { type: "enqueue", thread_id, input: { messages: [] } },
       thread_id,
@@ -258,10 +257,26 @@ export class Sessions {
     });
   }
 
-  async subscribeList(principal: () => Principal, sink: Sink, ended: () => void): Promise<ListSubscription> {
-    const permit = () => this.#access.permitList(principal());
-    await permit();
-    return this.#lists.subscribe(principal().id, { sink, permit, ended });
+  async subscribeList(
+    principal: () => Principal,
+    sink: Sink,
+    ended: () => void,
+    { group, owner }: ListScope = {},
+  ): Promise<ListSubscription> {
+    const permitList = () => this.#access.permitList(principal(), { group, owner });
+    const permit = async () => (await permitList()).visible;
+    const scope = (group ?? owner) ? { group, owner } : undefined;
+    return this.#lists.subscribe((await permitList()).scope, { sink, scope, permit, ended });
+  }
+
+  /** A principal's threads, files, schedules and usage. It asks no permission, so the caller must have checked that. */
+  exportUser(principal: string): AsyncIterable<ExportItem> {
+    return exportUser(this.#holdings, principal);
+  }
+
+  /** Erases the same. It asks no permission either. */
+  eraseUser(principal: string): Promise<Erased> {
+    return eraseUser(this.#holdings, principal);
   }
 
   /** For the operator alone, as it asks no permission and names the owner. */
@@ -278,7 +293,7 @@ export class Sessions {
     this.#watches.close();
     this.#lists.close();
     await this.#runner.senders.close();
-    await this.#background.done();
+    await this.#background.close();
   }
 
   async #open(principal: Principal, asked: Asked): Promise<Draft> {
@@ -291,9 +306,4 @@ export class Sessions {
 /** Charges for what the draft has read, as a small result or a refusal may have taken a large read. */
 function charging<Result>(draft: Draft, charge: Charge, work: Promise<Result>): Promise<Result> {
   return work.finally(() => charge(draft.readBytes));
-}
-
-/** A repeated idempotency key gives the same id. An id starts with a letter, as a command line would take a leading `-` for a flag. */
-function newThreadId(principal: Principal, key: string | undefined): string {
-  return `t${key === undefined ? nanoid(20) : digest([principal.id, key])}`;
 }

@@ -68,6 +68,7 @@ test("every frame of a real conversation fits both documents", async () => {
   await thread.send("set_state", { values: { messages: [{ role: "user", content: "Noted" }] } });
   await thread.send("update", { archived: true });
   await thread.send("history");
+  await client.send({ type: "usage" });
   await client.send({ type: "list", archived: true });
   await client.follow(thread.id);
   await thread.send("unsubscribe", { view: "debug" });

@@ -1,10 +1,13 @@
 import type { Graphs } from "../../graphs/port.ts";
+import type { Pod } from "../pod.ts";
 import type { CommandType } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
+import type { ListScope } from "../../protocol/list.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { hookedThread, type Authorize, type Hooks, type User } from "../hooks.ts";
+import { hookedThread, type Authorize, type Budget, type HookedThread, type Hooks, type User } from "../hooks.ts";
 import { noSuchThread } from "../state/draft.ts";
 import { askHandler, HandlerRefusal, matchesFilter, type ThreadAction } from "./langgraph-auth.ts";
+import { groupNamedBy, scopeOf, type Scope } from "./scope.ts";
 import type { ThreadRecord } from "../state/record.ts";
 
 export type { Authorize, User };
@@ -25,11 +28,20 @@ export interface Principal {
   headers?: Fields | undefined;
   /** The request comes from the author's own code, a graph or a custom route, so a closed graph takes any input from it. */
   authored?: true;
+  /** What the option `budget` has just said of it. Only a command that starts or resumes a run has this. */
+  budget?: Budget | undefined;
 }
 
-export type Visible = (thread: { graph: string; metadata: Fields }) => boolean;
+/** Whether a principal may see a thread in a list. */
+export type Visible = (thread: HookedThread) => Promise<boolean>;
 
-type OnThread = Exclude<CommandType, "hello" | "ping" | "unsubscribe" | "create" | "list" | `${string}_list`>;
+export interface ListAsked extends ListScope {
+  metadata?: Fields | undefined;
+  /** For a dialect: list the group that the filter of the `Auth` object's handler names, if it names one. */
+  by_filter?: true | undefined;
+}
+
+type OnThread = Exclude<CommandType, "hello" | "ping" | "unsubscribe" | "create" | "list" | "usage" | `${string}_list`>;
 
 /** What each command needs, and what LangGraph calls that. A new command does not compile until it is here. */
 const NEEDS: Record<OnThread, ["read" | "write", ThreadAction]> = {
@@ -67,8 +79,10 @@ export type Guarded = Pick<ThreadRecord, "graph" | "owner" | "metadata"> & Parti
 export class Access {
   readonly #hooks: Hooks;
   readonly #graphs: Graphs;
+  readonly #listBy: readonly string[] | undefined;
 
-  constructor(hooks: Hooks, graphs: Graphs) {
+  constructor(hooks: Hooks, { graphs, settings }: Pod) {
+    this.#listBy = settings.listBy;
     this.#hooks = hooks;
     this.#graphs = graphs;
   }
@@ -121,11 +135,19 @@ export class Access {
     return value.metadata;
   }
 
-  /** Resolves with the test of which of the principal's own threads it may list. */
-  async permitList(principal: Principal, metadata: Fields = {}): Promise<Visible> {
-    const ruling = await this.#ask(principal, "search", { metadata: structuredClone(metadata) });
+  /** Resolves with the threads that the principal has asked for, and the test of which of them it may see. */
+  async permitList(principal: Principal, asked: ListAsked): Promise<{ scope: Scope; visible: Visible }> {
+    const ruling = await this.#ask(principal, "search", { metadata: structuredClone(asked.metadata ?? {}) });
     if (ruling === false) throw new ProtocolError("forbidden", "You may not list threads.");
-    return (found) => this.mayUse(principal, found.graph) && (!ruling || matchesFilter(found.metadata, ruling));
+    const { owner = principal.id, group = asked.by_filter && groupNamedBy(ruling, this.#listBy) } = asked;
+    const scope = scopeOf({ group, owner: asked.owner }, principal.id, this.#listBy);
+    const own = !group && owner === principal.id;
+    const visible: Visible = async (thread) =>
+      scope.has(thread) &&
+      this.mayUse(principal, thread.graph) &&
+      (!ruling || matchesFilter(thread.metadata, ruling)) &&
+      (own || this.mayRead(principal, thread.thread_id, thread));
+    return { scope, visible };
   }
 
   async #decide(principal: Principal, asked: Asked, record: Guarded): Promise<{ metadata?: Fields } | undefined> {
@@ -179,4 +201,9 @@ export class Access {
 function asRefusal(error: unknown): HandlerRefusal {
   if (error instanceof HandlerRefusal) return error;
   throw error;
+}
+
+/** The principal as the application's hooks see it. Without auth, that is the user "anonymous". */
+export function userOf({ id, claims }: Principal): User {
+  return claims ?? { identity: id, permissions: [] };
 }

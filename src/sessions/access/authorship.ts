@@ -1,7 +1,29 @@
+import type { Message, Origin } from "../../protocol/view.ts";
 import { acceptContext } from "../input/accept.ts";
 import type { Draft } from "../state/draft.ts";
-import type { RunRequest } from "../state/record.ts";
-import type { Principal, User } from "./access.ts";
+import { documentNames, type RunRequest } from "../state/record.ts";
+import type { Principal } from "./access.ts";
+
+/** What a run's request keeps of the principal who asks for it. */
+export function askedBy({ user, headers, budget }: Principal): Partial<RunRequest> {
+  return { user, headers, budget };
+}
+
+/** Who asked, as events and messages say it. */
+export function askerOf({ user, origin }: RunRequest): { by?: string; origin?: Origin } {
+  return { ...(user && { by: user.identity }), ...(origin && { origin }) };
+}
+
+/** The messages of a request, with its asker on those of the user. */
+export function signed(messages: Message[], request: RunRequest): Message[] {
+  return messages.map((message) => (message.kind === "user" ? { ...message, ...askerOf(request) } : message));
+}
+
+/** Forwarded headers may hold secrets, and a run that has ended has no more use for them. */
+export async function eraseHeaders(draft: Draft, run: string): Promise<void> {
+  const request = await draft.read<RunRequest>(documentNames.request(run));
+  if (request?.headers) draft.write(documentNames.request(run), { ...request, headers: undefined });
+}
 
 /**
  * The request of a run that a principal makes out of an earlier one, which may be someone else's. It runs as that
@@ -11,25 +33,24 @@ import type { Principal, User } from "./access.ts";
 export async function requestFrom(
   draft: Draft,
   earlier: RunRequest,
-  { user, headers }: Principal,
+  principal: Principal,
   { input, context, repeats }: Pick<RunRequest, "input" | "context"> & { repeats: boolean },
 ): Promise<RunRequest> {
-  const author = earlier.user as User | undefined;
+  const [user, author] = [principal.user, earlier.user];
   const own = !user || !author || author.identity === user.identity;
   const request = {
     input,
     context: own && !context ? earlier.context : await acceptContext(draft, context),
-    user,
     config: own ? earlier.config : undefined,
     assistantId: own ? earlier.assistantId : undefined,
-    headers,
+    ...askedBy(principal),
   };
   return repeats ? repeating(request, earlier) : request;
 }
 
 /** The request of a run that acts on an earlier run's input, with only the permissions that the authors of both have. */
 export function repeating(request: RunRequest, earlier: RunRequest | undefined): RunRequest {
-  const [user, author] = [request.user, earlier?.user] as (User | undefined)[];
+  const [user, author] = [request.user, earlier?.user];
   if (!user || !author || (author.identity === user.identity && !earlier!.borrowed)) return request;
   const permissions = user.permissions.filter((permission) => author.permissions.includes(permission));
   return { ...request, user: { ...user, permissions }, borrowed: true };

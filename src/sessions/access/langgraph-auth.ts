@@ -62,7 +62,7 @@ export async function askHandler<Resource extends keyof Actions>(
 }
 
 /** The class is known by its name, as the project has its own copy of the SDK. */
-function isHttpException(error: unknown): error is Error {
+export function isHttpException(error: unknown): error is Error {
   for (let each = error; each instanceof Error; each = Object.getPrototypeOf(each))
     if (each.constructor.name === "HTTPException" || each.name === "HTTPException") return true;
   return false;

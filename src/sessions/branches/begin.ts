@@ -1,11 +1,13 @@
 import type { Message } from "../../protocol/view.ts";
+import { signed } from "../access/authorship.ts";
 import type { Draft } from "../state/draft.ts";
-import { previewOf, type Active, type Queued } from "../state/record.ts";
+import { previewOf, type Active, type Queued, type RunRequest } from "../state/record.ts";
 import { baseOf } from "./base.ts";
 import { Transcript } from "./transcript.ts";
 
 /** Makes the run the thread's active one, and shows its first messages. */
-export async function begin(draft: Draft, entry: Queued, messages: Message[]): Promise<Active> {
+export async function begin(draft: Draft, entry: Queued, request: RunRequest, given: Message[]): Promise<Active> {
+  const messages = signed(given, request);
   const { record } = draft;
   const { id } = entry;
   const base = await baseOf(draft, entry);
@@ -17,6 +19,7 @@ export async function begin(draft: Draft, entry: Queued, messages: Message[]): P
   record.active = {
     id,
     base,
+    by: request.user?.identity,
     state: { is: "waiting", occasion: "start" },
     crashes: 0,
     ranMs: 0,

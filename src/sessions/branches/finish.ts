@@ -1,5 +1,5 @@
 import type { RunFacts, Step } from "../../graphs/port.ts";
-import type { EventBody } from "../../protocol/events.ts";
+import type { EventBody, Usage } from "../../protocol/events.ts";
 import { endingOf, reduce } from "../../protocol/reduce.ts";
 import { isOpen, type Message, type ThreadView } from "../../protocol/view.ts";
 import { keepValues } from "./long-values.ts";
@@ -12,6 +12,7 @@ export type EndingEvent = Extract<EventBody, { type: `run.${Ending}` }>;
 export interface Finish {
   /** Left out for a run that was stopped. A stop that was accepted wins over any ending. */
   ending: EndingEvent | undefined;
+  usage: Usage | undefined;
   /** The view with every event that the run has written. */
   view: ThreadView;
   facts: RunFacts;
@@ -22,11 +23,15 @@ export interface Finish {
 export async function finish(
   draft: Draft,
   active: Active,
-  { view: before, facts, checkpoint, ...rest }: Finish,
+  { view: before, usage, facts, checkpoint, ...rest }: Finish,
 ): Promise<void> {
   const { record } = draft;
   const { id, base, stop } = active;
-  const ending: EndingEvent = stop ? { type: "run.cancelled", payload: { reason: stop.reason } } : rest.ending!;
+  const { type, payload } = stop
+    ? { type: "run.cancelled", payload: { reason: stop.reason, by: stop.by } }
+    : rest.ending!;
+  const ending = { type, payload: { ...payload, usage } } as EndingEvent;
+  if (usage) draft.write(documentNames.usage(id), null);
   let view = before;
   const ownMessages = () => view.messages.filter(({ run_id }) => run_id === id);
   for (const event of [...ownMessages().filter(isOpen).map(closing), ending]) {

@@ -11,7 +11,7 @@ const COPY_BYTES = 64 * 1024 * 1024;
 const BATCH = 16;
 
 /** What belongs to the thread's commands, and not to its conversation. */
-const LEFT_BEHIND = /^(key:|webhook|crashes:|mid-step$|copied-mid-run$|imported$)/;
+const LEFT_BEHIND = /^(key:|webhook|remembered:|crashes:|mid-step$|copied-mid-run$|imported$)/;
 
 /**
  * Gives a thread that the draft has just created all branches, checkpoints and files of an idle one.

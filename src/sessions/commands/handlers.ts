@@ -4,6 +4,7 @@ import type { Principal } from "../access/access.ts";
 import type { Draft } from "../state/draft.ts";
 import { listedReceiver } from "../webhooks/receivers.ts";
 import { resume } from "./approvals.ts";
+import { forDialect } from "./dialect.ts";
 import { fork, switchBranch } from "./fork.ts";
 import { cancel, clear, dequeue, edit, enqueue, steer } from "./queue.ts";
 import { setState } from "./set-state.ts";
@@ -44,7 +45,9 @@ export async function handle(
   const queued = new Set(draft.live?.queue);
   const webhook = command.webhook === undefined ? undefined : listedReceiver(draft.settings.webhooks, command.webhook);
   draft.asker = principal;
-  const result = await (handlers[command.type] as Handler<ChangeType>)(draft, command, principal);
+  const result = await forDialect(draft, command, principal, (each) =>
+    (handlers[each.type] as Handler<ChangeType>)(draft, each, principal),
+  );
   for (const entry of draft.live?.queue ?? []) if (!queued.has(entry)) Object.assign(entry, { trace, webhook });
   if (webhook && command.type === "resume") draft.record.active!.webhook = webhook;
   if (draft.live && draft.events.length > events) draft.touch();

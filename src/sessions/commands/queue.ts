@@ -4,7 +4,7 @@ import { ProtocolError } from "../../protocol/errors.ts";
 import type { Payload } from "../../protocol/events.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
-import { repeating, requestFrom } from "../access/authorship.ts";
+import { askedBy, askerOf, repeating, requestFrom } from "../access/authorship.ts";
 import { takeIn } from "../input/files.ts";
 import { acceptContext, acceptInput, acceptState } from "../input/accept.ts";
 import { entryAt } from "../branches/checkpoint.ts";
@@ -19,6 +19,7 @@ import {
   type StopReason,
   type ThreadRecord,
 } from "../state/record.ts";
+import type { DialectParams } from "./dialect.ts";
 
 /** A UUID of version 7, which LangSmith asks of a trace's id, so that a run and its trace can have the same one. */
 export function newRunId(): string {
@@ -29,8 +30,7 @@ export type { Ending };
 
 export async function enqueue(
   draft: Draft,
-  // Only a dialect can name a saved assistant, as no client's command has this field.
-  command: Params<"enqueue"> & { assistant_id?: string },
+  command: DialectParams<"enqueue">,
   principal: Principal,
 ): Promise<Result<"enqueue">> {
   const { active, queue, tip } = draft.record;
@@ -43,8 +43,7 @@ export async function enqueue(
     context: await acceptContext(draft, command.context),
     config: graph.acceptConfig(command.config),
     assistantId: command.assistant_id,
-    headers: principal.headers,
-    user: principal.user,
+    ...askedBy(principal),
   };
   const { on_busy = "enqueue", after_run_id, expires_in_ms } = command;
   const last = queue.at(-1)?.id ?? active?.id ?? tip?.run ?? null;
@@ -111,7 +110,14 @@ export function addToQueue(
   record.queue.splice(position, 0, { ...entry, id, createdAt: now });
   draft.write(documentNames.request(id), request);
   const expires_at = entry.expiresAt === undefined ? undefined : new Date(entry.expiresAt).toISOString();
-  draft.emit(id, "run.queued", { input: request.input, position, key, expires_at, steer: entry.steer });
+  draft.emit(id, "run.queued", {
+    input: request.input,
+    position,
+    key,
+    expires_at,
+    steer: entry.steer,
+    ...askerOf(request),
+  });
   return id;
 }
 
@@ -123,8 +129,9 @@ export async function edit(draft: Draft, command: Params<"edit">, principal: Pri
     throw new ProtocolError("conflict", `Run ${id} regenerates an answer, so it has no input to edit.`);
   const input = await takeIn(draft, accepted, request.input);
   const edited = { input, context: command.context, repeats: false };
-  draft.write(documentNames.request(id), await requestFrom(draft, request, principal, edited));
-  draft.emit(id, "run.edited", { input });
+  const changed = await requestFrom(draft, request, principal, edited);
+  draft.write(documentNames.request(id), changed);
+  draft.emit(id, "run.edited", { input, ...askerOf(changed) });
   return {};
 }
 
@@ -168,10 +175,10 @@ export async function cancel(draft: Draft, { run_id, clear_queue }: Params<"canc
   return { status: queued ? "cancelled" : "stopping" };
 }
 
-function stopActive(draft: Draft, reason: StopReason): void {
+export function stopActive(draft: Draft, reason: StopReason): void {
   const { active } = draft.record;
   if (!active || active.stop) return;
-  active.stop = { reason, at: draft.now };
+  active.stop = { reason, at: draft.now, by: draft.by };
   if (active.state.is === "paused") {
     for (const id of active.state.approvals) draft.write(documentNames.approval(id), null);
     active.state = { is: "waiting", occasion: "stop" };
@@ -181,7 +188,9 @@ function stopActive(draft: Draft, reason: StopReason): void {
 
 export function cancelQueued(draft: Draft, entry: Queued, reason: Payload<"run.cancelled">["reason"]): void {
   dropQueued(draft, entry, "cancelled");
-  draft.emit(entry.id, "run.cancelled", { reason });
+  // A run that has expired or gone stale was removed by nobody, whoever's command found it so.
+  const by = reason === "stop" || reason === "dequeued" ? draft.by : undefined;
+  draft.emit(entry.id, "run.cancelled", { reason, by });
 }
 
 export function dropQueued(draft: Draft, { id }: Queued, ending: Ending): void {

@@ -3,8 +3,10 @@ import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { steerId } from "../../protocol/ids.ts";
 import { badField } from "../../protocol/parse.ts";
+import type { Usage } from "../../protocol/usage.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
+import { eraseHeaders, signed } from "../access/authorship.ts";
 import { acceptState, writeState } from "../input/accept.ts";
 import { takeIn, withFiles } from "../input/files.ts";
 import { baseOf } from "../branches/base.ts";
@@ -12,7 +14,7 @@ import { entryAt } from "../branches/checkpoint.ts";
 import { finish } from "../branches/finish.ts";
 import { begin } from "../branches/begin.ts";
 import type { Draft } from "../state/draft.ts";
-import { documentNames, type Active, type Queued, type RunRequest } from "../state/record.ts";
+import { documentNames, type Active, type Queued, type RunRequest, type RunUsage } from "../state/record.ts";
 import { newRunId, refuseIfBusy } from "./queue.ts";
 
 /** The `as_node` after which nothing is left to run. */
@@ -51,7 +53,7 @@ export async function setState(
     const { approvals } = active.state;
     if (as_node === undefined && (ns || !(graph.open && (await areBreakpoints(draft, approvals))))) {
       const { checkpoint, messages, values } = await set({ ...point, id: steerId(active.id, id), how: "amend", ns });
-      const added = messages.map((each) => ({
+      const added = signed(messages, request).map((each) => ({
         ...each,
         run_id: active.id,
         ...(each.kind === "user" && { merged_from: id }),
@@ -64,7 +66,9 @@ export async function setState(
     if (record.queue.length > 0) refuseIfBusy(draft);
     const made = await set({ ...point, id, how: "step", asNode });
     for (const approval of approvals) draft.write(documentNames.approval(approval), null);
-    await complete(draft, active, made.checkpoint, point.notes);
+    await eraseHeaders(draft, active.id);
+    const used = await draft.read<RunUsage>(documentNames.usage(active.id));
+    await complete(draft, active, made.checkpoint, point.notes, used?.total);
     return asRun(draft, { id, createdAt: draft.now }, request, made);
   }
 
@@ -101,7 +105,12 @@ export async function asRun(
   draft.write(documentNames.request(entry.id), { ...request, setsState: true });
   // A branch is known by its first message, so one that adds none shows its values as one.
   const opens = messages.length === 0 && entry.base?.fork;
-  const active = await begin(draft, entry, opens ? draft.graphs.userMessages(entry.id, request.input!) : messages);
+  const active = await begin(
+    draft,
+    entry,
+    request,
+    opens ? draft.graphs.userMessages(entry.id, request.input!) : messages,
+  );
   await showValues(draft, entry.id, values);
   await complete(draft, active, checkpoint, []);
   return { run_id: entry.id, ...(draft.graph.open && { checkpoint_id: checkpoint }) };
@@ -115,7 +124,19 @@ async function showValues(draft: Draft, run: string, all: Fields): Promise<void>
   if (changed.length > 0) draft.emit(run, "values.changed", { values: Object.fromEntries(changed) });
 }
 
-async function complete(draft: Draft, active: Active, checkpoint: string, notes: string[]): Promise<void> {
+async function complete(
+  draft: Draft,
+  active: Active,
+  checkpoint: string,
+  notes: string[],
+  usage?: Usage,
+): Promise<void> {
   const ending = { type: "run.completed", payload: {} } as const;
-  await finish(draft, active, { ending, view: await draft.view(), facts: draft.graphs.factsIn(notes), checkpoint });
+  await finish(draft, active, {
+    ending,
+    usage,
+    view: await draft.view(),
+    facts: draft.graphs.factsIn(notes),
+    checkpoint,
+  });
 }

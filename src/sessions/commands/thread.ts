@@ -2,6 +2,7 @@ import type { Params, Result } from "../../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
 import type { Principal } from "../access/access.ts";
 import { graphNamed, noSuchThread, type Draft } from "../state/draft.ts";
+import type { DialectParams } from "./dialect.ts";
 
 /** Some dialects' clients create a thread before they name its graph. They set it later, once, with `update`. */
 const UNSET = "";
@@ -35,8 +36,7 @@ export function create(
 
 export function update(
   draft: Draft,
-  // Only a dialect can send `graph` and `merge`.
-  { title, metadata: given, archived, graph, merge }: Params<"update"> & { graph?: string; merge?: true },
+  { title, metadata: given, archived, graph, merge }: DialectParams<"update">,
 ): Result<"update"> {
   const metadata = merge && given ? { ...draft.record.metadata, ...given } : given;
   const current = draft.record.graph;

@@ -60,8 +60,9 @@ function claim(draft: Draft, active: Active, place: Place): void {
 }
 
 async function start(draft: Draft, entry: Queued): Promise<void> {
-  const { input } = (await draft.read<RunRequest>(documentNames.request(entry.id)))!;
-  const active = await begin(draft, entry, input ? draft.graphs.userMessages(entry.id, input) : []);
+  const request = (await draft.read<RunRequest>(documentNames.request(entry.id)))!;
+  const { input } = request;
+  const active = await begin(draft, entry, request, input ? draft.graphs.userMessages(entry.id, input) : []);
   draft.record.queue.shift();
   active.state = { is: "running", lease: takeLease(draft, false), occasion: "start" };
 }

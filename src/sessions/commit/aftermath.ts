@@ -1,8 +1,6 @@
-import type { Commit, Retention } from "../../store/store.ts";
+import type { Commit, Hint, Retention } from "../../store/store.ts";
 import { Fold } from "../delivery/fold.ts";
 import type { Pod } from "../pod.ts";
-import { listTopic, rowChanged } from "../queries/rows.ts";
-import { directoryOf } from "../state/directories.ts";
 import type { Draft } from "../state/draft.ts";
 import { DUE_INDEXES, dueTimes, hintFor, webhookHints } from "../state/due.ts";
 import { outboxOf } from "../state/record.ts";
@@ -22,26 +20,13 @@ export function signalsOf({ thread, before, live, erases, now }: Draft, { hints 
   return signals;
 }
 
-/** Tells the pods that follow a list with this thread in it, if its row has changed. */
-export async function announceRow({ store }: Pod, { thread, before, live, lease }: Draft): Promise<void> {
-  // The pod that began a run may have died before it could announce that.
-  const takesOver = typeof lease === "object" && lease.ifExpired;
-  if (takesOver || rowChanged(before, live)) await store.announce(listTopic((live ?? before)!.owner), thread);
-}
-
-/** Removes the hints and listings of the record that the commit has replaced. */
-export async function dropStaleIndexes(
-  { store, settings }: Pod,
-  { thread, stored, before, live }: Draft,
-): Promise<void> {
-  const hints = webhookHints(thread, stored.revision, before ?? outboxOf(stored.record));
-  const hinted = before ? DUE_INDEXES.filter((index) => dueTimes(index, before, 0, settings).length > 0) : [];
-  const left = before && live?.archived !== before.archived;
-  await Promise.all([
-    ...hints.map((hint) => store.dropHint(hint)),
-    ...hinted.map((index) => store.dropHint(hintFor(index, thread, stored.revision, before!.writtenAt))),
-    left && store.unlist(directoryOf(before), thread, live?.activeAt ?? Number.MAX_SAFE_INTEGER),
-  ]);
+/** Removes the hints of the record that the commit has replaced. */
+export async function dropStaleHints({ store, settings }: Pod, { thread, stored, before }: Draft): Promise<void> {
+  const hints: Hint[] = webhookHints(thread, stored.revision, before ?? outboxOf(stored.record));
+  for (const index of DUE_INDEXES)
+    if (before && dueTimes(index, before, 0, settings).length > 0)
+      hints.push(hintFor(index, thread, stored.revision, before.writtenAt));
+  await Promise.all(hints.map((hint) => store.dropHint(hint)));
 }
 
 /** Stores the view now and then, which lets the log be trimmed. `cutBack` says that large events make it time for that. */

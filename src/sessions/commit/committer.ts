@@ -3,15 +3,17 @@ import { ProtocolError } from "../../protocol/errors.ts";
 import { StoreUnavailable, type Commit, type DueIndex, type Retention } from "../../store/store.ts";
 import type { Background } from "../background.ts";
 import type { Pod } from "../pod.ts";
+import { announceRow } from "../live-list/announcements.ts";
 import { countLargeEvents } from "../quotas/log-bytes.ts";
 import { Quotas } from "../quotas/quotas.ts";
 import { Consultations } from "../state/consultations.ts";
 import { Draft, type Threads } from "../state/draft.ts";
 import { recordWebhookCalls } from "../webhooks/calls.ts";
 import { advance, expire, type Claiming } from "./advance.ts";
-import { announceRow, dropStaleIndexes, signalsOf, trimLog } from "./aftermath.ts";
+import { dropStaleHints, signalsOf, trimLog } from "./aftermath.ts";
 import { Place, type Capacity } from "./capacity.ts";
 import { commitOf } from "./commit.ts";
+import { enlist, unlist } from "./listings.ts";
 
 const ATTEMPTS = 100;
 
@@ -94,6 +96,7 @@ export class Committer implements Threads {
     if (draft.live) await this.quotas.admit(draft);
     // Webhooks come after the quotas, as no limit may refuse a command for the webhooks that it causes.
     await recordWebhookCalls(draft);
+    if (draft.live) await enlist(this.#pod.store, draft);
     const commit = commitOf(draft);
     const outcome = await this.#pod.store.commit(draft.thread, commit);
     if (outcome === "conflict") return false;
@@ -115,8 +118,13 @@ export class Committer implements Threads {
       this.#background.add("signal other pods", thread, pod.store.signal(signal));
     }
     for (const { index, at } of commit.hints) if (at <= now) this.#on.due(index);
-    this.#background.add("announce a change", thread, announceRow(pod, draft));
-    const tidying = [dropStaleIndexes(pod, draft), trimLog(pod, draft, cutBack), this.quotas.release(draft)];
+    this.#background.add("announce a change", thread, announceRow(pod.store, draft));
+    const tidying = [
+      dropStaleHints(pod, draft),
+      unlist(pod.store, draft),
+      trimLog(pod, draft, cutBack),
+      this.quotas.release(draft),
+    ];
     for (const work of tidying) this.#background.add("tidy up after a commit", thread, work);
   }
 

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Outcome, RunAttempt } from "../../graphs/port.ts";
 import { blaming } from "../../telemetry/stray-errors.ts";
+import { eraseHeaders } from "../access/authorship.ts";
 import type { Suspect } from "../blame/suspect.ts";
 import { pause } from "../commands/approvals.ts";
 import { messagesOfRun } from "../delivery/fold.ts";
@@ -8,6 +9,7 @@ import { documentNames, type Active, type Occasion } from "../state/record.ts";
 import { finish, type EndingEvent } from "../branches/finish.ts";
 import type { LeasedThread } from "./leased-thread.ts";
 import { handOver } from "./recovery.ts";
+import { planTitle } from "../titles.ts";
 
 /** An attempt that has returned. */
 export interface Attempted {
@@ -24,27 +26,40 @@ export interface Attempted {
 
 /** Pauses, hands over or ends the run, which gives up its lease. Returns the state that the run was left in. */
 export async function conclude(run: Attempted): Promise<string> {
-  const { thread, attempt, outcome } = run;
+  const { thread, outcome } = run;
   await thread.writer.stored();
-  if (outcome.status !== "completed" && outcome.status !== "failed" && (await letGo(run)))
-    return outcome.status === "paused" ? "paused" : "handed_over";
+  const over = outcome.status === "completed" || outcome.status === "failed";
+  const left = !over && (await letGo(run));
+  const state = left ? (outcome.status === "paused" ? "paused" : "handed_over") : await end(run);
+  thread.meter.concluded();
+  return state;
+}
 
+async function end(run: Attempted): Promise<string> {
+  const { thread, attempt, outcome } = run;
   const checkpoint = (outcome.status === "completed" ? attempt.head : await settle(run)) ?? null;
-  await thread.writer.stored();
-  return thread.change(async (draft, active) => {
+  await Promise.all([thread.meter.close(), thread.writer.stored()]);
+  const { state, askForTitle } = await thread.change(async (draft, active) => {
     const view = await thread.view.current(draft.stored.revision);
-    await finish(draft, active, { ending: endingFor(outcome), view, facts: attempt.facts(), checkpoint });
-    return active.stop ? "cancelled" : outcome.status;
+    const usage = thread.meter.total ?? (outcome.status === "completed" ? outcome.usage : undefined);
+    const state = active.stop ? "cancelled" : outcome.status;
+    if (thread.hasHeaders) await eraseHeaders(draft, active.id);
+    await finish(draft, active, { ending: endingFor(outcome), usage, view, facts: attempt.facts(), checkpoint });
+    return { state, askForTitle: state === "completed" ? planTitle(thread.host, draft, view.messages) : undefined };
   });
+  askForTitle?.();
+  return state;
 }
 
 /** Gives up the lease of a run that is not over. Returns false if a stop has come in, which this pod must carry out. */
-function letGo({ thread, outcome, nextOccasion, ranMs }: Attempted): Promise<boolean> {
+async function letGo({ thread, outcome, nextOccasion, ranMs }: Attempted): Promise<boolean> {
+  await thread.meter.close();
   return thread.change((draft, active) => {
     if (active.stop) return false;
     active.ranMs = Math.round(ranMs);
+    thread.meter.handOn(draft);
     if (outcome.status !== "aborted") draft.write(documentNames.midStep, null);
-    if (outcome.status === "paused") pause(draft, active, outcome.approvals);
+    if (outcome.status === "paused") pause(draft, active, outcome.approvals, thread.meter.total);
     else handOver(draft, active, nextOccasion);
     return true;
   });
@@ -72,7 +87,7 @@ async function settle({ thread, active, attempt, suspect, log }: Attempted): Pro
 }
 
 function endingFor(outcome: Outcome): EndingEvent | undefined {
-  if (outcome.status === "completed") return { type: "run.completed", payload: { usage: outcome.usage } };
+  if (outcome.status === "completed") return { type: "run.completed", payload: {} };
   return outcome.status === "failed"
     ? { type: "run.failed", payload: { code: outcome.code, message: outcome.message, name: outcome.name } }
     : undefined;

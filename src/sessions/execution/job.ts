@@ -1,26 +1,36 @@
+import { within } from "../../async/timeout.ts";
 import type { Job, ServedGraph } from "../../graphs/port.ts";
-import { withFiles } from "../input/files.ts";
 import { messagesOfRun } from "../delivery/fold.ts";
+import { hookedThread, type User } from "../hooks.ts";
+import { withFiles } from "../input/files.ts";
+import { ANSWER_MS } from "../state/consultations.ts";
 import { documentNames, type Active, type Occasion, type RunRequest } from "../state/record.ts";
 import { LeaseLost } from "./lease.ts";
 import type { LeasedThread } from "./leased-thread.ts";
 
-/** Reads what a graph needs to begin a run or go on with it. A `request` that is at hand saves a read. */
+/** A stopped run's credentials only serve to build its graph for settling, so the Stop does not wait long for them. */
+const STOPPED_MS = 500;
+
+/** Reads what a graph needs to begin a run or go on with it. A request whose text is `known` saves a read. */
 export async function loadJob(
   thread: LeasedThread,
   { id, base }: Active,
   occasion: Occasion,
   graph: ServedGraph | undefined,
-  request?: string | null,
+  known?: string | null,
 ): Promise<Job> {
   const first = occasion === "start";
   const [[text], notes, view] = await Promise.all([
-    request ? [request] : thread.writer.documents([documentNames.request(id)]),
+    known ? [known] : thread.writer.documents([documentNames.request(id)]),
     first ? [] : thread.notes(),
     first ? (graph?.showsValues ? thread.view.asWritten() : null) : thread.view.current(),
   ]);
   if (!text) throw new LeaseLost("the thread is gone");
-  const { input, context, user, config, goto, assistantId, headers } = JSON.parse(text) as RunRequest;
+  const request = JSON.parse(text) as RunRequest;
+  const { input, context, user, config, goto, assistantId, headers } = request;
+  const asker = user ?? { identity: thread.claimed.owner, permissions: [] };
+  thread.hasHeaders = headers !== undefined;
+  await thread.meter.open(asker.identity, request.budget, first);
   return {
     threadId: thread.id,
     runId: id,
@@ -31,10 +41,28 @@ export async function loadJob(
     goto,
     assistantId,
     headers,
+    ...(await credentialsFor(thread, asker, occasion === "stop" ? STOPPED_MS : ANSWER_MS)),
     start: base.start,
     siblings: base.fork?.siblings,
     notes,
     messages: messagesOfRun(view, id),
     values: view?.values ?? {},
   };
+}
+
+async function credentialsFor(
+  { host, id, claimed }: LeasedThread,
+  user: User,
+  ms: number,
+): Promise<Pick<Job, "credentials" | "refusal">> {
+  if (!host.hooks.credentials) return {};
+  try {
+    const asked = structuredClone({ user, thread: hookedThread(id, claimed), graph: claimed.graph });
+    const given = await within(ms, "The option credentials", host.hooks.credentials(asked));
+    // Only JSON reaches a graph in another process, so a graph in this one gets the same.
+    return given === undefined ? {} : { credentials: JSON.parse(JSON.stringify(given)) };
+  } catch (cause) {
+    const message = "The agent could not get the credentials that it needs.";
+    return { refusal: { status: "failed", code: "credentials", message, cause } };
+  }
 }

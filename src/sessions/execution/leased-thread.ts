@@ -1,17 +1,20 @@
 import type { EventBody } from "../../protocol/events.ts";
 import type { Position } from "../../store/store.ts";
+import type { Hooks } from "../hooks.ts";
 import type { Trials } from "../blame/trials.ts";
 import type { Loads } from "../quotas/loads.ts";
 import { AppendLost, type Committer } from "../commit/committer.ts";
 import type { Draft } from "../state/draft.ts";
-import type { Active } from "../state/record.ts";
+import type { Active, ThreadRecord } from "../state/record.ts";
 import { Footprint } from "../quotas/run-bytes.ts";
 import { Lease, LeaseLost } from "./lease.ts";
 import { LeasedView, type ViewHost } from "./leased-view.ts";
+import { Meter, type MeterHost } from "../usage/meter.ts";
 import { Writer } from "./writer.ts";
 
 /** What a pod lends each of its runs. */
-export interface RunHost extends ViewHost {
+export interface RunHost extends ViewHost, MeterHost {
+  hooks: Hooks;
   committer: Committer;
   trials: Trials;
   loads: Loads;
@@ -23,9 +26,14 @@ export class LeasedThread {
   readonly lease: Lease;
   readonly writer: Writer;
   readonly view: LeasedView;
+  readonly meter: Meter;
+  readonly host: RunHost;
+  /** The thread's record as the claim left it. */
+  readonly claimed: ThreadRecord;
+  /** Whether the run's request holds forwarded headers, which its end must erase. It is assumed until the job is loaded. */
+  hasHeaders = true;
   /** Called when the run has stored more than a whole thread may hold. */
   onFull = () => {};
-  readonly #host: RunHost;
   readonly #footprint = new Footprint();
   /** How much of its documents the thread's record counts. */
   #counted = 0;
@@ -40,7 +48,7 @@ export class LeasedThread {
   ) {
     const { store, settings } = host.pod;
     this.id = claim.thread;
-    this.#host = host;
+    this.host = host;
     this.lease = new Lease(store, this.id, ids.lease, settings.leaseMs);
     this.view = new LeasedView(host, claim, this.lease);
     const stored = (events: EventBody[], end: Position) => {
@@ -48,6 +56,8 @@ export class LeasedThread {
       this.view.fold.add(ids.run, events, end);
     };
     this.writer = new Writer(store, this.id, ids.run, this.lease, stored, settings.limits.event_bytes, settings.paceMs);
+    this.meter = new Meter(host, claim, this.writer, this.lease);
+    this.claimed = claim.record;
     this.writer.onEmitted = (event) => {
       this.#footprint.emitted(event);
       this.#checkRoom();
@@ -61,7 +71,7 @@ export class LeasedThread {
   }
 
   notes(): Promise<string[]> {
-    return this.lease.persist(() => this.#host.pod.store.notes(this.id));
+    return this.lease.persist(() => this.host.pod.store.notes(this.id));
   }
 
   /** Commits what the handler does, provided that the record still names this lease. */
@@ -71,7 +81,7 @@ export class LeasedThread {
     let last: Draft | undefined;
     const result = await this.lease
       .persist(() =>
-        this.#host.committer.change(this.id, (draft) => {
+        this.host.committer.change(this.id, (draft) => {
           last = draft;
           draft.appended = {
             number: this.#lastAppend,
@@ -94,6 +104,6 @@ export class LeasedThread {
   }
 
   #checkRoom(): void {
-    if (this.#footprint.exceeds(this.#host.pod.settings.limits.thread_bytes)) this.onFull();
+    if (this.#footprint.exceeds(this.host.pod.settings.limits.thread_bytes)) this.onFull();
   }
 }

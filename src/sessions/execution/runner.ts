@@ -15,6 +15,9 @@ import { Run } from "./run.ts";
 import { ExpiryScan } from "../scheduling/expiry-scan.ts";
 import { Sweeper } from "../scheduling/sweeper.ts";
 import { Committer } from "../commit/committer.ts";
+import type { Hooks } from "../hooks.ts";
+import { GroupScan } from "../scheduling/group-scan.ts";
+import { Ledger } from "../usage/ledger.ts";
 import { Senders } from "../webhooks/senders.ts";
 
 /** How long runs that were cut short at shutdown get to hand themselves over. */
@@ -25,18 +28,23 @@ const WARM_VIEW_CHARS = 8 * 1024 * 1024;
 export class Runner {
   readonly committer: Committer;
   readonly senders: Senders;
+  readonly ledger: Ledger;
   readonly #pod: Pod;
+  readonly #hooks: Hooks;
   readonly #background: Background;
   readonly #capacity: Capacity;
   readonly #loads: Loads;
   readonly #sweeper: Sweeper;
   readonly #trials: Trials;
   readonly #expiryScan: ExpiryScan | undefined;
+  readonly #groupScan: GroupScan | undefined;
   readonly #postponing: NodeJS.Timeout;
   readonly #views = new Warm<Fold>(WARM_VIEW_CHARS);
   readonly #runs = new Map<string, Run>();
 
-  constructor(pod: Pod, background: Background) {
+  constructor(pod: Pod, hooks: Hooks, background: Background) {
+    this.#hooks = hooks;
+    this.ledger = new Ledger(pod.store);
     this.#pod = pod;
     this.#background = background;
     this.#loads = new Loads(pod.settings.limits.thread_bytes);
@@ -55,6 +63,7 @@ export class Runner {
     const { threadTtlMs } = pod.settings;
     if (threadTtlMs !== undefined && this.#capacity.open)
       this.#expiryScan = new ExpiryScan(pod, this.committer, background, threadTtlMs);
+    if (this.#capacity.open) this.#groupScan = new GroupScan(pod, this.committer, background);
     pod.store.onSignal(hear);
     this.#postponing = setInterval(() => this.#postpone(), pod.settings.leaseMs / 2);
   }
@@ -64,6 +73,7 @@ export class Runner {
     this.#capacity.close();
     this.#sweeper.stop();
     this.#expiryScan?.stop();
+    this.#groupScan?.stop();
     clearInterval(this.#postponing);
     for (const run of this.#runs.values()) run.drain();
     this.#trials.close();
@@ -97,6 +107,8 @@ export class Runner {
   #begin(draft: Draft): void {
     const host = {
       pod: this.#pod,
+      hooks: this.#hooks,
+      ledger: this.ledger,
       committer: this.committer,
       background: this.#background,
       trials: this.#trials,

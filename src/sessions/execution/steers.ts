@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Steer, SteerPort } from "../../graphs/port.ts";
 import { steerId } from "../../protocol/ids.ts";
 import type { Fields } from "../../protocol/view.ts";
+import { signed } from "../access/authorship.ts";
 import { withFiles } from "../input/files.ts";
 import { dropQueued } from "../commands/queue.ts";
 import type { Draft } from "../state/draft.ts";
@@ -66,7 +67,7 @@ async function mergeable(draft: Draft, active: Active): Promise<Waiting[]> {
   for (const entry of marked) {
     const request = await requestOf(entry.id);
     if (request.user?.identity !== asked.user?.identity) continue;
-    const { input, user, headers, ...settings } = request;
+    const { input, user, headers, budget: _, origin: _origin, ...settings } = request;
     const sameCaller = isDeepStrictEqual([user, headers], [asked.user, asked.headers]);
     if (!sameCaller || !Object.values(settings).every(isEmpty) || !hasOnlyUserMessages(input)) break;
     found.push({ entry, request });
@@ -85,12 +86,13 @@ function hasOnlyUserMessages(input: Fields | null): boolean {
 }
 
 function merge(draft: Draft, active: Active, { entry, request }: Waiting): void {
-  const messages = draft.graphs
-    .userMessages(steerId(active.id, entry.id), request.input!)
-    .map((message) => ({ ...message, run_id: active.id, merged_from: entry.id }));
+  const messages = signed(draft.graphs.userMessages(steerId(active.id, entry.id), request.input!), request).map(
+    (message) => ({ ...message, run_id: active.id, merged_from: entry.id }),
+  );
   dropQueued(draft, entry, "cancelled");
   // The request stays, for the graph to be given and for a fork to edit.
-  draft.documents.delete(documentNames.request(entry.id));
+  if (request.headers) draft.write(documentNames.request(entry.id), { ...request, headers: undefined });
+  else draft.documents.delete(documentNames.request(entry.id));
   active.steers = [...(active.steers ?? []), entry.id];
   draft.emit(active.id, "run.steered", { messages });
   draft.emit(entry.id, "run.cancelled", { reason: "merged", into_run_id: active.id });

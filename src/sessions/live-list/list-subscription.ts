@@ -1,19 +1,30 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ProtocolError } from "../../protocol/errors.ts";
-import type { ListFrame, ThreadSummary } from "../../protocol/list.ts";
+import type { ListFrame, ListScope } from "../../protocol/list.ts";
 import type { Visible } from "../access/access.ts";
 import { Delivery, type Sink } from "../delivery/sink.ts";
+import type { HookedThread } from "../hooks.ts";
+import type { Row } from "../queries/rows.ts";
 
-/** A reader that falls this many threads behind is told to read the list again, and nothing more is kept for it. */
+/** A reader that falls this many changes behind is told to read the list again, and nothing more is kept for it. */
 const BACKLOG_THREADS = 200;
 const RETRY_MS = 500;
 
 export interface ListSubscriber {
   sink: Sink;
-  /** Resolves with the test of which threads the subscriber may list, by their metadata. */
+  /** What its frames name their list by, unless that is the subscriber's own. */
+  scope: ListScope | undefined;
+  /** Resolves with the test of which threads the subscriber may list. */
   permit(): Promise<Visible>;
   /** The server has ended the subscription. */
   ended(): void;
+}
+
+interface Change {
+  /** It is undefined for a thread that is gone, or has left the list. */
+  row: Row | undefined;
+  /** What the thread was before. The subscriber hears that it is gone only if it could see one of these. */
+  formerly: HookedThread[];
 }
 
 /** Sends one client the changes to its list. While the client is slow, only the latest row of each thread is kept. */
@@ -21,7 +32,7 @@ export class ListSubscription {
   /** Called when it closes. */
   leave = () => {};
   readonly #subscriber: ListSubscriber;
-  readonly #unsent = new Map<string, ThreadSummary | undefined>();
+  readonly #unsent = new Map<string, Change>();
   #incomplete = false;
   #state: "new" | "idle" | "sending" | "closed" = "new";
 
@@ -39,9 +50,9 @@ export class ListSubscription {
     this.leave();
   }
 
-  /** `row` is undefined for a thread that is gone. */
-  offer(thread: string, row: ThreadSummary | undefined): void {
-    if (this.#unsent.set(thread, row).size > BACKLOG_THREADS) {
+  offer(thread: string, change: Change): void {
+    const formerly = [...(this.#unsent.get(thread)?.formerly ?? []), ...change.formerly];
+    if (this.#unsent.set(thread, { ...change, formerly }).size + formerly.length > BACKLOG_THREADS) {
       this.#unsent.clear();
       this.#incomplete = true;
     }
@@ -60,7 +71,7 @@ export class ListSubscription {
     while (this.#open && (this.#incomplete || this.#unsent.size > 0)) {
       if (sink.full) await sink.drained();
       try {
-        this.#sendUnsent(await this.#subscriber.permit());
+        await this.#sendUnsent(await this.#subscriber.permit());
       } catch (error) {
         if (error instanceof ProtocolError && error.code === "forbidden") return this.#end();
         await sleep(RETRY_MS, undefined, { ref: false });
@@ -69,13 +80,15 @@ export class ListSubscription {
     if (this.#open) this.#state = "idle";
   }
 
-  #sendUnsent(visible: Visible): void {
+  async #sendUnsent(visible: Visible): Promise<void> {
     if (this.#incomplete) this.#write({ type: "relist" });
     this.#incomplete = false;
-    for (const [thread_id, thread] of this.#unsent) {
+    const changes = [...this.#unsent];
+    const frames = await Promise.all(changes.map(([thread, change]) => frameFor(thread, change, visible)));
+    for (const [index, [thread, change]] of changes.entries()) {
       if (this.#subscriber.sink.full) return;
-      this.#unsent.delete(thread_id);
-      this.#write(thread && visible(thread) ? { type: "listed", thread } : { type: "unlisted", thread_id });
+      if (this.#unsent.get(thread) === change) this.#unsent.delete(thread);
+      if (frames[index]) this.#write(frames[index]);
     }
   }
 
@@ -88,10 +101,21 @@ export class ListSubscription {
   }
 
   #write(frame: ListFrame): void {
-    if (this.#open) this.#subscriber.sink.send(Delivery.of(frame));
+    const scoped: ListFrame = { ...frame, scope: this.#subscriber.scope };
+    if (this.#open) this.#subscriber.sink.send(Delivery.of(scoped));
   }
 
   get #open(): boolean {
     return this.#state !== "closed";
   }
+}
+
+async function frameFor(
+  thread_id: string,
+  { row, formerly }: Change,
+  visible: Visible,
+): Promise<ListFrame | undefined> {
+  if (row && (await visible(row))) return { type: "listed", thread: row };
+  for (const former of formerly) if (await visible(former)) return { type: "unlisted", thread_id };
+  return undefined;
 }

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Listing } from "../../store/store.ts";
+import type { Scope } from "../access/scope.ts";
+import type { HookedThread } from "../hooks.ts";
 import type { Pod } from "../pod.ts";
-import { listTopic, rowMaker } from "../queries/rows.ts";
-import { directoryOf } from "../state/directories.ts";
+import { rowMaker } from "../queries/rows.ts";
 import { liveRecord } from "../state/record.ts";
+import { readAnnouncement } from "./announcements.ts";
 import type { ListSubscription } from "./list-subscription.ts";
 
 /** Changes that come within this time of the last reading are joined. */
@@ -12,7 +14,7 @@ const REST_MS = 25;
 const BATCH = 50;
 
 /**
- * Follows one principal's threads for all its subscriptions on this pod. An announcement only names a thread, whose row
+ * Follows one owner's or group's threads for all its subscriptions on this pod. An announcement only names a thread, whose row
  * is then read, so that however announcements overtake each other the last row sent is the current one.
  */
 export class ListWatch {
@@ -20,15 +22,16 @@ export class ListWatch {
   /** Resolves, once announcements are heard, with the function that stops listening. */
   readonly listening: Promise<() => void>;
   readonly #pod: Pod;
-  readonly #owner: string;
-  readonly #changed = new Set<string>();
+  readonly #scope: Scope;
+  /** The threads whose rows are to be read, each with what it was before the changes that were announced. */
+  readonly #changed = new Map<string, HookedThread[]>();
   /** The time of the last activity that subscribers know of, for the threads at the top of the directories. */
   #known = new Map<string, number>();
   #reading = false;
 
-  constructor(pod: Pod, owner: string) {
+  constructor(pod: Pod, scope: Scope) {
     this.#pod = pod;
-    this.#owner = owner;
+    this.#scope = scope;
     this.listening = this.#listen();
   }
 
@@ -45,18 +48,18 @@ export class ListWatch {
 
   async #listen(): Promise<() => void> {
     this.#known = new Map((await this.#latest()).map(({ thread, at }) => [thread, at]));
-    return this.#pod.store.listen(listTopic(this.#owner), (thread) => this.#heard(thread));
+    return this.#pod.store.listen(this.#scope.topic, (message) => this.#heard(message));
   }
 
   async #latest(): Promise<Listing[]> {
-    const top = (archived: boolean) =>
-      this.#pod.store.listings(directoryOf({ owner: this.#owner, archived }), undefined, BATCH);
+    const top = (archived: boolean) => this.#pod.store.listings(this.#scope.directory(archived), undefined, BATCH);
     // A thread that has just moved is in both. Its later time must come last, to be the one that is kept.
     return (await Promise.all([top(false), top(true)])).flat().sort((a, b) => a.at - b.at);
   }
 
-  #heard(thread: string): void {
-    this.#changed.add(thread);
+  #heard(announcement: string): void {
+    const { thread, formerly } = readAnnouncement(announcement);
+    this.#changed.set(thread, [...(this.#changed.get(thread) ?? []), ...formerly]);
     if (!this.#reading) void this.#readChanged();
   }
 
@@ -64,22 +67,22 @@ export class ListWatch {
     this.#reading = true;
     while (this.#changed.size > 0 && this.subscriptions.size > 0) {
       const threads = [...this.#changed].slice(0, BATCH);
-      for (const thread of threads) this.#changed.delete(thread);
+      for (const [thread] of threads) this.#changed.delete(thread);
       await this.#read(threads).catch(() => this.relist());
       if (this.#changed.size < BATCH) await sleep(REST_MS, undefined, { ref: false });
     }
     this.#reading = false;
   }
 
-  async #read(threads: string[]): Promise<void> {
+  async #read(threads: [string, HookedThread[]][]): Promise<void> {
     const { store } = this.#pod;
     const rowOf = rowMaker(store);
-    const stored = await Promise.all(threads.map((thread) => store.read(thread)));
-    for (const [index, thread] of threads.entries()) {
+    const stored = await Promise.all(threads.map(([thread]) => store.read(thread)));
+    for (const [index, [thread, formerly]] of threads.entries()) {
       const record = liveRecord(stored[index]!.record);
-      const row = record?.owner === this.#owner ? await rowOf(thread, record) : undefined;
+      const row = record && this.#scope.has(record) ? await rowOf(thread, record) : undefined;
       if (record) this.#known.set(thread, record.activeAt);
-      for (const subscription of this.subscriptions) subscription.offer(thread, row);
+      for (const subscription of this.subscriptions) subscription.offer(thread, { row, formerly });
     }
   }
 }

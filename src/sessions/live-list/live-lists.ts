@@ -1,3 +1,4 @@
+import type { Scope } from "../access/scope.ts";
 import type { Pod } from "../pod.ts";
 import { ListSubscription, type ListSubscriber } from "./list-subscription.ts";
 import { ListWatch } from "./list-watch.ts";
@@ -6,7 +7,7 @@ const CHECK_MS = 2000;
 /** So that an idle pod's work does not grow with the lists that it watches. */
 const LISTS_PER_CHECK = 20;
 
-/** One watch for each principal whose list anyone on this pod follows. Other principals' changes never reach the pod. */
+/** One watch for each list that anyone on this pod follows. Changes to other lists never reach the pod. */
 export class LiveLists {
   readonly #pod: Pod;
   readonly #watches = new Map<string, ListWatch>();
@@ -19,14 +20,14 @@ export class LiveLists {
   }
 
   /** Resolves once every later change will be heard. */
-  async subscribe(owner: string, subscriber: ListSubscriber): Promise<ListSubscription> {
-    const watch = this.#watches.get(owner) ?? new ListWatch(this.#pod, owner);
-    this.#watches.set(owner, watch);
+  async subscribe(scope: Scope, subscriber: ListSubscriber): Promise<ListSubscription> {
+    const watch = this.#watches.get(scope.topic) ?? new ListWatch(this.#pod, scope);
+    this.#watches.set(scope.topic, watch);
     const subscription = new ListSubscription(subscriber);
     watch.subscriptions.add(subscription);
     subscription.leave = () => {
       if (!watch.subscriptions.delete(subscription) || watch.subscriptions.size > 0) return;
-      this.#watches.delete(owner);
+      this.#watches.delete(scope.topic);
       watch.listening.then((stop) => stop()).catch(() => {});
     };
     await watch.listening.catch((error: unknown) => {
@@ -42,9 +43,9 @@ export class LiveLists {
 
   /** Takes the watches in turn, by moving each one that it checks to the end of the map. */
   #checkSome(): void {
-    for (const [owner, watch] of [...this.#watches].slice(0, LISTS_PER_CHECK)) {
-      this.#watches.delete(owner);
-      this.#watches.set(owner, watch);
+    for (const [topic, watch] of [...this.#watches].slice(0, LISTS_PER_CHECK)) {
+      this.#watches.delete(topic);
+      this.#watches.set(topic, watch);
       // A failure needs no retry: when the store is back it reports a gap.
       watch.check().catch(() => {});
     }

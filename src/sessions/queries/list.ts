@@ -1,10 +1,12 @@
 import type { Params, Result } from "../../protocol/commands.ts";
 import { matchesList, type ThreadSummary } from "../../protocol/list.ts";
-import type { Listing, Store } from "../../store/store.ts";
-import type { Principal, Visible } from "../access/access.ts";
+import type { Store } from "../../store/store.ts";
+import type { Visible } from "../access/access.ts";
+import type { Scope } from "../access/scope.ts";
 import type { Charge } from "../delivery/snapshots.ts";
-import { directoryOf } from "../state/directories.ts";
+import { hookedThread } from "../hooks.ts";
 import type { Threads } from "../state/draft.ts";
+import type { Cursors } from "./cursors.ts";
 import { rowMaker } from "./rows.ts";
 
 const PAGE_THREADS = 50;
@@ -13,38 +15,37 @@ const SCAN_THREADS = 2000;
 /** What asking for a record is charged as, beside its text. */
 const LOOK_UP_BYTES = 1024;
 
-/** A page of the principal's threads. The directory is only a hint, so each is checked against its record. */
+/** A page of an owner's or a group's threads. The directory only says where to look, so each is checked against its record. */
 export async function list(
-  store: Store,
-  threads: Threads,
-  principal: Principal,
+  { store, threads, cursors }: { store: Store; threads: Threads; cursors: Cursors },
   params: Params<"list">,
-  visible: Visible,
+  { scope, visible }: { scope: Scope; visible: Visible },
   charge: Charge,
 ): Promise<Result<"list">> {
   const { archived = false, limit = PAGE_THREADS, cursor } = params;
-  const directory = directoryOf({ owner: principal.id, archived });
+  const directory = scope.directory(archived);
   const rowOf = rowMaker(store);
   const found: ThreadSummary[] = [];
-  let after = cursor === undefined ? undefined : listingAt(cursor);
+  let after = cursor === undefined ? undefined : await cursors.open(directory, cursor);
+  const examine = async (thread: string) => {
+    const { live, stored } = await threads.read(thread);
+    charge(LOOK_UP_BYTES + (stored.record?.length ?? 0));
+    return live && (await visible(hookedThread(thread, live))) ? live : undefined;
+  };
 
   for (let scanned = 0; ;) {
     const wanted = scanned === 0 ? limit + 1 : Math.max(limit, PAGE_THREADS);
     const listings = await store.listings(directory, after, wanted);
-    const drafts = await Promise.all(listings.map(({ thread }) => threads.read(thread)));
-    for (const { stored } of drafts) charge(LOOK_UP_BYTES + (stored.record?.length ?? 0));
-    for (const [index, { live, thread }] of drafts.entries()) {
-      if (found.length === limit || scanned++ === SCAN_THREADS)
-        return { threads: found, cursor: `${after!.at}~${after!.thread}` };
-      const row = live?.owner === principal.id && visible(live) && (await rowOf(thread, live));
+    const records = await Promise.all(listings.map(({ thread }) => examine(thread)));
+    for (const [index, listing] of listings.entries()) {
+      const record = records[index];
+      // A full page has a cursor only if a thread follows that the caller may see.
+      if ((record && found.length === limit) || scanned++ === SCAN_THREADS)
+        return { threads: found, cursor: await cursors.seal(directory, after!) };
+      const row = record && (await rowOf(listing.thread, record));
       if (row && matchesList(row, params)) found.push(row);
-      after = listings[index];
+      after = listing;
     }
     if (listings.length < wanted) return { threads: found };
   }
-}
-
-function listingAt(cursor: string): Listing {
-  const [at, thread = ""] = cursor.split("~");
-  return { at: Number(at), thread };
 }

@@ -57,6 +57,7 @@ export class Draft {
   #before: ThreadRecord | undefined;
   #readBytes = 0;
   #hasRead = false;
+  #amended = false;
   #view: Promise<ThreadView | null> | undefined;
 
   constructor(pod: Pod, thread: string, stored: Stored, consult = new Consultations()) {
@@ -106,7 +107,7 @@ export class Draft {
   }
 
   get changed(): boolean {
-    const writes = this.events.length + this.documents.size > 0;
+    const writes = this.#amended || this.events.length + this.documents.size > 0;
     return writes || this.lease !== undefined || this.webhookCalls !== this.#storedCalls;
   }
 
@@ -177,6 +178,12 @@ export class Draft {
 
   write(name: string, document: object | string | null): void {
     this.documents.set(name, document === null ? null : JSON.stringify(document));
+  }
+
+  /** Changes the record where no event or document goes with the change, which would otherwise not be committed. */
+  amend(fields: Partial<ThreadRecord>): void {
+    Object.assign(this.record, fields);
+    this.#amended = true;
   }
 
   dropWebhookCall(id: string): void {

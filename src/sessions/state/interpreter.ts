@@ -1,5 +1,11 @@
 import type { Interpreter } from "../../store/whole.ts";
-import { busyDirectory, directoryOf, sizesDirectory, storedBytesOf } from "./directories.ts";
+import {
+  busyDirectory,
+  listDirectoriesOf,
+  principalDirectoriesOf,
+  sizesDirectory,
+  storedBytesOf,
+} from "./directories.ts";
 import { webhookHints, hintsOf, type Lifetimes } from "./due.ts";
 import { documentNames, isBusy, liveRecord, outboxOf } from "./record.ts";
 
@@ -12,16 +18,20 @@ export function interpreter(lifetimes: Lifetimes, countsBytes: boolean): Interpr
       if (!live)
         return { hints: webhooks, listings: [], counted: [], documents: new Map(), atRest: webhooks.length === 0 };
       const { active, queue } = live;
+      const directories = [...listDirectoriesOf(live), ...principalDirectoriesOf(live)];
       const size = { directory: sizesDirectory(live.owner), at: storedBytesOf(live) };
       return {
         hints: [...hintsOf(thread, revision, live, 0, lifetimes), ...webhooks],
-        listings: [{ directory: directoryOf(live), at: live.activeAt }, ...(countsBytes ? [size] : [])],
+        listings: [
+          ...directories.map((directory) => ({ directory, at: live.activeAt })),
+          ...(countsBytes ? [size] : []),
+        ],
         counted: isBusy(live) ? [] : [{ directory: busyDirectory(live.owner), at: live.writtenAt }],
         documents: new Map([[documentNames.copiedMidRun, active?.state.is === "running" ? active.id : null]]),
         atRest: webhooks.length + queue.length === 0 && (!active || active.state.is === "paused"),
       };
     },
-    isDeleted: (record) => liveRecord(record) === undefined,
+    isDeleted: (record) => "deleted" in outboxOf(record),
     // Chunks and values are named by their content, and so are uploads.
     unchanging: ["#", "upload:"],
     purposeOf(directory) {

@@ -1,7 +1,10 @@
 import type { Head } from "../../graphs/port.ts";
 import type { Goto, RunConfig } from "../../protocol/commands.ts";
-import type { Fields, Message, ThreadStatus } from "../../protocol/view.ts";
+import type { Usage } from "../../protocol/usage.ts";
+import type { Fields, Message, Origin, ThreadStatus } from "../../protocol/view.ts";
 import type { TraceParent } from "../../telemetry/tracing.ts";
+import { digest } from "../digest.ts";
+import type { Budget, User } from "../hooks.ts";
 
 /** Where a branch ends. */
 export interface Tip {
@@ -77,7 +80,9 @@ export interface Active {
     | { is: "running"; lease: string; occasion: Occasion }
     | { is: "paused"; approvals: string[] }
     | { is: "waiting"; occasion: Occasion };
-  stop?: { reason: StopReason; at: number };
+  /** Who asked for it, where there is auth. */
+  by?: string | undefined;
+  stop?: { reason: StopReason; at: number; by?: string | undefined };
   /** The queued runs that it has taken in as steers. */
   steers?: string[];
   /** How often its lease has run out. */
@@ -109,9 +114,15 @@ export interface ThreadRecord extends Outbox {
   graph: string;
   owner: string;
   title: string | null;
+  /** The option `title` has been asked for one. */
+  titled?: true;
   /** The start of the first user message, once a run has shown one. */
   preview?: string;
   metadata: Fields;
+  /** The keys of the groups in whose lists it is entered. */
+  groups?: string[] | undefined;
+  /** The principals other than its owner who have changed it. */
+  writers?: string[];
   archived: boolean;
   createdAt: number;
   activeAt: number;
@@ -142,16 +153,25 @@ export interface Tombstone extends Outbox {
 export interface RunRequest {
   input: Fields | null;
   context?: Fields | undefined;
-  user?: Fields | undefined;
+  user?: User | undefined;
+  /** Its asker's budget, as it was when they last sent or resumed the run. */
+  budget?: Budget | undefined;
+  origin?: Origin | undefined;
   config?: RunConfig | undefined;
   goto?: Goto | undefined;
   /** The saved assistant that it was asked of. Its context and config are already in those above. */
   assistantId?: string | undefined;
+  /** They are erased when the run ends. */
   headers?: Fields | undefined;
   /** It repeats another principal's input, so `user` has only the permissions that both had. */
   borrowed?: true;
   /** It stands for a `set_state`, and no graph ran. */
   setsState?: true;
+}
+
+/** What an active run has used so far. */
+export interface RunUsage {
+  total?: Usage | undefined;
 }
 
 export const documentNames = {
@@ -166,6 +186,10 @@ export const documentNames = {
   midStep: "mid-step",
   /** The id of the run that was running when the thread was copied from another store. */
   copiedMidRun: "copied-mid-run",
+  /** What the active run has used so far. */
+  usage: (run: string) => `usage:${run}`,
+  /** The context that the thread remembers for one principal. */
+  remembered: (principal: string) => `remembered:${digest(principal)}`,
   crashes: (run: string) => `crashes:${run}`,
   webhook: (call: string) => `webhook:${call}`,
   branches: "branches",

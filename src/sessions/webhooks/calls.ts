@@ -47,5 +47,5 @@ async function keepBodies(draft: Draft): Promise<void> {
 
 async function askerOf(draft: Draft, run: string): Promise<string | undefined> {
   const [text] = await draft.texts([documentNames.request(run)]);
-  return text ? ((JSON.parse(text) as RunRequest).user?.identity as string | undefined) : undefined;
+  return text ? (JSON.parse(text) as RunRequest).user?.identity : undefined;
 }

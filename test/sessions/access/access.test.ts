@@ -59,7 +59,7 @@ test("an asker who may not approve cannot change the state that an approval is a
 });
 
 test("the table has every command", () => {
-  const threadless = ["hello", "ping", "create", "list", "subscribe_list", "unsubscribe_list", "unsubscribe"];
+  const threadless = ["hello", "ping", "create", "list", "subscribe_list", "unsubscribe_list", "unsubscribe", "usage"];
   expect([...Object.keys(COMMANDS), ...threadless].sort()).toEqual(Object.keys(commandSchemas).sort());
 });
 

@@ -21,7 +21,7 @@ const deltas = (thread) => payloads(thread, "text.delta").map(({ text }) => text
 
 test("the first token goes at once, and the rest wait for the pace or for any other event", async () => {
   const { graph, second, third, said } = dictated();
-  const thread = await threadOf(graph, { paceMs: 600_000 });
+  const thread = await threadOf(graph, { paceMs: 10_000 });
   const run = await thread.say("hi");
   await thread.event("text.delta", run);
   second.open();
@@ -47,7 +47,7 @@ test("text that waits is sent when its time comes, though nothing follows it", a
 
 test("a Stop keeps the text that was waiting", async () => {
   const { graph, second, said } = dictated();
-  const thread = await threadOf(graph, { paceMs: 600_000 });
+  const thread = await threadOf(graph, { paceMs: 10_000 });
   const run_id = await thread.say("hi");
   await thread.event("text.delta", run_id);
   second.open();

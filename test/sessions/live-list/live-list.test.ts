@@ -98,7 +98,8 @@ onBothStores("the live list", ({ options }) => {
     await client.create("chat", { thread_id: "other", title: "Cafeteria" });
     const found = async (query) => (await client.send({ type: "list", query })).threads.map((row) => row.thread_id);
 
-    for (const query of ["oban", "CAFE\u0301  trains", "100%", "配送"]) expect(await found(query)).toEqual(["trip"]);
+    for (const query of ["oban", "CAFE\u0301  trains", "cafe trains", "100%", "配送"])
+      expect(await found(query)).toEqual(["trip"]);
     for (const query of ["ferries", ".*", "oban cafeteria"]) expect(await found(query)).toEqual([]);
     expect((await found("caf")).toSorted()).toEqual(["other", "trip"]);
 

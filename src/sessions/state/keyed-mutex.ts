@@ -1,1 +1,0 @@
-export { KeyedMutex } from "../../async/mutex.ts";
