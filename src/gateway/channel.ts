@@ -2,8 +2,9 @@ import { ROOT_CONTEXT, SpanKind, trace, type Context, type Span } from "@opentel
 import { nanoid } from "nanoid";
 import type { GraphState, GraphTerms, StateQuery } from "../graphs/port.ts";
 import type { Attachment } from "../protocol/attachments.ts";
-import type { Params, Result } from "../protocol/commands.ts";
+import type { CommandType, Params, Result } from "../protocol/commands.ts";
 import { pastLimit, ProtocolError } from "../protocol/errors.ts";
+import { listKey, type ListScope } from "../protocol/list.ts";
 import type { ThreadView } from "../protocol/view.ts";
 import type { Principal } from "../sessions/access/access.ts";
 import type { Ending } from "../sessions/state/record.ts";
@@ -21,6 +22,9 @@ import { refusalFor } from "./replies.ts";
 import type { Services } from "./services.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** The commands whose results are held in memory until the client has taken them. */
+const READS = new Set<CommandType>(["history", "list", "usage"]);
 
 type Target = Params<"unsubscribe">;
 
@@ -44,7 +48,7 @@ export class Channel {
   #span: Span | undefined;
   #expiry: NodeJS.Timeout | undefined;
   #subscriptions: Map<string, Subscription> | undefined;
-  #list: ListSubscription | undefined;
+  #lists: Map<string, ListSubscription> | undefined;
   #closed = false;
 
   /** `parent` is the caller's own trace, if it sent one. */
@@ -133,9 +137,9 @@ export class Channel {
   }
 
   execute(command: ThreadCommand): Promise<object> {
-    const execute = () => this.#services.sessions.execute(this.principal, command, this.allowance.reads.inTurn);
-    return this.#observed(command, () => {
-      if (command.type === "history" || command.type === "list") return this.answer.read(execute);
+    return this.#observed(command, (seen) => {
+      const execute = () => this.#services.sessions.execute(this.principal, command, this.allowance.reads.inTurn, seen);
+      if (READS.has(command.type)) return this.answer.read(execute);
       if (READING_CHANGES.has(command.type)) this.allowance.reads.checkLine();
       return execute();
     });
@@ -211,12 +215,7 @@ export class Channel {
         this.allowance.reads.inTurn,
       );
       this.unsubscribe(params);
-      const limit = this.#services.options.limits.subscriptions;
-      const full = subscriptions.size >= limit;
-      if (full || this.#closed) subscription.close();
-      else subscriptions.set(key, subscription);
-      if (full) throw pastLimit("Too many threads on one connection", "subscriptions", limit);
-      return subscription;
+      return this.#keep(subscriptions, key, subscription);
     });
   }
 
@@ -225,21 +224,24 @@ export class Channel {
     this.#subscriptions?.delete(keyOf(target));
   }
 
-  /** Replaces any subscription to the list. The caller replies, then starts it. */
-  subscribeList(sink: Sink, ended = () => {}): Promise<ListSubscription> {
+  /** Replaces any subscription to the same list. The caller replies, then starts it. */
+  subscribeList(scope: ListScope, sink: Sink, ended?: () => void): Promise<ListSubscription> {
     return this.#observed({ type: "subscribe_list" }, async () => {
       const paced = new PacedSink(sink, this.allowance);
-      const subscription = await this.#services.sessions.subscribeList(() => this.principal, paced, ended);
-      this.unsubscribeList();
-      if (this.#closed) subscription.close();
-      else this.#list = subscription;
-      return subscription;
+      const lists = (this.#lists ??= new Map());
+      const forget = () => {
+        lists.delete(listKey(scope));
+        ended?.();
+      };
+      const subscription = await this.#services.sessions.subscribeList(() => this.principal, paced, forget, scope);
+      this.unsubscribeList(scope);
+      return this.#keep(lists, listKey(scope), subscription);
     });
   }
 
-  unsubscribeList(): void {
-    this.#list?.close();
-    this.#list = undefined;
+  unsubscribeList(scope: ListScope): void {
+    this.#lists?.get(listKey(scope))?.close();
+    this.#lists?.delete(listKey(scope));
   }
 
   /** Ends its subscriptions. Commands that it has taken still run. */
@@ -248,14 +250,24 @@ export class Channel {
     this.answer.close();
     this.#closed = true;
     for (const subscription of this.#subscriptions?.values() ?? []) subscription.close();
-    this.#subscriptions = undefined;
-    this.unsubscribeList();
+    for (const list of this.#lists?.values() ?? []) list.close();
+    this.#subscriptions = this.#lists = undefined;
     if (!this.#holder) return;
     clearTimeout(this.#expiry);
     if (this.#principal?.user) this.allowance.disconnect();
     this.#span?.end();
     this.#services.metrics.connections.dec({ transport: this.#holder.transport });
     this.#services.log.debug({ connection_id: this.id }, "connection closed");
+  }
+
+  /** Threads and lists count towards one limit. */
+  #keep<Kept extends { close(): void }>(kept: Map<string, Kept>, key: string, subscription: Kept): Kept {
+    const limit = this.#services.options.limits.subscriptions;
+    const full = (this.#subscriptions?.size ?? 0) + (this.#lists?.size ?? 0) >= limit;
+    if (full || this.#closed) subscription.close();
+    else kept.set(key, subscription);
+    if (full) throw pastLimit("Too many threads and lists on one connection", "subscriptions", limit);
+    return subscription;
   }
 
   #watchExpiry(): void {
@@ -269,15 +281,22 @@ export class Channel {
   /** Each command is a trace of its own, linked to its connection, which may be open for days. */
   #observed<Value extends object>(
     command: { type: string; thread_id?: string; run_id?: string },
-    work: () => Promise<Value>,
+    work: (seen: { graph?: string | undefined }) => Promise<Value>,
   ): Promise<Value> {
     const { log, metrics } = this.#services;
     const { type, thread_id, run_id } = command;
-    const ids = { connection_id: this.id, principal: this.#principal?.id, command: type, thread_id, run_id };
+    const ids = {
+      connection_id: this.id,
+      principal: this.#principal?.id,
+      command: type,
+      graph: undefined,
+      thread_id,
+      run_id,
+    };
     const options = { kind: SpanKind.SERVER, links: this.#span && [{ context: this.#span.spanContext() }] };
     return inSpan(`threadwire.${command.type}`, options, this.#trace, async () => {
       try {
-        const result = await work();
+        const result = await work(ids);
         const { thread_id = ids.thread_id, run_id = ids.run_id } = result as Partial<typeof ids>;
         log.debug(Object.assign(ids, { thread_id, run_id }), "command done");
         metrics.commands.inc({ command: command.type });

@@ -120,6 +120,20 @@ export class Memory {
     return this.#viewOf(owner).bytes();
   }
 
+  /** A user's own items, and those with no owner under the prefixes. Being read here keeps no item longer. */
+  async *itemsOf(owner: string, prefixes: string[][]): AsyncIterable<PlainItem> {
+    for (const [shelf, prefix] of this.#placesOf(owner, prefixes))
+      for await (const item of shelf.items(prefix, () => {})) yield itemOf(item);
+  }
+
+  /** Removes those same items, and says how many there were. */
+  async erase(owner: string, prefixes: string[][]): Promise<number> {
+    let count = 0;
+    for (const [shelf, prefix] of this.#placesOf(owner, prefixes)) count += await shelf.clear(prefix);
+    await this.#viewOf(owner).hidden.clear("");
+    return count;
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
     clearInterval(this.#timer);
@@ -128,6 +142,13 @@ export class Memory {
 
   #viewOf(owner: string): UserView {
     return new UserView(this.#backend, owner, this.#options.shared ?? []);
+  }
+
+  #placesOf(owner: string, prefixes: string[][]): [Shelf, string][] {
+    return [
+      [this.#viewOf(owner).own, ""],
+      ...prefixes.map((labels): [Shelf, string] => [this.#ownerless, namespaceOf(labels)]),
+    ];
   }
 
   async #answer(operation: MemoryOperation, batch: Batch): Promise<unknown> {

@@ -1,5 +1,6 @@
 import type { MemoryBackend, StoredItem } from "../store/memory.ts";
 import { nameOf, OWN, ownerBase } from "./names.ts";
+import { Shelf } from "./shelf.ts";
 
 /** One kind of Threadwire's own records, each with an owner. They lie beside long-term memory, where no graph sees them. */
 export class OwnRecords<Value> {
@@ -40,6 +41,16 @@ export class OwnRecords<Value> {
         scanned(item.value.length);
         yield JSON.parse(item.value) as Value;
       }
+  }
+
+  /** Removes an owner's records, and says how many there were. Their ids stay taken, but no longer name the owner. */
+  async erase(owner: string): Promise<number> {
+    const count = await new Shelf(this.#backend, this.#namespace(owner)).clear("");
+    // The ids of records that were removed earlier are found only by looking through all of them.
+    const owners = new Shelf(this.#backend, this.#owners);
+    const named = JSON.stringify(owner);
+    for await (const id of owners.items("", () => {})) if (id.value === named) await owners.put({ ...id, value: '""' });
+    return count;
   }
 
   async #ownerOf(id: string): Promise<string | undefined> {

@@ -142,3 +142,19 @@ test("an application's own logger is not given what hangs on an error", async ()
 test("a logger that is not pino's is refused by name", async () => {
   await expect(threadOf(echo().graph, { logger: console })).rejects.toThrow(/"logger" is wrong/);
 });
+
+test("each line about a command or a run names its principal and graph", async () => {
+  const lines = [];
+  const logger = pino({ level: "debug" }, { write: (line) => lines.push(JSON.parse(line)) });
+  const { url } = await startGateway({ chat: echo().graph }, { auth: { jwtSecret: SECRET }, logger });
+  const thread = await (await connectAs(url, "ada")).create("chat");
+  await thread.turn("hi");
+  await thread.refused("dequeue", { run_id: "gone" });
+
+  await expect.poll(() => lines.map(({ msg }) => msg)).toContain("run completed");
+  for (const about of ["create", "enqueue", "dequeue"])
+    expect(lines.find(({ command, msg }) => (command ?? msg) === about)).toMatchObject({
+      principal: "ada",
+      graph: "chat",
+    });
+});

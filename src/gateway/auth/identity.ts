@@ -6,7 +6,7 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../../sessions/access/access.ts";
 import type { User } from "../../sessions/hooks.ts";
-import { statusOf } from "../../sessions/access/langgraph-auth.ts";
+import { isHttpException, statusOf } from "../../sessions/access/langgraph-auth.ts";
 import type { Options } from "../options.ts";
 import { applicationRefusal } from "../replies.ts";
 import type { Caller } from "./authenticate.ts";
@@ -76,8 +76,7 @@ export class Identity {
       if ((statusOf(error) ?? 0) >= 500)
         throw new ProtocolError("unavailable", "The credentials could not be checked.");
       // Any other error with a status, such as a provider's, was not written for the caller to read.
-      if (error instanceof Error && error.constructor.name === "HTTPException")
-        throw applicationRefusal(statusOf(error)!, error.message);
+      if (isHttpException(error)) throw applicationRefusal(statusOf(error) ?? 401, error.message);
       return undefined;
     }
   }

@@ -103,7 +103,7 @@ async function* decoded(base64: AsyncIterable<string>): AsyncGenerator<Buffer> {
 }
 
 /** It reads a piece only when the client has taken the last. */
-function streamOf(pieces: AsyncIterator<Buffer | string>): ReadableStream<Uint8Array> {
+export function streamOf(pieces: AsyncIterator<Buffer | string>): ReadableStream<Uint8Array> {
   return new ReadableStream<Uint8Array>(
     {
       async pull(controller) {

@@ -2,6 +2,7 @@ import type { ServerResponse } from "node:http";
 import type { Context } from "hono";
 import type { Command } from "../../protocol/commands.ts";
 import type { ProtocolError } from "../../protocol/errors.ts";
+import type { ListScope } from "../../protocol/list.ts";
 import { badField, parseCommand } from "../../protocol/parse.ts";
 import { Delivery } from "../../sessions/delivery/sink.ts";
 import type { Channel, Holder } from "../channel.ts";
@@ -25,6 +26,20 @@ export function subscribeCommand(
   if (lastEventId && !seq) throw badField("Last-Event-ID", 'Last-Event-ID must be the "id" of an event.');
   const cursor = seq ? { after_seq: Number(seq), after_at } : given;
   return parseCommand({ ...rest, ...cursor, type: "subscribe", thread_id }) as Command<"subscribe">;
+}
+
+/** The list that a query names: `owner=bob`, `group.org=acme`, or for a value that is not text, `group={"org":7}`. */
+export function listScope({ owner, group: json, ...query }: Record<string, string>): ListScope {
+  const fields = Object.entries(query).flatMap(([name, value]) =>
+    name.startsWith("group.") ? [[name.slice(6), value]] : [],
+  );
+  let group: unknown = fields.length > 0 ? Object.fromEntries(fields) : undefined;
+  try {
+    if (json !== undefined) group = JSON.parse(json);
+  } catch {
+    throw badField("group", 'The parameter group is JSON, such as {"org":"acme"}.');
+  }
+  return parseCommand({ type: "subscribe_list", owner, group }) as Command<"subscribe_list">;
 }
 
 /**

@@ -7,15 +7,17 @@ import { NativeSpeaker } from "../socket/native-speaker.ts";
 import { attachmentRoutes, withInlineFiles } from "./attachments.ts";
 import { CONSOLE_PATH, serveConsole } from "./console.ts";
 import { createDialects, dialectEndpoint, LentChannel } from "../dialects.ts";
-import { comeBackLater, EventStream, EventStreams, subscribeCommand } from "./event-stream.ts";
+import { comeBackLater, EventStream, EventStreams, listScope, subscribeCommand } from "./event-stream.ts";
 import { admitCaller, admitOrigin, readBody, refuse, type Env } from "./requests.ts";
 import { pathOf } from "./mount.ts";
+import { userRoutes } from "./users.ts";
 import { refusalFor, success } from "../replies.ts";
 import type { Services } from "../services.ts";
 import type { Endpoint } from "../socket/sockets.ts";
 
 const OPERATOR_PATH = /^\/(healthz|readyz|metrics)$/;
-const CLIENT_PATH = /^\/v1\/(info|commands|list\/events|socket|threads\/[^/]+(\/events|\/attachments(\/[^/]+)?)?)$/;
+const CLIENT_PATH =
+  /^\/v1\/(info|commands|list\/events|socket|users\/[^/]+(\/export)?|threads\/[^/]+(\/events|\/attachments(\/[^/]+)?)?)$/;
 const STREAM_PATH = /^\/v1\/(list|threads\/[^/]+)\/events$/;
 const LANGGRAPH_PATH = /^\/(threads|assistants|runs|store|info)(\/|$)/;
 
@@ -101,6 +103,7 @@ export class Routes {
     app.use((c, next) => this.#admit(c, next));
 
     app.route("/", attachmentRoutes(services.options.limits));
+    app.route("/", userRoutes(services));
     for (const prefix of ["/v1", ...this.#dialects.map((dialect) => dialect.prefix)])
       app.use(`${prefix}/*`, withInlineFiles);
     app.get("/v1/info", (c) => c.json(c.var.channel.describe()));
@@ -118,8 +121,9 @@ export class Routes {
       return RESPONSE_ALREADY_SENT;
     });
     app.get("/v1/list/events", async (c) => {
+      const scope = listScope(c.req.query());
       const stream = new EventStream(c.var.channel, c.env.outgoing);
-      const subscription = await c.var.channel.subscribeList(stream.outlet, () => stream.end());
+      const subscription = await c.var.channel.subscribeList(scope, stream.outlet, () => stream.end());
       this.#streams.begin(stream);
       stream.write(": open\n\n");
       subscription.start();

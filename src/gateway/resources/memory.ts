@@ -130,7 +130,7 @@ export class GuardedMemory implements DialectMemory {
 }
 
 /** Some stores compare a prefix as text, so that "ada" finds "adam", though a handler has allowed only the first. */
-function isUnder(namespace: string[], prefix: string[]): boolean {
+export function isUnder(namespace: string[], prefix: string[]): boolean {
   return prefix.every((label, index) => label === namespace[index]);
 }
 

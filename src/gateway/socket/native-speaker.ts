@@ -96,15 +96,16 @@ export class NativeSpeaker implements Speaker {
         channel.unsubscribe(command);
         return this.#reply(success(id, {}));
       case "subscribe_list": {
-        const subscription = await channel.subscribeList(outlet);
+        const subscription = await channel.subscribeList(command, outlet);
         this.#reply(success(id, {}));
         return subscription.start();
       }
       case "unsubscribe_list":
-        channel.unsubscribeList();
+        channel.unsubscribeList(command);
         return this.#reply(success(id, {}));
       case "history":
       case "list":
+      case "usage":
         this.#reply(success(id, await channel.execute(command)));
         return void outlet.drained().then(() => channel.answer.release());
       default:

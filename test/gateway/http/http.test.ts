@@ -241,3 +241,16 @@ test("without auth, an application's server serves the gateway on loopback only,
   await expect(connect(closed.url)).rejects.toThrow(/403/);
   expect((await post(open.url, { type: "ping" })).status).toBe(200);
 });
+
+test("a group's list is followed over HTTP, and its query is checked", async () => {
+  const options = { ...withAuth, listBy: ["org"], authorize: () => true, authorizeMetadata: () => true };
+  const { url } = await startGateway(graphs, options);
+  const headers = await bearer("bob");
+  const follow = (query) => listen(`${url}/v1/list/events?${query}`, headers);
+  const streams = await Promise.all(["group.org=acme", 'group={"org":"acme"}', "owner=ann"].map(follow));
+  await post(url, { type: "create", graph: "chat", thread_id: "t", metadata: { org: "acme" } }, await bearer("ann"));
+
+  for (const stream of streams) await expect.poll(() => stream.events[0]?.data.thread.thread_id).toBe("t");
+  for (const query of ["group=acme", "group.team=red"])
+    expect((await fetch(`${url}/v1/list/events?${query}`, { headers })).status).toBe(400);
+});
