@@ -38,7 +38,7 @@ export async function eraseAccount(services: Services, { id, prefixes }: Account
 async function* itemsInStore(store: BaseStore | undefined, prefixes: string[][]) {
   for (const namespacePrefix of store ? prefixes : []) {
     for (let offset = 0; ; offset += STORE_PAGE) {
-      const [page] = await store!.batch([{ namespacePrefix, limit: STORE_PAGE, offset }]);
+      const [page = []] = await store!.batch([{ namespacePrefix, limit: STORE_PAGE, offset }]);
       yield* page.filter(({ namespace }) => isUnder(namespace, namespacePrefix));
       if (page.length < STORE_PAGE) break;
     }
