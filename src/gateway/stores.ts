@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Logger } from "pino";
 import { interpreter } from "../sessions/state/interpreter.ts";
 import { copyStore, type Progress, type Side } from "../store/copy.ts";
@@ -26,20 +27,27 @@ export async function openStore(
   log: Logger,
   metrics: Metrics,
 ): Promise<Store & { memory: MemoryBackend }> {
-  const { redis: redisUrl, redisPrefix: prefix, postgres: url, postgresSchema: schema, postgresListen } = options;
+  const {
+    redis: redisUrl,
+    redisPrefix: prefix,
+    postgres: url,
+    postgresSchema: schema,
+    postgresListen,
+    leaveRedis,
+  } = options;
   const inProduction = options.secured || (!options.server && !isLoopback(options.host));
   const keeping = options.allowDataLoss ? "optional" : inProduction ? "required" : "trial";
   if (!url && !redisUrl) return (await sqliteStore()).open(options.data);
   if (!url) return (await redisStore()).open({ url: redisUrl!, prefix, keeping }, log);
-  if (!redisUrl) return (await postgresStore()).open({ url, schema, listenUrl: postgresListen }, log);
+  if (!redisUrl) return (await postgresStore()).open({ url, schema, listenUrl: postgresListen, leaveRedis }, log);
 
-  const postgres = await (await postgresStore()).open({ url, schema, use: "record" }, log);
-  const redis = await (
-    await redisStore()
+  const redis = await (await redisStore()).open({ url: redisUrl, prefix, use: "working set", keeping }, log);
+  const postgres = await (
+    await postgresStore()
   )
-    .open({ url: redisUrl, prefix, use: "working set", keeping }, log)
+    .open({ url, schema, use: "record" }, log)
     .catch(async (error: unknown) => {
-      await postgres.close();
+      await redis.close();
       throw error;
     });
   const { retainEvents, retainMs, threadTtlMs, offloadAfterMs, limits } = options;
@@ -61,27 +69,44 @@ export async function openStore(
   return store;
 }
 
-export async function copyBetween(from: Place, to: Place, report: (progress: Progress) => void): Promise<Progress> {
+export async function copyBetween(
+  from: Place,
+  to: Place,
+  report: (progress: Progress) => void,
+  { allowDataLoss = false } = {},
+): Promise<Progress> {
   const source = await openSide(from, true);
   try {
-    const target = await openSide(to, false);
+    const target = await openSide(to, false, allowDataLoss);
     // The pods' settings are not known here, so each thread's chores are due at once, and the first sweep moves them on.
     const reader = interpreter({ retention: { events: 0, ms: 0 }, threadTtlMs: undefined }, false);
-    return await copyStore(source, target, reader, report).finally(() => target.close());
+    const copying = { interpreter: reader, source: nameOf(from), counts: (thread: string) => !thread.includes("/") };
+    return await copyStore(source, target, copying, report).finally(() => target.close());
   } finally {
     await source.close();
   }
 }
 
+/** A login and the parameters of a URL may change between two copies from one store. */
+function nameOf({ place, prefix = "threadwire:", schema = "threadwire" }: Place): string {
+  return place.includes("://")
+    ? `${place.trim().replace(/^[^?]*@|^.*?:\/\/|\?.*/g, "")} ${prefix} ${schema}`
+    : resolve(place);
+}
+
 async function openSide(
   { place: url, prefix, schema }: Place,
   isSource: boolean,
+  allowDataLoss = false,
 ): Promise<Side & Pick<Store, "close">> {
   const log = { info() {}, warn: (fields: object, message: string) => console.error(message, JSON.stringify(fields)) };
   if (/^\s*postgres[^/]*:/.test(url))
-    return (await postgresStore()).open({ url, schema, use: isSource ? "source" : "record" }, log);
+    return (await postgresStore()).open({ url, schema, use: isSource ? "source" : "target" }, log);
   if (/^\s*redis[^/]*:/.test(url))
-    return (await redisStore()).open({ url, prefix, use: isSource ? "source" : "alone" }, log);
+    return (await redisStore()).open(
+      { url, prefix, use: isSource ? "source" : "alone", keeping: allowDataLoss ? "optional" : "required" },
+      log,
+    );
   if (url.includes("://")) throw new Error("A store is a SQLite file, a redis:// URL or a postgres:// URL.");
   return isSource ? (await sqliteStore()).source(url) : (await sqliteStore()).open(url);
 }

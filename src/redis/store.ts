@@ -336,10 +336,6 @@ export class RedisStore implements Store {
     return this.#script("countDue", [this.#keys.due(index)], all ? ["+inf"] : []);
   }
 
-  list(directory: string, thread: string, at: number): Promise<number> {
-    return this.enlist(directory, thread, at);
-  }
-
   enlist(directory: string, thread: string, at: number): Promise<number> {
     return this.#script("list", [this.#keys.directory(directory)], [at, thread]);
   }

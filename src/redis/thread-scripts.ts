@@ -92,6 +92,11 @@ export const THREAD_SCRIPTS = {
   readThread: `#!lua flags=no-writes${READING}
 return { revision, thread[2], whole() }`,
 
+  /** Returns revision, and seq and time of the user log's end. */
+  lastWrite: `#!lua flags=no-writes${READING}
+if expires and expires <= now() then return false end
+return { revision, tonumber(redis.call('HGET', key, 'user')) or 0, tonumber(thread[4]) or 0 }`,
+
   writeThread: `#!lua${WRITE}`,
 
   /** Brings a thread back so that it can be deleted or stopped, which must work when Redis is full. */
@@ -168,6 +173,10 @@ return 1`,
   claim: `#!lua flags=allow-oom
 redis.call('SET', KEYS[1], ARGV[1], 'NX')
 return redis.call('GET', KEYS[1])`,
+
+  /** KEYS due index. Returns for how long its first hint has been due, or at most 0 if none is. */
+  overdue: `#!lua flags=no-writes${NOW}
+return now() - (redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2] or now())`,
 
   /** KEYS due index. ARGV NX, LT or GT, time, name, and 'from now' if it is so. Threads must go on leaving a full Redis. */
   schedule: `#!lua flags=allow-oom${NOW}

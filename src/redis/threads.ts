@@ -1,6 +1,15 @@
 import { nanoid } from "nanoid";
 import type { AppendName, Entry, Hint, Listing } from "../store/store.ts";
-import type { Changes, CopyMark, Indexes, Interpreter, ReadPiece, WholeThread, WholeThreads } from "../store/whole.ts";
+import type {
+  Changes,
+  CopyMark,
+  Indexes,
+  Interpreter,
+  LastWrite,
+  ReadPiece,
+  WholeThread,
+  WholeThreads,
+} from "../store/whole.ts";
 import { LOG_NAMES, piecesOf } from "../store/whole.ts";
 import type { Keys } from "./keys.ts";
 import type { Router } from "./router.ts";
@@ -59,6 +68,11 @@ export class RedisThreads implements WholeThreads {
 
   ids(): AsyncIterable<string[]> {
     return this.#redis.scan(this.#keys.marker("").slice(0, -1), "}");
+  }
+
+  async lastWrite(thread: string): Promise<LastWrite | undefined> {
+    const reply = await this.#script<[number, number, number] | null>("lastWrite", this.#keys.all(thread), []);
+    return reply ? { revision: reply[0], seq: reply[1], at: reply[2] } : undefined;
   }
 
   async read(thread: string): Promise<WholeThread | undefined> {
@@ -138,6 +152,11 @@ export class RedisThreads implements WholeThreads {
   /** The names of the hints that come due first. */
   firstHints(index: Hint["index"], limit: number): Promise<string[]> {
     return this.#redis.send(this.#keys.due(index), (redis, key) => redis.zrange(key, 0, String(limit - 1)));
+  }
+
+  /** For how long the first hint has been due. It is at most 0 if none is. */
+  overdueMs(index: Hint["index"]): Promise<number> {
+    return this.#script("overdue", [this.#keys.due(index)], []);
   }
 
   async listing(directory: string, thread: string): Promise<Listing | undefined> {

@@ -1,14 +1,23 @@
-import type { ItemPosition, MemoryBackend, StoredItem } from "./memory.ts";
-import type { Store } from "./store.ts";
-import { withDocuments, type Interpreter, type WholeThreads } from "./whole.ts";
+import { isDeepStrictEqual } from "node:util";
+import { copyMemory } from "./copy-memory.ts";
+import { inParallel } from "./in-parallel.ts";
+import type { MemoryBackend } from "./memory.ts";
+import { withDocuments, type Interpreter, type LastWrite, type WholeThread, type WholeThreads } from "./whole.ts";
 
 /** Each is held in memory whole. */
 const THREADS_AT_ONCE = 4;
-const ITEMS_AT_ONCE = 100;
 
-export interface Side extends Pick<Store, "read" | "range"> {
+export interface Side {
   threads: WholeThreads;
   memory: MemoryBackend;
+}
+
+export interface Copying {
+  interpreter: Interpreter;
+  /** Tells this source from any other that is copied to the same target. */
+  source: string;
+  /** Whether users know this id as a thread. Threadwire keeps records of its own as threads too, which are not counted. */
+  counts: (thread: string) => boolean;
 }
 
 export interface Progress {
@@ -19,75 +28,74 @@ export interface Progress {
   same: number;
   later: number;
   items: number;
+  /** Items that an earlier copy brought, and that the source has deleted since. */
+  removed: number;
 }
 
 /**
- * Copies every thread and all long-term memory, and only reads the source. Of two versions the later one stays, so the
- * copy can be run again, even after the target has gone into use.
+ * Copies every thread and all long-term memory, reads each back from the target, and only reads the source. Of two versions
+ * the later one stays, so the copy can be run again, even after the target has gone into use.
  */
 export async function copyStore(
   from: Side,
   to: Side,
-  interpreter: Interpreter,
+  { interpreter, source, counts }: Copying,
   report: (progress: Progress) => void,
 ): Promise<Progress> {
-  const progress = { threads: 0, copied: 0, same: 0, later: 0, items: 0 };
-  for await (const ids of from.threads.ids()) progress.threads += ids.length;
+  const progress = { threads: 0, copied: 0, same: 0, later: 0, items: 0, removed: 0 };
+  for await (const ids of from.threads.ids()) progress.threads += ids.filter(counts).length;
   report(progress);
   for await (const ids of from.threads.ids()) {
     await inParallel(ids, THREADS_AT_ONCE, async (thread) => {
-      const outcome = await copyThread(from, to, thread, interpreter);
-      if (outcome) progress[outcome]++;
+      const outcome = await copyThread(from.threads, to.threads, thread, interpreter);
+      if (outcome && counts(thread)) progress[outcome]++;
       report(progress);
     });
   }
-  await copyMemory(from.memory, to.memory, () => {
-    progress.items++;
-    report(progress);
-  });
+  progress.removed = await copyMemory(
+    from.memory,
+    to.memory,
+    { name: source, hasThreads: progress.threads > 0 },
+    () => {
+      progress.items++;
+      report(progress);
+    },
+  );
   return progress;
 }
 
-async function copyThread(from: Side, to: Side, thread: string, interpreter: Interpreter) {
-  const [ours, theirs] = await Promise.all([lastWrite(from, thread), lastWrite(to, thread)]);
+async function copyThread(from: WholeThreads, to: WholeThreads, thread: string, interpreter: Interpreter) {
+  const [ours, theirs] = await Promise.all([from.lastWrite(thread), to.lastWrite(thread)]);
   if (!ours) return undefined;
-  const ahead = theirs ? ours.at - theirs.at || ours.revision - theirs.revision || ours.seq - theirs.seq : 1;
+  const ahead = theirs ? compare(ours, theirs) : 1;
   if (ahead <= 0) return ahead === 0 ? "same" : "later";
-  const whole = await from.threads.read(thread);
+  const whole = await from.read(thread);
   if (!whole) return undefined;
   const implied = interpreter.implied(thread, whole);
-  await to.threads.write(thread, withDocuments(whole, implied), implied);
+  const written = withDocuments(whole, implied);
+  await to.write(thread, written, implied);
+  await verify(to, thread, written);
   return "copied";
 }
 
-async function lastWrite(store: Side, thread: string) {
-  const { revision } = await store.read(thread);
-  if (revision === 0) return undefined;
-  const { head } = await store.range(thread, "user", 0, 0);
-  const { entries } = await store.range(thread, "user", head, 1);
-  return { revision, seq: head, at: entries[0]?.at ?? 0 };
+function compare(a: LastWrite, b: LastWrite): number {
+  return a.at - b.at || a.revision - b.revision || a.seq - b.seq;
 }
 
-/** Calls `done` for each item once the target has it, or a later version of it. */
-export async function copyMemory(from: MemoryBackend, to: MemoryBackend, done: (item: StoredItem) => unknown) {
-  for (let after: ItemPosition | undefined; ;) {
-    const page = await from.page("", after, ITEMS_AT_ONCE);
-    if (page.length === 0) return;
-    await inParallel(page, ITEMS_AT_ONCE, async (item) => {
-      if (item.updatedAt >= ((await to.get(item))?.updatedAt ?? 0)) await to.put(item);
-      await done(item);
-    });
-    after = page.at(-1);
-  }
+async function verify(to: WholeThreads, thread: string, written: WholeThread): Promise<void> {
+  const stored = await to.read(thread);
+  // The target may be in use, and have gone on with the thread. A tombstone may have run out.
+  if (stored ? stored.revision > written.revision : (written.expiresAt ?? Infinity) <= Date.now()) return;
+  const [expected, found] = [partsOf(written), stored && partsOf(stored)];
+  const part = Object.keys(expected).find((name) => !isDeepStrictEqual(expected[name], found?.[name]));
+  if (!part) return;
+  // The next copy would take the damaged thread for a finished one, so it is replaced with one that has run out.
+  const nothing = { logs: { user: [], debug: [] }, view: null, documents: new Map(), notes: [] };
+  await to.write(thread, { ...written, ...nothing, expiresAt: 1 }, { hints: [], listings: [] });
+  throw new Error(`Thread ${thread} did not arrive in the target as it was: there is a difference in its ${part}.`);
 }
 
-/** Starts nothing more after a failure, and rejects with it once all that was under way has ended. */
-export async function inParallel<Item>(items: Iterable<Item>, width: number, work: (item: Item) => Promise<unknown>) {
-  const left = [...items].reverse();
-  const failures: unknown[] = [];
-  const lane = async () => {
-    while (left.length > 0 && failures.length === 0) await work(left.pop()!).catch((error) => failures.push(error));
-  };
-  await Promise.all(Array.from({ length: width }, lane));
-  if (failures.length > 0) throw failures[0];
+function partsOf({ revision, record, logs, view, documents, notes }: WholeThread): Record<string, unknown> {
+  const present = new Map([...documents].filter(([, body]) => body !== null));
+  return { record: [revision, record], events: logs, view, documents: present, notes };
 }

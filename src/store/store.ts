@@ -152,7 +152,6 @@ export interface Store {
 
   /** Like a commit's `listed`. Resolves with how many threads the directory then has. */
   enlist(directory: string, thread: string, at: number): Promise<number>;
-  list(directory: string, thread: string, at: number): Promise<number>;
   /** Latest first, ties by descending thread id. */
   listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]>;
   /** Removes the thread unless it was listed at `before` or later. */

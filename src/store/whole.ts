@@ -1,4 +1,4 @@
-import type { Commit, Documents, Entry, LogName } from "./store.ts";
+import type { Commit, Documents, Entry, LogName, Position } from "./store.ts";
 
 /** All that a store holds of one thread, but for its lease, which means nothing anywhere else. */
 export interface WholeThread {
@@ -19,10 +19,17 @@ export interface Indexes {
   listings: { directory: string; at: number }[];
 }
 
+/** A thread's revision, and the end of its user log. */
+export interface LastWrite extends Position {
+  revision: number;
+}
+
 /** Reads and writes threads in one piece, each atomically. */
 export interface WholeThreads {
   /** Every thread's id, some at a time. An id may come twice, or be of a thread that has gone. */
   ids(): AsyncIterable<string[]>;
+  /** A cheap way to tell which of two stores has the later version of a thread. */
+  lastWrite(thread: string): Promise<LastWrite | undefined>;
   read(thread: string): Promise<WholeThread | undefined>;
   /** Replaces whatever the store has under that id. */
   write(thread: string, whole: WholeThread, indexes: Indexes): Promise<void>;

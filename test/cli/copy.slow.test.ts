@@ -4,9 +4,11 @@ import { AIMessage } from "@langchain/core/messages";
 import { interrupt } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import { copyBetween } from "../../src/gateway/stores.ts";
+import { SqliteStore } from "../../src/store/sqlite/store.ts";
 import { sqliteFile } from "../pods/project.ts";
 import { ownPostgres } from "../store/postgres/servers.ts";
 import * as dumps from "../store/dumps.ts";
+import { fleetForTest } from "../redis/deployments.ts";
 import { connect } from "../support/client.ts";
 import { answer, completes, fork } from "../support/controls.ts";
 import { chain } from "../support/graphs.ts";
@@ -14,7 +16,7 @@ import { CLI, startGateway } from "../support/pods.ts";
 import { hasPostgres, sql } from "../support/servers/postgres.ts";
 import { launch, ROOT } from "../support/programs.ts";
 import { hasRedis } from "../support/servers/redis.ts";
-import { postgresOptions, redisOptions } from "../support/stores.ts";
+import { openPostgresStore, postgresOptions, redisOptions } from "../support/stores.ts";
 import { listed } from "../store/tiered/tiers.ts";
 
 /** Its answers show what it remembers, of the thread and of the last thread that it spoke in. */
@@ -34,14 +36,14 @@ const placeOf = (options) => ({
   schema: options.postgresSchema,
 });
 
-async function copy(from, to) {
+async function copy(from, to, ...more) {
   const flags = (side, { place, prefix, schema }) => [
     [`--${side}`, place],
     prefix ? [`--${side}-prefix`, prefix] : [],
     schema ? [`--${side}-schema`, schema] : [],
   ];
   const args = [flags("from", placeOf(from)), flags("to", placeOf(to))].flat(2);
-  const { exited, printed } = launch(process.execPath, [CLI, "copy", ...args]);
+  const { exited, printed } = launch(process.execPath, [CLI, "copy", ...args, ...more]);
   return Object.assign(printed, { code: await exited });
 }
 
@@ -94,6 +96,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("threadwire copy", () => {
         same: 0,
         later: 0,
         items: 1,
+        removed: 0,
       });
 
       expect(await contents(from)).toEqual(before);
@@ -144,20 +147,80 @@ describe.skipIf(!hasPostgres || !hasRedis)("threadwire copy", () => {
     });
   });
 
-  test.for(["sqlite", "redis"])(
-    "what the first release stored in %s is copied, and left for it to open",
-    async (kind) => {
-      const { view, stored } = JSON.parse(readFileSync(join(ROOT, `test/fixtures/formats/1.${kind}.json`), "utf8"));
-      const [from, to] = [kind === "redis" ? redisOptions() : sqliteFile(), STORES.Postgres()];
-      await (from.redis ? dumps.redis : dumps.sqlite).load(from, stored);
-      const before = await contents(from);
+  test("memory that is deleted between two copies, on either side, stays deleted, and the target's own stays", async () => {
+    const [from, to] = [sqliteFile(), STORES.Postgres()];
+    const inMemory = async (options, work) => {
+      const store = await (options.data ? SqliteStore.open(options.data) : openPostgresStore(options));
+      return work(store.memory).finally(() => store.close());
+    };
+    const lasting = { vectors: "", ttlMs: null, expiresAt: null };
+    const item = (key, updatedAt = 1) => ({ namespace: "a:", key, created: 1, updatedAt, value: "{}", ...lasting });
+    const put = (options, ...items) => inMemory(options, (memory) => Promise.all(items.map((one) => memory.put(one))));
+    const remove = (options, ...keys) =>
+      inMemory(options, (memory) => Promise.all(keys.map((key) => memory.remove(item(key)))));
+    const kept = () => inMemory(to, async (memory) => (await memory.page("a:", undefined, 9)).map(({ key }) => key));
+    await put(from, item("kept"), item("deleted here"), item("deleted there"), item("rewritten"));
+    await copy(from, to);
+    await Promise.all([remove(from, "deleted here", "rewritten"), remove(to, "deleted there")]);
+    await put(to, item("own"), item("rewritten", 2));
 
-      await copyBetween(placeOf(from), placeOf(to), () => {});
+    expect((await copy(from, to)).stdout).toContain("Removed 1 item that the source has deleted");
+    expect(await kept()).toEqual(["kept", "own", "rewritten"]);
 
-      expect(await contents(from)).toEqual(before);
-      expect(await using(to, async (client) => (await client.follow("t")).view)).toMatchObject(view);
-    },
-  );
+    await remove(from, "kept", "deleted there");
+    expect((await copy(from, to)).stdout).toContain("The source is empty");
+    expect(await kept()).toEqual(["kept", "own", "rewritten"]);
+  });
+
+  test.for([
+    ["documents", "body", /^threadwire: Thread \w+ did not arrive in the target as it was: .* its documents\.$/m],
+    ["memory", "value", /^threadwire: The item said:last of long-term memory did not arrive/m],
+  ])("a target that damages %s fails the copy, each time, until it is mended", async ([table, column, message]) => {
+    const [from, to] = [sqliteFile(), STORES.Postgres()];
+    await fill(from);
+    await (await openPostgresStore(to)).close();
+    const schema = to.postgresSchema;
+    await sql(
+      postgres.url,
+      `CREATE FUNCTION ${schema}.cut() RETURNS trigger LANGUAGE plpgsql
+         AS $$ BEGIN NEW.${column as string} := left(NEW.${column as string}, 5); RETURN NEW; END $$;
+       CREATE TRIGGER cut BEFORE INSERT OR UPDATE ON ${schema}.${table as string} FOR EACH ROW EXECUTE FUNCTION ${schema}.cut()`,
+    );
+
+    for (const _ of [1, 2])
+      expect(await copy(from, to)).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
+    await sql(postgres.url, `DROP FUNCTION ${schema}.cut CASCADE`);
+    expect((await copy(from, to)).code).toBe(0);
+    expect(await using(to, async (client) => (await client.follow("t")).lines)).toContain("user: ask");
+  });
+
+  test("a Redis that keeps nothing is a target only with --allow-data-loss", async () => {
+    const [from, to] = [sqliteFile(), { redis: (await fleetForTest().standalone()).url }];
+    await fill(from);
+
+    expect(await copy(from, to)).toMatchObject({ code: 1, stderr: expect.stringContaining("no append-only file") });
+    expect(await copy(from, to, "--allow-data-loss")).toMatchObject({ code: 0 });
+  });
+
+  test.for([
+    [1, "SQLite"],
+    [1, "Redis"],
+    [2, "SQLite"],
+    [2, "Redis"],
+    [2, "Postgres"],
+  ])("what format %i stored in %s is copied, and left for its release to open", async ([format, name]) => {
+    const kind = name.toLowerCase();
+    const file = join(ROOT, `test/fixtures/formats/${format}.${kind}.json`);
+    const { view, stored } = JSON.parse(readFileSync(file, "utf8"));
+    const [from, to] = [STORES[name](), STORES.Postgres()];
+    await { ...dumps }[kind].load(from, stored);
+    const before = await contents(from);
+
+    await copyBetween(placeOf(from), placeOf(to), () => {});
+
+    expect(await contents(from)).toEqual(before);
+    expect(await using(to, async (client) => (await client.follow("t")).view)).toMatchObject(view);
+  });
 
   test("a source that is missing, in use or only a working set is one line, and no target is made", async () => {
     const [missing, busy, to] = [sqliteFile(), sqliteFile(), sqliteFile()];

@@ -1,29 +1,11 @@
-import { once } from "node:events";
-import { connect as connectTcp, createServer } from "node:net";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { connect } from "../support/client.ts";
 import { echo } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { freePort } from "../support/programs.ts";
 import { hasRedis } from "../support/servers/redis.ts";
 import { eventually, fleetForTest } from "./deployments.ts";
-
-/** A proxy that makes a Redis on loopback behave as a managed service does, by rewriting what passes. */
-async function disguised(port, { request = (text) => text, reply = (text) => text }) {
-  const server = createServer((client) => {
-    const redis = connectTcp(port, "127.0.0.1");
-    for (const [from, to, rewrite] of [
-      [client, redis, request],
-      [redis, client, reply],
-    ]) {
-      from.on("data", (bytes) => to.write(rewrite(bytes.toString("latin1")), "latin1"));
-      from.on("error", () => {}).on("close", () => to.destroy());
-    }
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void server.close());
-  return `redis://127.0.0.1:${server.address().port}`;
-}
+import { disguised } from "./disguised.ts";
 
 async function turnsAtOnce(redis) {
   const client = await connect((await startGateway({ chat: echo().graph }, { redis })).url);

@@ -60,16 +60,6 @@ describe.skipIf(!hasRedis)("starting", () => {
     },
   );
 
-  test("a policy that evicts is warned of", async () => {
-    const { url, master } = await fleetForTest().standalone();
-    expect(await warnings(url)).toEqual([]);
-
-    await master.admin.config("SET", "maxmemory-policy", "allkeys-lru");
-    expect(await warnings(url)).toMatchObject([
-      { policy: "allkeys-lru", message: expect.stringContaining("noeviction") },
-    ]);
-  });
-
   test("the database in the URL is used, and must exist", async () => {
     const { url, master } = await fleetForTest().standalone();
     await warnings(`${url}/3`);

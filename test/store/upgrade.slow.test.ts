@@ -1,107 +1,160 @@
 import { AIMessage } from "@langchain/core/messages";
 import { Redis } from "ioredis";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { FORMAT_VERSION } from "../../src/store/store.ts";
+import { sqliteFile } from "../pods/project.ts";
+import { fleetForTest } from "../redis/deployments.ts";
 import { connect } from "../support/client.ts";
-import { completes, hanging, stop } from "../support/controls.ts";
+import { completes } from "../support/controls.ts";
 import { digestOf, download, inline, looking, photo, reference, saying, show, upload } from "../support/files.ts";
 import { chain, echo, gate } from "../support/graphs.ts";
 import { warnings } from "../support/logs.ts";
 import { startGateway } from "../support/pods.ts";
+import { hasPostgres, PGBOUNCER, sql, startPgBouncer } from "../support/servers/postgres.ts";
 import { hasRedis, startRedis } from "../support/servers/redis.ts";
 import { hasRelease, releasedFile, startReleased } from "../support/servers/released.ts";
-import { redisOptions } from "../support/stores.ts";
-import { redis as dumps } from "./dumps.ts";
+import {
+  openPostgresStore,
+  openRedisStore,
+  openTieredStore,
+  postgresOptions,
+  redisOptions,
+  tieredOptions,
+} from "../support/stores.ts";
+import { commitOf } from "./postgres/pods.ts";
+import { ownPostgres } from "./postgres/servers.ts";
 
 const file = photo(200_000);
+const STOP_THEM =
+  /pods of an earlier release are running on it, .*; stop all of them first, and then start the new ones\.$/;
 
-/** A pod of the last release with a thread, and then a pod of this one on the same Redis. */
-async function rollingDeploy(graph, before = async (_) => {}, newOptions = {}) {
-  const options = redisOptions();
-  const old = await startReleased({ graph }, options);
-  const onOld = await (await connect(old.url)).create("graph");
-  await before(onOld);
-  const { url } = await startGateway({ graph }, { ...options, ...newOptions });
-  const onNew = Object.assign(await (await connect(url)).follow(onOld.id), { url });
-  return { options, old, onOld, onNew };
+/** A released pod keeps a new one from starting and is not disturbed by it. Once it has stopped, the new one takes over. */
+async function upgrades(format, options, { message = STOP_THEM, newOptions = options } = {}) {
+  const { graph } = echo();
+  const old = await startReleased(format, { graph }, options);
+  const before = await (await connect(old.url)).create("graph");
+  await before.turn("one");
+
+  await expect(startGateway({ graph }, newOptions)).rejects.toThrow(message);
+  await before.turn("two");
+  await old.close();
+
+  const pods = await Promise.all((options.data ? [1] : [1, 2]).map(() => startGateway({ graph }, newOptions)));
+  const thread = await (await connect(pods[0].url)).follow(before.id);
+  await thread.turn("three");
+  expect(thread.lines.filter((line) => line.startsWith("answer"))).toEqual(
+    ["one", "two", "three"].map((text) => `answer: re: ${text}`),
+  );
+  await Promise.all(pods.map((pod) => pod.close()));
+  await expect(startReleased(format, { graph }, options)).rejects.toThrow(`holds format ${FORMAT_VERSION}`);
 }
 
-describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () => {
-  test("a thread that a new pod has only read goes on working on the old one, and both show it", async () => {
-    const { onOld, onNew } = await rollingDeploy(echo().graph);
+/** The store finds out by itself, with no call to it. */
+async function isSuperseded(store, raise) {
+  onTestFinished(() => store.close());
+  const reason = new Promise((resolve) => store.onSuperseded(resolve));
+  await raise();
 
-    await completes(onNew, onOld.say("hi"));
+  expect((await reason).message).toContain(`holds format ${FORMAT_VERSION + 1}`);
+  await expect(store.commit("t", commitOf(0))).rejects.toMatchObject({ name: "StoreUnavailable" });
+  await expect(store.ping()).rejects.toMatchObject({ name: "StoreUnavailable" });
+}
 
-    expect(onNew.lines).toEqual(["user: hi", "answer: re: hi"]);
-  });
+function clientOf(url) {
+  const client = new Redis(url);
+  onTestFinished(() => client.disconnect());
+  return client;
+}
 
-  test("an old pod shows, runs and changes nothing of a thread that a new one has written", async () => {
-    const { options, old, onOld, onNew } = await rollingDeploy(looking(), (thread) => show(thread, inline(file)));
-    const heard = onOld.events.length;
-    const other = photo(200_000, 1);
-    await show(onNew, inline(other), reference(await upload(onNew, other)));
-    const fresh = await onNew.client.create("graph");
-    const contents = async () =>
-      Object.entries(await dumps.dump(options))
-        .filter(([key]) => key.startsWith("{"))
-        .map(([key, writes]) => [key, writes.filter(([, field]) => field !== "" && field !== "view").sort()])
-        .sort();
-    const stored = await contents();
+describe.skipIf(!hasRedis || !hasPostgres || !hasRelease)(
+  "an upgrade waits until the released pods have stopped",
+  () => {
+    const postgres = ownPostgres();
 
-    for (const thread_id of [onOld.id, fresh.id]) {
-      const message_id = onOld.view.messages[0].id;
-      for (const command of [
-        { type: "subscribe" },
-        { type: "history" },
-        { type: "enqueue", text: "hi" },
-        { type: "fork", message_id },
-        { type: "create", graph: "graph" },
-        { type: "delete" },
-      ])
-        expect(await onOld.client.refused({ ...command, thread_id })).toMatchObject({ code: "unavailable" });
-      expect((await fetch(`${old.url}/langgraph/threads/${thread_id}/state`)).status).toBe(503);
-    }
+    test.for([1, 2])("from format %i, on SQLite", (format) =>
+      upgrades(format, sqliteFile(), { message: /another process is using it. Stop that one first/ }),
+    );
 
-    expect(onNew.lines.at(-1)).toBe(`answer: saw ${[file, other, other].map(digestOf).join(" ")}`);
-    expect(onOld.events).toHaveLength(heard);
-    expect(await contents()).toEqual(stored);
-    expect((await fetch(`${old.url}/readyz`)).status).toBe(200);
-    await expect(startReleased({ graph: looking() }, options)).rejects.toThrow("Redis holds format 2");
-  });
+    test.for([1, 2])("from format %i, on Redis", (format) => upgrades(format, redisOptions()));
 
-  test("work that a new pod leaves waiting is not taken or lost by an old one", async () => {
-    const { options, onNew } = await rollingDeploy(looking(), undefined, { role: "gateway" });
-    const run = await onNew.say(undefined, saying(inline(file)));
-    const admin = new Redis(options.redis);
-    onTestFinished(() => admin.disconnect());
-    const dueAt = async () => (await admin.zrange(`${options.redisPrefix}due:runs`, 0, -1, "WITHSCORES"))[1];
-    const first = await dueAt();
+    test("on a cluster", async () => upgrades(2, { redis: (await fleetForTest().cluster()).url }));
 
-    // The old pod's sweep moves the hint on each time that it tries.
-    await expect.poll(dueAt).not.toBe(first);
-    expect(onNew.view.queue).toHaveLength(1);
-    await startGateway({ graph: looking() }, options);
+    test("on Postgres", () => upgrades(2, postgresOptions(postgres.url)));
 
-    await completes(onNew, run);
-    expect(onNew.lines.at(-1)).toBe(`answer: saw ${digestOf(file)}`);
-  });
+    test("on Redis with Postgres, whose schema then knows that it has a Redis", async () => {
+      const options = tieredOptions(postgres.url);
+      const { graph } = echo();
+      const old = await startReleased(2, { graph }, options);
+      const before = await (await connect(old.url)).create("graph");
+      await before.turn("one");
 
-  test("an old pod keeps its run, and takes a plain message and a stop from a new one, but no file", async () => {
-    let run;
-    const { onOld, onNew } = await rollingDeploy(echo().graph, async (thread) => {
-      await hanging(thread, (run = await thread.say("hang")));
+      await expect(startGateway({ graph }, options)).rejects.toThrow(STOP_THEM);
+      await expect(startGateway({ graph }, { ...options, redis: undefined })).rejects.toThrow(STOP_THEM);
+      await old.close();
+
+      await expect(startGateway({ graph }, { ...options, redis: undefined })).rejects.toThrow("--leave-redis");
+      const thread = await (await connect((await startGateway({ graph }, options)).url)).follow(before.id);
+      expect(thread.lines).toEqual(["user: one", "answer: re: one"]);
     });
 
-    const next = await onNew.say("next");
-    expect(await onNew.refused("enqueue", saying(inline(file)))).toMatchObject({ code: "unavailable" });
-    expect(await upload(onNew, file)).toMatchObject({ status: 503 });
-    await stop(onNew, run);
+    test.skipIf(!PGBOUNCER)(
+      "even one that is idle, runs no graphs, and is another user's behind a pooler",
+      async () => {
+        const pooler = await startPgBouncer(postgres);
+        onTestFinished(() => pooler.stop());
+        const options = postgresOptions(pooler.url);
+        const schema = options.postgresSchema;
+        await startReleased(2, { graph: echo().graph }, { ...options, role: "gateway" });
+        await sql(
+          postgres.url,
+          `CREATE ROLE deployer LOGIN; GRANT ALL ON SCHEMA ${schema} TO deployer;
+       GRANT ALL ON ALL TABLES IN SCHEMA ${schema} TO deployer`,
+        );
 
-    await Promise.all([completes(onOld, next), completes(onNew, next)]);
-    expect(onOld.lines).toEqual(["user: hang", "answer (partial): so far ", "user: next", "answer: re: next"]);
-    expect(onNew.lines).toEqual(onOld.lines);
+        const asDeployer = { ...options, postgres: postgres.url.replace("admin", "deployer") };
+        await expect(openPostgresStore(asDeployer)).rejects.toThrow(STOP_THEM);
+      },
+    );
+
+    test("but not for those of another deployment on the same servers", async () => {
+      const { graph } = echo();
+      const ours = tieredOptions(postgres.url);
+      await (await startReleased(2, { graph }, ours)).close();
+      await startReleased(2, { graph }, tieredOptions(postgres.url));
+
+      expect((await fetch(`${(await startGateway({ graph }, ours)).url}/readyz`)).status).toBe(200);
+    });
+  },
+);
+
+describe.skipIf(!hasRedis || !hasPostgres)("a running pod that finds a newer format stops serving", () => {
+  const postgres = ownPostgres();
+  const inRedis = ({ redis, redisPrefix }) => clientOf(redis).set(`${redisPrefix}format`, FORMAT_VERSION + 1);
+  const inPostgres = ({ postgresSchema }) =>
+    sql(postgres.url, `UPDATE ${postgresSchema}.versions SET format = format + 1`);
+
+  test.for([
+    ["Redis", openRedisStore, inRedis],
+    ["Postgres", openPostgresStore, inPostgres],
+    ["the Redis of both", openTieredStore, inRedis],
+    ["the Postgres of both", openTieredStore, inPostgres],
+  ])("in %s", async ([, open, raise]) => {
+    const options = tieredOptions(postgres.url);
+    await isSuperseded(await open(options), () => raise(options));
   });
 
-  test("a new pod goes on with the run that an old one hands over", async () => {
+  test("and sends its clients to another pod", async () => {
+    const options = redisOptions();
+    const client = await connect((await startGateway({ graph: echo().graph }, options)).url);
+
+    await inRedis(options);
+
+    expect(await client.closed).toBe(1012);
+  });
+});
+
+describe.skipIf(!hasRedis || !hasRelease)("after an upgrade", () => {
+  test.for([1, 2])("a new pod goes on with the run that one of format %i handed over", async (format) => {
     const [began, release] = [gate(), gate()];
     const ran = [];
     const step = (name) => async () => {
@@ -112,15 +165,17 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     };
     const graph = chain({ one: step("one"), two: step("two") });
     const options = redisOptions();
-    const old = await startReleased({ graph }, { ...options, drainMs: 20_000 });
+    const old = await startReleased(format, { graph }, { ...options, drainMs: 20_000 });
     const onOld = await (await connect(old.url)).create("graph");
     const run = await onOld.say("go");
     await began.opened;
-    const onNew = await (await connect((await startGateway({ graph }, options)).url)).follow(onOld.id);
-
     const closed = old.close();
     release.open();
     await closed;
+
+    const onNew = await (
+      await connect((await startGateway({ graph }, options)).url)
+    ).follow(onOld.id, { after_seq: 0 });
 
     await completes(onNew, run);
     expect([ran, onNew.lines]).toEqual([
@@ -129,15 +184,18 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     ]);
   });
 
-  test("the limits on bytes refuse a file, and never a text turn, on a thread of the last release", async () => {
+  test("the limits on bytes refuse a file, and never a text turn, on a thread of format 1", async () => {
     const limits = { thread_bytes: 1000, stored_bytes: 1000, queue_bytes: 1000, answer_bytes: 1000 };
-    const turns = async (thread) => {
-      for (let turn = 0; turn < 3; turn++) await show(thread, inline(photo(1_600_000, turn)));
-    };
-    const { onNew } = await rollingDeploy(looking(), turns, { limits });
+    const options = redisOptions();
+    const old = await startReleased(1, { graph: looking() }, options);
+    const onOld = await (await connect(old.url)).create("graph");
+    for (let turn = 0; turn < 3; turn++) await show(onOld, inline(photo(1_600_000, turn)));
+    await old.close();
+    const { url } = await startGateway({ graph: looking() }, { ...options, limits });
+    const onNew = await (await connect(url)).follow(onOld.id);
 
     for (const text of ["one", "two"]) await completes(onNew, onNew.say(text));
-    const response = await fetch(`${onNew.url}/langgraph/threads/${onNew.id}/runs/wait`, {
+    const response = await fetch(`${url}/langgraph/threads/${onNew.id}/runs/wait`, {
       method: "POST",
       headers: { "content-type": "application/json" },
       body: JSON.stringify({ assistant_id: "graph", input: { messages: ["three"] } }),
@@ -147,15 +205,16 @@ describe.skipIf(!hasRedis || !hasRelease)("a rolling deploy from format 1", () =
     expect(await onNew.refused("enqueue", saying(inline(file)))).toMatchObject({ code: "limit" });
   });
 
-  test("a pod whose Redis user has the released ACL starts, warns of what it cannot do, and does the rest", async () => {
+  test("a pod whose Redis user has the first release's ACL starts, warns of what it cannot do, and does the rest", async () => {
     const { url, stop: stopRedis } = await startRedis();
-    const admin = new Redis(url);
-    onTestFinished(() => stopRedis(admin.disconnect()));
-    const [, rules] = /ACL SETUSER ([^`]+)/.exec(releasedFile("docs/redis.md"));
-    await admin.acl("SETUSER", ...rules.trim().split(/\s+/));
+    onTestFinished(stopRedis);
+    const [, rules] = /ACL SETUSER ([^`]+)/.exec(releasedFile(1, "docs/redis.md"));
+    await clientOf(url).acl("SETUSER", ...rules.trim().split(/\s+/));
     const options = { redis: url.replace("//", "//threadwire:secret@") };
-    const onOld = await (await connect((await startReleased({ graph: looking() }, options)).url)).create("graph");
+    const old = await startReleased(1, { graph: looking() }, options);
+    const onOld = await (await connect(old.url)).create("graph");
     await onOld.turn("old");
+    await old.close();
 
     const { lines, logger } = warnings();
     const more = { logger, threadTtlMs: 86_400_000, limits: { stored_bytes: 10_000_000 } };

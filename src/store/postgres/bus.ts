@@ -23,7 +23,7 @@ export class Bus implements NoticeListener {
 
   constructor(database: Database) {
     this.#spans = new Batcher(async (spans) => {
-      const rows = await database.rows<[number, number, number, string]>(
+      const rows = await database.promptly<[number, number, number, string]>(
         `SELECT place, seq, at, event
          FROM ROWS FROM (json_to_recordset($1) AS (thread text, log text, after bigint, last bigint))
            WITH ORDINALITY s (thread, log, after, last, place),

@@ -1,8 +1,10 @@
 import pg from "pg";
-import { FORMAT_VERSION, refuseNewerFormat } from "../store.ts";
-import { BULK_MS, type Database } from "./database.ts";
+import { FORMAT_VERSION, olderPodsRun, refuseNewerFormat } from "../store.ts";
+import type { Database } from "./database.ts";
 import { FUNCTIONS } from "./functions.ts";
-import { TABLES } from "./tables.ts";
+import { inTurn, refuseIfPodsRun } from "./neighbours.ts";
+import { READ_MANY } from "./reads.ts";
+import { BESIDE_REDIS, TABLES } from "./tables.ts";
 import { WRITE_THREAD } from "./threads.ts";
 
 const OLDEST_MAJOR = 14;
@@ -11,7 +13,7 @@ const OLDEST_MAJOR = 14;
  * Each runs once, with the schema as its search path. One that has been released never changes: add another, which
  * pods of the release before can go on working with, or else raise `FORMAT_VERSION` too.
  */
-export const MIGRATIONS: readonly string[] = [TABLES + FUNCTIONS + WRITE_THREAD];
+export const MIGRATIONS: readonly string[] = [TABLES + FUNCTIONS + WRITE_THREAD, BESIDE_REDIS + READ_MANY];
 
 /** Rejects, with a clause that names the cause, unless the store can work on this server. */
 export async function checkServer(database: Database): Promise<void> {
@@ -48,18 +50,18 @@ export async function migrate(database: Database, migrations = MIGRATIONS): Prom
   const steps = migrations.map(
     (sql, index) => `IF (SELECT migrations FROM versions) <= ${index} THEN EXECUTE ${pg.escapeLiteral(sql)}; END IF;`,
   );
-  const block = `BEGIN
-    PERFORM pg_advisory_xact_lock(hashtext(${name}), 0);
-    -- Asking the catalog by a query, and not its cache, shows what the pod that held the lock has just made.
+  const older = refuseIfPodsRun(found.format, olderPodsRun(found.format));
+  await inTurn(
+    database,
+    `-- Asking the catalog by a query, and not its cache, shows what the pod that had its turn before has just made.
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = (parse_ident(${name}))[1]) THEN
       CREATE SCHEMA ${schema};
     END IF;
-    PERFORM set_config('search_path', ${name} || ', pg_temp', true), set_config('client_min_messages', 'error', true);
     CREATE TABLE IF NOT EXISTS ${schema}.versions AS SELECT 0 AS migrations, 0 AS format;
+    IF (SELECT format FROM versions) BETWEEN 1 AND ${FORMAT_VERSION - 1} THEN ${older} END IF;
     ${steps.join("\n")}
-    UPDATE versions SET migrations = greatest(migrations, ${migrations.length}), format = greatest(format, ${FORMAT_VERSION});
-  END`;
-  await database.rows(`DO ${pg.escapeLiteral(block)}`, [], BULK_MS);
+    UPDATE versions SET migrations = greatest(migrations, ${migrations.length}), format = greatest(format, ${FORMAT_VERSION});`,
+  );
   await versionsOf(database);
 }
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { clientConfig, type Database, type PostgresLog } from "./database.ts";
+import { connect, hangUp } from "./connection.ts";
+import type { Database, PostgresLog } from "./database.ts";
 import { cannotUse } from "./faults.ts";
 import type { Server } from "./url.ts";
 
@@ -54,14 +55,12 @@ export class Notices {
   }
 
   async #listen(channel: string, trusted: boolean): Promise<boolean> {
-    const client = (this.#client = new pg.Client(clientConfig(this.#server)));
-    // The next ping fails too, and reconnects.
-    client.on("error", () => {});
+    const client = (this.#client = await connect(this.#server));
+    if (this.#closed) this.#hangUp();
     client.on("notification", ({ payload }) => {
       if (payload) this.#listener.notice(payload);
       else this.#reading = this.#reading.then(() => this.#readTable()).catch(() => this.#listener.gap());
     });
-    await client.connect();
     // A pooler makes up the process id that it greets a client with.
     const { rows } = await client.query<{ pid: number }>("SELECT pg_backend_pid() AS pid");
     const direct = trusted || rows[0]!.pid === (client as { processID?: number }).processID;
@@ -110,11 +109,11 @@ export class Notices {
 
   async #askForTable(): Promise<void> {
     const { schema } = this.#database;
-    await this.#database.rows(`UPDATE ${schema}.deployment SET polled_until = ${schema}.now_ms() + ${POLLED_MS}`);
+    await this.#database.promptly(`UPDATE ${schema}.deployment SET polled_until = ${schema}.now_ms() + ${POLLED_MS}`);
   }
 
   async #readTable(): Promise<void> {
-    const [[snapshot, bodies]] = (await this.#database.rows(
+    const [[snapshot, bodies]] = (await this.#database.promptly(
       `SELECT pg_current_snapshot()::text, (SELECT json_agg(body ORDER BY id) FROM ${this.#database.schema}.notices
          WHERE writer >= pg_snapshot_xmin($1) AND NOT pg_visible_in_snapshot(writer, $1))`,
       [this.#snapshot],
@@ -124,10 +123,7 @@ export class Notices {
   }
 
   #hangUp(): void {
-    const client = this.#client;
+    if (this.#client) hangUp(this.#client);
     this.#client = undefined;
-    // `end` says goodbye, and would then wait for ever on a connection that went silent.
-    client?.end().catch(() => {});
-    client?.connection.stream.destroy();
   }
 }

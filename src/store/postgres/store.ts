@@ -1,12 +1,14 @@
-import type { Append, Batch, Commit, CommitOutcome, DueIndex, Entry, Hint, Listing, LogName } from "../store.ts";
+import type { Append, Batch, Commit, CommitOutcome, DueIndex, Hint, Listing, LogName } from "../store.ts";
 import type { Page, Position, Retention, Store, Stored } from "../store.ts";
-import { Batcher } from "./batcher.ts";
+import { newerFormat } from "../store.ts";
 import { Bus, topicLine } from "./bus.ts";
 import { BULK_MS, Database, escapeName, unescapeName, type PostgresLog } from "./database.ts";
 import { cannotUse } from "./faults.ts";
 import { PostgresMemory } from "./memory.ts";
 import { checkRights, checkServer, migrate, versionsOf } from "./migrations.ts";
+import { joinPods, probeOf } from "./neighbours.ts";
 import { Notices } from "./notices.ts";
+import { Reads } from "./reads.ts";
 import { PostgresThreads } from "./threads.ts";
 import { parseUrl } from "./url.ts";
 import { Writes } from "./writes.ts";
@@ -15,13 +17,17 @@ const TIDY_MS = 10_000;
 /** Signals go by a topic that no caller has. */
 const SIGNALS = "";
 
+type Probed = [format: number, besideRedis: boolean | null];
+
 export interface PostgresOptions {
   url: string;
   schema?: string | undefined;
   /** A URL that leads past the pooler, for LISTEN. */
   listenUrl?: string | undefined;
-  /** Pods hear each other only through a Postgres that is "alone". A "source" is only read, by `threadwire copy`. */
-  use?: "alone" | "record" | "source";
+  /** A pod uses Postgres "alone", or as the "record" beside Redis. `threadwire copy` has a "source" and a "target". */
+  use?: "alone" | "record" | "source" | "target";
+  /** Lets a pod without Redis take over a schema that pods with Redis have used. */
+  leaveRedis?: boolean;
 }
 
 /** The store for many pods that keeps threads on disk. */
@@ -33,16 +39,17 @@ export class PostgresStore implements Store {
   readonly #db: Database;
   readonly #bus: Bus;
   readonly #writes: Writes;
-  readonly #reads = new Batcher((threads: string[]) => this.#readAll(threads));
+  readonly #reads: Reads;
+  readonly #supersededListeners: ((reason: Error) => void)[] = [];
   #notices: Notices | undefined;
   #tidying: NodeJS.Timeout | undefined;
 
   static async open(options: PostgresOptions, log: PostgresLog): Promise<PostgresStore> {
-    const { url, schema = "threadwire", listenUrl, use = "alone" } = options;
+    const { url, schema = "threadwire", listenUrl, use = "alone", leaveRedis = false } = options;
     const server = parseUrl(url);
     const listenAt = listenUrl ? parseUrl(listenUrl) : server;
     const db = new Database(server, schema);
-    const deployment = await prepare(db, schema, use === "source").catch(async (error: unknown) => {
+    const deployment = await prepare(db, schema, use, leaveRedis).catch(async (error: unknown) => {
       await db.close();
       throw cannotUse(server.address, error);
     });
@@ -52,7 +59,9 @@ export class PostgresStore implements Store {
       await store.close();
       throw error;
     });
-    db.started(log);
+    // A source may be of an earlier format, or a replica.
+    if (use === "source") db.started(log, { sql: "SELECT 1", heard() {} });
+    else db.started(log, { sql: probeOf(db.schema), heard: (row) => store.#heed(row as Probed, use) });
     // The database logs any failure.
     const tidy = () => void db.rows(`SELECT ${db.schema}.tidy()`).catch(() => {});
     if (use !== "source") store.#tidying = setInterval(tidy, TIDY_MS);
@@ -64,17 +73,18 @@ export class PostgresStore implements Store {
     this.deployment = deployment;
     this.threads = new PostgresThreads(db);
     this.memory = new PostgresMemory(db);
+    this.#reads = new Reads(db);
     this.#bus = new Bus(db);
     this.#writes = new Writes(db, this.#bus);
   }
 
-  /** The last attempt to reach Postgres failed. */
+  /** Postgres is out of reach or read-only, or our tables are locked. */
   get away(): boolean {
     return this.#db.away;
   }
 
   read(thread: string): Promise<Stored> {
-    return this.#reads.add(thread);
+    return this.#reads.record(thread);
   }
 
   commit(thread: string, commit: Commit): Promise<CommitOutcome> {
@@ -94,16 +104,8 @@ export class PostgresStore implements Store {
     return true;
   }
 
-  async range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
-    const sql = `SELECT * FROM ${this.#db.schema}.read_log($1, $2, $3, $4)`;
-    const [head, text] = (await this.#db.rows<[number | null, string | null]>(sql, [thread, log, seq, limit]))[0]!;
-    const lines = text?.split("\n") ?? [];
-    const entries: Entry[] = [];
-    for (let line = 1; line < lines.length; line += 2) {
-      const [entrySeq, at] = lines[line - 1]!.split(" ");
-      entries.push({ seq: Number(entrySeq), at: Number(at), event: lines[line]! });
-    }
-    return { entries, head: head ?? 0 };
+  range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
+    return this.#reads.range(thread, log, seq, limit);
   }
 
   async watch(thread: string, log: LogName, listener: (batch: Batch) => void): Promise<() => void> {
@@ -114,9 +116,8 @@ export class PostgresStore implements Store {
     this.#bus.onGap(listener);
   }
 
-  async getView(thread: string): Promise<string | null> {
-    const sql = `SELECT view FROM ${this.#db.schema}.views WHERE thread = $1`;
-    return (await this.#db.rows<[string]>(sql, [thread]))[0]?.[0] ?? null;
+  getView(thread: string): Promise<string | null> {
+    return this.#reads.view(thread);
   }
 
   async putView(thread: string, seq: number, view: string, { events, ms }: Retention): Promise<void> {
@@ -127,22 +128,16 @@ export class PostgresStore implements Store {
     );
   }
 
-  async documents(thread: string, names: readonly string[]): Promise<(string | null)[]> {
-    if (names.length === 0) return [];
-    const sql = `SELECT name, body FROM ${this.#db.schema}.documents WHERE thread = $1 AND name = ANY ($2)`;
-    const stored = names.map(escapeName);
-    const found = new Map(await this.#db.rows<[string, string]>(sql, [thread, stored]));
-    return stored.map((name) => found.get(name) ?? null);
+  documents(thread: string, names: readonly string[]): Promise<(string | null)[]> {
+    return this.#reads.documents(thread, names);
   }
 
-  async documentNames(thread: string, prefix: string): Promise<string[]> {
-    const sql = `SELECT name FROM ${this.#db.schema}.documents WHERE thread = $1 AND name >= $2 AND starts_with(name, $2)`;
-    return (await this.#db.rows<[string]>(sql, [thread, escapeName(prefix)])).map(([name]) => unescapeName(name));
+  documentNames(thread: string, prefix: string): Promise<string[]> {
+    return this.#reads.documentNames(thread, prefix);
   }
 
-  async notes(thread: string): Promise<string[]> {
-    const sql = `SELECT note FROM ${this.#db.schema}.notes WHERE thread = $1 ORDER BY id`;
-    return (await this.#db.rows<[string]>(sql, [thread])).flat();
+  notes(thread: string): Promise<string[]> {
+    return this.#reads.notes(thread);
   }
 
   async takeDue(index: DueIndex, limit: number, holdMs: number): Promise<string[]> {
@@ -164,21 +159,12 @@ export class PostgresStore implements Store {
     await this.#writes.send({ do: "dropHint", index, name });
   }
 
-  list(directory: string, thread: string, at: number): Promise<number> {
-    return this.enlist(directory, thread, at);
-  }
-
   enlist(directory: string, thread: string, at: number): Promise<number> {
     return this.#writes.send({ do: "list", directory: escapeName(directory), thread, at });
   }
 
-  async listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]> {
-    const rows = await this.#db.rows<[string, number]>(
-      `SELECT thread, at FROM ${this.#db.schema}.listings WHERE directory = $1 AND (at, thread) < ($2, $3)
-       ORDER BY at DESC, thread DESC LIMIT $4`,
-      [escapeName(directory), after?.at ?? Number.MAX_SAFE_INTEGER, escapeName(after?.thread ?? ""), limit],
-    );
-    return rows.map(([thread, at]) => ({ thread, at }));
+  listings(directory: string, after: Listing | undefined, limit: number): Promise<Listing[]> {
+    return this.#reads.listings(directory, after, limit);
   }
 
   async unlist(directory: string, thread: string, before: number): Promise<void> {
@@ -211,11 +197,13 @@ export class PostgresStore implements Store {
     return this.#db.full;
   }
 
-  async ping(): Promise<void> {
-    await this.#db.rows("SELECT 1");
+  ping(): Promise<void> {
+    return this.#db.ping();
   }
 
-  onSuperseded(): void {}
+  onSuperseded(listener: (reason: Error) => void): void {
+    this.#supersededListeners.push(listener);
+  }
 
   async close(): Promise<void> {
     clearInterval(this.#tidying);
@@ -223,28 +211,29 @@ export class PostgresStore implements Store {
     await this.#db.close();
   }
 
-  async #readAll(threads: string[]): Promise<Stored[]> {
-    const { schema } = this.#db;
-    const rows = await this.#db.rows<[number, string | null, number | null, string | null, number | null]>(
-      `SELECT now, id, revision, record, lease_until FROM ${schema}.now_ms() now
-       LEFT JOIN ${schema}.threads ON id = ANY ($1) AND (expires IS NULL OR expires > now)`,
-      [threads],
-    );
-    const [now] = rows[0]!;
-    const found = new Map(rows.map(([, id, ...row]) => [id, row]));
-    return threads.map((thread) => {
-      const [revision, record, leaseUntil] = found.get(thread) ?? [];
-      return { revision: revision ?? 0, record: record ?? null, leaseUntil: leaseUntil ?? 0, now };
-    });
+  /** Other pods can take the schema over only while this one is frozen or cut off, and it finds that out here. */
+  #heed([format, besideRedis]: Probed, use: PostgresOptions["use"]): void {
+    const taken = use !== "target" && besideRedis !== (use === "record");
+    const takers = `Pods ${besideRedis ? "with" : "without"} Redis have taken over this Postgres schema.`;
+    const reason = newerFormat(format, "Postgres") ?? (taken && new Error(takers));
+    if (!reason) return;
+    void this.close();
+    for (const listener of this.#supersededListeners.splice(0)) listener(reason);
   }
 }
 
 /** Resolves with the deployment's id. */
-async function prepare(db: Database, schema: string, onlyRead: boolean): Promise<string> {
-  if (!onlyRead) {
+async function prepare(
+  db: Database,
+  schema: string,
+  use: PostgresOptions["use"],
+  leaveRedis: boolean,
+): Promise<string> {
+  if (use !== "source") {
     await checkServer(db);
     await migrate(db);
     await checkRights(db, schema);
+    if (use !== "target") await joinPods(db, use === "record", leaveRedis);
   } else if ((await versionsOf(db)).migrations === 0) throw new Error(`it has no threads in the schema ${schema}`);
   return (await db.rows<[string]>(`SELECT id FROM ${db.schema}.deployment`))[0]![0];
 }

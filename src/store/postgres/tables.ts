@@ -46,3 +46,8 @@ CREATE TABLE memory (
   ttl_ms bigint, expires_at bigint, value text NOT NULL, vectors text NOT NULL, PRIMARY KEY (namespace, key));
 CREATE INDEX memory_order ON memory (namespace, created, key);
 CREATE INDEX memory_expiry ON memory (expires_at) WHERE expires_at IS NOT NULL;`;
+
+/** Whether the schema's pods have a Redis, or null until the first has started. In format 2, its latest thread tells. */
+export const BESIDE_REDIS = `
+ALTER TABLE deployment ADD beside_redis boolean;
+UPDATE deployment SET beside_redis = (SELECT nullif(copied_commit IS NOT NULL, false) FROM threads ORDER BY user_at DESC LIMIT 1);`;

@@ -1,11 +1,13 @@
 import type { DueIndex, Entry, LogName } from "../store.ts";
-import type { Changes, CopyMark, Indexes, ReadPiece, WholeThread, WholeThreads } from "../whole.ts";
+import type { Changes, CopyMark, Indexes, LastWrite, ReadPiece, WholeThread, WholeThreads } from "../whole.ts";
 import { LOG_NAMES, piecesOf } from "../whole.ts";
-import { Batcher } from "./batcher.ts";
+import { Batcher, inLockOrder } from "./batcher.ts";
 import { BULK_MS, escapeName, unescapeName, type Database } from "./database.ts";
 import { ENTRY } from "./functions.ts";
+import { LARGE } from "./writes.ts";
 
 const IDS_AT_ONCE = 500;
+const WRITES_AT_ONCE = 64;
 
 /**
  * `_copies` is the count that the row must have, or null to replace any row. `_head` has the rest of the row, and with
@@ -71,9 +73,19 @@ const COMMIT = "coalesce(copied_commit, revision || '@' || user_at)";
 
 type Part = "thread" | "view" | "document" | "deferred" | "note" | LogName;
 
+/** The arguments of `write_thread`. */
+interface Encoded {
+  thread: string;
+  json: string;
+}
+
 export class PostgresThreads implements WholeThreads {
   readonly #db: Database;
   readonly #marks = new Batcher((threads: string[]) => this.#readMarks(threads));
+  readonly #writes = new Batcher(
+    inLockOrder((writes: Encoded[]) => this.#send(writes, "promptly")),
+    { size: WRITES_AT_ONCE },
+  );
 
   constructor(db: Database) {
     this.#db = db;
@@ -87,6 +99,11 @@ export class PostgresThreads implements WholeThreads {
       yield ids;
       after = ids.at(-1)!;
     }
+  }
+
+  async lastWrite(thread: string): Promise<LastWrite | undefined> {
+    const mark = await this.mark(thread);
+    return mark && { revision: mark.revision, ...mark.heads.user };
   }
 
   /** Documents past `room` bytes are deferred. */
@@ -145,7 +162,7 @@ export class PostgresThreads implements WholeThreads {
       if (!piece) return false;
       const sql = `SELECT ${this.#db.schema}.add_documents($1, $2, $3, $4)`;
       const values = [thread, copies, names.map(escapeName), [...piece.values()]];
-      if (!(await this.#db.rows<[boolean]>(sql, values, BULK_MS))[0]![0]) return false;
+      if (!(await this.#db.large<[boolean]>(sql, values))[0]![0]) return false;
     }
     return this.#write(thread, copies, changes, indexes);
   }
@@ -179,29 +196,41 @@ export class PostgresThreads implements WholeThreads {
       hints,
       listings: listings.map(({ directory, at }) => ({ directory: escapeName(directory), at })),
     };
-    const rows = await this.#db.rows<[boolean]>(
-      `SELECT ${this.#db.schema}.write_thread($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
-      [
-        thread,
-        copies,
-        JSON.stringify(head),
-        view?.text,
-        notes,
-        Array.from(documents.keys(), escapeName),
-        [...documents.values()],
-        ...LOG_NAMES.flatMap((log) => [
-          logs[log].map(({ event }) => event).join("\n"),
-          `{${logs[log].map(({ at }) => at).join()}}`,
-        ]),
-        deferred.map(([name]) => escapeName(name)),
-      ],
-      BULK_MS,
+    const json = JSON.stringify({
+      thread,
+      copies,
+      head,
+      view: view?.text,
+      notes,
+      names: Array.from(documents.keys(), escapeName),
+      bodies: [...documents.values()],
+      user_events: logs.user.map(({ event }) => event).join("\n"),
+      user_times: logs.user.map(({ at }) => at),
+      debug_events: logs.debug.map(({ event }) => event).join("\n"),
+      debug_times: logs.debug.map(({ at }) => at),
+      sent: deferred.map(([name]) => escapeName(name)),
+    });
+    const batched = json.length <= LARGE ? await this.#writes.add({ thread, json }) : null;
+    return batched ?? (await this.#send([{ thread, json }], "large"))[0]!;
+  }
+
+  /** A batch does not wait for a thread that is locked. It answers null for that one, which is then sent alone. */
+  async #send(writes: Encoded[], how: "promptly" | "large"): Promise<(boolean | null)[]> {
+    const { schema } = this.#db;
+    const row = `SELECT FROM ${schema}.threads WHERE id = thread`;
+    const isFree = how === "large" ? "true" : `EXISTS (${row} FOR UPDATE SKIP LOCKED) OR NOT EXISTS (${row} OFFSET 0)`;
+    const rows = await this.#db[how]<[boolean | null]>(
+      `SELECT CASE WHEN ${isFree} THEN ${schema}.write_thread(thread, copies, head, view, notes, names, bodies,
+         user_events, user_times, debug_events, debug_times, sent) END
+       FROM json_to_recordset($1) w (thread text, copies bigint, head jsonb, view text, notes text[], names text[], bodies text[],
+         user_events text, user_times bigint[], debug_events text, debug_times bigint[], sent text[])`,
+      [`[${writes.map(({ json }) => json).join()}]`],
     );
-    return rows[0]![0];
+    return rows.flat();
   }
 
   async #readMarks(threads: string[]): Promise<(CopyMark | undefined)[]> {
-    const rows = await this.#db.rows<[string, CopyMark]>(
+    const rows = await this.#db.promptly<[string, CopyMark]>(
       `SELECT id, json_build_object('commit', ${COMMIT}, 'revision', revision, 'copies', copies, 'viewSeq', view_seq,
          'notes', (SELECT count(*) FROM ${this.#db.schema}.notes WHERE thread = threads.id),
          'foreign', copied_commit IS NULL, 'deleted', expires IS NOT NULL, 'heads', json_build_object(

@@ -1,12 +1,12 @@
 import { hash } from "node:crypto";
 import type { Append, Commit, CommitOutcome, Documents, LogName, Position } from "../store.ts";
 import { entriesFrom } from "../store.ts";
-import { Batcher } from "./batcher.ts";
+import { Batcher, inLockOrder } from "./batcher.ts";
 import type { Bus } from "./bus.ts";
-import { BULK_MS, escapeName, type Database } from "./database.ts";
+import { escapeName, type Database } from "./database.ts";
 
 /** A write of more characters than this is a statement of its own, so that other threads do not wait behind it. */
-const LARGE = 128 * 1024;
+export const LARGE = 128 * 1024;
 
 /** What a write added to a log: the last seq before and after it, and the time before and after it. */
 type Added = [after: number, last: number, previousAt: number, at: number];
@@ -37,6 +37,8 @@ export class Writes {
   readonly #database: Database;
   readonly #bus: Bus;
   readonly #writes = new Batcher(inLockOrder((writes: Encoded[]) => this.#write(writes)));
+  /** Renewals have a batch of their own, so that no crowd of commands can cost a run its lease. */
+  readonly #renewals = new Batcher(inLockOrder((writes: Encoded[]) => this.#write(writes)));
   readonly #tokens = new Batcher(inLockOrder((appends: Tokens[]) => this.#appendEvents(appends)));
 
   constructor(database: Database, bus: Bus) {
@@ -46,8 +48,9 @@ export class Writes {
 
   async send<Reply>(write: Write): Promise<Reply> {
     const encoded = { thread: write.thread ?? write.name ?? "", json: JSON.stringify(write) };
+    if (write.do === "renew") return (await this.#renewals.add(encoded)) as Reply;
     if (encoded.json.length <= LARGE) return (await this.#writes.add(encoded)) as Reply;
-    return (await this.#write([encoded], BULK_MS))[0] as Reply;
+    return (await this.#write([encoded], "large"))[0] as Reply;
   }
 
   async commit(thread: string, commit: Commit): Promise<CommitOutcome> {
@@ -86,20 +89,23 @@ export class Writes {
     return { seq, at };
   }
 
-  async #write(writes: Encoded[], timeoutMs?: number): Promise<unknown[]> {
+  async #write(writes: Encoded[], how: "promptly" | "large" = "promptly"): Promise<unknown[]> {
     const sql = `SELECT ${this.#database.schema}.write($1, $2)`;
     const list = `[${writes.map(({ json }) => json).join()}]`;
-    return (await this.#database.rows(sql, [this.#bus.pod, list], timeoutMs)).map(([reply]) => reply);
+    return (await this.#database[how](sql, [this.#bus.pod, list])).map(([reply]) => reply);
   }
 
   async #appendEvents(appends: Tokens[]): Promise<(Added | undefined)[]> {
-    const [[reply]] = (await this.#database.rows(`SELECT ${this.#database.schema}.append_events($1, $2, $3, $4, $5)`, [
-      this.#bus.pod,
-      appends.map(({ thread }) => thread),
-      appends.map(({ append }) => append.lease),
-      appends.map(({ append }) => append.number),
-      appends.map(({ lines }) => lines),
-    ])) as [[string | null]];
+    const [[reply]] = (await this.#database.promptly(
+      `SELECT ${this.#database.schema}.append_events($1, $2, $3, $4, $5)`,
+      [
+        this.#bus.pod,
+        appends.map(({ thread }) => thread),
+        appends.map(({ append }) => append.lease),
+        appends.map(({ append }) => append.number),
+        appends.map(({ lines }) => lines),
+      ],
+    )) as [[string | null]];
     const stored: (Added | undefined)[] = [];
     for (const line of reply?.split("\n") ?? []) {
       const [place, ...added] = line.split(" ").map(Number);
@@ -111,14 +117,4 @@ export class Writes {
 
 export function pairs(documents: Documents): [string, string | null][] {
   return Array.from(documents, ([name, body]) => [escapeName(name), body]);
-}
-
-/** Transactions that all lock their threads in one order cannot deadlock. A thread's own writes keep their order. */
-function inLockOrder<Request extends { thread: string }, Reply>(send: (requests: Request[]) => Promise<Reply[]>) {
-  return async (requests: Request[]): Promise<Reply[]> => {
-    const sorted = requests.toSorted((a, b) => Number(a.thread > b.thread) - Number(a.thread < b.thread));
-    const replies = await send(sorted);
-    const byRequest = new Map(sorted.map((request, index) => [request, replies[index]!]));
-    return requests.map((request) => byRequest.get(request)!);
-  };
 }

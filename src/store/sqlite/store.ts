@@ -203,10 +203,6 @@ export class SqliteStore implements Store {
     await this.#write(() => this.#db.run("DELETE FROM hints WHERE kind = ? AND name = ?", index, name));
   }
 
-  list(directory: string, thread: string, at: number): Promise<number> {
-    return this.enlist(directory, thread, at);
-  }
-
   enlist(directory: string, thread: string, at: number): Promise<number> {
     return this.#write(() => {
       this.#list(directory, thread, at);

@@ -1,6 +1,6 @@
 import type { Database } from "./database.ts";
 import type { SqliteLogs } from "./logs.ts";
-import { LOG_NAMES, type Indexes, type WholeThread, type WholeThreads } from "../whole.ts";
+import { LOG_NAMES, type Indexes, type LastWrite, type WholeThread, type WholeThreads } from "../whole.ts";
 
 const IDS_AT_ONCE = 500;
 
@@ -30,6 +30,12 @@ export class SqliteThreads implements WholeThreads {
       yield ids;
       after = ids.at(-1)!;
     }
+  }
+
+  async lastWrite(thread: string): Promise<LastWrite | undefined> {
+    const sql = "SELECT revision FROM threads WHERE id = ? AND (expires IS NULL OR expires > ?)";
+    const row = this.#db.row<[number]>(sql, thread, Date.now());
+    return row && { revision: row[0], ...this.#logs.head(thread, "user") };
   }
 
   async read(thread: string): Promise<WholeThread | undefined> {

@@ -1,15 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { copyMemory, inParallel } from "../copy.ts";
+import { copyItem, pagesOf } from "../copy-memory.ts";
+import { inParallel } from "../in-parallel.ts";
 import { COMMIT_MS, StoreUnavailable, type Hint } from "../store.ts";
+import { Backlog } from "./backlog.ts";
 import { OFFLOADS, type Mover, type Tiers } from "./mover.ts";
 
 /** Commits that follow each other within this time are copied together. */
 const TICK_MS = 400;
 /** Work that a pod took and did not finish is another's after this long. With a tick, that keeps a copy within 5 s. */
 const HOLD_MS = 3000;
-const BATCH = 64;
-/** Leaves some of the pod's connections to Postgres for commands. */
-const AT_ONCE = 4;
+const BATCH = 256;
+/** Threads that move at once share their statements, so a distant Postgres costs a round trip for them all. */
+const AT_ONCE = 64;
 /** A thread that takes longer to move goes on by itself, so that it does not hold up the copies behind it. */
 const SLOW_MS = 250;
 /** At most so many slow threads move at once, which bounds a pod's memory, and its work when it is Postgres that is slow. */
@@ -40,6 +42,7 @@ function endsWithin(work: Promise<unknown>, ms: number): Promise<boolean> {
 
 /** The work between Redis and Postgres that no command waits for. Every pod does it; none leads. */
 export class Copier {
+  readonly backlog = new Backlog();
   readonly #tiers: Tiers;
   readonly #mover: Mover;
   readonly #closing = new AbortController();
@@ -57,6 +60,7 @@ export class Copier {
     await this.#tiers.redis.threads.schedule(SURVEY, 0, "earlier");
     this.#loops = [
       this.#repeat(TICK_MS, () => this.#copySome()),
+      this.#repeat(TICK_MS, () => this.#measureBacklog()),
       this.#repeat(TICK_MS, () => this.#offloadSome()),
       this.#repeat(TICK_MS, () => this.#survey()),
       this.#repeat(CLAIM_MS, () => this.#claimAgain()),
@@ -74,6 +78,7 @@ export class Copier {
   async close(): Promise<void> {
     this.#closing.abort();
     await Promise.all(this.#loops);
+    this.backlog.measured(0);
     const deadline = performance.now() + HOLD_MS;
     while (performance.now() < deadline && (await this.#try(() => this.#copySome())));
     await Promise.all(this.#slow.values());
@@ -130,6 +135,12 @@ export class Copier {
     return hints.length === BATCH;
   }
 
+  /** Nothing can be copied while Postgres is away, and threads in use go on without it. */
+  async #measureBacklog(): Promise<void> {
+    const { redis, postgres } = this.#tiers;
+    this.backlog.measured(postgres.away ? 0 : await redis.threads.overdueMs(COPIES));
+  }
+
   async #offloadSome(): Promise<boolean> {
     const threads = await this.#take(OFFLOADS, BATCH, HOLD_MS);
     await this.#forEach(threads, (thread) => this.#mover.offload(thread));
@@ -152,9 +163,10 @@ export class Copier {
     await redis.threads.schedule(SURVEY, SURVEY_MS, "later");
   }
 
-  #takeMemory(): Promise<void> {
+  async #takeMemory(): Promise<void> {
     const { redis, postgres } = this.#tiers;
-    return copyMemory(redis.memory, postgres.memory, (item) => redis.memory.remove(item));
+    for await (const items of pagesOf(redis.memory))
+      await inParallel(items, AT_ONCE, (item) => copyItem(item, postgres.memory).then(() => redis.memory.remove(item)));
   }
 
   /** Redis may have been emptied. */

@@ -52,10 +52,10 @@ export class Mover {
     return (await this.#copy(thread)).revision;
   }
 
-  /** Copies the thread, and says whether what Postgres then has includes that append. */
-  async copyThrough(thread: string, { lease, number }: AppendName): Promise<boolean> {
-    const { held } = await this.#copy(thread);
-    return held?.appended.lease === lease && held.appended.number >= number;
+  /** Copies the thread, and says whether what Postgres then has includes the append, if one is named. */
+  async makeDurable(thread: string, appended?: AppendName): Promise<boolean> {
+    const { held } = await this.#copies.join(thread, () => this.#copy(thread));
+    return !appended || (held?.appended.lease === appended.lease && held.appended.number >= appended.number);
   }
 
   /** Makes a commit that erases a thread which only Postgres has, so that only its tombstone is written to Redis. */
@@ -98,12 +98,10 @@ export class Mover {
     return true;
   }
 
-  #copy(thread: string): Promise<Settled> {
-    return this.#copies.join(thread, async () => {
-      const settled = await this.#settle(thread, true);
-      if (settled.held) await this.#leaveLater(thread, settled.held, settled.copied);
-      return settled;
-    });
+  async #copy(thread: string): Promise<Settled> {
+    const settled = await this.#settle(thread, true);
+    if (settled.held) await this.#leaveLater(thread, settled.held, settled.copied);
+    return settled;
   }
 
   async #settle(thread: string, copying: boolean): Promise<Settled> {

@@ -75,7 +75,10 @@ export class TieredStore implements Store {
     const erases = given.eraseFor !== undefined;
     // A `delete` that is refused because Postgres is away should leave the thread as it is.
     if (erases) await this.#postgres.ping();
-    const commit = { ...given, hints: [...given.hints, copyHint(thread, given.revision + 1, this.#now)] };
+    // What a run has done is stored without delay, and so is a stop or a deletion.
+    const readAt = this.#now;
+    const waited = erases || given.evenIfFull || given.appended !== undefined ? 0 : await this.#copier.backlog.admit();
+    const commit = { ...given, hints: [...given.hints, copyHint(thread, given.revision + 1, readAt + waited)] };
     let outcome = await this.#redis.commit(thread, commit);
     if (outcome === "conflict" && commit.revision > 0) {
       if (erases) outcome = await this.#mover.eraseAbsent(thread, commit);
@@ -96,10 +99,8 @@ export class TieredStore implements Store {
     return this.#redis.renew(thread, lease, ms);
   }
 
-  async makeDurable(thread: string, appended?: AppendName): Promise<boolean> {
-    if (appended) return this.#mover.copyThrough(thread, appended);
-    await this.#mover.copy(thread);
-    return true;
+  makeDurable(thread: string, appended?: AppendName): Promise<boolean> {
+    return this.#mover.makeDurable(thread, appended);
   }
 
   range(thread: string, log: LogName, seq: number, limit: number): Promise<Page> {
@@ -160,10 +161,6 @@ export class TieredStore implements Store {
 
   async dropHint(hint: Hint): Promise<void> {
     await (await this.#holderOf(hint)).dropHint(hint);
-  }
-
-  list(directory: string, thread: string, at: number): Promise<number> {
-    return this.enlist(directory, thread, at);
   }
 
   enlist(directory: string, thread: string, at: number): Promise<number> {

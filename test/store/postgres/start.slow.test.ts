@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Database } from "../../../src/store/postgres/database.ts";
 import { migrate, MIGRATIONS } from "../../../src/store/postgres/migrations.ts";
 import { parseUrl } from "../../../src/store/postgres/url.ts";
@@ -16,6 +16,8 @@ const PASSWORD = "p@ss/w:rd?#&%+";
 const ACCESS = `host all admin 127.0.0.1/32 trust
 hostssl all secure 127.0.0.1/32 scram-sha-256
 host all app 127.0.0.1/32 scram-sha-256
+hostnossl all plain 127.0.0.1/32 scram-sha-256
+host all bare 127.0.0.1/32 password
 `;
 
 for (const [name, bin] of Object.entries({
@@ -36,7 +38,10 @@ function starting(bin) {
     const files = { "server.crt": readFileSync(cert), "server.key": readFileSync(key), "pg_hba.conf": ACCESS };
     postgres = await startPostgres({ bin, settings: { ssl: "on" }, files });
     const login = `LOGIN PASSWORD '${PASSWORD}'`;
-    await sql(postgres.url, `CREATE ROLE app ${login}; CREATE ROLE secure ${login} SUPERUSER`);
+    await sql(
+      postgres.url,
+      `CREATE ROLE app ${login}; CREATE ROLE plain ${login}; CREATE ROLE bare ${login}; CREATE ROLE secure ${login} SUPERUSER`,
+    );
   });
   afterAll(() => postgres.stop().then(folder.remove));
 
@@ -59,8 +64,34 @@ function starting(bin) {
         "its certificate is not trusted; add sslrootcert=<file> to the URL.",
       );
     }
-    expect(await refusal(urlOf("secure"))).toBe(
+    expect(await refusal(urlOf("secure", "postgres?sslmode=disable"))).toBe(
       "it does not admit this user without TLS; add sslmode=verify-full to the URL.",
+    );
+  });
+
+  test("a URL with no sslmode is encrypted wherever the server allows, and psql's variables count", async () => {
+    const encrypts = async (url) => {
+      const database = new Database(parseUrl(url), "none");
+      onTestFinished(() => database.close());
+      return (await database.rows("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"))[0][0];
+    };
+    onTestFinished(() => vi.unstubAllEnvs());
+
+    expect([await encrypts(urlOf("app")), await encrypts(urlOf("plain"))]).toEqual([true, false]);
+    expect(await refusal(urlOf("plain", "postgres?sslmode=require"))).toContain("no pg_hba.conf entry");
+    vi.stubEnv("PGSSLMODE", "verify-full");
+    expect(await refusal(urlOf("app"))).toContain("its certificate is not trusted");
+    vi.stubEnv("PGSSLROOTCERT", cert);
+    expect(await encrypts(urlOf("app"))).toBe(true);
+  });
+
+  test.for([
+    ["asks for no password", "admin", ""],
+    ["asks for the password itself", "bare", ""],
+    ["is reached without TLS", "app", "&sslmode=disable"],
+  ])("channel_binding=require refuses a server that %s", async ([, user, more]) => {
+    expect(await refusal(urlOf(user, `postgres?channel_binding=require${more}`))).toBe(
+      "it did not log in with channel binding, which the URL requires.",
     );
   });
 
@@ -71,6 +102,7 @@ function starting(bin) {
     ["postgres://u:se?cret@127.0.0.1/db", "it takes one host and port"],
     ["postgres://u:secret@127.0.0.1:1,127.0.0.1:2/db", "it takes one host and port"],
     ["postgres://u:secret@127.0.0.1/db?sslmode=on", "sslmode must be one of"],
+    ["postgres://u:secret@127.0.0.1/db?sslcrl=revoked.pem", "Threadwire cannot make the check that sslcrl asks for"],
     ["postgres://u:secret@127.0.0.1/db?sslrootcert=/no/such", "the file /no/such cannot be read (ENOENT)"],
   ])("the URL %s is refused, without its password", ([url, why]) => {
     expect(() => parseUrl(url)).toThrow(`The Postgres URL is not valid: ${why}`);

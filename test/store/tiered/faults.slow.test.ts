@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { gatewayOn, heldAt, payloadsOf } from "../../pods/project.ts";
+import { gatewayOn, heldAt } from "../../pods/project.ts";
 import { ownPostgres } from "../postgres/servers.ts";
 import { DOCUMENTED_RULES, fleetForTest } from "../../redis/deployments.ts";
 import { connect } from "../../support/client.ts";
@@ -66,27 +66,6 @@ describe.skipIf(!hasPostgres || !hasRedis)("Redis with Postgres", () => {
       await completes(thread, next);
 
       expect(thread.lines).toEqual(["user: one", "answer: re: one", "user: two", "answer: re: one, two"]);
-    });
-
-    test("a tool with side effects that ran after the last copy does not run again", async () => {
-      const stores = await tiers(postgres, NEVER);
-      const thread = await heldAt(await gatewayOn(stores.options), "paying", "first", "answer");
-      await stores.copied(thread);
-      stores.toPostgres.down();
-      thread.release("first");
-      await thread.reaches("answer");
-
-      await stores.loseRedis();
-      stores.toPostgres.restore();
-      await thread.until(({ run }) => run.status === "failed");
-      thread.release("answer");
-
-      expect(thread.view.run.error).toMatchObject({
-        code: "crashed",
-        message: expect.stringContaining("may have taken effect"),
-      });
-      expect(thread.steps().filter((step) => step === "pay")).toEqual(["pay"]);
-      expect(payloadsOf(thread, "run.recovered")).toEqual([]);
     });
   });
 
@@ -227,15 +206,17 @@ describe.skipIf(!hasPostgres || !hasRedis)("Redis with Postgres", () => {
       const old = await startGateway({ graph }, { ...stores.direct, postgres: undefined });
       const client = await connect(old.url);
       const early = await client.create("graph");
-      await startGateway({ graph }, stores.direct);
+      const first = await startGateway({ graph }, stores.direct);
       await stores.copied(early);
 
       const late = await client.create("graph");
       await Promise.all([early.turn("one"), late.turn("one")]);
-      await startGateway({ graph }, stores.direct);
+      const second = await startGateway({ graph }, stores.direct);
       await Promise.all([stores.copied(early), stores.copied(late)]);
 
-      const reader = await connect((await startGateway({ graph }, { ...stores.direct, redis: undefined })).url);
+      await Promise.all([first.close(), second.close()]);
+      const left = { ...stores.direct, redis: undefined, leaveRedis: true };
+      const reader = await connect((await startGateway({ graph }, left)).url);
       for (const thread of [early, late]) expect((await reader.follow(thread.id)).view).toEqual(thread.view);
     });
   });
@@ -276,13 +257,18 @@ describe.skipIf(!hasPostgres || !hasRedis)("Redis with Postgres", () => {
     expect(thread.lines.at(-1)).toBe(`answer: saw ${photos.map(digestOf).join(" ")}`);
   });
 
-  test("the last pod to close leaves Postgres with everything, so that Redis can be dropped", async () => {
+  test("pods with and without Redis never share a schema, and the last with it leaves Postgres everything", async () => {
     const { stores, prompts, pod, client, start } = await chat();
+    const alone = { ...stores.direct, redis: undefined };
     const before = await client.create("graph");
+    await expect(start({ ...alone, leaveRedis: true })).rejects.toThrow("pods with Redis are running on this schema");
     await before.turn("one");
     await pod.close();
+    await expect(start(alone)).rejects.toThrow("add --redis, or stop all of them and pass --leave-redis.");
 
-    const thread = await (await connect((await start({ ...stores.direct, redis: undefined })).url)).follow(before.id);
+    await start({ ...alone, leaveRedis: true });
+    await expect(start()).rejects.toThrow("pods without Redis are running on this schema");
+    const thread = await (await connect((await start(alone)).url)).follow(before.id);
     await thread.turn("two");
 
     expect(prompts.at(-1)).toEqual(["human: one", "ai: re: one", "human: two"]);

@@ -57,6 +57,11 @@ export async function startProxy(target) {
     restore() {
       state = "open";
     },
+    /** Closes every connection, and leads new ones to another port, as a managed service does in a failover. */
+    moveTo(next) {
+      target = next;
+      cut();
+    },
     /** Lets the next request that matches through, and closes its connection in place of the reply. Resolves then. */
     loseReply: (pattern) => new Promise((resolve) => (losing = { pattern, resolve })),
   };
