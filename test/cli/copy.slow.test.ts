@@ -187,7 +187,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("threadwire copy", () => {
        CREATE TRIGGER cut BEFORE INSERT OR UPDATE ON ${schema}.${table as string} FOR EACH ROW EXECUTE FUNCTION ${schema}.cut()`,
     );
 
-    for (const _ of [1, 2])
+    for (let pass = 0; pass < 2; pass++)
       expect(await copy(from, to)).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
     await sql(postgres.url, `DROP FUNCTION ${schema}.cut CASCADE`);
     expect((await copy(from, to)).code).toBe(0);

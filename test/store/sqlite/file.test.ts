@@ -1,7 +1,7 @@
 import { chmodSync, fstatSync, readdirSync, statSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { SqliteStore } from "../../../src/store/sqlite/store.ts";
 import { sqliteFile } from "../../pods/project.ts";
 import { gate } from "../../support/graphs.ts";
@@ -22,13 +22,13 @@ async function heldSyncs(file) {
   await handle.close();
   const { datasync } = prototype;
   const syncs = [];
-  const spy = vi.spyOn(prototype, "datasync").mockImplementation(async function () {
+  prototype.datasync = async function () {
     const held = gate();
     if (fstatSync(this.fd).ino === statSync(file).ino) syncs.push(held);
     await held.opened;
     return datasync.call(this);
-  });
-  onTestFinished(() => spy.mockRestore());
+  };
+  onTestFinished(() => void Object.assign(prototype, { datasync }));
   return syncs;
 }
 
