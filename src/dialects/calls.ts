@@ -1,4 +1,5 @@
-import type { MessageOf } from "../protocol/view.ts";
+import { isFields } from "../protocol/parse.ts";
+import type { Fields, MessageOf } from "../protocol/view.ts";
 
 const FAILED = { error: "The tool failed.", cancelled: "The call was cancelled." };
 const UNKNOWN = {
@@ -18,6 +19,16 @@ export function resultText(call: Call): string {
   const { summary, interrupted } = call;
   if (summary === undefined || interrupted) return failureOf(call) ?? "";
   return typeof summary === "string" ? summary : JSON.stringify(summary);
+}
+
+const FILE_BLOCKS = new Set<unknown>(["attachment", "image", "image_url", "audio", "video", "file"]);
+
+/** A call's result where that is a list of content blocks, such as a text and a picture. Other lists are only data. */
+export function resultBlocks({ summary, interrupted }: Call): Fields[] | undefined {
+  const isBlock = (item: unknown) =>
+    isFields(item) && (item.type === "text" ? typeof item.text === "string" : FILE_BLOCKS.has(item.type));
+  const blocks = Array.isArray(summary) && summary.length > 0 && summary.every(isBlock);
+  return blocks && !interrupted ? (summary as Fields[]) : undefined;
 }
 
 /** A call's arguments: empty where the graph's rules hide them, and undefined while the model is still writing them. */

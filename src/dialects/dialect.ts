@@ -6,7 +6,7 @@ import type { ThreadEvent } from "../protocol/events.ts";
 import type { Snapshot, Unsubscribed } from "../protocol/frames.ts";
 import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { DialectParams } from "../sessions/commands/dialect.ts";
-import type { Ending } from "../sessions/commands/queue.ts";
+import type { Ending } from "../sessions/state/record.ts";
 import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
 import type { DialectAssistants, DialectMemory } from "./resources.ts";
 import type { RunDetails } from "../sessions/queries/run-details.ts";
@@ -36,6 +36,11 @@ export interface DialectChannel {
   readonly graphs: string[];
   /** Whether the caller may use the graph as on LangGraph's own server. */
   isOpen(graph: string): boolean;
+  /**
+   * Whether the caller may read the graph's own checkpoints and LangGraph's own chunks. An open graph that holds its
+   * answers for a guard is read from its transcript, as those have the text from before the guard.
+   */
+  showsState(graph: string): boolean;
   readonly assistants: DialectAssistants;
   readonly memory: DialectMemory;
   /** A dialect's commands have a few more fields than the protocol's, which their schemas explain. */
@@ -44,18 +49,22 @@ export interface DialectChannel {
   view(threadId: string): Promise<ThreadView>;
   /** For an answer that is made of many threads: from now on every read counts against `answer_bytes`. */
   keepAll(): void;
-  /** The graph's own checkpoints, which only an open graph gives. */
+  /** The graph's own checkpoints, where `showsState` allows them. */
   states(threadId: string, query: StateQuery): Promise<GraphState[]>;
   /** Makes the caller a thread with the id `to` and all that an idle thread of an open graph holds. */
   copy(threadId: string, to: string): Promise<void>;
   runDetails(threadId: string, runId: string): Promise<RunDetails>;
+  /** The shown values as a run that has ended left them. */
+  valuesAfter(threadId: string, runId: string): Promise<Fields>;
+  /** The context that the thread remembers for the caller. */
+  remembered(threadId: string): Promise<Fields>;
   /** How a run that is neither active nor queued ended. It takes only the right to read. */
   ending(threadId: string, runId: string): Promise<{ status: Ending }>;
   /**
    * Replaces an earlier subscription to that thread. Nothing is received before `start`. Dialects use it through
    * `follow` in follower.ts, which also keeps the view.
    */
-  subscribe(params: Params<"subscribe">, receiver: FrameReceiver): Promise<{ start(): void }>;
+  subscribe(params: Params<"subscribe">, receiver: FrameReceiver): Promise<{ head: number; start(): void }>;
   unsubscribe(target: Params<"unsubscribe">): void;
 }
 

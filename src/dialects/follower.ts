@@ -11,6 +11,8 @@ export interface ThreadFollower {
   event(event: ThreadEvent, view: ThreadView): void;
   /** Work that the last call left, for which the next frame must wait. */
   unfinished?(): Promise<void> | undefined;
+  /** The follower has had every event that the thread had when it began to follow. */
+  caughtUp?(view: ThreadView): void;
   /** The log could not supply some events, so this view does not follow from the last one. */
   restart(view: ThreadView): void;
   /** Nothing more will come: the thread is gone (`ThreadGone`), a request was refused, or the follower threw. */
@@ -46,6 +48,15 @@ export async function follow(
   /** The message before which no more could be loaded. */
   let earliest: string | null | undefined = null;
 
+  /** The thread's `seq` when the subscription opened, until the view has reached it. */
+  let head = Infinity;
+
+  function noteHead(): void {
+    if (view.seq < head) return;
+    head = Infinity;
+    follower.caughtUp?.(view);
+  }
+
   const lose = (error: unknown) => {
     if (over) return;
     over = true;
@@ -73,6 +84,7 @@ export async function follow(
       if (pace?.full) await holding(pace.drained());
       if (frame.type === "snapshot") follower.restart(view);
       else follower.event(frame, view);
+      noteHead();
       const unfinished = follower.unfinished?.();
       if (unfinished) await holding(unfinished);
     }
@@ -90,6 +102,8 @@ export async function follow(
         drained: () => (pace?.full ? pace.drained() : reading),
       },
     );
+    head = subscription.head;
+    noteHead();
     subscription.start();
   } catch (error) {
     lose(error);

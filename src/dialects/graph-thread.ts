@@ -48,6 +48,11 @@ export class GraphThread {
     return run_id;
   }
 
+  /** Rejects where `enqueue` would, and changes nothing. */
+  async check(params: Omit<Params<"enqueue">, "thread_id">): Promise<void> {
+    await this.#channel.command("enqueue", { ...this.#thread, ...params, dry: true });
+  }
+
   /**
    * Forks, stopping the active run if need be. The fork is tried first, so that one refused for another reason than
    * `busy` stops nothing.

@@ -46,6 +46,9 @@ export interface Assistant {
   updated_at: string;
 }
 
+/** An assistant as an update left it. `created_at` is the time of that update. */
+export type AssistantVersion = Omit<Assistant, "updated_at">;
+
 export type AssistantChange = {
   [Field in "graph_id" | "name" | "description" | "config" | "context" | "metadata"]?: Assistant[Field] | undefined;
 };
@@ -66,6 +69,9 @@ export interface DialectAssistants {
   ): Promise<Assistant>;
   update(id: string, change: AssistantChange): Promise<Assistant>;
   delete(id: string): Promise<void>;
+  /** The versions that are kept, latest first. */
+  versions(id: string): Promise<AssistantVersion[]>;
+  setLatest(id: string, version: number): Promise<Assistant>;
   /** These three tell what the graph's rules allow of its schemas, its nodes and edges, and its subgraphs' schemas. */
   schemas(id: string): Promise<Fields>;
   drawing(id: string, xray: boolean | number): Promise<Fields>;

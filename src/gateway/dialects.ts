@@ -4,13 +4,16 @@ import { aiSdkDialect } from "../dialects/ai-sdk/dialect.ts";
 import type { Dialect, DialectChannel, DialectHost, ThreadFrame, Wire } from "../dialects/dialect.ts";
 import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
 import type { Fields } from "../protocol/view.ts";
-import { parseDialectCommand } from "../sessions/commands/dialect.ts";
+import { parseDialectCommand, rememberedFor } from "../sessions/commands/dialect.ts";
+import { runDetails, valuesAfter } from "../sessions/queries/run-details.ts";
+import { showsState } from "../sessions/queries/states.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
+import type { Draft } from "../sessions/state/draft.ts";
 import type { Channel } from "./channel.ts";
 import { EventStream, type EventStreams } from "./http/event-stream.ts";
 import { readBody } from "./http/requests.ts";
 import type { Outlet } from "./outlet.ts";
-import { HTTP_STATUS, refusalFor } from "./replies.ts";
+import { httpStatus, refusalFor } from "./replies.ts";
 import { lendAssistants, lendMemory } from "./resources/lend.ts";
 import { servesMemory } from "./resources/memory.ts";
 import type { Services } from "./services.ts";
@@ -32,6 +35,10 @@ export class LentChannel implements DialectChannel {
 
   isOpen(graph: string): boolean {
     return this.channel.served.open.includes(graph);
+  }
+
+  showsState(graph: string): boolean {
+    return this.isOpen(graph) && showsState(this.channel.termsOf(graph));
   }
 
   get assistants(): DialectChannel["assistants"] {
@@ -59,10 +66,14 @@ export class LentChannel implements DialectChannel {
     );
   };
 
-  readonly runDetails: DialectChannel["runDetails"] = async (thread_id, run_id) =>
-    this.channel.use("view", ({ sessions }, principal, inTurn) =>
-      sessions.runDetails(principal, checkedId(thread_id), run_id, inTurn),
-    );
+  readonly runDetails: DialectChannel["runDetails"] = (thread, run) =>
+    this.#query(thread, (draft) => runDetails(draft, run));
+
+  readonly valuesAfter: DialectChannel["valuesAfter"] = (thread, run) =>
+    this.#query(thread, (draft) => valuesAfter(draft, run));
+
+  readonly remembered: DialectChannel["remembered"] = (thread) =>
+    this.#query(thread, (draft) => rememberedFor(draft, this.channel.principal));
 
   readonly ending: DialectChannel["ending"] = async (thread_id, run_id) =>
     this.channel.ending(checkedId(thread_id), run_id);
@@ -77,6 +88,12 @@ export class LentChannel implements DialectChannel {
     });
 
   readonly unsubscribe: DialectChannel["unsubscribe"] = (target) => this.channel.unsubscribe(target);
+
+  #query<Value>(thread: string, read: (draft: Draft) => Promise<Value>): Promise<Value> {
+    return this.channel.use("view", ({ sessions }, principal, inTurn) =>
+      sessions.query(principal, checkedId(thread), inTurn, read),
+    );
+  }
 }
 
 function checkedId(thread_id: string): string {
@@ -113,7 +130,7 @@ export function createDialects(services: Services, streams: EventStreams): Diale
     },
     refusal(thrown) {
       const error = refusalFor(thrown, services, {});
-      return { error, status: HTTP_STATUS[error.code] };
+      return { error, status: httpStatus(error) };
     },
   };
   return [langgraphDialect(host), aiSdkDialect(host), agUiDialect(host)];

@@ -15,8 +15,6 @@ const TIME = /\d{4}-\d\d-\d\dT[\d:.]+Z/g;
 
 /** The methods that answer 501 here, each with its arguments. */
 const NOT_OFFERED = {
-  "assistants.getVersions": ["chat"],
-  "assistants.setLatest": ["chat", 1],
   "crons.count": [],
   "crons.create": ["chat", {}],
   "crons.createForThread": ["t", "chat", {}],

@@ -308,6 +308,8 @@ export const scripts = {
       run: await client.runs.wait(null, id, { input: { log: [] } }),
       updated: (await client.assistants.update(id, { name: "Ours" })).name,
       read: ofAssistant(await client.assistants.get(id)),
+      versions: (await client.assistants.getVersions(id)).map((each) => only(each, "version name metadata")),
+      first: only(await client.assistants.setLatest(id, 1), "version name context"),
       found: (await client.assistants.search({ metadata })).map(ofAssistant),
       count: await client.assistants.count({ metadata }),
       drawing: [nodes.map(({ id }) => id), edges],

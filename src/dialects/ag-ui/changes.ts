@@ -23,8 +23,8 @@ export class Changes {
   readonly #subagents = new Map<string, "running" | "ended">();
   #steps = new Set<string>();
   #values: Fields | undefined;
-  /** Some change could not be streamed, so the run's end needs a snapshot. */
-  #behind = false;
+  /** The view of which the client got the last snapshot. */
+  #snapshotOf: ThreadView | undefined;
 
   constructor(runId: string, attachments: string) {
     this.#attachments = attachments;
@@ -33,7 +33,12 @@ export class Changes {
 
   /** Gives the client the whole transcript, and opens what is still being written. */
   snapshot(view: ThreadView): UiEvent[] {
-    const events = [...this.#endUnfinished(), this.#transcript(view)];
+    return [...this.#endUnfinished(), this.#transcript(view), ...this.adopt(view)];
+  }
+
+  /** The same for a client that already has the transcript. */
+  adopt(view: ThreadView): UiEvent[] {
+    const events: UiEvent[] = [];
     const messages = this.#messagesIn(view);
     // A call that was made before a pause is whole, although it is still pending.
     const lastPause = messages.findLastIndex(({ kind }) => kind === "approval");
@@ -58,10 +63,7 @@ export class Changes {
   upTo(view: ThreadView): UiEvent[] {
     const messages = this.#messagesIn(view);
     const kept = messages.filter(({ id }) => this.#held.has(id)).length;
-    if (kept < this.#held.size || messages.some((message) => this.#needsSnapshot(message))) {
-      this.#behind = true;
-      return this.snapshot(view);
-    }
+    if (kept < this.#held.size || messages.some((message) => this.#needsSnapshot(message))) return this.snapshot(view);
     const events = messages.flatMap((message) => {
       const before = this.#held.get(message.id);
       this.#held.set(message.id, message);
@@ -70,14 +72,13 @@ export class Changes {
     return [...events, ...this.#around(view)];
   }
 
-  /** Ends all that is open, as the run has paused or ended. */
+  /** Ends all that is open, as the run has paused or ended. The snapshot brings whatever could not be streamed. */
   rest(view: ThreadView): UiEvent[] {
-    const paused = view.status === "paused" && view.run?.run_id === this.#run;
     const events = this.#endUnfinished();
     for (const [subagentRunId, state] of [...this.#subagents].reverse())
       if (state === "running")
         events.push({ type: "SUBAGENT_FINISHED", subagentRunId, outcome: { type: "suspended" } });
-    return paused || this.#behind ? [...events, this.#transcript(view)] : events;
+    return view === this.#snapshotOf ? events : [...events, this.#transcript(view)];
   }
 
   /** Only a snapshot can add a user's message, or replace a text or a result that the client already has. */
@@ -98,7 +99,8 @@ export class Changes {
    * the snapshot claims the activity that was taken back, and has the reasoning that was taken back as empty messages.
    */
   #transcript(view: ThreadView): UiEvent {
-    const messages = uiMessages(view.messages, this.#attachments);
+    this.#snapshotOf = view;
+    const messages = uiMessages(view, this.#attachments);
     const shown = new Set(this.#messagesIn(view).map(({ id }) => id));
     const gone = [...this.#held.values()].filter(({ id }) => !shown.has(id));
     if (!messages.some(({ role }) => role === "reasoning"))
@@ -106,7 +108,11 @@ export class Changes {
         if (each.kind === "text" && each.channel === "thinking")
           messages.push({ id: uiId(each), role: "reasoning", content: "", ...owner(each) });
     const claim = { metadata: { "@ag-ui/client": { authoritativeActivityTypes: null } } };
-    return { type: "MESSAGES_SNAPSHOT", messages, ...(gone.some(({ kind }) => kind === "custom") && claim) };
+    return {
+      type: "MESSAGES_SNAPSHOT",
+      messages,
+      ...(gone.some(({ kind }) => kind === "custom" || kind === "file") && claim),
+    };
   }
 
   #messagesIn({ messages }: ThreadView): Message[] {
@@ -115,8 +121,10 @@ export class Changes {
 
   #change(message: Message, before: Message | undefined): UiEvent[] {
     if (message.kind === "tool") return this.#call(message, before as MessageOf<"tool"> | undefined);
-    if (message.kind === "custom")
-      return [{ type: "ACTIVITY_SNAPSHOT", messageId: message.id, ...activityOf(message), ...owner(message) }];
+    if (message.kind === "custom" || message.kind === "file") {
+      const activity = activityOf(message, this.#attachments);
+      return [{ type: "ACTIVITY_SNAPSHOT", messageId: uiId(message), ...activity, ...owner(message) }];
+    }
     if (message.kind !== "text") return [];
     const events = before ? [] : this.#startText(message, "");
     const added = message.text.slice(this.#unfinished.get(message.id)?.sent.length);
@@ -152,8 +160,8 @@ export class Changes {
         events.push({ type: "TOOL_CALL_ARGS", ...ids, delta: known.slice(unfinished.sent.length) });
       unfinished.sent = known;
       if (!writing) events.push(...this.#end(call.id));
-    } else if (argumentsOf(call) !== argumentsOf(before!)) this.#behind = true;
-    const result = resultOf(call);
+    }
+    const result = resultOf(call, this.#attachments);
     if (!result || call.status === before?.status) return events;
     const { id: messageId, content } = result;
     return [

@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
-import type { Attachment } from "../../protocol/attachments.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, MessageOf } from "../../protocol/view.ts";
-import { attachmentAt } from "../attachments.ts";
+import { sameData } from "../../sessions/attachments/stand-in.ts";
+import { attachmentAt, attachmentsRoute, withUrls } from "../attachments.ts";
 
 const source = z.object({ type: z.enum(["data", "url", "file"]), value: z.string(), mimeType: z.optional(z.string()) });
 const part = z.discriminatedUnion(
@@ -47,9 +47,12 @@ export function textIn(content: Content): string {
 /** What a user said, as the client holds it. A block that AG-UI has no part for is left out. */
 export function contentOf({ text, input }: MessageOf<"user">, attachments: string): Content {
   const blocks = (input?.messages as Fields[] | undefined)?.[0]?.content;
-  if (!Array.isArray(blocks)) return text;
-  return (blocks as Fields[]).flatMap((given) => {
-    const block = given.type === "attachment" ? byUrl(given as Attachment, attachments) : given;
+  return Array.isArray(blocks) ? partsOf(blocks as Fields[], attachments) : text;
+}
+
+/** LangChain's content blocks as AG-UI's parts. */
+export function partsOf(blocks: Fields[], attachments: string): Exclude<Content, string> {
+  return withUrls(blocks, attachments).flatMap((block) => {
     const { type, mimeType, metadata } = block;
     const [kind, key = ""] = Object.entries(SOURCE_KEYS).find(([, each]) => each in block) ?? [];
     const media = { type: type === "file" ? "document" : type, source: { type: kind, value: block[key], mimeType } };
@@ -57,7 +60,10 @@ export function contentOf({ text, input }: MessageOf<"user">, attachments: strin
   });
 }
 
-function byUrl({ attachment_id, media_type: mimeType, name }: Attachment, attachments: string): Fields {
-  const type = /^(image|audio|video)\//.exec(mimeType)?.[1] ?? "file";
-  return { type, mimeType, url: `${attachments}/${attachment_id}`, ...(name && { metadata: { filename: name } }) };
+/** Whether a client's copy of a user's message has other words or other files than the thread's. */
+export function isEdited(user: MessageOf<"user">, sent: Content): boolean {
+  const filesIn = (content: Content) =>
+    typeof content === "string" ? [] : blocksOf(content.filter(({ type }) => type !== "text"));
+  const held = contentOf(user, attachmentsRoute("any"));
+  return textIn(sent).trim() !== user.text.trim() || !sameData(filesIn(held), filesIn(sent));
 }

@@ -5,25 +5,24 @@ import { attachmentsPath } from "../attachments.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
 import { follow } from "../follower.ts";
 import { currentRun, GraphThread, stopAll } from "../graph-thread.ts";
-import { reachBackAsAllowed } from "../history.ts";
+import { recentView } from "../history.ts";
 import { ignoring, parse } from "../refusals.ts";
 import { requestSchema } from "./request.ts";
-import { DISCONNECTED, encode, RunStream, type Watch } from "./stream.ts";
+import { DISCONNECTED, encode, RunStream, started, type Watch } from "./stream.ts";
 import { Submission } from "./submit.ts";
 
 /** AG-UI, which CopilotKit and `HttpAgent` speak. A `threadId` is a thread's id. */
 export function agUiDialect(host: DialectHost): Dialect {
-  async function stream(c: Context<DialectEnv>, latest: ThreadView | undefined, watch: Omit<Watch, "attachments">) {
-    const { channel } = c.var;
-    const view = latest && (await reachBackAsAllowed(channel, latest));
+  /** `view` may be from before the request's commands. */
+  async function stream(c: Context<DialectEnv>, view: ThreadView | undefined, watch: Omit<Watch, "attachments">) {
     const { wire, response } = host.stream(c, {}, () => DISCONNECTED);
     if (!view) {
-      wire.write(encode(["RUN_STARTED", "RUN_FINISHED"].map((type) => ({ type, ...watch.ids }))));
+      wire.write(encode([started(watch), { type: "RUN_FINISHED", ...watch.ids }]));
       wire.end();
       return response;
     }
-    const follower = new RunStream(host, wire, view, { ...watch, attachments: attachmentsPath(c, view.thread_id) });
-    if (!follower.ended) await follow(channel, view, follower, { pace: wire, whole: true });
+    const follower = new RunStream(host, wire, { ...watch, attachments: attachmentsPath(c, view.thread_id) });
+    await follow(c.var.channel, view, follower, { pace: wire, whole: true });
     return response;
   }
 
@@ -33,13 +32,14 @@ export function agUiDialect(host: DialectHost): Dialect {
       const graph = c.req.param("graph");
       const request = parse(requestSchema, await host.body(c));
       const thread = new GraphThread(channel, graph, request.threadId);
-      const run = await new Submission(channel, thread, host.terms(graph), request).submit();
-      const { threadId, runId, messages } = request;
-      return stream(c, await thread.find(), { ids: { threadId, runId }, run, held: messages.map(({ id }) => id) });
+      const { run, before } = await new Submission(channel, thread, host.terms(graph), request).submit();
+      const { threadId, runId, messages, resume = [] } = request;
+      const [held, answered] = [messages.map(({ id }) => id), resume.map(({ interruptId }) => interruptId)];
+      return stream(c, before, { ids: { threadId, runId }, run, held, answered });
     })
     .get("/threads/:id/events", async (c) => {
       const threadId = c.req.param("id");
-      const view = await c.var.channel.view(threadId).catch(ignoring("not_found"));
+      const view = await recentView(c.var.channel, threadId).catch(ignoring("not_found"));
       const run = c.req.query("run_id") ?? (view && currentRun(view));
       return stream(c, view, { ids: { threadId, runId: run ?? randomUUID() }, run, held: [] });
     })

@@ -7,6 +7,8 @@ import { resumeSchema } from "./interrupts.ts";
 
 const id = z.string().check(z.minLength(1), z.maxLength(200));
 
+const ifFits = <Schema extends z.ZodMiniType>(schema: Schema) => z.catch(z.optional(schema), undefined);
+
 /** A `RunAgentInput`. Only the messages that the thread lacks are read closely. */
 export const requestSchema = z.object({
   threadId: z.string(),
@@ -16,9 +18,16 @@ export const requestSchema = z.object({
   tools: z.optional(offerSchema.shape.tools),
   context: offerSchema.shape.context,
   resume: z.optional(z.array(resumeSchema)),
-  // Frameworks add fields of their own, so unknown ones pass.
-  forwardedProps: z.nullish(
-    z.object({ input: z.optional(fieldsSchema), context: z.optional(fieldsSchema), confirm: z.optional(z.boolean()) }),
+  protocolVersion: z.optional(z.string()),
+  // It may be any JSON, and pages and frameworks put what they like in it. What does not fit is not meant for the gateway.
+  forwardedProps: z.catch(
+    z.object({
+      input: ifFits(fieldsSchema),
+      context: ifFits(fieldsSchema),
+      confirm: ifFits(z.boolean()),
+      regenerate: ifFits(z.boolean()),
+    }),
+    () => ({ input: undefined, context: undefined, confirm: undefined, regenerate: undefined }),
   ),
 });
 export type RunRequest = z.infer<typeof requestSchema>;

@@ -1,20 +1,31 @@
 import { createHash } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
+import type { RunConfig } from "../../protocol/commands.ts";
 import { frontendCallOf, OFFER, type FrontendResult } from "../../protocol/frontend-tools.ts";
 import { runOf } from "../../protocol/ids.ts";
-import { badField, isFields } from "../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../protocol/view.ts";
 import type { DialectChannel, GraphTerms } from "../dialect.ts";
 import { currentRun, keepingId, type GraphThread } from "../graph-thread.ts";
 import { reachBackAsAllowed } from "../history.ts";
 import { ignoring } from "../refusals.ts";
-import { textIn } from "./content.ts";
+import { isEdited, textIn } from "./content.ts";
 import { answerTo, waitingIn } from "./interrupts.ts";
-import { uiId } from "./messages.ts";
+import { sawEnd, uiId } from "./messages.ts";
 import { inputMessage, read, type RunRequest, type SentMessage } from "./request.ts";
+import { changedState, isUpToDate } from "./state.ts";
 
-/** The fields of a client's state that are not the graph's to take from there. */
-const NOT_STATE = ["messages", "tools", "copilotkit", OFFER];
+export interface Submitted {
+  /** The run to follow. A request with nothing new starts none, and gets the one that is under way. */
+  run: string | undefined;
+  /** The thread before the request's commands. It is undefined where there still is no thread. */
+  before: ThreadView | undefined;
+}
+
+/** What a request has for a run that waits. */
+interface Answers {
+  run_id: string;
+  /** By approval. `undefined` cancels the run. */
+  answers: Fields;
+}
 
 /** Turns one request into commands. A client sends its whole history, so this finds what the thread lacks of it. */
 export class Submission {
@@ -30,35 +41,42 @@ export class Submission {
     this.#request = request;
   }
 
-  /** Returns the run to follow. A request with nothing new starts none, and gets the one that is under way. */
-  async submit(): Promise<string | undefined> {
+  async submit(): Promise<Submitted> {
     const found = await this.#thread.find();
     const view = found && (await reachBackAsAllowed(this.#channel, found));
     const { messages, fresh } = this.#unknown(view);
-    const answered = view && (await this.#answer(view, messages.length > 0));
-    if (answered && messages.length === 0) return answered;
+    const answers = view && this.#answersTo(view, messages.length > 0);
+    if (answers && messages.length === 0) {
+      await this.#send(answers);
+      return { run: answers.run_id, before: view };
+    }
 
-    const { input: given, context } = this.#request.forwardedProps ?? {};
-    const fields = { ...this.#changedState(view), ...given };
-    const last = this.#request.messages.at(-1);
-    if (view && !fresh && last?.role === "user") return this.#again(view, last, fields);
-    // The state of a client that loads or rejoins a thread differs because it is out of date, and must not start a run.
-    const asked = !view || this.#isUpToDate(view) ? fields : { ...given };
-    if (messages.length === 0 && Object.keys(asked).length === 0) return view && currentRun(view);
-
-    const before = answered ? await this.#thread.view() : (view ?? (await this.#thread.create("ag-ui")));
-    const input = { ...fields, ...this.#offer, ...(messages.length > 0 && { messages }) };
-    const queued = this.#thread.enqueue(before, { key: this.#key, input, context });
-    if (messages.length > 0) return queued;
-    // A client that rejoins has used its key, for a request that had a message.
-    return (await queued.catch(ignoring("conflict"))) ?? currentRun(before);
-  }
-
-  #isUpToDate({ status, messages }: ThreadView): boolean {
-    const last = messages.findLast(
-      (each) => each.kind === "user" || each.kind === "tool" || (each.kind === "text" && each.channel === "answer"),
+    const { input: given, context } = this.#request.forwardedProps;
+    const changed = await changedState(this.#channel, this.#terms, this.#request, view);
+    const fields = { ...changed, ...given };
+    // The page's value is the whole of a field that it was shown, so a reducer must not add it to what is there.
+    const overwrite = Object.keys(changed).filter(
+      (field) => field in (view?.values ?? {}) && !(field in (given ?? {})),
     );
-    return status === "idle" && (!last || this.#request.messages.some(({ id }) => id === uiId(last)));
+    const last = this.#request.messages.at(-1);
+    if (view && !fresh && last?.role === "user")
+      return { run: await this.#again(view, last, fields, overwrite), before: view };
+    // The state of a client that loads or rejoins a thread must not start a run.
+    const asked = !view || isUpToDate(this.#request, view) ? fields : { ...given };
+    if (messages.length === 0 && Object.keys(asked).length === 0)
+      return { run: view && currentRun(view), before: view };
+
+    const before = view ?? (await this.#thread.create("ag-ui"));
+    const input = { ...fields, ...this.#offer, ...(messages.length > 0 && { messages }) };
+    const params = { key: this.#key, input, context, ...overwriting(overwrite) };
+    if (answers) {
+      await this.#thread.check(params);
+      await this.#send(answers);
+    }
+    const queued = this.#thread.enqueue(answers ? await this.#thread.view() : before, params);
+    // A client that rejoins has used its key, for a request that had a message.
+    const run = messages.length > 0 ? await queued : await queued.catch(ignoring("conflict"));
+    return { run: run ?? currentRun(before), before };
   }
 
   get #key(): string {
@@ -84,24 +102,15 @@ export class Submission {
     return { messages: taken.flatMap(inputMessage), fresh: after.length > 0 };
   }
 
-  /** Only fields that the client has changed are sent, as a reducer would add the rest a second time. */
-  #changedState(view: ThreadView | undefined): Fields {
-    const { state } = this.#request;
-    const changed = ([field, value]: [string, unknown]) =>
-      !NOT_STATE.includes(field) && this.#terms.takes(field) && !isDeepStrictEqual(value, view?.values[field]);
-    return Object.fromEntries(Object.entries(isFields(state) ? state : {}).filter(changed));
-  }
-
-  /** Sends the answers and the results that the paused run still waits for. Returns the run that the request is about. */
-  async #answer(view: ThreadView, saysMore: boolean): Promise<string | undefined> {
-    const { threadId: thread_id, resume = [], messages } = this.#request;
+  /** The answers and the results that a paused run still waits for, with the run that the request is about. */
+  #answersTo(view: ThreadView, saysMore: boolean): Answers | undefined {
+    const { resume = [], messages } = this.#request;
     const waiting = waitingIn(view);
     const answers: Fields = {};
     let run_id: string | undefined;
     for (const entry of resume) {
       const approval = view.messages.find(({ id }) => id === entry.interruptId);
-      if (approval?.kind !== "approval")
-        throw badField("resume", `The thread has no interrupt ${entry.interruptId.slice(0, 200)}.`);
+      if (approval?.kind !== "approval") continue;
       run_id = approval.run_id;
       if (waiting.includes(approval)) answers[approval.id] = answerTo(approval, entry);
     }
@@ -112,33 +121,50 @@ export class Submission {
       run_id = approval.run_id;
       answers[approval.id] = resultIn(result, !saysMore);
     }
-    if (!run_id || Object.keys(answers).length === 0) return run_id;
-    if (Object.values(answers).includes(undefined)) await this.#channel.command("cancel", { thread_id, run_id });
-    else {
-      const key = `ag-ui:${createHash("sha256").update(JSON.stringify(answers)).digest("base64url")}`;
-      await this.#channel.command("resume", { thread_id, run_id, key, answers });
-    }
-    return run_id;
+    return run_id === undefined ? undefined : { run_id, answers };
   }
 
-  /** The client's history ends with a user's message that the thread has: it edits it, or wants it answered again. */
-  async #again(view: ThreadView, sent: SentMessage, fields: Fields): Promise<string | undefined> {
+  async #send({ run_id, answers }: Answers): Promise<void> {
+    const thread_id = this.#request.threadId;
+    if (Object.values(answers).includes(undefined)) await this.#channel.command("cancel", { thread_id, run_id });
+    else if (Object.keys(answers).length > 0) {
+      const key = `ag-ui:${createHash("sha256").update(JSON.stringify(answers)).digest("base64url")}`;
+      const { context } = this.#request.forwardedProps;
+      await this.#channel.command("resume", { thread_id, run_id, key, answers, context });
+    }
+  }
+
+  /**
+   * The client's history ends with a user's message that the thread has. The client edits it, wants it answered again,
+   * or never got its answer.
+   */
+  async #again(view: ThreadView, sent: SentMessage, fields: Fields, overwrite: string[]): Promise<string | undefined> {
     const user = view.messages.findLast(
       (each): each is MessageOf<"user"> => each.kind === "user" && uiId(each) === sent.id,
     );
     if (!user) return view.queue.find((entry) => clientIdsIn(entry).includes(sent.id))?.run_id;
-    const edited = textIn(read(sent).content).trim() !== user.text.trim();
-    if (!edited && user.run_id === currentRun(view)) return user.run_id;
+    const { resume = [], forwardedProps } = this.#request;
+    const { confirm, context, regenerate = sawEnd(sent, user.run_id) && resume.length === 0 } = forwardedProps;
+    const edited = isEdited(user, read(sent).content);
+    if (!edited && (!regenerate || user.run_id === currentRun(view))) return user.run_id;
+
     const input = {
       ...fields,
       ...this.#offer,
       ...(edited ? { messages: inputMessage(sent) } : keepingId(user)?.input),
     };
-    const { confirm } = this.#request.forwardedProps ?? {};
-    const params = { key: this.#key, message_id: user.id, confirm, ...(Object.keys(input).length > 0 && { input }) };
+    // The new run repeats the rest of the earlier input, and a new config would take the place of the earlier one.
+    const earlier = overwrite.length > 0 ? await this.#channel.runDetails(view.thread_id, user.run_id) : undefined;
+    const config = overwriting([...overwrite, ...(earlier?.config.overwrite ?? [])]);
+    const edit = Object.keys(input).length > 0 && { input };
+    const params = { key: this.#key, message_id: user.id, confirm, context, ...config, ...edit };
     // A request that is sent twice has used its key, for the run that made this message.
     return (await this.#thread.fork(params).catch(ignoring("conflict")))?.run_id ?? user.run_id;
   }
+}
+
+function overwriting(fields: string[]): { config?: RunConfig } {
+  return fields.length > 0 ? { config: {} } : {};
 }
 
 function isInstruction(role: string): boolean {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Fields } from "../../protocol/view.ts";
-import type { UiPart, UiParts, TextPart, ToolPart } from "./parts.ts";
+import { isText, isTool, type TextPart, type ToolPart, type UiPart, type UiParts } from "./parts.ts";
 
 export type Chunk = Fields & { type: string };
 
@@ -13,7 +13,7 @@ export function chunksBetween(before: UiParts, after: UiParts): Chunk[] {
   const gone = [...before].filter(([key]) => !after.has(key));
   const changes = [...after].flatMap(([key, part]) => {
     let held = before.get(key);
-    if (held && "text" in held && "text" in part) {
+    if (held && isText(held) && isText(part)) {
       const id = idOf(key, held);
       const replaced = held.state === "done" ? part.text !== held.text : !part.text.startsWith(held.text);
       part.providerMetadata.threadwire.id = replaced ? nextRevision(id) : id;
@@ -35,7 +35,7 @@ export function chunksBetween(before: UiParts, after: UiParts): Chunk[] {
 
 /** The id by which the client knows the part that `UiParts` has under this key. */
 export function idOf(key: string, part: UiPart): string {
-  return "text" in part ? part.providerMetadata.threadwire.id : key;
+  return isText(part) ? part.providerMetadata.threadwire.id : key;
 }
 
 /** The key in `UiParts` of the part that the client knows by this id. */
@@ -50,14 +50,16 @@ function nextRevision(id: string): string {
 
 function change(id: string, held: UiPart | undefined, part: UiPart): Chunk[] {
   const before = held?.type === part.type ? held : undefined;
-  if ("toolCallId" in part) return toolChunks(before as ToolPart | undefined, part);
-  return "text" in part ? textChunks(id, before as TextPart | undefined, part) : [{ ...part }];
+  if (isTool(part)) return toolChunks(before as ToolPart | undefined, part);
+  if (isText(part)) return textChunks(id, before as TextPart | undefined, part);
+  // Only a data part takes the place of one with its id. A source or a file would be added a second time.
+  return before && !("data" in part) ? [] : [{ ...part }];
 }
 
 function closing(id: string, part: UiPart): Chunk[] {
-  if ("text" in part) return textChunks(id, part, { ...part, state: "done" });
+  if (isText(part)) return textChunks(id, part, { ...part, state: "done" });
   // An error takes the place of a result that the client has, so that even a page which hides nothing drops the result.
-  if (!("toolCallId" in part)) return [];
+  if (!isTool(part)) return [];
   return [{ type: "tool-output-error", toolCallId: id, errorText: "The call was discarded." }];
 }
 

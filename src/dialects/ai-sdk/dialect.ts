@@ -1,19 +1,15 @@
 import { Hono, type Context } from "hono";
 import { ProtocolError } from "../../protocol/errors.ts";
-import type { ThreadView } from "../../protocol/view.ts";
 import { attachmentsPath } from "../attachments.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
 import { follow } from "../follower.ts";
 import { currentRun, stopAll } from "../graph-thread.ts";
 import { reachBack } from "../history.ts";
-import { Chat } from "./chat.ts";
+import { Chat, type Submitted } from "./chat.ts";
 import type { UiParts } from "./parts.ts";
 import { parseRequest } from "./request.ts";
-import { MessageStream } from "./stream.ts";
+import { cutShort, encode, MessageStream } from "./stream.ts";
 import { turnOfRun, uiMessages } from "./turns.ts";
-
-const errorText = "The token expired before the answer ended. The run goes on: resume the stream with a new token.";
-const EXPIRED = `data: ${JSON.stringify({ type: "error", errorText })}\n\n`;
 
 /** `useChat` posts its whole history, photos included, unless it is told not to. */
 function adviseOnSize(error: unknown): never {
@@ -29,16 +25,13 @@ export function aiSdkDialect(host: DialectHost): Dialect {
     return new Chat(c.var.channel, c.req.param("graph")!, id);
   }
 
-  async function streamRun(c: Context<DialectEnv>, latest: ThreadView, runId: string, held: UiParts = new Map()) {
-    const { channel } = c.var;
-    const queued = latest.queue.some(({ run_id }) => run_id === runId);
-    const view = queued ? latest : await reachBack(channel, latest, (each) => turnOfRun(each, runId));
-    // A page that asks for replays rejoins a stream that just ends. Any other would take its answer for a whole one.
-    const rejoins = c.req.query("replay") === "true";
-    const cutShort = (expired: boolean) => (expired && !rejoins ? EXPIRED : "");
-    const { wire, response } = host.stream(c, { "X-Vercel-AI-UI-Message-Stream": "v1" }, cutShort);
-    const stream = new MessageStream(host, wire, view, runId, held);
-    if (!stream.ended) await follow(channel, view, stream, { pace: wire });
+  /** `before` may be from before the request's commands. */
+  async function streamRun(c: Context<DialectEnv>, { before, run }: Submitted, held: UiParts = new Map()) {
+    const attachments = attachmentsPath(c, before.thread_id);
+    const watch = { run, held, attachments, rejoins: c.req.query("replay") === "true" };
+    const headers = { "X-Vercel-AI-UI-Message-Stream": "v1" };
+    const { wire, response } = host.stream(c, headers, (expired) => encode(cutShort(watch, expired)));
+    await follow(c.var.channel, before, new MessageStream(host, wire, watch), { pace: wire });
     return response;
   }
 
@@ -46,13 +39,16 @@ export function aiSdkDialect(host: DialectHost): Dialect {
     .post("/:graph", async (c) => {
       const request = parseRequest(await host.body(c).catch(adviseOnSize));
       const chat = chatOf(c, request.thread_id);
-      const runId = await (request.wants === "continue" ? chat.continue(request) : chat.say(request));
-      return streamRun(c, await chat.thread.view(), runId, request.wants === "continue" ? request.held : undefined);
+      if (request.wants === "continue") return streamRun(c, await chat.continue(request), request.held);
+      return streamRun(c, await chat.say(request));
     })
     .get("/:graph/:id/stream", async (c) => {
       const view = await chatOf(c).thread.find();
-      const runId = view && (currentRun(view) ?? (c.req.query("replay") === "true" && view.run?.run_id));
-      return runId ? streamRun(c, view, runId) : c.body(null, 204);
+      const run = view && (currentRun(view) ?? (c.req.query("replay") === "true" && view.run?.run_id));
+      if (!run) return c.body(null, 204);
+      const queued = view.queue.some(({ run_id }) => run_id === run);
+      const before = await reachBack(c.var.channel, view, (each) => queued || turnOfRun(each, run));
+      return streamRun(c, { before, run });
     })
     .get("/:graph/:id/messages", async (c) => {
       const view = await chatOf(c).thread.find();

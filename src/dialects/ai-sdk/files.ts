@@ -1,6 +1,6 @@
 import type { Attachment } from "../../protocol/attachments.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { attachmentAt } from "../attachments.ts";
+import { attachmentAt, blockTypeOf } from "../attachments.ts";
 
 export interface FilePart {
   type: "file";
@@ -15,7 +15,7 @@ export function blockOf({ mediaType, url, filename }: FilePart): Fields {
   if (attachment) return attachment;
   const header = /^data:[^,]*;base64,/.exec(url)?.[0];
   return {
-    type: /^(image|audio|video)\//.exec(mediaType)?.[1] ?? "file",
+    type: blockTypeOf(mediaType),
     mimeType: mediaType,
     ...(header ? { data: url.slice(header.length) } : { url }),
     ...(filename !== undefined && { metadata: { filename } }),

@@ -1,7 +1,10 @@
 import { isFields } from "../../protocol/parse.ts";
-import type { Message, MessageOf } from "../../protocol/view.ts";
-import { argsOf, failureOf } from "../calls.ts";
-import { reviewsIn, type CallReview } from "./reviews.ts";
+import type { Fields, Message, MessageOf } from "../../protocol/view.ts";
+import { digest } from "../../sessions/digest.ts";
+import { withUrls } from "../attachments.ts";
+import { argsOf, failureOf, resultBlocks } from "../calls.ts";
+import { reviewsIn, type CallReview } from "../reviews.ts";
+import { fileOf } from "./files.ts";
 
 export interface TextPart {
   type: "text" | "reasoning";
@@ -36,13 +39,27 @@ export interface DataPart {
   data: unknown;
 }
 
-export type UiPart = TextPart | ToolPart | DataPart;
+/** A source that an answer cites, or a file that the model made. Its chunk is the part itself. */
+export type WholePart = Fields & {
+  type: "source-url" | "source-document" | "file";
+  providerMetadata: { threadwire: Fields & { id: string } };
+};
+
+export type UiPart = TextPart | ToolPart | DataPart | WholePart;
+
+export function isText(part: UiPart): part is TextPart {
+  return part.type === "text" || part.type === "reasoning";
+}
+
+export function isTool(part: UiPart): part is ToolPart {
+  return part.type.startsWith("tool-");
+}
 
 /** An assistant message's parts, in order, by the id of the message that each stands for. */
 export type UiParts = Map<string, UiPart>;
 
 /** The parts for the messages that follow one user message. History and streams both come from here. */
-export function partsOf(messages: Message[]): UiParts {
+export function partsOf(messages: Message[], attachments: string): UiParts {
   const reviews = reviewsIn(messages);
   const reviewed = new Set([...reviews.values()].map(({ approval }) => approval));
   const asking = [...reviewed].some(({ status }) => status === "pending");
@@ -50,11 +67,22 @@ export function partsOf(messages: Message[]): UiParts {
   const parts: UiParts = new Map();
   for (const [index, message] of messages.entries()) {
     const { id } = message;
-    if (message.parent_id && (message.kind === "text" || message.kind === "tool"))
+    if (message.parent_id && (message.kind === "text" || message.kind === "tool" || message.kind === "file"))
       parts.set(id, { type: "data-subagent", id, data: message });
-    else if (message.kind === "text") parts.set(id, textPart(message));
-    else if (message.kind === "tool") parts.set(id, toolPart(message, reviews.get(id), asking, index < lastPause));
-    else if (message.kind === "user") parts.set(id, { type: "data-steer", id, data: { text: message.text } });
+    else if (message.kind === "text") {
+      parts.set(id, textPart(message));
+      for (const source of sourcesOf(message)) parts.set(source.providerMetadata.threadwire.id, source);
+    } else if (message.kind === "tool") {
+      const blocks = resultBlocks(message);
+      const call = blocks ? { ...message, summary: withUrls(blocks, attachments) } : message;
+      parts.set(id, toolPart(call, reviews.get(id), asking, index < lastPause));
+      const data = { toolCallId: id, artifact: message.artifact };
+      if (data.artifact !== undefined)
+        parts.set(`${id}.artifact`, { type: "data-artifact", id: `${id}.artifact`, data });
+    } else if (message.kind === "file") {
+      const { mediaType, url } = fileOf({ ...message, type: "attachment" }, attachments)!;
+      parts.set(id, { type: "file", mediaType, url, providerMetadata: { threadwire: { id } } });
+    } else if (message.kind === "user") parts.set(id, { type: "data-steer", id, data: { text: message.text } });
     else if (message.kind === "custom") parts.set(id, { type: `data-${message.name}`, id, data: message.data });
     else if (message.kind === "approval" && !reviewed.has(message)) {
       const { value, status, response_schema, answer } = message;
@@ -73,6 +101,18 @@ function textPart({ id, channel, text, status, finish_reason }: MessageOf<"text"
     state: status === "streaming" ? "streaming" : "done",
     providerMetadata: { threadwire: { id, ...(finish_reason && { finishReason: CUT_OFF[finish_reason] }) } },
   };
+}
+
+/** The client's parts have no fields for the words that a source supports, so those are in its metadata. */
+function sourcesOf({ id: textId, citations = [] }: MessageOf<"text">): WholePart[] {
+  return citations.map((citation, index) => {
+    const { url, title, ...span } = citation;
+    const id = `${textId}.source.${index}.${digest(citation).slice(0, 6)}`;
+    const source = { sourceId: id, providerMetadata: { threadwire: { id, textId, ...span } } };
+    return url === undefined
+      ? { type: "source-document", ...source, mediaType: "text/plain", title: title ?? "" }
+      : { type: "source-url", ...source, url, ...(title !== undefined && { title }) };
+  });
 }
 
 function toolPart(tool: MessageOf<"tool">, review: CallReview | undefined, asking: boolean, whole: boolean): ToolPart {

@@ -5,7 +5,7 @@ import { parse } from "../refusals.ts";
 import { keyOf } from "./chunks.ts";
 import { blockOf } from "./files.ts";
 import type { UiPart, UiParts } from "./parts.ts";
-import type { CallDecision } from "./reviews.ts";
+import type { CallDecision } from "./verdicts.ts";
 
 /** Pages add fields of their own to the body, so unknown ones pass. */
 const bodySchema = z.object({
@@ -58,6 +58,10 @@ const heldPart = z.union([
     errorText: anything,
     approval: anything,
   }),
+  z.object({
+    type: z.enum(["source-url", "source-document", "file"]),
+    providerMetadata: z.object({ threadwire: z.object({ id: z.string() }) }),
+  }),
   z.object({ type: z.string().check(z.startsWith("data-")), id: z.string(), data: anything }),
 ]);
 const discarded = z.object({ type: z.literal("data-discarded"), data: z.object({ ids: z.array(z.string()) }) });
@@ -84,6 +88,7 @@ export interface Continue {
   held: UiParts;
   verdicts: CallDecision[];
   answers: Fields;
+  context: Fields | undefined;
 }
 
 /** What a POST from `useChat` asks for. Only one message counts: the thread, not the client, holds the history. */
@@ -97,7 +102,7 @@ export function parseRequest(fields: Fields): Say | Continue {
   const { id } = message;
   if (message.role === "assistant") {
     const verdicts = message.parts.flatMap((part) => responded.safeParse(part).data?.approval ?? []);
-    return { wants: "continue", thread_id, id, held: heldParts(message.parts), verdicts, answers };
+    return { wants: "continue", thread_id, id, held: heldParts(message.parts), verdicts, answers, context };
   }
   // A page sends its text box with a file, also when the box is empty.
   const filled = message.parts.filter((part) => part.type === "file" || part.text.trim() !== "");
@@ -114,12 +119,13 @@ function heldParts(parts: Fields[]): UiParts {
   const held: UiParts = new Map();
   for (const given of parts) {
     const part = heldPart.safeParse(given).data as UiPart | undefined;
-    if (part)
-      held.set(
-        "text" in part ? keyOf(part.providerMetadata.threadwire.id) : "id" in part ? part.id : part.toolCallId,
-        part,
-      );
+    if (part) held.set(keyOfHeld(part), part);
     for (const id of discarded.safeParse(given).data?.data.ids ?? []) held.delete(keyOf(id));
   }
   return held;
+}
+
+function keyOfHeld(part: UiPart): string {
+  if ("providerMetadata" in part) return keyOf(part.providerMetadata.threadwire.id);
+  return "id" in part ? part.id : part.toolCallId;
 }

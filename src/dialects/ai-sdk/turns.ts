@@ -42,15 +42,21 @@ export function turnOfRun({ messages, run, queue }: ThreadView, runId: string): 
 
 /** As `UIMessage[]`. `attachments` is the path at which the thread's attachments are served. */
 export function uiMessages(messages: Message[], attachments: string): Fields[] {
-  return turnsIn(messages).flatMap((turn) => {
+  return turnsIn(messages).flatMap((turn): Fields[] => {
     // The client would add a resumed stream to a message with such a part, and not put the stream in its place.
-    const parts = [...partsOf(turn.replies).values()].filter((part) => !("rawInput" in part));
-    const user = { id: userId(turn), role: "user", parts: userParts(turn.user, attachments) };
+    const parts = [...partsOf(turn.replies, attachments).values()].filter((part) => !("rawInput" in part));
+    const { origin } = turn.user;
+    const user = {
+      id: userId(turn),
+      role: "user",
+      parts: userParts(turn.user, attachments),
+      ...(origin && { metadata: { origin } }),
+    };
     const endings = [turn.user, ...turn.replies].flatMap((message) => message.endings ?? []);
     const ended = endings.length > 0 && { metadata: { endings } };
     return parts.length > 0
       ? [user, { id: assistantId(turn), role: "assistant", parts, ...ended }]
-      : [{ ...user, ...ended }];
+      : [{ ...user, ...(ended && { metadata: { origin, endings } }) }];
   });
 }
 

@@ -1,13 +1,15 @@
 import { isFields } from "../../protocol/parse.ts";
-import type { Fields, Message, MessageOf, ThreadView } from "../../protocol/view.ts";
-import { argsOf, resultText } from "../calls.ts";
+import type { Citation, Fields, Message, MessageOf, ThreadView } from "../../protocol/view.ts";
+import { attachmentBlock, attachmentsRoute, withUrls } from "../attachments.ts";
+import { argsOf, resultBlocks, resultText } from "../calls.ts";
 
-export type ReplyPart = MessageOf<"text" | "tool">;
+export type ReplyPart = MessageOf<"text" | "tool" | "file">;
 
 /** All that one model call said: LangChain's AI message. Its id is that of its first part. */
 export interface ModelTurn {
   kind: "reply";
   id: string;
+  thread_id: string;
   run_id: string;
   parts: ReplyPart[];
 }
@@ -20,7 +22,12 @@ export type WireMessage = Fields & { type: string; id: string; content: unknown 
 
 /** Whether the root agent said it. What a sub-agent says is no part of the root's state. */
 export function isPart(message: Message): message is ReplyPart {
-  return (message.kind === "text" || message.kind === "tool") && message.parent_id === undefined;
+  return isSaid(message) && message.parent_id === undefined;
+}
+
+/** Whether a model said it. */
+export function isSaid(message: Message): message is ReplyPart {
+  return message.kind === "text" || message.kind === "tool" || message.kind === "file";
 }
 
 function replyIdOf(part: ReplyPart): string {
@@ -32,7 +39,7 @@ export function wireIdOf({ id, parts }: ModelTurn): string {
   return parts[0]?.state_id ?? id;
 }
 
-export function entriesOf(messages: Message[]): ConversationEntry[] {
+export function entriesOf({ thread_id }: Pick<ThreadView, "thread_id">, messages: Message[]): ConversationEntry[] {
   const entries = new Map<string, ConversationEntry>();
   for (const message of messages) {
     if (message.kind === "user") entries.set(message.id, message);
@@ -40,13 +47,16 @@ export function entriesOf(messages: Message[]): ConversationEntry[] {
     const id = replyIdOf(message);
     const known = entries.get(id);
     if (known?.kind === "reply") known.parts.push(message);
-    else entries.set(id, { kind: "reply", id, run_id: message.run_id, parts: [message] });
+    else entries.set(id, { kind: "reply", id, thread_id, run_id: message.run_id, parts: [message] });
   }
   return [...entries.values()];
 }
 
 /** A part and its reply. It runs for every token, so it looks back only as far as the reply's start. */
-export function locate({ messages }: ThreadView, messageId: string): { part: ReplyPart; reply: ModelTurn } | undefined {
+export function locate(
+  { thread_id, messages }: ThreadView,
+  messageId: string,
+): { part: ReplyPart; reply: ModelTurn } | undefined {
   const part = messages.findLast((message) => message.id === messageId);
   if (!part || !isPart(part)) return undefined;
   const id = replyIdOf(part);
@@ -54,7 +64,7 @@ export function locate({ messages }: ThreadView, messageId: string): { part: Rep
   const parts = messages
     .slice(Math.max(0, first))
     .filter((each): each is ReplyPart => isPart(each) && replyIdOf(each) === id);
-  return { part, reply: { kind: "reply", id, run_id: part.run_id, parts } };
+  return { part, reply: { kind: "reply", id, thread_id, run_id: part.run_id, parts } };
 }
 
 export function callsOf({ parts }: ModelTurn): MessageOf<"tool">[] {
@@ -63,23 +73,41 @@ export function callsOf({ parts }: ModelTurn): MessageOf<"tool">[] {
 
 /** Whether the model may still be writing it. */
 export function isWriting(part: ReplyPart): boolean {
-  return part.kind === "text" ? part.status === "streaming" : part.status === "pending" && argsOf(part) === undefined;
+  if (part.kind === "tool") return part.status === "pending" && argsOf(part) === undefined;
+  return part.kind === "text" && part.status === "streaming";
 }
 
-export function blockOf(part: ReplyPart, text = part.kind === "text" ? part.text : ""): Fields {
+/** A part as one of LangChain's standard content blocks. With `piece`, it has only that piece of the part's text. */
+export function blockOf({ thread_id }: ModelTurn, part: ReplyPart, piece?: string): Fields {
+  if (part.kind === "file") return attachmentBlock(part, attachmentsRoute(thread_id));
   if (part.kind === "tool")
     return { type: "tool_call", id: part.tool_call_id, name: part.name, args: argsOf(part) ?? {} };
-  return part.channel === "answer" ? { type: "text", text } : { type: "reasoning", reasoning: text };
+  const text = piece ?? part.text;
+  if (part.channel === "thinking") return { type: "reasoning", reasoning: text };
+  return {
+    type: "text",
+    text,
+    ...(piece === undefined && part.citations && { annotations: part.citations.map(annotationOf) }),
+  };
 }
 
-export function hasThinking({ parts }: ModelTurn): boolean {
-  return parts.some((part) => part.kind === "text" && part.channel === "thinking");
+function annotationOf({ url, title, quote, start, end }: Citation): Fields {
+  return { type: "citation", url, title, citedText: quote, startIndex: start, endIndex: end };
+}
+
+/** Whether the reply's content is a list of blocks. That of a plain answer is a string. */
+export function hasBlocks({ parts }: ModelTurn): boolean {
+  return parts.some(
+    (part) => part.kind === "file" || (part.kind === "text" && (part.channel === "thinking" || part.citations)),
+  );
 }
 
 export function aiMessage(reply: ModelTurn): WireMessage {
   const texts = reply.parts.filter((part) => part.kind === "text");
-  const content = hasThinking(reply) ? texts.map((part) => blockOf(part)) : texts.map(({ text }) => text).join("");
-  const tool_calls = callsOf(reply).map((call) => blockOf(call));
+  const content = hasBlocks(reply)
+    ? reply.parts.filter((part) => part.kind !== "tool").map((part) => blockOf(reply, part))
+    : texts.map(({ text }) => text).join("");
+  const tool_calls = callsOf(reply).map((call) => blockOf(reply, call));
   const finish_reason = texts.find((part) => part.finish_reason)?.finish_reason;
   const cutOff = finish_reason && { response_metadata: { finish_reason } };
   return {
@@ -92,18 +120,25 @@ export function aiMessage(reply: ModelTurn): WireMessage {
 }
 
 /** Undefined until the call has a result. */
-export function toolMessage(call: MessageOf<"tool">): WireMessage | undefined {
-  const { id, name, tool_call_id, status, interrupted } = call;
+export function toolMessage(
+  { thread_id }: Pick<ThreadView, "thread_id">,
+  call: MessageOf<"tool">,
+): WireMessage | undefined {
+  const { id, name, tool_call_id, status, interrupted, artifact } = call;
   if (status === "pending" || status === "running") return undefined;
-  const message = plain("tool", call.result_id ?? `${id}.result`, resultText(call));
+  const blocks = resultBlocks(call);
+  const content = blocks ? withUrls(blocks, attachmentsRoute(thread_id)) : resultText(call);
+  const message = plain("tool", call.result_id ?? `${id}.result`, content);
   const outcome = interrupted && { response_metadata: { interrupted } };
-  return { ...message, ...outcome, name, tool_call_id, status: status === "ok" ? "success" : "error" };
+  return { ...message, ...outcome, name, tool_call_id, artifact, status: status === "ok" ? "success" : "error" };
 }
 
 export function wireMessagesOf(entry: ConversationEntry): WireMessage[] {
-  if (entry.kind === "reply") return [aiMessage(entry), ...callsOf(entry).flatMap((call) => toolMessage(call) ?? [])];
+  if (entry.kind === "reply")
+    return [aiMessage(entry), ...callsOf(entry).flatMap((call) => toolMessage(entry, call) ?? [])];
   const [sent] = entry.input ? sentMessages(entry.input) : [{ content: entry.text }];
-  return sent ? [plain("human", entry.client_id ?? entry.id, sent.content)] : [];
+  const origin = entry.origin && { response_metadata: { origin: entry.origin } };
+  return sent ? [{ ...plain("human", entry.client_id ?? entry.id, sent.content), ...origin }] : [];
 }
 
 /** The user messages of a run's input, in the gateway's form. */
@@ -117,7 +152,7 @@ function plain(type: string, id: string, content: unknown): WireMessage {
 
 /** The graph's state as these clients know it: the fields that it shows, and the transcript as `messages`. */
 export function valuesOf(view: ThreadView): Fields {
-  return withMessages(fieldsOf(view), entriesOf(view.messages));
+  return withMessages(fieldsOf(view), entriesOf(view, view.messages));
 }
 
 /** The fields that the graph shows, in which each card names its message as clients know it. */

@@ -1,5 +1,6 @@
-import { Hono } from "hono";
+import { Hono, type Context } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { ProtocolError } from "../../protocol/errors.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
 import { assistantRoutes } from "./resources/assistants.ts";
 import { storeRoutes } from "./resources/store.ts";
@@ -20,8 +21,13 @@ export function langgraphDialect(host: DialectHost): Dialect {
     .route("/", stateRoutes(host))
     .route("/", runRoutes(host))
     .route("/", commandRoutes(host))
+    .on("POST", ["/threads/prune", "/runs/batch", "/runs/cancel"], notOffered)
+    .on("GET", ["/threads/:thread/stream", "/runs/:run/stream"], notOffered)
+    .on(["POST", "PATCH", "DELETE"], ["/runs/crons/*", "/threads/:thread/runs/crons"], notOffered)
+    .patch("/threads/:thread/state", notOffered)
+    .delete("/threads/:thread/runs/:run", notOffered)
     .all("*", (c) => {
-      throw new NotOffered(`${c.req.method} ${c.req.path.slice(0, 200)}`);
+      throw new ProtocolError("not_found", `There is no route ${routeOf(c)}.`);
     })
     .onError((thrown, c) => {
       if (thrown instanceof NotOffered) return c.json({ code: "not_offered", detail: thrown.message }, 501);
@@ -40,4 +46,12 @@ export function langgraphDialect(host: DialectHost): Dialect {
       return thread === undefined ? undefined : (wire, channel) => threadSocket(host, thread, wire, channel);
     },
   };
+}
+
+function notOffered(c: Context): never {
+  throw new NotOffered(routeOf(c));
+}
+
+function routeOf({ req }: Context): string {
+  return `${req.method} ${req.path.slice(0, 200)}`;
 }

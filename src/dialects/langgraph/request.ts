@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import { fieldsSchema } from "../../protocol/view.ts";
+import { canonicalJson } from "../../protocol/list.ts";
+import { fieldsSchema, type Fields } from "../../protocol/view.ts";
 
 /** A part of LangGraph's server that the gateway does not have. */
 export class NotOffered extends Error {
@@ -10,6 +11,12 @@ export class NotOffered extends Error {
 
 export function onlyOpen(what: string, graph: string): NotOffered {
   return new NotOffered(`${what} for a graph that is not open`, `To allow it, set graphs.${graph}.open.`);
+}
+
+/** The refusal of what needs the graph's own checkpoints or chunks. */
+export function onlyWithState(what: string, graph: string, open: boolean): NotOffered {
+  const why = `It would show answers before the guard has passed them. To stream them all the same, set graphs.${graph}.hold to false.`;
+  return open ? new NotOffered(`${what} for a graph that holds its answers for a guard`, why) : onlyOpen(what, graph);
 }
 
 /** An update of the state is an object, or a list of its entries. */
@@ -46,4 +53,9 @@ export const paging = {
 /** Refuses the fields whose silent loss would change what a request does. */
 export function refuseFields(given: object, names: string[], prefix = ""): void {
   for (const name of names) if (!isEmpty(Reflect.get(given, name))) throw new NotOffered(`"${prefix}${name}"`);
+}
+
+/** Whether the fields pass a search's filter. */
+export function holdsAll(fields: Fields, wanted: Fields): boolean {
+  return Object.entries(wanted).every(([field, value]) => canonicalJson(fields[field]) === canonicalJson(value));
 }

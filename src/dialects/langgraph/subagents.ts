@@ -2,7 +2,7 @@ import type { ThreadEvent } from "../../protocol/events.ts";
 import { isFields } from "../../protocol/parse.ts";
 import { isOpen, type Message, type MessageOf, type ThreadView } from "../../protocol/view.ts";
 import type { GraphState } from "../../sessions/queries/states.ts";
-import { toolMessage, type ConversationEntry } from "./conversation.ts";
+import { isSaid, toolMessage, type ConversationEntry, type ReplyPart } from "./conversation.ts";
 
 /**
  * What happened inside a tool call, as a thread of its own, so that whatever translates a thread also translates this.
@@ -26,8 +26,8 @@ function callIdOf({ id, parent_id, tool_call_id }: Call): string {
   return parent_id ? id : tool_call_id;
 }
 
-function isSaidInside(message: Message): message is MessageOf<"text" | "tool"> & { parent_id: string } {
-  return message.parent_id !== undefined && (message.kind === "text" || message.kind === "tool");
+function isSaidInside(message: Message): message is ReplyPart & { parent_id: string } {
+  return message.parent_id !== undefined && isSaid(message);
 }
 
 /** The sub-agent in the call with this message id. It runs for every token, so it looks back only as far as the call. */
@@ -71,7 +71,7 @@ export function subagentsOf(view: ThreadView, messages = view.messages): Subagen
 
 /** The message id of the call in which a sub-agent did what the event says. Approvals and custom writes stay the root's. */
 export function callAround({ type, payload }: ThreadEvent, { messages }: ThreadView): string | undefined {
-  if (!/^(text|tool|node)\./.test(type)) return undefined;
+  if (!/^(text\.|tool\.|node\.|file$)/.test(type)) return undefined;
   const { message_id, parent_id } = payload as { message_id?: string; parent_id?: string };
   return message_id ? messages.findLast(({ id }) => id === message_id)?.parent_id : parent_id;
 }
@@ -83,12 +83,15 @@ export function subagentAt(view: ThreadView, checkpointNs: string): Subagent | u
 }
 
 /** The tasks that ran a reply's sub-agents, from which the older hook learns their namespaces after a reload. */
-export function tasksAfter({ messages }: ThreadView, entry: ConversationEntry | undefined): GraphState["tasks"] {
+export function tasksAfter(
+  { thread_id, messages }: ThreadView,
+  entry: ConversationEntry | undefined,
+): GraphState["tasks"] {
   const calls = entry?.kind === "reply" ? entry.parts.filter((part) => part.kind === "tool") : [];
   return calls.flatMap((call, index) => {
     if (!messages.some((message) => message.parent_id === call.id && isSaidInside(message))) return [];
     // A call that is still running is named all the same, as the hook matches tasks to calls by their results.
-    const result = toolMessage(call) ?? { type: "tool", tool_call_id: call.tool_call_id, content: "" };
+    const result = toolMessage({ thread_id }, call) ?? { type: "tool", tool_call_id: call.tool_call_id, content: "" };
     const task = { id: call.tool_call_id, name: "tools", path: ["__pregel_push", index] };
     return { ...task, error: null, interrupts: [], checkpoint: null, state: null, result: { messages: [result] } };
   });

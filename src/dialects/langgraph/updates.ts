@@ -20,6 +20,7 @@ export class Updates {
   take(event: ThreadEvent, view: ThreadView): Update[] {
     switch (event.type) {
       case "text.start":
+      case "file":
       case "tool.call":
       case "tool.result": {
         const fresh = { id: event.payload.message_id, result: event.type === "tool.result" };
@@ -66,7 +67,7 @@ export class Updates {
       if (!found) return false;
       const { part, reply } = found;
       if (!result && reply.parts.some((each) => each.kind === "text" && each.node !== node)) return true;
-      const message = result && part.kind === "tool" ? toolMessage(part) : aiMessage(reply);
+      const message = result && part.kind === "tool" ? toolMessage(view, part) : aiMessage(reply);
       if (message) messages.set(message.id, message);
       return false;
     });

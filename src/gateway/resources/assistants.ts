@@ -1,7 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import type { Assistant, AssistantChange, AssistantQuery, DialectAssistants } from "../../dialects/resources.ts";
+import type {
+  Assistant,
+  AssistantChange,
+  AssistantQuery,
+  AssistantVersion,
+  DialectAssistants,
+} from "../../dialects/resources.ts";
 import { drawingOf, schemasOf, subgraphsOf } from "../../graphs/loading/description.ts";
 import type { Graph } from "../../graphs/loading/graph.ts";
 import { graphUuid } from "../../graphs/loading/graph-uuid.ts";
@@ -17,7 +23,12 @@ import type { Services } from "../services.ts";
 
 const ASSISTANTS_PER_OWNER = 1000;
 const ASSISTANT_BYTES = 64 * 1024;
+/** How much is kept of an assistant's other versions. The oldest are dropped first. */
+const VERSIONS = { count: 100, bytes: 256 * 1024 };
 const STARTED = new Date().toISOString();
+
+/** An assistant with its versions, latest first. One that was never updated has no list. */
+type Stored = Assistant & { versions?: AssistantVersion[] };
 
 /**
  * Assistants, as one caller may use them. A saved one is its creator's, unless a handler's filter says whose it is.
@@ -26,7 +37,7 @@ const STARTED = new Date().toISOString();
 export class Assistants implements DialectAssistants {
   readonly #options: Options;
   readonly #graphs: Graph[];
-  readonly #records: OwnRecords<Assistant>;
+  readonly #records: OwnRecords<Stored>;
   readonly #principal: Principal;
   readonly #inTurn: InTurn;
 
@@ -41,7 +52,7 @@ export class Assistants implements DialectAssistants {
 
   async get(id: string): Promise<Assistant> {
     const graph = this.#graphNamed(id);
-    return graph ? ofGraph(graph.name) : (await this.#saved("read", { assistant_id: id })).value;
+    return graph ? ofGraph(graph.name) : current((await this.#saved("read", { assistant_id: id })).value);
   }
 
   async search(query: AssistantQuery): Promise<{ assistants: Assistant[]; total: number }> {
@@ -64,7 +75,7 @@ export class Assistants implements DialectAssistants {
     const read = async ({ id }: { id: string }) =>
       this.#graphNamed(id) ? ofGraph(id) : (await this.#records.get(id))?.value;
     const page = await this.#inTurn(query, () => Promise.all(found.slice(offset, offset + limit).map(read)));
-    return { assistants: page.filter((each) => each !== undefined), total: found.length };
+    return { assistants: page.filter((each) => each !== undefined).map(current), total: found.length };
   }
 
   async create(given: Parameters<DialectAssistants["create"]>[0]): Promise<Assistant> {
@@ -85,19 +96,39 @@ export class Assistants implements DialectAssistants {
       found = await this.#records.get(assistant_id);
       if (found?.owner === owner && found.value.created_at === now) return found.value;
     }
-    if (found && if_exists === "do_nothing" && this.#allows(found, ruling)) return found.value;
+    if (found && if_exists === "do_nothing" && this.#allows(found, ruling)) return current(found.value);
     throw taken;
   }
 
   async update(id: string, change: AssistantChange): Promise<Assistant> {
     const asked = { ...change, assistant_id: id, metadata: { ...change.metadata } };
     const { owner, value: old, ruling } = await this.#saved("update", asked);
-    // New metadata must not change what the filter goes by.
-    const pinned = Object.entries(old.metadata).filter(([key]) => ruling && key in ruling);
-    const metadata = { ...old.metadata, ...asked.metadata, ...Object.fromEntries(pinned) };
-    const next = { ...old, version: old.version + 1, updated_at: new Date().toISOString() };
+    const metadata = { ...old.metadata, ...asked.metadata, ...pinned(old, ruling) };
+    const earlier = versionsOf(old);
+    const next = { ...current(old), version: earlier[0]!.version + 1, updated_at: new Date().toISOString() };
     const assistant = this.#checked(next, { ...change, metadata });
-    await this.#records.put(owner, id, assistant);
+    await this.#records.put(owner, id, { ...assistant, versions: bounded([versionOf(assistant), ...earlier]) });
+    return assistant;
+  }
+
+  async versions(id: string): Promise<AssistantVersion[]> {
+    const graph = this.#graphNamed(id);
+    if (graph) return versionsOf(ofGraph(graph.name));
+    const { value, ruling } = await this.#saved("read", { assistant_id: id });
+    return versionsOf(value).filter(({ metadata }) => matchesFilter(metadata, ruling || {}));
+  }
+
+  async setLatest(id: string, version: number): Promise<Assistant> {
+    const { owner, value: old, ruling } = await this.#saved("update", { assistant_id: id, version, metadata: {} });
+    const versions = versionsOf(old);
+    const chosen = versions.find((each) => each.version === version && matchesFilter(each.metadata, ruling || {}));
+    if (!chosen) throw new ProtocolError("not_found", `The assistant ${id} has no version ${version}.`);
+    const times = { created_at: old.created_at, updated_at: new Date().toISOString() };
+    const assistant = this.#checked(
+      { ...chosen, ...times },
+      { metadata: { ...chosen.metadata, ...pinned(old, ruling) } },
+    );
+    await this.#records.put(owner, id, { ...assistant, versions });
     return assistant;
   }
 
@@ -111,7 +142,7 @@ export class Assistants implements DialectAssistants {
 
   async drawing(id: string, xray: boolean | number): Promise<Fields> {
     const graph = await this.#described(id);
-    if (!graph.rules.open && (!graph.rules.debug || this.#options.secured)) throw closed(graph, "nodes and edges");
+    if (!graph.rules.open && (!graph.rules.debug || this.#options.secured)) return outlineOf(graph.name);
     return drawingOf(graph, xray);
   }
 
@@ -193,6 +224,40 @@ export class Assistants implements DialectAssistants {
     const [{ langgraphAuth }, { claims }] = [this.#options, this.#principal];
     return claims && langgraphAuth && askHandler(langgraphAuth, "assistants", action, value, claims);
   }
+}
+
+function current({ versions: _, ...assistant }: Stored): Assistant {
+  return assistant;
+}
+
+function versionOf({ updated_at, ...assistant }: Assistant): AssistantVersion {
+  return { ...assistant, created_at: updated_at };
+}
+
+function versionsOf(stored: Stored): AssistantVersion[] {
+  return stored.versions ?? [versionOf(stored)];
+}
+
+function bounded(versions: AssistantVersion[]): AssistantVersion[] {
+  let bytes = 0;
+  return versions
+    .slice(0, VERSIONS.count)
+    .filter((each) => (bytes += Buffer.byteLength(JSON.stringify(each))) <= VERSIONS.bytes);
+}
+
+/** The metadata that a handler's filter goes by, which a change must leave as it is. */
+function pinned({ metadata }: Assistant, ruling: Ruling): Fields {
+  return Object.fromEntries(Object.entries(metadata).filter(([key]) => ruling && key in ruling));
+}
+
+/** The drawing of a graph whose nodes are private. Some clients ask for a drawing before every run. */
+function outlineOf(name: string): Fields {
+  const ends = ["__start__", "__end__"].map((id) => ({ id, type: "schema", data: id }));
+  const edges = [
+    { source: "__start__", target: name },
+    { source: name, target: "__end__" },
+  ];
+  return { nodes: [ends[0], { id: name, type: "runnable", data: { name } }, ends[1]], edges };
 }
 
 function standsFor(id: string, graph: string): boolean {

@@ -26,6 +26,8 @@ export function lendAssistants(channel: Channel): DialectAssistants {
     create: (given) => use((assistants) => assistants.create(given)),
     update: (id, change) => use((assistants) => assistants.update(id, change)),
     delete: (id) => use((assistants) => assistants.delete(id)),
+    versions: (id) => use((assistants) => assistants.versions(id)),
+    setLatest: (id, version) => use((assistants) => assistants.setLatest(id, version)),
     schemas: (id) => use((assistants) => assistants.schemas(id)),
     drawing: (id, xray) => use((assistants) => assistants.drawing(id, xray)),
     subgraphs: (...asked) => use((assistants) => assistants.subgraphs(...asked)),

@@ -6,7 +6,6 @@ import { fieldsSchema, isOpen, type Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type RunRequest } from "../state/record.ts";
-import { digest } from "./idempotency.ts";
 
 // Other clients' protocols need a little more of the commands than the gateway's own protocol offers. No client can send
 // these fields itself: a dialect makes them from what it has checked.
@@ -27,6 +26,9 @@ const deliverySchema = z.object({
 export type RunDelivery = z.infer<typeof deliverySchema> & { began: number };
 export type DialectRequest = RunRequest & { delivery?: RunDelivery };
 
+/** Context that the thread remembers for this principal's later runs. It wins over `defaults`, and `context` wins over it. */
+const rememberSchema = z.optional(z.object({ fields: fieldsSchema, defaults: fieldsSchema }));
+
 const ofRun = {
   /** Makes every check of the command, and changes nothing. */
   dry: yes,
@@ -39,6 +41,8 @@ const schemas = {
   ...commandSchemas,
   /** `graph` is "" for a thread whose graph is not known yet. */
   create: z.extend(commandSchemas.create, { graph: name }),
+  /** `by_filter` lists the group that the filter of the `Auth` object's handler for a search names, if it names one. */
+  list: z.extend(commandSchemas.list, { by_filter: yes }),
   update: z.extend(commandSchemas.update, {
     /** Sets the graph of a thread that has none. */
     graph: z.optional(name),
@@ -49,13 +53,12 @@ const schemas = {
     ...ofRun,
     /** A saved assistant, which the dialect has found that the caller may use. */
     assistant_id: z.optional(name),
-    /** Context that the thread remembers for this principal's later runs. It wins over `defaults`, and `context` wins over it. */
-    remember: z.optional(z.object({ fields: fieldsSchema, defaults: fieldsSchema })),
+    remember: rememberSchema,
     /** For each open call of the paused run that this one interrupts, the id that the client has given its result. */
     result_ids: z.optional(z.record(name, name)),
   }),
   fork: z.extend(commandSchemas.fork, ofRun),
-  resume: z.extend(commandSchemas.resume, ofRun),
+  resume: z.extend(commandSchemas.resume, { ...ofRun, remember: rememberSchema }),
 };
 
 export type DialectParams<Type extends CommandType> = z.infer<(typeof schemas)[Type]>;
@@ -77,13 +80,11 @@ export async function forDialect<Given extends Command<ChangeType>>(
 ): Promise<object> {
   const command = given as DialectCommand;
   if (command.type !== "enqueue" && command.type !== "fork" && command.type !== "resume") return handler(given);
-  if (command.type === "enqueue") {
-    if (command.result_ids) await cancelCalls(draft, command.result_ids);
-    if (command.remember) {
-      const { fields, defaults } = command.remember;
-      const context = { ...defaults, ...(await remember(draft, principal, fields)), ...command.context };
-      if (Object.keys(context).length > 0) given = { ...given, context };
-    }
+  if (command.type === "enqueue" && command.result_ids) await cancelCalls(draft, command.result_ids);
+  if (command.type !== "fork" && command.remember) {
+    const { fields, defaults } = command.remember;
+    const context = { ...defaults, ...(await remember(draft, principal, fields)), ...command.context };
+    if (Object.keys(context).length > 0) given = { ...given, context };
   }
   const result = await handler(given);
   const run = command.type === "resume" ? command.run_id : (result as { run_id: string }).run_id;
@@ -93,7 +94,7 @@ export async function forDialect<Given extends Command<ChangeType>>(
 
 /** The context that a thread remembers for one principal. No other principal's run or request ever gets it. */
 export async function rememberedFor(draft: Draft, principal: Principal): Promise<Fields> {
-  return (await draft.read<Fields>(documentOf(principal))) ?? {};
+  return (await draft.read<Fields>(documentNames.remembered(principal.id))) ?? {};
 }
 
 async function remember(draft: Draft, principal: Principal, fields: Fields): Promise<Fields> {
@@ -107,12 +108,8 @@ async function remember(draft: Draft, principal: Principal, fields: Fields): Pro
       "config",
       REMEMBERED_BYTES,
     );
-  draft.write(documentOf(principal), after);
+  draft.write(documentNames.remembered(principal.id), after);
   return after;
-}
-
-function documentOf({ id }: Principal): string {
-  return `remembered:${digest(id)}`;
 }
 
 /** A page that types over an approval makes up the calls' results, and later looks for a checkpoint that has their ids. */

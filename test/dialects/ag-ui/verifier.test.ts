@@ -43,7 +43,8 @@ function streamOf(run, [{ view }, ...later]) {
         .map((data) => JSON.parse(data)),
     );
   const watch = { ids: { threadId: "chat", runId: run }, run, held: [], attachments: "" };
-  const stream = new RunStream(undefined, { write, end() {} }, view, watch);
+  const stream = new RunStream(undefined, { write, end() {} }, watch);
+  stream.caughtUp(view);
   for (const each of later) stream.event(each.event, each.view);
   expect(events.filter((event) => !EventSchema.safeParse(event).success)).toEqual([]);
   return events;

@@ -1,6 +1,8 @@
 import { AIMessage } from "@langchain/core/messages";
 import { interrupt } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
+import { cast, toolLoop } from "../../support/agents.ts";
+import { connect } from "../../support/client.ts";
 import { chain, recordingModel } from "../../support/graphs.ts";
 import { chatWith, expectHistoryToAgree, linesOf, shop } from "./chat.ts";
 
@@ -107,6 +109,19 @@ test("leaving a side effect behind needs confirm", async () => {
   expect(JSON.parse(chat.error.message).error.code).toBe("confirmation_required");
   await chat.regenerate({ body: { confirm: true } });
   expect(ran).toEqual(["find 1", "find 1"]);
+});
+
+test.each(["an earlier run", "the active run"])("a regenerate that %s needs confirmed stops nothing", async (which) => {
+  const chat = await chatWith({ graph: toolLoop(cast()), tools: { pay: { sideEffect: true } } });
+  if (which === "an earlier run") await chat.sendMessage({ text: "call:pay" });
+  const sent = chat.sendMessage({ text: which === "an earlier run" ? "hang" : "call:pay hang" });
+  await chat.shows("text: so far ");
+  await Promise.all([chat.stop(), sent]);
+  const thread = await (await connect(chat.url)).follow("chat");
+  await thread.say("waiting");
+  await chat.regenerate({ messageId: chat.messages[0].id });
+  expect(JSON.parse(chat.error.message).error.code).toBe("confirmation_required");
+  expect((await (await connect(chat.url)).follow("chat")).view).toMatchObject({ status: "running", queue: [{}] });
 });
 
 test("another interrupt is a data part, and so is the discard of what its node says twice", async () => {

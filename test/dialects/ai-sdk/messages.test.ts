@@ -232,6 +232,15 @@ describe("leaving and coming back", () => {
     expect([chat.status, chat.error.message]).toEqual(["error", expect.stringContaining("The token expired")]);
   });
 
+  test("a page that does not rejoin by itself gets an error when its pod drains", async () => {
+    const gateway = await startGateway({ agent: echo().graph });
+    const chat = chatOn(gateway.url);
+    const sent = chat.sendMessage({ text: "hang" });
+    await chat.shows("text: so far ");
+    await Promise.all([gateway.close(), sent]);
+    expect([chat.status, chat.error.message]).toEqual(["error", expect.stringContaining("The run goes on")]);
+  });
+
   test("there is nothing to resume in a new or idle chat, unless a replay is asked for", async () => {
     const { graph, open } = halting();
     const chat = await chatWith(graph);

@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import { LangGraphAgent } from "@ag-ui/langgraph";
 import { AIMessage } from "@langchain/core/messages";
 import { Annotation, entrypoint, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { RemoteGraph } from "@langchain/langgraph/remote";
@@ -104,11 +103,11 @@ describe.each([false, true])("with open: %s", (open) => {
 });
 
 test("a field that the graph lacks gets advice that works", async () => {
-  const input = { ...saying("hi"), tools: [] };
+  const input = { ...saying("hi"), files: [] };
   const closed = (await agentGateway()).client.runs.wait("t", "agent", { input });
   await expect(closed).rejects.toMatchObject(refusal(400, "graphs.agent.open"));
   const { client } = await agentGateway({}, { open: true });
-  expect(await client.runs.wait("t", "agent", { input })).not.toHaveProperty("tools");
+  expect(await client.runs.wait("t", "agent", { input })).not.toHaveProperty("files");
 });
 
 test("an open graph takes any recursion_limit, and another only a lower one", async () => {
@@ -142,25 +141,6 @@ test("a run may name a webhook that is on the list", async () => {
   const { client } = await agentGateway({ webhooks: [{ ...receiver.webhook, events: [] }] });
   const { run_id } = await client.runs.create("t", "agent", { input: saying("hi"), webhook: receiver.url });
   expect((await receiver.took("run.completed", run_id)).data.thread_id).toBe("t");
-});
-
-test("@ag-ui/langgraph holds a conversation with a tool in it", async () => {
-  const { url } = await startGateway({ agent: { graph: chat, open: true } });
-  const agent = new LangGraphAgent({ deploymentUrl: `${url}/langgraph`, graphId: "agent", threadId: randomUUID() });
-  const calls = [];
-  for (const content of ["weather", "thanks"]) {
-    agent.addMessage({ id: randomUUID(), role: "user", content });
-    await agent.runAgent({}, { onToolCallEndEvent: ({ toolCallArgs }) => void calls.push(toolCallArgs) });
-  }
-  expect(calls).toEqual([{ city: "Oslo" }]);
-  expect(agent.messages.map(({ role, content }) => [role, content])).toEqual([
-    ["user", "weather"],
-    ["assistant", ""],
-    ["tool", "clear in Oslo"],
-    ["assistant", "after 3: clear in Oslo"],
-    ["user", "thanks"],
-    ["assistant", "after 5: thanks"],
-  ]);
 });
 
 describe("an open graph", () => {

@@ -451,9 +451,8 @@ test("what is not offered answers 501 and names it", async () => {
   const run = (payload) => all(client.runs.stream("t", "agent", { input: saying("hi"), ...payload }));
   for (const [named, attempt] of Object.entries({
     "/store/items": () => client.store.getItem(["a"], "b"),
-    "/runs/crons": () => client.crons.search(),
-    "/assistants/agent/versions": () => client.assistants.getVersions("agent"),
-    events: () => run({ streamMode: "events" }),
+    "/threads/prune": () => client.threads.prune(["t"]),
+    tasks: () => run({ streamMode: "tasks" }),
     debug: () => run({ streamMode: "debug" }),
     "command.update": () => run({ command: { update: { topic: "sky" } } }),
     supersteps: () => client.threads.create({ graphId: "agent", supersteps: [{ updates: [{ asNode: "chat" }] }] }),

@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { fieldsSchema } from "../../../protocol/view.ts";
 import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
-import { maybe, paging } from "../request.ts";
+import { holdsAll, maybe, paging } from "../request.ts";
 
 const searchSchema = z.object({
   ...paging,
@@ -72,6 +72,15 @@ export function assistantRoutes(host: DialectHost): Hono<DialectEnv> {
       await c.var.channel.assistants.delete(id);
       if (delete_threads) await deleteThreads(c.var.channel, id);
       return c.json([id]);
+    })
+    .post("/assistants/:id/versions", async (c) => {
+      const { metadata = {}, limit, offset } = parse(searchSchema, await host.body(c));
+      const versions = await c.var.channel.assistants.versions(c.req.param("id"));
+      return c.json(versions.filter((each) => holdsAll(each.metadata, metadata)).slice(offset, offset + limit));
+    })
+    .post("/assistants/:id/latest", async (c) => {
+      const { version } = parse(z.object({ version: z.int() }), await host.body(c));
+      return c.json(await c.var.channel.assistants.setLatest(c.req.param("id"), version));
     })
     .get("/assistants/:id/schemas", async (c) => c.json(await c.var.channel.assistants.schemas(c.req.param("id"))))
     .get("/assistants/:id/graph", async (c) => {

@@ -9,25 +9,22 @@ export function graphNamed(graphs: string[], id: string): string {
 }
 
 /**
- * A request for a run, as if the client had named the assistant's graph and sent the saved context and config itself.
- * So the graph's rules apply to all of it. What the request sets wins, and `saved` is the id of a saved assistant.
+ * A request for a run, as if the client had named the assistant's graph and sent the saved config itself. So the graph's
+ * rules apply to all of it. `defaults` is the saved context, and `saved` is the id of a saved assistant.
  */
-export async function withAssistant(channel: DialectChannel, body: Fields): Promise<{ body: Fields; saved?: string }> {
+export async function withAssistant(
+  channel: DialectChannel,
+  body: Fields,
+): Promise<{ body: Fields; defaults: Fields; saved?: string }> {
   const id = body.assistant_id;
-  if (typeof id !== "string" || channel.graphs.includes(id)) return { body };
+  if (typeof id !== "string" || channel.graphs.includes(id)) return { body, defaults: {} };
   const assistant = await channel.assistants.get(id);
-  const { configurable, ...config } = assistant.config;
-  // Both context and configurable become the run's context, where the first wins, so all that is saved goes in the second.
-  const saved = { ...config, configurable: { ...configurable, ...assistant.context } };
+  const { configurable, ...saved } = assistant.config;
+  // A config of the wrong type is passed on, for the request's schema to refuse.
+  const config = isFields(body.config) ? { ...saved, ...body.config } : (body.config ?? saved);
   return {
-    body: { ...body, assistant_id: assistant.graph_id, config: merged(saved, body.config) },
+    body: { ...body, assistant_id: assistant.graph_id, config },
+    defaults: { ...configurable, ...assistant.context },
     ...(assistant.assistant_id !== assistant.graph_id && { saved: assistant.assistant_id }),
   };
-}
-
-/** A config of the wrong type is passed on, for the request's schema to refuse. */
-function merged(saved: Fields & { configurable: Fields }, given: unknown): unknown {
-  if (!isFields(given)) return given ?? saved;
-  const own = given.configurable ?? {};
-  return { ...saved, ...given, configurable: isFields(own) ? { ...saved.configurable, ...own } : own };
 }

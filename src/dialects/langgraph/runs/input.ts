@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { badField, isFields } from "../../../protocol/parse.ts";
-import type { Fields, ThreadView } from "../../../protocol/view.ts";
+import { isOpen, type Fields, type ThreadView } from "../../../protocol/view.ts";
 import { sameData } from "../../../sessions/attachments/stand-in.ts";
 import { isPart, sentMessages, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
 import { readMessage } from "../sent-message.ts";
@@ -59,6 +59,28 @@ export function openInput(input: Fields, held: Fields[], view: ThreadView): Read
   if (repeats) return { repeats };
   const closings = closingsIn(sent, view);
   return { input: openValues({ ...input, messages: sent.filter((each) => !closings.has(each)) }, held) };
+}
+
+/** Whether the values hold no message but a user's that the transcript lacks, or that has no id. */
+export function repeatsNothing({ messages }: Fields, view: ThreadView): boolean {
+  const sent = readMessages(messages);
+  const isKnown = (id: unknown) =>
+    view.messages.some((each) => each.kind === "user" && (each.client_id ?? each.id) === id);
+  return sent.every(({ id, role }) => id === undefined || (sent.length === 1 && role === "user" && !isKnown(id)));
+}
+
+/** The ids that a page has given the results which it made up, by the message of each one's call. */
+export function resultIds(input: Fields, view: ThreadView): Record<string, string> | undefined {
+  const made = [...closingsIn(readMessages(input.messages), view)];
+  const ids = view.messages.flatMap((call) => {
+    const id =
+      call.kind === "tool" &&
+      isPart(call) &&
+      isOpen(call) &&
+      made.find((each) => each.tool_call_id === call.tool_call_id)?.id;
+    return typeof id === "string" ? [[call.id, id] as const] : [];
+  });
+  return ids.length > 0 ? Object.fromEntries(ids) : undefined;
 }
 
 /** Values for an open graph's state, less the messages that it holds already, which the transcript would show twice. */

@@ -10,16 +10,16 @@ import { stopped } from "../../stop.ts";
 import { sentMessages, valuesOf } from "../conversation.ts";
 import { recentView } from "../../history.ts";
 import { maybe, NotOffered, paging } from "../request.ts";
-import { RunParts, SUBGRAPHS } from "./run-parts.ts";
-import { findRun, runOver, STATUS, streamRun, type RunState, type StreamStart } from "./run.ts";
-import { checkModesOfClosed, type Delivery } from "./run-request.ts";
+import { checkModes, checkModesOf, SUBGRAPHS } from "./modes.ts";
+import { findRun, replayOf, runOver, STATUS, streamRun, wireError, type RunState, type StreamStart } from "./run.ts";
+import { withDefault, type Delivery } from "./run-request.ts";
 import { shownInterrupts, stateOf } from "../threads/graph-states.ts";
 import { submit } from "./submission.ts";
 import { runNamed } from "../thread-stream/thread-events.ts";
 
 type RouteContext = Context<DialectEnv>;
 
-/** A join that names no modes gets what the hook reads, and whatever else the run records. */
+/** Where neither a join nor its run names any modes, it gets what the hook reads. */
 const JOIN_MODES = ["values", "messages-tuple", "updates", "custom"];
 
 const deliverySchema = z.object({
@@ -53,17 +53,17 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     const body = await host.body(c);
     const { stream_mode = [], stream_subgraphs, on_disconnect, on_completion } = parse(deliverySchema, body);
     const asked = [stream_mode].flat();
-    if (attached) RunParts.checkModes(asked);
-    const modes = [...(asked.length > 0 ? asked : ["values"]), ...(stream_subgraphs ? [SUBGRAPHS] : [])];
+    if (attached) checkModes(asked);
+    const modes = [...asked, ...(stream_subgraphs ? [SUBGRAPHS] : [])];
     const named = c.req.param("thread");
     const thread_id = named ?? randomUUID();
     // The deletion is arranged only after `submit`. Otherwise an early disconnect would run it before the thread
     // exists.
-    const { run_id, before } = await submit(channel, host, thread_id, body, { modes, how }).finally(() => {
+    const { run_id, before, recorded } = await submit(channel, host, thread_id, body, { modes, how }).finally(() => {
       if (!named && attached && on_completion !== "keep") afterwards(c, () => channel.command("delete", { thread_id }));
     });
     if (attached && on_disconnect === "cancel") cancelOnDisconnect(c, thread_id, run_id);
-    return { thread_id, run_id, before, modes };
+    return { thread_id, run_id, before, recorded, modes: withDefault(modes) };
   }
 
   async function find(c: RouteContext, thread_id = c.req.param("thread")!, run_id = runNamed(c.req.param("run")!)) {
@@ -77,20 +77,31 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     return wireRun(view, run, await c.var.channel.runDetails(view.thread_id, run.run_id));
   }
 
-  async function stream(c: RouteContext, view: ThreadView, run: RunState, asked: string[], from: StreamStart) {
+  /** Streams a run that the request has not just made. A client that names no modes gets those that the run was asked for. */
+  async function join(c: RouteContext, view: ThreadView, run: RunState, asked: string[], from: StreamStart | "start") {
     const { channel } = c.var;
-    const open = channel.isOpen(view.graph);
-    if (!open) checkModesOfClosed(asked, view.graph);
-    const recorded = open
-      ? ((await channel.runDetails(view.thread_id, run.run_id)).config.stream_mode ?? [])
-      : undefined;
+    checkModesOf(channel, view.graph, asked);
+    const { config, delivery } = await channel.runDetails(view.thread_id, run.run_id);
     // A page that rejoins is taken to want the sub-agents that the graph lets speak.
-    const nested = open || view.run?.nodes.some((node) => node.parent_id) ? [SUBGRAPHS] : [];
-    const modes = asked.length > 0 ? asked : [...new Set([...JOIN_MODES, ...(recorded ?? []), ...nested])];
+    const nested = channel.isOpen(view.graph) || view.run?.nodes.some((node) => node.parent_id) ? [SUBGRAPHS] : [];
+    const ofRun = delivery?.modes.some((mode) => mode !== SUBGRAPHS) ? delivery.modes : [...JOIN_MODES, ...nested];
+    const replay = from === "start" && delivery ? await replayOf(channel, view, run.run_id, delivery) : undefined;
+    const start = from === "start" ? (replay ?? "so far") : from;
+    return stream(c, view, run, { modes: asked.length > 0 ? asked : ofRun, recorded: config.stream_mode, start });
+  }
+
+  function stream(c: RouteContext, view: ThreadView, run: RunState, how: Parameters<typeof streamRun>[3]): Response {
+    const { channel } = c.var;
+    const { modes, start } = how;
+    const recorded = channel.showsState(view.graph)
+      ? (how.recorded ?? [])
+      : channel.isOpen(view.graph)
+        ? []
+        : undefined;
     const query = new URLSearchParams(modes.map((mode) => ["stream_mode", mode]));
     const location = `${pathOf(view, run)}/stream?${query}`;
     const { wire, response } = host.stream(c, { ...headersOf(view, run), Location: location });
-    streamRun({ host, channel, wire }, view, run, { modes, recorded, start: from });
+    streamRun({ host, channel, wire }, view, run, { modes, recorded, start });
     return response;
   }
 
@@ -106,20 +117,22 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
       .then(async ({ view, error }) => {
         if (error) return send(failure(error));
         const open = c.var.channel.isOpen(view.graph);
-        const values = open ? (await stateOf(c.var.channel, view.thread_id)).values : valuesOf(view);
+        const values = c.var.channel.showsState(view.graph)
+          ? (await stateOf(c.var.channel, view.thread_id)).values
+          : valuesOf(view);
         const paused = view.run?.run_id === run_id && view.status === "paused";
         send(paused ? { ...(values as Fields), __interrupt__: shownInterrupts(view, open) } : (values as Fields));
       })
-      .catch((error: unknown) => send(failure(host.refusal(error).error)));
+      .catch((error: unknown) => send(failure(host.refusal(error).error.toJSON())));
     return response;
   }
 
   return new Hono<DialectEnv>()
     .on("POST", ["/threads/:thread/runs/stream", "/runs/stream"], async (c) => {
-      const { thread_id, run_id, before, modes } = await start(c, "stream");
-      if (before) return stream(c, before, { run_id, status: "queued" }, modes, "new");
+      const { thread_id, run_id, before, recorded, modes } = await start(c, "stream");
+      if (before) return stream(c, before, { run_id, status: "queued" }, { modes, recorded, start: "new" });
       const { view, run } = await find(c, thread_id, run_id);
-      return stream(c, view, run, modes, "so far");
+      return join(c, view, run, modes, "so far");
     })
     .on("POST", ["/threads/:thread/runs/wait", "/runs/wait"], async (c) => {
       const { thread_id, run_id } = await start(c, "wait");
@@ -152,7 +165,7 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
       const modes = joinModes(c.req.queries("stream_mode") ?? []);
       const from = startAfter(c.req.header("last-event-id"));
       const { view, run } = await find(c);
-      return stream(c, view, run, modes, from);
+      return join(c, view, run, modes, from);
     })
     .post("/threads/:thread/runs/:run/cancel", async (c) => {
       const { channel } = c.var;
@@ -167,8 +180,8 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
     });
 }
 
-function failure({ code, message }: { code: string; message: string }): Fields {
-  return { __error__: { error: code, message } };
+function failure(error: Parameters<typeof wireError>[0]): Fields {
+  return { __error__: wireError(error) };
 }
 
 function pathOf({ thread_id }: ThreadView, { run_id }: RunState): string {
@@ -183,12 +196,13 @@ function headersOf(view: ThreadView, run: RunState): Record<string, string> {
 /** SDK 1.17 repeats the parameter, where earlier versions send one JSON list. */
 function joinModes(given: string[]): string[] {
   const modes = given.flatMap((each) => each.match(/[\w-]+/g) ?? []);
-  RunParts.checkModes(modes);
+  checkModes(modes);
   return modes;
 }
 
-function startAfter(lastEventId = "-1"): StreamStart {
-  if (lastEventId === "-1" || lastEventId === "") return "so far";
+function startAfter(lastEventId = ""): StreamStart | "start" {
+  if (lastEventId === "") return "so far";
+  if (lastEventId === "-1") return "start";
   if (/^\d{1,15}$/.test(lastEventId)) return Number(lastEventId);
   throw badField("Last-Event-ID", "Last-Event-ID must be the id of an event of this stream, or -1 for all of it.");
 }

@@ -6,7 +6,7 @@ import type { DialectChannel, DialectHost } from "../../dialect.ts";
 import { parse } from "../../refusals.ts";
 import { isEmpty, maybe, onlyOpen, refuseFields, updateSchema } from "../request.ts";
 import { graphNamed, withAssistant } from "../resources/run-assistant.ts";
-import { RECORDED_MODES, SUBGRAPHS, TRANSCRIPT_MODES } from "./run-parts.ts";
+import { checkModesOf, recordedFor, SUBGRAPHS } from "./modes.ts";
 
 const END = "__end__";
 
@@ -46,7 +46,12 @@ const requestSchema = z.object({
 /** How the caller is to get the run's output. One that runs in the background may be joined later. */
 export interface Delivery {
   how: "stream" | "wait" | "background";
+  /** The stream modes that the request names. Without any, it streams `values`. */
   modes: string[];
+}
+
+export function withDefault(modes: string[]): string[] {
+  return modes.some((mode) => mode !== SUBGRAPHS) ? modes : ["values", ...modes];
 }
 
 export type RunRequest = Awaited<ReturnType<typeof readRunRequest>>;
@@ -58,7 +63,7 @@ export async function readRunRequest(
   sent: Fields,
   { how, modes }: Delivery,
 ) {
-  const { body, saved } = await withAssistant(channel, sent);
+  const { body, defaults, saved } = await withAssistant(channel, sent);
   const request = parse(requestSchema, body);
   const { checkpoint_id, checkpoint_ns, confirm, thread_id: _, ...configurable } = request.config?.configurable ?? {};
   refuseFields(body, ["after_seconds"]);
@@ -76,21 +81,26 @@ export async function readRunRequest(
     const asked = { interrupt_before, interrupt_after, "command.update": update, "command.goto": !ends && goto };
     const [field] = Object.keys(filled(asked));
     if (field) throw onlyOpen(`"${field}"`, graph);
-    if (how !== "background") checkModesOfClosed(modes, graph);
   }
-  const stream_mode = RECORDED_MODES.filter((mode) => how !== "wait" && modes.includes(mode));
-  const stream_subgraphs = modes.includes(SUBGRAPHS);
+  if (how !== "background") checkModesOf(channel, graph, modes);
+  const records = how !== "wait" && channel.showsState(graph);
+  const stream_mode = records ? recordedFor(withDefault(modes)) : [];
+  const stream_subgraphs = records && modes.includes(SUBGRAPHS);
   const ofOpen = { tags: request.config?.tags, interrupt_before, interrupt_after, stream_mode, stream_subgraphs };
   // `RemoteGraph` and some pages send a limit with every run, and most runs need far fewer steps than either allows.
-  const recursion_limit = host.terms(graph).allowedLimit(request.config?.recursion_limit);
-  const context = { ...configurable, ...request.context };
+  const terms = host.terms(graph);
+  const recursion_limit = terms.allowedLimit(request.config?.recursion_limit);
+  const context = open ? request.context : { ...defaults, ...configurable, ...request.context };
+  // `@ag-ui/langgraph` sends the page's tools with every run, whatever fields the graph has.
+  const { tools: _tools, ...withoutTools } = request.input ?? {};
+  const input = request.input && !terms.takes("tools") ? withoutTools : request.input;
   const commands = update !== undefined || goto.length > 0;
   return {
     graph,
     open,
     saved,
     /** As on LangGraph's server, a command takes the input's place. */
-    input: commands ? undefined : request.input,
+    input: commands ? undefined : input,
     resume: commands ? (command.resume ?? undefined) : command.resume,
     update,
     goto,
@@ -98,17 +108,16 @@ export async function readRunRequest(
     ends,
     checkpoint: request.checkpoint?.checkpoint_id ?? request.checkpoint_id ?? checkpoint_id,
     context: isEmpty(context) ? undefined : context,
+    remember: open ? { fields: configurable, defaults } : undefined,
+    /** Whether the request has any context of its own, beside its assistant's. */
+    bringsContext: !isEmpty(configurable) || !isEmpty(request.context),
+    modes: how === "wait" ? undefined : modes,
     config: filled({ recursion_limit, metadata, ...(open && ofOpen) }) as RunConfig,
     confirm,
     webhook: request.webhook || undefined,
     strategy: request.multitask_strategy ?? "enqueue",
     mustExist: request.if_not_exists === "reject",
   };
-}
-
-export function checkModesOfClosed(modes: string[], graph: string): void {
-  const mode = modes.find((each) => each !== SUBGRAPHS && !TRANSCRIPT_MODES.includes(each));
-  if (mode) throw onlyOpen(`the stream mode "${mode}"`, graph);
 }
 
 function filled(fields: Fields): Fields {

@@ -1,9 +1,13 @@
 import type { ThreadEvent } from "../../../protocol/events.ts";
+import { reduce } from "../../../protocol/reduce.ts";
 import type { RunView, ThreadView } from "../../../protocol/view.ts";
+import type { RunDelivery } from "../../../sessions/commands/dialect.ts";
+import type { GraphState } from "../../../sessions/queries/states.ts";
 import type { DialectChannel, DialectHost, Wire } from "../../dialect.ts";
 import { follow } from "../../follower.ts";
 import { stateOf } from "../threads/graph-states.ts";
-import { FromState, RunParts, type StreamPart } from "./run-parts.ts";
+import { RunParts } from "./run-parts.ts";
+import { FromState, type StreamPart } from "./stream-part.ts";
 
 export interface RunState {
   run_id: string;
@@ -72,11 +76,46 @@ export function runOver(
   });
 }
 
+/** A run's stream once more, as its first client got it. `view` is the thread as it was when the run was asked for. */
+interface Replay {
+  view: ThreadView;
+  /** The `seq` after which the stream begins. It is later than the view's where the run was resumed. */
+  after: number;
+}
+
 /**
- * Where a stream starts: with a run that the view does not have yet, with all that the run has shown, or after an
- * event that the client has seen.
+ * Where a stream starts: with a run that the view does not have yet, with all that the run has shown, after an event
+ * that the client has seen, or at the run's beginning.
  */
-export type StreamStart = "new" | "so far" | number;
+export type StreamStart = "new" | "so far" | number | Replay;
+
+/** Undefined for a run that has no message on the current branch, which leaves no way to tell what came before it. */
+export async function replayOf(
+  channel: DialectChannel,
+  now: ThreadView,
+  runId: string,
+  { began, after }: RunDelivery,
+): Promise<Replay | undefined> {
+  const first = now.messages.findIndex(({ run_id }) => run_id === runId);
+  if (first < 0) return undefined;
+  const messages = now.messages.slice(0, first);
+  const previous = messages.at(-1)?.run_id;
+  const values = previous === undefined ? {} : await channel.valuesAfter(now.thread_id, previous);
+  return { view: { ...now, seq: began, status: "idle", run: null, queue: [], messages, values }, after };
+}
+
+/** How LangGraph's clients are told of a failure. */
+export function wireError({
+  code,
+  name = code,
+  message,
+}: {
+  code: string;
+  name?: string | undefined;
+  message: string;
+}) {
+  return { error: name, message };
+}
 
 /** Writes a run as server-sent events until it is over. An event's id is the last `seq` that the client has in full. */
 export function streamRun(
@@ -87,9 +126,21 @@ export function streamRun(
 ): void {
   const parts = new RunParts(run.run_id, modes, recorded);
   let over = false;
+  const replay = typeof start === "object" ? start : undefined;
+  /** In a replay, the view that this run's events alone have made. */
+  let replayed = replay?.view;
 
   /** Set while a state is being read. All that comes after it must wait. */
   let waiting: Promise<void> | undefined;
+  /** Several parts are made of one state. */
+  let lastRead: { checkpoint: string; state: GraphState } | undefined;
+
+  async function read(checkpoint: string | undefined): Promise<GraphState> {
+    if (lastRead && lastRead.checkpoint === checkpoint) return lastRead.state;
+    const state = await stateOf(channel, first.thread_id, checkpoint);
+    lastRead = checkpoint === undefined ? undefined : { checkpoint, state };
+    return state;
+  }
 
   function inOrder(work: () => Promise<void> | void): void {
     const mine: Promise<void> = Promise.resolve(waiting)
@@ -108,12 +159,13 @@ export function streamRun(
   function write(all: StreamPart[], seq: number, previous = seq): void {
     if (!waiting && !all.some(([, data]) => data instanceof FromState)) return put(all, seq, previous);
     inOrder(async () => {
-      for (const part of all) {
-        const [, data] = part;
-        if (data instanceof FromState && !over)
-          part[1] = data.data(await stateOf(channel, first.thread_id, data.checkpoint));
+      const made: StreamPart[] = [];
+      for (const [name, given] of all) {
+        if (over) return;
+        const data = given instanceof FromState ? given.data(await read(given.checkpoint)) : (given ?? null);
+        if (data !== undefined) made.push([name, data]);
       }
-      put(all, seq, previous);
+      put(made, seq, previous);
     });
   }
 
@@ -131,8 +183,8 @@ export function streamRun(
   }
 
   function end(last: StreamPart[], seq: number, { status, error }: Partial<RunState> = {}): void {
-    const failure: StreamPart[] = error ? [["error", { error: error.code, message: error.message }]] : [];
-    write([...last, ...failure, ...(status ? parts.end(STATUS[status]) : [])], seq);
+    const failure: StreamPart[] = error ? [["error", wireError(error)]] : [];
+    write([...last, ...failure, ...(status ? parts.end(status === "paused" ? "success" : STATUS[status]) : [])], seq);
     if (waiting) inOrder(close);
     else close();
   }
@@ -142,36 +194,41 @@ export function streamRun(
   }
 
   function restart(view: ThreadView, known?: RunState): void {
+    replayed = undefined;
     // A second `metadata` makes the hook drop the chunks that it has, and "-1" asks for the whole run.
     write([parts.metadata(view), ...parts.soFar(view)], view.seq, -1);
     endIfOver(view, known);
   }
 
   if (start === "new") write([parts.metadata(first)], first.seq);
+  else if (replay) write([parts.metadata(first)], replay.after);
   else if (start === "so far") restart(first, run);
   else if (start === first.seq) endIfOver(first, run);
   if (over) return;
 
-  const after = typeof start === "number" ? start : undefined;
+  const after = typeof start === "number" ? start : replay?.view.seq;
   void follow(
     channel,
     first,
     {
-      event(event, view) {
+      event(event, latest) {
         if (over) return;
+        if (replayed && event.run_id === run.run_id) replayed = reduce(replayed, event);
+        const view = replayed ?? latest;
+        if (replay && event.seq <= replay.after) return;
         write(parts.of(event, view), event.seq, event.seq - 1);
         if (ends(event, run)) {
           const status = event.type.slice("run.".length) as RunState["status"];
           end(parts.rest(view), event.seq, { status, error: event.type === "run.failed" ? event.payload : undefined });
         } else if (event.seq === first.seq) {
-          if (runIn(view, run.run_id)?.status !== "queued") write(parts.values(view), event.seq);
+          if (!replayed && runIn(view, run.run_id)?.status !== "queued") write(parts.values(view), event.seq);
           endIfOver(view, run);
-        } else if (event.type === "run.paused" && event.seq === view.seq && event.run_id === run.run_id)
+        } else if (event.type === "run.paused" && event.seq === latest.seq && event.run_id === run.run_id)
           endIfOver(view);
       },
       restart,
       unfinished: () => waiting,
-      lost: (error) => end([], -1, { error: host.refusal(error).error }),
+      lost: (error) => end([], -1, { error: host.refusal(error).error.toJSON() }),
     },
     { pace: wire, after, whole: true },
   );

@@ -1,7 +1,7 @@
-import type { Params } from "../../../protocol/commands.ts";
 import { ProtocolError } from "../../../protocol/errors.ts";
 import { badField, isFields } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
+import type { DialectParams } from "../../../sessions/commands/dialect.ts";
 import type { DialectChannel, DialectHost } from "../../dialect.ts";
 import { ignoring } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
@@ -11,13 +11,15 @@ import { findCheckpoint, headOf, idOf, staticStop, type Checkpoint } from "../th
 import { isOfGraph } from "../threads/graph-states.ts";
 import { openThread } from "../threads/routes.ts";
 import { startingPoint, updateState } from "../threads/state-routes.ts";
-import { closedInput, openInput, openValues } from "./input.ts";
+import { closedInput, openInput, openValues, resultIds } from "./input.ts";
 import { readRunRequest, type Delivery, type RunRequest } from "./run-request.ts";
 
 export interface Submitted {
   run_id: string;
   /** The view just before the command, if everything that the caller should hear of comes after it. */
   before?: ThreadView;
+  /** The modes in which the run was asked to record LangGraph's own chunks. */
+  recorded?: string[] | undefined;
 }
 
 /** Turns a request for a run into the commands that it stands for. */
@@ -29,12 +31,16 @@ export async function submit(
   delivery: Delivery = { how: "wait", modes: [] },
 ): Promise<Submitted> {
   const request = await readRunRequest(channel, host, sent, delivery);
+  return { ...(await carryOut(channel, thread_id, request)), recorded: request.config.stream_mode };
+}
+
+async function carryOut(channel: DialectChannel, thread_id: string, request: RunRequest): Promise<Submitted> {
   const { graph, open, saved, resume, update, goto } = request;
   if (request.mustExist) await channel.view(thread_id);
   const view = await openThread(channel, thread_id, graph);
   if (resume !== undefined && !(open && isAtBreakpoint(view))) {
     if (goto.length > 0) throw new NotOffered('"command.goto" with "command.resume"', "Let the node return a Command.");
-    return answer(channel, view, answersIn(view, resume), { update, ...ofResume(request) });
+    return answer(channel, view, answersIn(view, resume), { update, ...ofResume(request, view) });
   }
   if (request.ends && view.status === "paused") {
     if (update) await updateState(channel, view, { values: update });
@@ -45,7 +51,8 @@ export async function submit(
   if (request.ends && !open) throw new ProtocolError("conflict", `Thread ${thread_id} waits for no answer.`);
 
   try {
-    const from = isOfGraph(channel, view, request.checkpoint) ? fromGraph : fromTranscript;
+    const { checkpoint } = request;
+    const from = (checkpoint === undefined ? open : isOfGraph(channel, view, checkpoint)) ? fromGraph : fromTranscript;
     const submitted = await from(channel, view, request);
     // Pages find an assistant's threads by this. The run is made, so a refusal must not fail the request.
     if (saved && view.metadata.assistant_id !== saved) {
@@ -61,10 +68,10 @@ export async function submit(
 
 /** A run from one of an open graph's own checkpoints. */
 async function fromGraph(channel: DialectChannel, view: ThreadView, request: RunRequest): Promise<Submitted> {
-  const { thread_id, run } = view;
+  const { run } = view;
   const { input, update, goto } = request;
-  const { checkpoint_id, held } = await startingPoint(channel, thread_id, request.checkpoint);
-  const start = (params: Pick<Params<"enqueue">, "input" | "goto">) => {
+  const { checkpoint_id, held } = await startingPoint(channel, view, request.checkpoint, input ?? update ?? {});
+  const start = (params: Start) => {
     const queue = () => enqueue(channel, view, request, { ...params, checkpoint_id });
     return checkpoint_id === undefined ? queue() : makingWay(channel, view, request.strategy, queue);
   };
@@ -78,10 +85,11 @@ async function fromGraph(channel: DialectChannel, view: ThreadView, request: Run
     return fromTranscript(channel, view, { ...request, checkpoint: undefined });
   if (!goesOn || view.status !== "paused") return start({ input: update && openValues(update, held), goto });
 
+  if (update && isAtBreakpoint(view)) await enqueue(channel, view, request, { goto, dry: true });
   if (update) await updateState(channel, view, { values: update });
   // A node that asked a question would only ask it again.
   if (!isAtBreakpoint(view)) return { run_id: run!.run_id };
-  return update ? start({ goto }) : answer(channel, view, goAhead(view), ofResume(request));
+  return update ? start({ goto }) : answer(channel, view, goAhead(view), ofResume(request, view));
 }
 
 /** A run from a place in the transcript. */
@@ -103,35 +111,55 @@ async function fromTranscript(channel: DialectChannel, view: ThreadView, request
       : closedInput(request.input, earlier, view));
   if (given && "repeats" in given && atHead) return { run_id: given.repeats };
   const input = given && "input" in given ? given.input : undefined;
-  if (!input && view.status === "paused" && atHead) return answer(channel, view, goAhead(view), ofResume(request));
+  if (!input && view.status === "paused" && atHead)
+    return answer(channel, view, goAhead(view), ofResume(request, view));
 
   // New input cannot cut into an answer, so it goes after the turn that the checkpoint is in.
   const replaced = input ? from.branch.slice(from.length).find((entry) => entry.kind === "user")?.id : redone(from);
   if (replaced) {
-    const fork = () => channel.command("fork", { thread_id, message_id: replaced, input, confirm, config, webhook });
+    const delivery = deliveryOf(request, view);
+    const fork = () =>
+      channel.command("fork", { thread_id, message_id: replaced, input, confirm, config, webhook, delivery });
     return { run_id: (await makingWay(channel, view, strategy, fork)).run_id, before: view };
   }
   const tip = from.branch.at(-1)?.id;
   const elsewhere = tip !== head.branch.at(-1)?.id;
   const switchTo = (message_id: string) => channel.command("switch", { thread_id, message_id });
-  if (elsewhere) await makingWay(channel, view, strategy, () => switchTo(tip!));
+  if (elsewhere) {
+    await enqueue(channel, view, { ...request, strategy: "enqueue" }, { input, dry: true });
+    await makingWay(channel, view, strategy, () => switchTo(tip!));
+  }
   return enqueue(channel, view, request, { input }).catch(async (error: unknown) => {
     if (elsewhere) await switchTo(idOf(head)).catch(ignoring("busy"));
     throw error;
   });
 }
 
+type Start = Pick<DialectParams<"enqueue">, "input" | "goto" | "checkpoint_id" | "dry">;
+
 async function enqueue(
   channel: DialectChannel,
   view: ThreadView,
-  { context, config, saved, strategy, confirm, webhook }: RunRequest,
-  params: Pick<Params<"enqueue">, "input" | "goto" | "checkpoint_id">,
+  request: RunRequest,
+  params: Start,
 ): Promise<Submitted> {
+  const { context, remember, config, saved, strategy, confirm, webhook, input } = request;
   const { thread_id, status } = view;
   // To LangGraph a run is over once it is interrupted or cancelled, and new input simply goes on from there.
   const on_busy = status === "paused" || (status === "stopping" && strategy === "reject") ? "interrupt" : strategy;
   const command = { thread_id, ...params, context, config, assistant_id: saved, on_busy, confirm, webhook };
-  return { run_id: (await channel.command("enqueue", command)).run_id, before: view };
+  const result_ids = input && status === "paused" ? resultIds(input, view) : undefined;
+  const { run_id } = await channel.command("enqueue", {
+    ...command,
+    remember,
+    result_ids,
+    delivery: deliveryOf(request, view),
+  });
+  return { run_id, before: view };
+}
+
+function deliveryOf({ modes }: RunRequest, { seq }: ThreadView) {
+  return modes && { modes, after: seq };
 }
 
 export async function answer(
@@ -145,15 +173,23 @@ export async function answer(
   const { run_id } = run;
   if (!isEmpty(update)) {
     if (!channel.isOpen(view.graph)) throw onlyOpen('"update"', view.graph);
+    await channel.command("resume", { thread_id, run_id, answers, ...settings, dry: true });
     await updateState(channel, view, { values: update });
   }
   const { status } = await channel.command("resume", { thread_id, run_id, answers, ...settings });
   return status === "paused" ? { run_id } : { run_id, before: view };
 }
 
-/** To LangGraph an answer is a new run, with breakpoints and stream modes of its own. */
-function ofResume({ open, config, webhook }: RunRequest) {
-  return { config: open || config.recursion_limit ? config : undefined, webhook };
+/** To LangGraph an answer is a new run, with breakpoints, stream modes and context of its own. */
+function ofResume(request: RunRequest, view: ThreadView) {
+  const { open, config, webhook, context, remember, bringsContext } = request;
+  const fresh = bringsContext && { context, remember };
+  return {
+    config: open || config.recursion_limit ? config : undefined,
+    webhook,
+    delivery: deliveryOf(request, view),
+    ...fresh,
+  };
 }
 
 function isAtBreakpoint(view: ThreadView): boolean {
@@ -183,7 +219,9 @@ function redone({ branch, length }: Checkpoint): string {
   if (next?.kind === "user") return next.id;
   for (const entry of branch.slice(length)) {
     if (entry.kind === "user") break;
-    const part = entry.parts.find((each) => each.kind === "tool" || each.channel === "answer");
+    const part = entry.parts.find(
+      (each) => each.kind === "tool" || (each.kind === "text" && each.channel === "answer"),
+    );
     if (part) return part.id;
   }
   const last = branch[length - 1];

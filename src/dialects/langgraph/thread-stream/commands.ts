@@ -24,6 +24,7 @@ const ERRORS: Partial<Record<ErrorCode, string>> = {
 
 const commandSchema = z.object({ method: z.string(), params: z._default(fieldsSchema, {}) });
 const responseSchema = z.object({ interrupt_id: z.string(), response: z.optional(z.unknown()) });
+const respondSchema = z.object({ update: maybe(updateSchema), responses: maybe(z.array(responseSchema)) });
 
 async function execute(host: DialectHost, channel: DialectChannel, thread: string, command: Fields): Promise<Fields> {
   const { method, params } = parse(commandSchema, command);
@@ -35,10 +36,7 @@ async function execute(host: DialectHost, channel: DialectChannel, thread: strin
   }
   if (method !== "input.respond") throw new NotOffered(`the command "${method.slice(0, 200)}"`);
   refuseFields(params, ["goto"]);
-  const { update, responses = [parse(responseSchema, params)] } = parse(
-    z.object({ update: maybe(updateSchema), responses: maybe(z.array(responseSchema)) }),
-    params,
-  );
+  const { update, responses = [parse(responseSchema, params)] } = parse(respondSchema, params);
   const answers = Object.fromEntries(responses.map(({ interrupt_id, response }) => [interrupt_id, response ?? null]));
   await answer(channel, await channel.view(thread), answers, { update });
   return {};

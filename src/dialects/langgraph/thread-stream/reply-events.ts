@@ -47,6 +47,7 @@ export class ReplyEvents {
       case "text.start":
       case "text.delta":
       case "tool.call":
+      case "file":
         return this.#write(event, view);
       case "text.replaced": {
         // The hook prefers what it has streamed to what a state says, so the reply is streamed again.
@@ -76,7 +77,10 @@ export class ReplyEvents {
     }
   }
 
-  #write(event: ThreadEvent & { type: "text.start" | "text.delta" | "tool.call" }, view: ThreadView): StreamEvent[] {
+  #write(
+    event: ThreadEvent & { type: "text.start" | "text.delta" | "tool.call" | "file" },
+    view: ThreadView,
+  ): StreamEvent[] {
     const found = locate(view, event.payload.message_id);
     if (!found) return [];
     const { part, reply } = found;
@@ -92,21 +96,21 @@ export class ReplyEvents {
     const text = event.type === "text.delta" ? event.payload.text : "";
     const delta =
       part.kind === "tool"
-        ? { type: "block-delta", fields: growing(part) }
-        : part.channel === "answer"
-          ? { type: "text-delta", text }
-          : { type: "reasoning-delta", reasoning: text };
+        ? { type: "block-delta", fields: growing(reply, part) }
+        : part.kind === "text" && part.channel === "thinking"
+          ? { type: "reasoning-delta", reasoning: text }
+          : { type: "text-delta", text };
     return [of(reply, `${event.seq}@${this.#epoch}`, { event: "content-block-delta", index, delta })];
   }
 }
 
 function isFirst(event: ThreadEvent, part: ReplyPart): boolean {
-  if (event.type !== "tool.call") return event.type === "text.start";
+  if (event.type !== "tool.call") return event.type !== "text.delta";
   return part.kind === "tool" && (part.args_text ?? "") === (event.payload.args_text ?? "");
 }
 
 function repliesOf(view: ThreadView): ModelTurn[] {
-  return entriesOf(view.messages).filter((entry) => entry.kind === "reply");
+  return entriesOf(view, view.messages).filter((entry) => entry.kind === "reply");
 }
 
 /** The client assembles one message at a time in each namespace, so replies that interleave each need their own. */
@@ -131,19 +135,19 @@ function restart(reply: ModelTurn, { seq }: ThreadView): StreamEvent[] {
 
 function blocks(reply: ModelTurn, again = ""): StreamEvent[] {
   return reply.parts.map((part, index) =>
-    of(reply, `${part.id}:open${again}`, { event: "content-block-start", index, content: growing(part) }),
+    of(reply, `${part.id}:open${again}`, { event: "content-block-start", index, content: growing(reply, part) }),
   );
 }
 
-function growing(part: ReplyPart): Fields {
-  if (part.kind === "text") return blockOf(part);
+function growing(reply: ModelTurn, part: ReplyPart): Fields {
+  if (part.kind !== "tool") return blockOf(reply, part);
   const args = part.args_text ?? JSON.stringify(part.args) ?? "";
   return { type: "tool_call_chunk", id: part.tool_call_id, name: part.name, args };
 }
 
 function finish(reply: ModelTurn, named = false): StreamEvent[] {
   const { id, parts } = reply;
-  const ends = parts.map((part, index) => ({ event: "content-block-finish", index, content: blockOf(part) }));
+  const ends = parts.map((part, index) => ({ event: "content-block-finish", index, content: blockOf(reply, part) }));
   const reason = parts.filter((part) => part.kind === "text").find((part) => part.finish_reason)?.finish_reason;
   return [...ends, { event: "message-finish", reason }].map((data, index) => ({
     ...of(reply, `${id}:finish:${index}/${parts.length}`, { ...data, ...(named && { id: wireIdOf(reply) }) }),

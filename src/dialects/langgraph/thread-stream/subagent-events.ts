@@ -1,5 +1,5 @@
 import type { ThreadEvent } from "../../../protocol/events.ts";
-import type { ThreadView } from "../../../protocol/view.ts";
+import type { MessageOf, ThreadView } from "../../../protocol/view.ts";
 import { callAround, segmentOf, subagentIn, subagentsOf, type Subagent } from "../subagents.ts";
 import { ReplyEvents } from "./reply-events.ts";
 import { toolEvents, valuesEvent } from "./state-events.ts";
@@ -21,7 +21,7 @@ export class SubagentEvents {
       within(agent, [
         valuesEvent(agent.view),
         ...(this.#working.get(agent.id) ?? new ReplyEvents(agent.view)).replayNested(agent.view, recent.has(agent.id)),
-        ...agent.view.messages.flatMap((message) => (message.kind === "tool" ? callEvents(message) : [])),
+        ...agent.view.messages.flatMap((message) => (message.kind === "tool" ? callEvents(view, message) : [])),
       ]),
     );
   }
@@ -47,7 +47,7 @@ export class SubagentEvents {
     if (written.some(({ id }) => id === `${message}:open`)) return [valuesEvent(view), ...written];
     const ran = call?.kind === "tool" && (event.type === "tool.start" || event.type === "tool.result");
     const changed = ran || ["message.discarded", "text.replaced"].includes(event.type) || !this.#working.has(id);
-    return [...written, ...(changed ? [valuesEvent(view)] : []), ...(ran ? callEvents(call) : [])];
+    return [...written, ...(changed ? [valuesEvent(view)] : []), ...(ran ? callEvents(view, call) : [])];
   }
 }
 
@@ -56,8 +56,8 @@ function latest({ messages, run }: ThreadView): ThreadView["messages"] {
 }
 
 /** They go one level down, as the root's hook takes any call at the first level for its own. */
-function callEvents(call: Parameters<typeof toolEvents>[0]): StreamEvent[] {
-  return toolEvents(call).map((event) => ({ ...event, namespace: [segmentOf(call.tool_call_id)] }));
+function callEvents(view: ThreadView, call: MessageOf<"tool">): StreamEvent[] {
+  return toolEvents(view, call).map((event) => ({ ...event, namespace: [segmentOf(call.tool_call_id)] }));
 }
 
 function within({ id, namespace }: Subagent, events: StreamEvent[]): StreamEvent[] {

@@ -2,7 +2,7 @@ import { nanoid } from "nanoid";
 import type { ThreadEvent } from "../../../protocol/events.ts";
 import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, MessageOf, ThreadView } from "../../../protocol/view.ts";
-import { digest } from "../../../sessions/commands/idempotency.ts";
+import { digest } from "../../../sessions/digest.ts";
 import { headOf, idOf, type Checkpoint } from "../threads/checkpoints.ts";
 import { cardOf, interruptsOf, locate, wireMessagesOf } from "../conversation.ts";
 import { ReplyEvents } from "./reply-events.ts";
@@ -57,7 +57,7 @@ export class ThreadEvents {
       ...(hook ? laterStep(view) : [valuesEvent(view)]),
       ...this.#replies.replay(view, hook),
       ...(hook ? view.messages : latest).flatMap((message) =>
-        message.kind === "tool" && !message.parent_id ? toolEvents(message) : [],
+        message.kind === "tool" && !message.parent_id ? toolEvents(view, message) : [],
       ),
       ...latest.flatMap((message) => (message.kind === "custom" ? custom(message) : [])),
       ...this.#stamped(this.#subagents.replay(view)),
@@ -91,7 +91,8 @@ export class ThreadEvents {
       data: { node, values },
     }));
     // The hook only ever removes a message that some state has held, so a reply is in one from its start.
-    const opens = view.messages.length > before.messages.length && ["text.start", "tool.call"].includes(event.type);
+    const opens =
+      view.messages.length > before.messages.length && ["text.start", "tool.call", "file"].includes(event.type);
     const state = opens || CHANGES_STATE.has(event.type) ? [...checkpointsSince(before, view), valuesEvent(view)] : [];
     const own = this.#own(event, before, view);
     if (event.type === "run.started" || event.type === "run.resumed") return [...replies, ...own, ...state];
@@ -121,8 +122,9 @@ export class ThreadEvents {
       case "tool.result": {
         const call = locate(view, event.payload.message_id)?.part;
         if (call?.kind !== "tool") return [];
-        const started = locate(before, call.id)?.part.status !== "pending";
-        return toolEvents(call).slice(started && event.type === "tool.result" ? 1 : 0);
+        const earlier = locate(before, call.id)?.part;
+        const started = earlier?.kind !== "tool" || earlier.status !== "pending";
+        return toolEvents(view, call).slice(started && event.type === "tool.result" ? 1 : 0);
       }
       case "custom": {
         const { message_id: id, name, data, about_id } = event.payload;

@@ -23,7 +23,7 @@ export function idOf({ branch, length }: Checkpoint): string {
 }
 
 export function headOf(view: ThreadView): Checkpoint {
-  const branch = entriesOf(view.messages);
+  const branch = entriesOf(view, view.messages);
   return { branch, length: branch.length };
 }
 
@@ -36,7 +36,7 @@ export async function findCheckpoint(channel: DialectChannel, view: ThreadView, 
       : await branchThrough(channel, view.thread_id, id).catch((error: ProtocolError) => {
           throw error.code === "not_found" ? missing : error;
         });
-  const branch = entriesOf(messages);
+  const branch = entriesOf(view, messages);
   const length = branch.findIndex((entry) => entry.id === id) + 1;
   if (length === 0 && id !== START) throw missing;
   return { branch, length };
@@ -53,7 +53,7 @@ export async function checkpointHistory(
 ): Promise<Checkpoint[]> {
   /** Each stretch is one checkpoint of this branch, or all that hangs from one of its siblings. */
   async function* stretches(messages: Message[], first?: string): AsyncGenerator<Checkpoint[]> {
-    const branch = entriesOf(messages);
+    const branch = entriesOf(view, messages);
     const lengths = new Map(branch.map((entry, index) => [entry.id, index + 1]));
     for (const { id, alternatives } of messages.toReversed()) {
       const length = lengths.get(id);
@@ -135,7 +135,9 @@ export function tasksOf(view: ThreadView): GraphState["tasks"] {
   const name = run.error
     ? run.nodes.findLast((node) => node.status === "failed" && !node.parent_id)?.node
     : nextNodes(view)[0];
-  const error = run.error ? JSON.stringify({ name: run.error.code, message: run.error.message }) : null;
+  const error = run.error
+    ? JSON.stringify({ name: run.error.name ?? run.error.code, message: run.error.message })
+    : null;
   return [{ id: run.run_id, name: name ?? "__start__", error, interrupts, checkpoint: null, state: null }];
 }
 

@@ -2,8 +2,7 @@ import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
 import type { GraphState, StateQuery } from "../../../sessions/queries/states.ts";
 import type { DialectChannel } from "../../dialect.ts";
-import { reachBack } from "../../history.ts";
-import { entriesOf, interruptsOf, valuesOf, wireIdOf } from "../conversation.ts";
+import { entriesOf, interruptsOf, wireIdOf } from "../conversation.ts";
 import { tasksAfter } from "../subagents.ts";
 import { staticStop, tasksOf } from "./checkpoints.ts";
 
@@ -12,7 +11,7 @@ import { staticStop, tasksOf } from "./checkpoints.ts";
 
 /** Whether a request that names this checkpoint, or none, is about the graph's own. Their ids are UUIDs. */
 export function isOfGraph(channel: DialectChannel, { graph }: ThreadView, checkpoint: string | undefined): boolean {
-  return channel.isOpen(graph) && (checkpoint === undefined || /^[\da-f-]{36}$/.test(checkpoint));
+  return channel.showsState(graph) && (checkpoint === undefined || /^[\da-f-]{36}$/.test(checkpoint));
 }
 
 /** The graph's states, with what only the view knows of their tasks. */
@@ -22,7 +21,7 @@ export async function graphStates(channel: DialectChannel, view: ThreadView, que
   );
   const replies = new Map<unknown, ReturnType<typeof entriesOf>[number]>(
     query.history
-      ? entriesOf(view.messages).flatMap((each) => (each.kind === "reply" ? [[wireIdOf(each), each]] : []))
+      ? entriesOf(view, view.messages).flatMap((each) => (each.kind === "reply" ? [[wireIdOf(each), each]] : []))
       : [],
   );
   const fromHead = !query.checkpoint_id && !query.checkpoint_ns && !query.history?.before && !query.history?.metadata;
@@ -60,18 +59,13 @@ export function latestBranchFirst(states: GraphState[]): GraphState[] {
   return placed.sort((a, b) => a.place - b.place).map(({ state }) => state);
 }
 
+/** One state as the graph has it, with nothing of its run's. */
 export async function stateOf(channel: DialectChannel, thread: string, checkpoint_id?: string): Promise<GraphState> {
-  return (await channel.states(thread, { checkpoint_id }))[0]!;
+  return (await channel.states(thread, { checkpoint_id, bare: true }))[0]!;
 }
 
 export function messagesIn({ values }: GraphState): Fields[] {
   return isFields(values) && Array.isArray(values.messages) ? values.messages.filter(isFields) : [];
-}
-
-/** The thread's values, as the caller may see them. */
-export async function currentValues(channel: DialectChannel, view: ThreadView): Promise<unknown> {
-  if (channel.isOpen(view.graph)) return (await stateOf(channel, view.thread_id)).values;
-  return valuesOf(await reachBack(channel, view));
 }
 
 /** To LangGraph a breakpoint is no interrupt, and `next` tells of it. */

@@ -1,11 +1,10 @@
 import * as z from "zod/mini";
 import { ProtocolError } from "../../../protocol/errors.ts";
-import { canonicalJson } from "../../../protocol/list.ts";
 import { fieldsSchema, type Fields } from "../../../protocol/view.ts";
 import type { DialectChannel } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
-import { maybe, paging, refuseFields } from "../request.ts";
-import { summaryOf, wireThread } from "./wire-thread.ts";
+import { holdsAll, maybe, paging, refuseFields } from "../request.ts";
+import { rowOf, summaryOf, wireThread } from "./wire-thread.ts";
 
 const LIST_PAGE = 200;
 /** How many threads one request may sort or count, and how many it may open to compare their values. */
@@ -15,23 +14,22 @@ const searchSchema = z.object({
   ...paging,
   metadata: maybe(fieldsSchema),
   values: maybe(fieldsSchema),
-  ids: maybe(z.array(z.string())),
+  ids: maybe(z.array(z.string()).check(z.maxLength(MOST.opened))),
   status: maybe(z.enum(["idle", "busy", "interrupted", "error"])),
-  sort_by: maybe(z.enum(["thread_id", "status", "created_at", "updated_at"])),
+  sort_by: maybe(z.enum(["thread_id", "status", "created_at", "updated_at", "state_updated_at"])),
   sort_order: maybe(z.enum(["asc", "desc"])),
   select: maybe(z.array(z.string())),
 });
 type Query = z.infer<typeof searchSchema>;
+type Row = ReturnType<typeof rowOf>;
 
 export async function searchThreads(channel: DialectChannel, body: Fields): Promise<Fields[]> {
   refuseFields(body, ["extract"]);
   const query = parse(searchSchema, body);
-  const { select, limit, offset, sort_by = "updated_at", sort_order = "desc" } = query;
-  const found = await matching(
-    channel,
-    query,
-    sort_by === "updated_at" && sort_order === "desc" ? offset + limit : MOST.rows,
-  );
+  const { select, limit, offset, sort_order = "desc" } = query;
+  const sort_by = query.sort_by === "state_updated_at" ? "updated_at" : (query.sort_by ?? "updated_at");
+  const inOrder = sort_by === "updated_at" && sort_order === "desc" && !query.ids;
+  const found = inOrder ? await matching(channel, query, offset + limit) : await allMatching(channel, query, "sorted");
   const sign = sort_order === "asc" ? 1 : -1;
   found.sort((a, b) => sign * (Number(a[sort_by] > b[sort_by]) - Number(a[sort_by] < b[sort_by])));
 
@@ -41,19 +39,29 @@ export async function searchThreads(channel: DialectChannel, body: Fields): Prom
     const whole = () => channel.view(summary.thread_id).then((view) => wireThread(channel, view));
     const rest = select?.every((field) => field in summary) ? {} : await whole().catch(ignoring("not_found"));
     if (!rest) continue;
-    const fields = Object.entries({ ...rest, ...summary }).filter(([field]) => select?.includes(field) !== false);
+    const fields = Object.entries({ ...summary, ...rest, updated_at: summary.updated_at }).filter(
+      ([field]) => select?.includes(field) !== false,
+    );
     threads.push(Object.fromEntries(fields));
   }
   return threads;
 }
 
 export async function countThreads(channel: DialectChannel, body: Fields): Promise<number> {
-  const { length } = await matching(channel, parse(searchSchema, body), MOST.rows + 1);
-  if (length <= MOST.rows) return length;
-  throw new ProtocolError("limit", `More than ${MOST.rows} threads match, which is the most that are counted.`);
+  return (await allMatching(channel, parse(searchSchema, body), "counted")).length;
 }
 
-/** The caller's threads that match, last active first. It stops once it has as many as are wanted. */
+async function allMatching(channel: DialectChannel, query: Query, purpose: "sorted" | "counted"): Promise<Row[]> {
+  const found = await matching(channel, query, MOST.rows + 1);
+  if (found.length <= MOST.rows) return found;
+  const fix = purpose === "sorted" ? 'Filter them, or leave out "sort_by" and "sort_order".' : "Filter them.";
+  throw new ProtocolError(
+    "limit",
+    `More than ${MOST.rows} threads match, which is the most that are ${purpose}. ${fix}`,
+  );
+}
+
+/** The threads that match, last active first unless `ids` names them. It stops once it has as many as are wanted. */
 async function matching(channel: DialectChannel, { ids, status, values = {}, ...query }: Query, wanted: number) {
   const { graph_id, assistant_id, ...metadata } = query.metadata ?? {};
   const fields = Object.entries(values);
@@ -65,24 +73,37 @@ async function matching(channel: DialectChannel, { ids, status, values = {}, ...
         `"values" is compared in at most ${MOST.opened} threads. Filter by "metadata" too.`,
       );
     const view = await channel.view(thread).catch(ignoring("not_found"));
-    return !!view && fields.every(([field, value]) => canonicalJson(view.values[field]) === canonicalJson(value));
+    return !!view && holdsAll(view.values, values);
   }
 
-  const found = [];
+  const found: Row[] = [];
+  for await (const row of ids ? named(channel, ids, metadata) : listed(channel, metadata)) {
+    const graph = row.metadata.graph_id;
+    const fits =
+      (graph_id ?? graph) === graph &&
+      [undefined, graph, row.metadata.assistant_id].includes(assistant_id) &&
+      row.status === (status ?? row.status);
+    if (!fits || (fields.length > 0 && !(await hasValues(row.thread_id)))) continue;
+    if (found.push(row) === wanted) break;
+  }
+  return found;
+}
+
+/** The threads that the caller may list, last active first. */
+async function* listed(channel: DialectChannel, metadata: Fields): AsyncGenerator<Row> {
   let cursor: string | undefined;
   do {
-    const page = await channel.command("list", { metadata, cursor, limit: LIST_PAGE });
-    for (const { created_at, updated_at, ...thread } of page.threads) {
-      const summary = { ...summaryOf(thread), created_at, updated_at };
-      const fits =
-        (graph_id ?? thread.graph) === thread.graph &&
-        [undefined, thread.graph, summary.metadata.assistant_id].includes(assistant_id) &&
-        summary.status === (status ?? summary.status) &&
-        ids?.includes(thread.thread_id) !== false;
-      if (!fits || (fields.length > 0 && !(await hasValues(thread.thread_id)))) continue;
-      if (found.push(summary) === wanted) return found;
-    }
+    const page = await channel.command("list", { metadata, cursor, limit: LIST_PAGE, by_filter: true });
+    for (const { created_at, updated_at, ...thread } of page.threads)
+      yield { ...summaryOf(thread), created_at, updated_at };
     cursor = page.cursor;
   } while (cursor !== undefined);
-  return found;
+}
+
+/** Those of these threads that the caller may read. An id that no thread can have matches nothing. */
+async function* named(channel: DialectChannel, ids: string[], metadata: Fields): AsyncGenerator<Row> {
+  for (const id of new Set(ids)) {
+    const view = await channel.view(id).catch(ignoring("not_found")).catch(ignoring("bad_request"));
+    if (view && !view.archived && holdsAll(view.metadata, metadata)) yield rowOf(view);
+  }
 }

@@ -7,8 +7,9 @@ import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
 import { reachBack, reachBackAsAllowed, withinAnswer } from "../../history.ts";
 import { parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
-import { isEmpty, maybe, onlyOpen, paging, refuseFields, updateSchema } from "../request.ts";
-import { openValues } from "../runs/input.ts";
+import { wireMessagesOf } from "../conversation.ts";
+import { isEmpty, maybe, NotOffered, onlyOpen, onlyWithState, paging, updateSchema } from "../request.ts";
+import { openValues, repeatsNothing } from "../runs/input.ts";
 import { checkpointHistory, findCheckpoint, headOf, idOf, pastState } from "./checkpoints.ts";
 import { stateAt, subagentStates, type Checkpoint } from "./checkpoints.ts";
 import { graphStates, isOfGraph, latestBranchFirst, messagesIn, stateOf } from "./graph-states.ts";
@@ -57,11 +58,12 @@ export function stateRoutes(host: DialectHost): Hono<DialectEnv> {
     })
     .post("/threads/:thread/state", async (c) => {
       const { values, as_node, checkpoint, checkpoint_id } = parse(changeSchema, await host.body(c));
-      refuseFields(checkpoint ?? {}, ["checkpoint_ns"]);
+      if (checkpoint?.checkpoint_ns) throw new NotOffered('"checkpoint_ns"');
       const view = await viewOf(c);
       const named = checkpoint?.checkpoint_id ?? checkpoint_id;
-      const made = await updateState(c.var.channel, view, { values, as_node, checkpoint_id: named });
-      const configurable = { thread_id: view.thread_id, checkpoint_ns: "", checkpoint_id: made };
+      const checkpoint_ns = checkpoint?.checkpoint_ns ?? "";
+      const made = await updateState(c.var.channel, view, { values, as_node, checkpoint_id: named, checkpoint_ns });
+      const configurable = { thread_id: view.thread_id, checkpoint_ns, checkpoint_id: made };
       // LangGraph's server answers with the first, and the SDK's types promise the second.
       return c.json({ checkpoint: configurable, configurable });
     })
@@ -75,23 +77,62 @@ export function stateRoutes(host: DialectHost): Hono<DialectEnv> {
 export async function updateState(
   channel: DialectChannel,
   view: ThreadView,
-  change: { values: Fields | undefined; as_node?: string | undefined; checkpoint_id?: string | undefined },
+  change: { values: Fields | undefined; as_node?: string | undefined } & Address,
 ): Promise<string | undefined> {
   const { thread_id, graph } = view;
   if (!graph) throw badField("graph_id", `Thread ${thread_id} has no graph yet. Create it with a "graph_id".`);
   if (!channel.isOpen(graph)) throw onlyOpen(`POST /threads/${thread_id}/state`, graph);
+  const { as_node, checkpoint_ns, values: given = {} } = change;
+  if (checkpoint_ns) return updateSubgraph(channel, view, { ...change, checkpoint_ns });
   const named = change.checkpoint_id === idOf(headOf(view)) ? undefined : change.checkpoint_id;
-  const { checkpoint_id, held } = await startingPoint(channel, thread_id, named);
-  const values = openValues(change.values ?? {}, held);
-  const { as_node } = change;
-  return (await channel.command("set_state", { thread_id, values, as_node, checkpoint_id })).checkpoint_id;
+  const { checkpoint_id, held } = await startingPoint(channel, view, named, given);
+  const made = await channel.command("set_state", {
+    thread_id,
+    values: openValues(given, held),
+    as_node,
+    checkpoint_id,
+  });
+  return channel.showsState(graph) ? made.checkpoint_id : idOf(headOf(await channel.view(thread_id)));
 }
 
-/** The messages at one of the graph's checkpoints, and its id unless it is the latest, which clients name out of habit. */
-export async function startingPoint(channel: DialectChannel, thread: string, named: string | undefined) {
-  const latest = await stateOf(channel, thread);
+/** Only the checkpoint at which a subgraph waits can be changed, as its run goes on from no other. */
+async function updateSubgraph(
+  channel: DialectChannel,
+  { thread_id, graph }: ThreadView,
+  { values = {}, as_node, checkpoint_ns, checkpoint_id }: Parameters<typeof updateState>[2] & { checkpoint_ns: string },
+): Promise<string | undefined> {
+  if (!channel.showsState(graph)) throw onlyWithState('"checkpoint_ns"', graph, true);
+  const [latest] = await channel.states(thread_id, { checkpoint_ns, bare: true });
+  if (!latest) throw new ProtocolError("not_found", `The thread has no subgraph in ${checkpoint_ns.slice(0, 200)}.`);
+  if (checkpoint_id !== undefined && checkpoint_id !== latest.checkpoint?.checkpoint_id)
+    throw new NotOffered("an update at an earlier checkpoint of a subgraph", 'Leave out "checkpoint_id".');
+  const change = { thread_id, values: openValues(values, messagesIn(latest)), as_node, checkpoint_ns };
+  return (await channel.command("set_state", change)).checkpoint_id;
+}
+
+/**
+ * The id of one of the graph's checkpoints, unless it is the latest, which clients name out of habit. `held` has the
+ * messages at that checkpoint, as far as `values` may repeat them.
+ */
+export async function startingPoint(
+  channel: DialectChannel,
+  view: ThreadView,
+  named: string | undefined,
+  values: Fields,
+) {
+  const { thread_id, graph } = view;
+  if (!channel.showsState(graph)) {
+    if (named !== undefined) throw onlyWithState("an earlier checkpoint here", graph, true);
+    return {
+      checkpoint_id: undefined,
+      held: headOf(await reachBackAsAllowed(channel, view)).branch.flatMap(wireMessagesOf),
+    };
+  }
+  // Most turns send one new message, which is no reason to read the whole state.
+  if (named === undefined && repeatsNothing(values, view)) return { checkpoint_id: undefined, held: [] };
+  const latest = await stateOf(channel, thread_id);
   const checkpoint_id = named === latest.checkpoint?.checkpoint_id ? undefined : named;
-  const from = checkpoint_id === undefined ? latest : await stateOf(channel, thread, checkpoint_id);
+  const from = checkpoint_id === undefined ? latest : await stateOf(channel, thread_id, checkpoint_id);
   return { checkpoint_id, held: messagesIn(from) };
 }
 
@@ -114,7 +155,7 @@ async function state(channel: DialectChannel, recent: ThreadView, at: Address, s
 async function forPage(channel: DialectChannel, view: ThreadView): Promise<object> {
   // Only the transcript has an answer's text so far.
   const resting = view.status === "idle" || view.status === "paused";
-  if (resting && channel.isOpen(view.graph)) {
+  if (resting && channel.showsState(view.graph)) {
     const [latest] = await graphStates(channel, view, {});
     return {
       ...latest,
@@ -136,7 +177,7 @@ async function history(
   const before = typeof given === "string" ? given : (given?.configurable ?? given)?.checkpoint_id;
   const metadata = isEmpty(query.metadata) ? undefined : query.metadata;
   const ofGraph = isOfGraph(channel, recent, checkpoint.checkpoint_id ?? before);
-  if (metadata && !ofGraph) throw onlyOpen('"metadata"', recent.graph);
+  if (metadata && !ofGraph) throw onlyWithState('"metadata"', recent.graph, channel.isOpen(recent.graph));
   const view = await (ofGraph ? reachBackAsAllowed(channel, recent) : reachBack(channel, recent));
   if (checkpoint.checkpoint_ns) {
     const ofAgent = subagentStates(view, checkpoint.checkpoint_ns);

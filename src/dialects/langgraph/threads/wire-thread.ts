@@ -1,7 +1,9 @@
 import type { ThreadSummary } from "../../../protocol/list.ts";
 import type { Fields, ThreadStatus, ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel } from "../../dialect.ts";
-import { currentValues, shownInterrupts } from "./graph-states.ts";
+import { reachBack } from "../../history.ts";
+import { valuesOf } from "../conversation.ts";
+import { graphStates, shownInterrupts } from "./graph-states.ts";
 
 const STATUS: Record<ThreadStatus, string> = { idle: "idle", running: "busy", stopping: "busy", paused: "interrupted" };
 
@@ -12,15 +14,29 @@ export function summaryOf(thread: Pick<ThreadSummary, "thread_id" | "graph" | "s
   return { thread_id, status: failed ? "error" : STATUS[status], metadata };
 }
 
+/** The same fields from a thread's view. */
+export function rowOf(view: ThreadView) {
+  const summary = summaryOf({ ...view, failed: view.run?.status === "failed" || undefined });
+  return { ...summary, created_at: view.created_at, updated_at: view.occurred_at! };
+}
+
 /** LangGraph's `Thread`. */
 export async function wireThread(channel: DialectChannel, view: ThreadView) {
-  const interrupts = shownInterrupts(view, channel.isOpen(view.graph));
+  const open = channel.isOpen(view.graph);
+  const configurable = open ? await channel.remembered(view.thread_id) : {};
+  const row = { ...rowOf(view), state_updated_at: view.occurred_at, config: { configurable } };
+  if (!channel.showsState(view.graph)) {
+    const interrupts = shownInterrupts(view, open);
+    const values = valuesOf(await reachBack(channel, view));
+    return { ...row, values, interrupts: view.run && interrupts.length > 0 ? { [view.run.run_id]: interrupts } : {} };
+  }
+  const { values, next, tasks } = (await graphStates(channel, view, { bare: true }))[0]!;
+  const asking = view.status === "paused" ? tasks.filter(({ interrupts }) => interrupts.length > 0) : [];
   return {
-    ...summaryOf({ ...view, failed: view.run?.status === "failed" || undefined }),
-    created_at: view.created_at,
-    updated_at: view.occurred_at,
-    state_updated_at: view.occurred_at,
-    values: await currentValues(channel, view),
-    interrupts: view.run && interrupts.length > 0 ? { [view.run.run_id]: interrupts } : {},
+    ...row,
+    // A state that was set in the middle of a turn has a step left, although no run waits.
+    status: row.status === "idle" && view.queue.length === 0 && next.length > 0 ? "interrupted" : row.status,
+    values,
+    interrupts: Object.fromEntries(asking.map(({ id, interrupts }) => [id, interrupts])),
   };
 }

@@ -103,7 +103,7 @@ test("an id is taken once, and a graph's own assistant stays as it is", async ()
 test("with auth an assistant is its creator's, and so is its id once it is deleted", async () => {
   const [ada, bob] = await clientsOf(graphs);
   await ada.assistants.create({ graphId: "open", assistantId: ID, name: "Ada's" });
-  for (const method of ["get", "update", "delete", "getSchemas", "getGraph", "getSubgraphs"])
+  for (const method of ["get", "update", "delete", "getSchemas", "getGraph", "getSubgraphs", "getVersions"])
     await expect(bob.assistants[method](ID, {})).rejects.toMatchObject({ status: 404 });
   await expect(answer(bob, ID)).rejects.toMatchObject({ status: 404 });
   expect(names(await bob.assistants.search())).toEqual(["open", "closed"]);
@@ -199,10 +199,23 @@ test("a closed graph's schemas have only what clients may set or see, and its dr
   ]);
   expect(schemas.input_schema.properties.topic).toMatchObject({ type: "string", description: "What it is about" });
   expect(JSON.stringify(schemas)).not.toMatch(/private|notes|model/);
-  await expect(assistants.getGraph("closed")).rejects.toMatchObject(refusal(403, "graphs.closed.open"));
+  const nodesOf = async (drawing) => (await drawing).nodes.map(({ id }) => id);
+  expect(await nodesOf(assistants.getGraph("closed"))).toEqual(["__start__", "closed", "__end__"]);
   await expect(assistants.getSubgraphs("debugged")).rejects.toMatchObject({ status: 403 });
   expect((await assistants.getGraph("debugged")).edges).toContainEqual(
     expect.objectContaining({ source: "inner", target: "reply" }),
   );
-  await expect((await clientsOf(served))[0].assistants.getGraph("debugged")).rejects.toMatchObject({ status: 403 });
+  const [ada] = await clientsOf(served);
+  expect(await nodesOf(ada.assistants.getGraph("debugged"))).toEqual(["__start__", "debugged", "__end__"]);
+});
+
+test("an assistant keeps its latest versions, as far as they fit", async () => {
+  const [{ assistants }] = await clientsOf(graphs);
+  const { assistant_id: id } = await assistants.create({ graphId: "open" });
+  for (let n = 2; n <= 7; n++) await assistants.update(id, { context: { text: `${n}`.repeat(60_000) } });
+  expect((await assistants.getVersions(id)).map(({ version }) => version)).toEqual([7, 6, 5, 4]);
+  await expect(assistants.setLatest(id, 3)).rejects.toMatchObject(refusal(404, "no version 3"));
+  await assistants.setLatest(id, 4);
+  const read = await assistants.get(id);
+  expect([read.version, read.context.text[0], "versions" in read]).toEqual([4, "4", false]);
 });

@@ -1,25 +1,19 @@
 import * as z from "zod/mini";
-import { badField, isFields } from "../../protocol/parse.ts";
-import { answerWith, decisionsIn, parseReview, type ReviewedCall } from "../../protocol/reviews.ts";
-import type { Fields, Message, MessageOf } from "../../protocol/view.ts";
-import { argsOf } from "../calls.ts";
+import { isFields } from "../protocol/parse.ts";
+import { decisionsIn, parseReview, type ReviewedCall } from "../protocol/reviews.ts";
+import type { Fields, Message, MessageOf } from "../protocol/view.ts";
+import { argsOf } from "./calls.ts";
 
 const decisionSchema = z.object({ type: z.string(), message: z.optional(z.string()) });
 
 type Tool = MessageOf<"tool">;
 
-/** The part of an approval that is about one tool call, which is what the client calls an approval. */
+/** The part of an approval that is about one tool call. */
 export interface CallReview {
   id: string;
   approval: MessageOf<"approval">;
   args: Fields;
   decision: z.infer<typeof decisionSchema> | undefined;
-}
-
-export interface CallDecision {
-  id: string;
-  approved: boolean;
-  reason?: string | undefined;
 }
 
 /** The reviews by the id of their tool's message. An approval gets none if any of its calls is hidden from clients, or a sub-agent's. */
@@ -69,22 +63,6 @@ function agrees(tool: Tool, args: Fields): boolean {
   return shown.every(([key, value]) => JSON.stringify(value) === JSON.stringify(args[key]));
 }
 
-function reviewId(approval: MessageOf<"approval">, index: number): string {
+export function reviewId(approval: MessageOf<"approval">, index: number): string {
   return `${approval.id}/${index}`;
-}
-
-/** The answer that a client's verdicts make, if any is about this approval. */
-export function answerTo(approval: MessageOf<"approval">, verdicts: CallDecision[]): Fields | undefined {
-  const request = parseReview(approval);
-  const ids = Array.from({ length: request?.calls.length ?? 1 }, (_, index) => reviewId(approval, index));
-  if (!verdicts.some(({ id }) => ids.includes(id))) return undefined;
-  const decisions = ids.map((id) => {
-    const verdict = verdicts.find((each) => each.id === id);
-    if (!verdict)
-      throw badField("messages", `Approval ${id} has no response. The calls of one step are answered together.`);
-    return verdict.approved
-      ? { type: "approve" }
-      : { type: "reject", ...(verdict.reason && { message: verdict.reason }) };
-  });
-  return answerWith(request?.form ?? "single", decisions);
 }
