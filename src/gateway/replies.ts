@@ -9,7 +9,7 @@ import type { Metrics } from "../telemetry/metrics.ts";
 /** The refusals that are already in the metrics. One can pass through several layers, and must count once. */
 const counted = new WeakSet<ProtocolError>();
 
-export const HTTP_STATUS = {
+const HTTP_STATUS = {
   bad_request: 400,
   unauthenticated: 401,
   forbidden: 403,
