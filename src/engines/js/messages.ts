@@ -4,7 +4,7 @@ import {
   type BaseMessage,
   type BaseMessageLike,
 } from "@langchain/core/messages";
-import { toJson } from "../../graphs/events/json.ts";
+import { toJson } from "../json.ts";
 import type { PlainMessage } from "../messages.ts";
 
 export function plainMessage(message: BaseMessage): PlainMessage {

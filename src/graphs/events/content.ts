@@ -1,24 +1,21 @@
-import {
-  BaseMessage,
-  coerceMessageLikeToMessage,
-  ToolMessage,
-  type AIMessage,
-  type BaseMessageLike,
-} from "@langchain/core/messages";
-import { isCommand } from "@langchain/langgraph";
+import { createHash } from "node:crypto";
+import type { PlainMessage } from "../../engines/messages.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, TextChannel } from "../../protocol/view.ts";
-import { isFinal, withoutOverwrite } from "../internals/markers.ts";
+import { isThought } from "../history/blocks.ts";
 
 const NO_BLOCKS: Fields[] = [];
+const NO_EXTRAS: Fields = {};
+
+/** A message, or a piece of one. */
+export type Said = Pick<PlainMessage, "content" | "additional_kwargs">;
 
 /** `part` is the provider's index of the block that the text belongs to. */
 export type TakeText = (channel: TextChannel, text: string, part?: unknown) => void;
 
 /** Calls `take` for each piece of text in a message or chunk, in the forms that providers' clients give it. */
-export function readText(message: BaseMessage, take: TakeText): void {
-  const { content, additional_kwargs: extra } = message;
-  const blocks = Array.isArray(content) ? (content as unknown[]).filter(isFields) : NO_BLOCKS;
+export function readText({ content, additional_kwargs: extra = NO_EXTRAS }: Said, take: TakeText): void {
+  const blocks = blocksOf(content);
   if (!blocks.some(isThought)) {
     const reasoning = extra.reasoning_content ?? summaryOf(extra.reasoning);
     if (isText(reasoning)) take("thinking", reasoning);
@@ -26,15 +23,23 @@ export function readText(message: BaseMessage, take: TakeText): void {
   if (isText(content)) take("answer", content);
   for (const block of blocks) {
     if (isThought(block)) {
-      const text = block.thinking ?? block.reasoning ?? block.text;
+      const text = block.thinking ?? block.reasoning ?? block.text ?? summaryOf(block);
       if (isText(text)) take("thinking", text, block.index ?? blocks.indexOf(block));
-    } else if ((block.type === "text" || block.type === "text_delta") && isText(block.text)) take("answer", block.text);
+    } else if (isAnswerText(block)) take("answer", block.text);
   }
   if (isText(extra.refusal)) take("answer", extra.refusal);
 }
 
-export function isThought(block: Fields): boolean {
-  return block.type === "reasoning" || block.type === "thinking" || block.thought === true;
+/** Python's clients can put a bare string among a message's blocks. */
+export function blocksOf(content: unknown): Fields[] {
+  if (!Array.isArray(content)) return NO_BLOCKS;
+  return content
+    .map((item: unknown) => (typeof item === "string" ? { type: "text", text: item } : item))
+    .filter(isFields);
+}
+
+export function isAnswerText(block: Fields): block is Fields & { text: string } {
+  return (block.type === "text" || block.type === "text_delta") && !isThought(block) && isText(block.text);
 }
 
 function isText(value: unknown): value is string {
@@ -46,7 +51,7 @@ function summaryOf(reasoning: unknown): string | undefined {
   return (reasoning.summary as { text?: string }[]).map((part) => part.text ?? "").join("\n\n");
 }
 
-export function answerOf(message: BaseMessage): string {
+export function answerOf(message: Said): string {
   let answer = "";
   readText(message, (channel, text) => {
     if (channel === "answer") answer += text;
@@ -54,32 +59,14 @@ export function answerOf(message: BaseMessage): string {
   return answer;
 }
 
-/** The fields that a node's or a tool's return value writes. */
-export function updatesOf(output: unknown): [field: string, value: unknown][] {
-  if (Array.isArray(output)) return output.some(isCommand) ? output.flatMap(updatesOf) : [];
-  if (isFinal(output)) return updatesOf(output.value);
-  if (isCommand(output)) return Array.isArray(output.update) ? output.update : updatesOf(output.update);
-  return isFields(output) && !BaseMessage.isInstance(output) ? Object.entries(output) : [];
-}
-
-/** The messages that a return value writes to `messages`. Those under another field are state, and stay private. */
-export function messagesIn(output: unknown): BaseMessage[] {
-  return updatesOf(output)
-    .filter(([field]) => field === "messages")
-    .flatMap(([, value]) => withoutOverwrite(value))
-    .flatMap((item) => {
-      try {
-        return coerceMessageLikeToMessage(item as BaseMessageLike);
-      } catch {
-        // A field called "messages" may hold something else.
-        return [];
-      }
-    });
-}
-
 /** The ids of the tool calls that these messages make and do not answer. */
-export function openCalls(messages: BaseMessage[]): Set<string | undefined> {
-  const open = new Set(messages.flatMap((message) => (message as AIMessage).tool_calls ?? []).map((call) => call.id));
-  for (const message of messages) if (ToolMessage.isInstance(message)) open.delete(message.tool_call_id);
+export function openCalls(messages: Pick<PlainMessage, "tool_calls" | "tool_call_id">[]): Set<string | undefined> {
+  const open = new Set(messages.flatMap((message) => message.tool_calls ?? []).map((call) => call.id));
+  for (const { tool_call_id } of messages) if (tool_call_id !== undefined) open.delete(tool_call_id);
   return open;
+}
+
+/** A short text that stands for a long one in the journal. */
+export function digest(text: string): string {
+  return createHash("sha256").update(text).digest("base64url").slice(0, 20);
 }

@@ -1,4 +1,4 @@
-import type { ChatGeneration } from "@langchain/core/outputs";
+import type { PlainMessage } from "../../engines/messages.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, FinishReason } from "../../protocol/view.ts";
 
@@ -20,7 +20,7 @@ const WORDS: Record<FinishReason, string[]> = {
 };
 
 /** Why the provider cut an answer off, if it did. Each client has its own name and place for that. */
-export function finishReasonOf({ message, generationInfo }: Omit<ChatGeneration, "text">): FinishReason | undefined {
+export function finishReasonOf(message: PlainMessage, generationInfo?: Fields): FinishReason | undefined {
   const said: Fields = { ...message.additional_kwargs, ...generationInfo, ...message.response_metadata };
   const nested = (fields: unknown, key: string) => (isFields(fields) ? fields[key] : undefined);
   const given = [

@@ -1,20 +1,16 @@
-import type { AIMessage, AIMessageChunk, BaseMessage, ToolCallChunk } from "@langchain/core/messages";
+import type { CallChunk, Chunk } from "../../engines/facts.ts";
+import type { PlainCall, PlainMessage } from "../../engines/messages.ts";
 import type { FinishReason, TextChannel } from "../../protocol/view.ts";
+import type { ToolCall } from "../journal/journal.ts";
 import { answerOf, readText, type TakeText } from "./content.ts";
-import type { ToolCall } from "../execution/journal.ts";
-import { stateIdOf } from "../internals/models.ts";
-import { toJson } from "./json.ts";
 import type { Stage } from "./stage.ts";
-import { isAgentModel, type Task } from "./task.ts";
+import type { Task } from "./task.ts";
 import type { ReplyIdentity, ToolCalls } from "./tool-calls.ts";
 
 const THINKING_CHARS = 200;
 
 /** A tool call as the model's finished message has it. */
-interface RequestedCall {
-  id?: string | undefined;
-  name?: string | undefined;
-  args?: unknown;
+interface RequestedCall extends PlainCall {
   invalid?: boolean;
 }
 
@@ -33,8 +29,8 @@ export class ModelReply {
   readonly #calls = new Map<unknown, ToolCall>();
   /** What has come token by token, on each of the model's own channels. */
   #streamed = { answer: "", thinking: "" };
-  /** For a client that gives a thought's text only at the end: whether it has shown that there is a thought. */
-  #blankThought: "expected" | "came" | undefined;
+  /** The model has had a thought whose text comes only with its finished message. */
+  #blankThought = false;
   /** How many more characters of a "thinking" node's text are shown. */
   #charsLeft: number;
   #thoughtPart: unknown;
@@ -56,25 +52,27 @@ export class ModelReply {
     return { key: this.#key, state_id: this.#stateId };
   }
 
-  expectBlankThoughts(): void {
-    this.#blankThought = "expected";
+  thinks(): void {
+    this.#blankThought = true;
   }
 
-  /** Some clients report a token with no chunk. */
-  stream(chunk: BaseMessage | string): void {
-    if (this.task.rule.text === "whole" || this.state !== "open") return;
-    // LangChain names a message that its provider did not after the model call.
-    if (this.#stage.rules.open) this.#stateId ??= (typeof chunk === "object" && chunk.id) || `run-${this.#key}`;
-    if (typeof chunk === "string") return this.#bareToken(chunk);
+  token(text: string): void {
+    if (!this.#streams(undefined)) return;
+    // A thought whose text comes last still gets its place before the answer.
+    if (this.#blankThought && !this.#texts.has("answer")) this.#open("thinking");
+    this.#token("answer", text);
+  }
+
+  chunk(chunk: Chunk["chunk"]): void {
+    if (!this.#streams(chunk.id)) return;
     readText(chunk, this.#token);
-    const pieces = (chunk as AIMessageChunk).tool_call_chunks;
-    if (pieces) for (const piece of pieces) this.#streamCall(piece);
+    for (const piece of chunk.tool_call_chunks ?? []) this.#streamCall(piece);
   }
 
   /** `message` is missing if the node stopped reading the model's stream before its end. */
-  complete(message?: AIMessage, cutOff?: FinishReason): void {
+  complete(message?: PlainMessage, cutOff?: FinishReason): void {
     if (this.state !== "open") return;
-    if (message && this.#stage.rules.open) this.#stateId = stateIdOf(message);
+    if (message && this.#stage.rules.open) this.#stateId = message.id;
     this.finished = message && { id: message.id, answer: answerOf(message) };
     if (message) this.#agreeWith(message, this.finished!.answer);
     // Hidden reasoning can use up every token, and then only an empty answer can say that it was cut off.
@@ -115,22 +113,30 @@ export class ModelReply {
    * so a call of an unknown tool is held back until the node ends.
    */
   #mayBeOutput(name: string): boolean {
-    return isAgentModel(this.task) && !Object.hasOwn(this.#stage.rules.tools ?? {}, name);
+    return this.task.role === "model" && !Object.hasOwn(this.#stage.rules.tools ?? {}, name);
   }
 
-  #streamCall({ index, id, name, args }: ToolCallChunk): void {
+  #streams(messageId: string | undefined): boolean {
+    // LangChain names a message that its provider did not after the model call.
+    if (this.#stage.rules.open) this.#stateId ??= messageId || `run-${this.#key}`;
+    return this.task.rule.text !== "whole" && this.state === "open";
+  }
+
+  #streamCall({ index, id, name, args }: CallChunk): void {
     // Chunks of parallel calls interleave. A provider that sends each call whole may give them all one index.
     const slot = index ?? id;
     const known = this.#calls.get(slot);
     if (name && (!known || (id && known.id !== id && known.id !== known.message))) {
       if (known) this.#calls.set(known, known).delete(slot);
       if (!this.#mayBeOutput(name))
-        this.#calls.set(slot, this.#tools.ask(this.task, { id, name }, this.#identity, args));
+        this.#calls.set(
+          slot,
+          this.#tools.ask(this.task, { id: id ?? undefined, name }, this.#identity, args ?? undefined),
+        );
     } else if (known && args) this.#tools.moreArgs(known, args);
   }
 
-  #request({ id, name = "", args: given, invalid }: RequestedCall, streamed: ToolCall | undefined): void {
-    const args = toJson(given);
+  #request({ id, name = "", args = null, invalid }: RequestedCall, streamed: ToolCall | undefined): void {
     const call = streamed ?? this.#tools.ask(this.task, { id, name }, this.#identity, JSON.stringify(args));
     if (!streamed) this.#calls.set(call, call);
     if (invalid) this.#tools.fail(call, "The arguments were not valid JSON.");
@@ -138,7 +144,7 @@ export class ModelReply {
   }
 
   /** Shows what was not streamed. Some clients stream text that they then rewrite, such as a thought in `<think>` tags. */
-  #agreeWith(message: AIMessage, answer: string): void {
+  #agreeWith(message: PlainMessage, answer: string): void {
     const { answer: streamed } = this.#streamed;
     if (streamed && streamed !== answer && this.task.rule.text !== "thinking") {
       if (answer.startsWith(streamed)) this.#text("answer", answer.slice(streamed.length), undefined);
@@ -170,14 +176,6 @@ export class ModelReply {
         },
       });
     }
-  }
-
-  /** A thought whose text comes last still gets its place before the answer. */
-  #bareToken(text: string): void {
-    if (text === "") return void (this.#blankThought &&= "came");
-    if (this.#blankThought === "came") this.#open("thinking");
-    this.#blankThought = undefined;
-    this.#token("answer", text);
   }
 
   readonly #token: TakeText = (channel, text, part) => {

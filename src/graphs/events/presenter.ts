@@ -1,30 +1,38 @@
-import { createHash, randomUUID } from "node:crypto";
-import { AIMessage, ToolMessage, type BaseMessage, type UsageMetadata } from "@langchain/core/messages";
-import { isFields } from "../../protocol/parse.ts";
+import { randomUUID } from "node:crypto";
+import type { ModelStart, TaskEnd, ToolEnd } from "../../engines/facts.ts";
+import type { PlainMessage } from "../../engines/messages.ts";
 import type { FinishReason } from "../../protocol/view.ts";
-import { answerOf, messagesIn, openCalls, updatesOf } from "./content.ts";
+import type { ToolCall } from "../journal/journal.ts";
+import { Cards } from "./cards.ts";
+import { answerOf, digest, openCalls } from "./content.ts";
 import { finishReasonOf } from "./finish-reason.ts";
-import { toJson } from "./json.ts";
 import { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
-import { isAgentModel, newTo, speaks, type Task } from "./task.ts";
-import { ToolCalls } from "./tool-calls.ts";
-import { AGENT_OUTPUT, agentToolCall } from "../internals/create-agent.ts";
+import { speaks, type Task } from "./task.ts";
+import { ToolCalls, type Marks } from "./tool-calls.ts";
 
 const KEY_CHARS = 64 * 1024;
+
+/** A tool that has ended. `task` is the inside of its function, and `caller` the task that made the call. */
+interface Ended {
+  task: Task;
+  caller: Task;
+  call: ToolCall;
+  marks: Marks;
+}
 
 /** Decides what clients see of each task, and turns that into events. */
 export class Presenter {
   readonly tools: ToolCalls;
+  readonly cards: Cards;
   readonly #stage: Stage;
   /** The model calls of each running task. */
   readonly #replies = new Map<Task, ModelReply[]>();
-  /** Cards of `typedUi` that name a message which has not been shown yet, by the card's own message. */
-  readonly #earlyCards = new Map<string, { about: string; name: string; data: unknown }>();
 
   constructor(stage: Stage) {
     this.#stage = stage;
     this.tools = new ToolCalls(stage);
+    this.cards = new Cards(stage);
   }
 
   taskStarted(task: Task, again: boolean): void {
@@ -33,14 +41,12 @@ export class Presenter {
     if (isVisible(task)) this.#stage.port.emit({ type: "node.started", payload: task.identity });
   }
 
-  taskCompleted(task: Task, output: unknown): void {
-    const fields = [...new Set(updatesOf(output).map(([field]) => field))];
+  taskCompleted(task: Task, end: TaskEnd): void {
     try {
-      // Beside its structured output, an agent returns a message that spells that output out.
-      const structured = isAgentModel(task) && fields.includes(AGENT_OUTPUT);
-      this.#conclude(task, messagesIn(output), structured);
+      this.#conclude(task, end);
     } finally {
-      const payload = { ...task.identity, changed_fields: task.call ? [] : fields };
+      // The return value of a `task()` goes to its caller, and is no write to the state.
+      const payload = { ...task.identity, changed_fields: task.role === "call" ? [] : end.fields };
       if (isVisible(task)) this.#stage.port.emit({ type: "node.completed", payload });
     }
   }
@@ -53,7 +59,7 @@ export class Presenter {
 
   /** Returns nothing for a call that clients do not see. */
   modelStarted(task: Task, key: string): ModelReply | undefined {
-    if (!isVisible(task) || agentToolCall(task.input) || task.rule.text === "hidden") return undefined;
+    if (!isVisible(task) || task.role === "tools" || task.rule.text === "hidden") return undefined;
     const replies = this.#replies.get(task) ?? [];
     // A call that follows a failed one is its retry or its fallback.
     this.#discard(replies.filter(hasFailed));
@@ -62,51 +68,44 @@ export class Presenter {
     return reply;
   }
 
-  modelEnded(task: Task | undefined, message: AIMessage, reply: ModelReply | undefined, cutOff?: FinishReason): void {
+  modelEnded(
+    task: Task,
+    message: PlainMessage,
+    call: { reply: ModelReply | undefined; aside: ModelStart["aside"]; cutOff: FinishReason | undefined },
+  ): void {
+    const { reply, aside, cutOff } = call;
     reply?.complete(message, cutOff);
+    if (aside === "middleware") return;
     // Copies count as seen only if the text was shown in full. A node that returns a copy of hidden or shortened text
     // has chosen to show it.
-    if (task) this.#markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
-    if (!message.usage_metadata) return;
-    const { input_tokens = 0, output_tokens = 0, total_tokens = 0 } = message.usage_metadata as Partial<UsageMetadata>;
-    this.#stage.journal.add({ t: "usage", usage: { input_tokens, output_tokens, total_tokens } });
+    this.#markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
   }
 
-  custom(task: Task | undefined, written: unknown): void {
-    const { journal, shown, port } = this.#stage;
-    const data = toJson(written);
-    const { id, name, type, metadata } = isFields(data) ? data : ({} as Record<string, unknown>);
-    const custom = typeof id === "string" || typeof id === "number" ? String(id) : undefined;
-    const earlier = custom === undefined ? undefined : journal.customs.get(custom);
-    const opened =
-      earlier && shown.has(earlier)
-        ? { message_id: earlier }
-        : shown.open({ steps: shown.stepsOf(task), custom, parent: task?.nest?.parent });
-    const label = [name, type].find((each) => typeof each === "string") ?? "custom";
-    // An open graph's clients know its messages by the graph's own ids.
-    const about = type === "ui" && !this.#stage.rules.open && isFields(metadata) ? metadata.id : undefined;
-    const about_id = (typeof about === "string" && journal.seen.get(`id ${about}`)) || undefined;
-    if (typeof about === "string" && !about_id) this.#earlyCards.set(opened.message_id, { about, name: label, data });
-    else this.#earlyCards.delete(opened.message_id);
-    port.emit({ type: "custom", payload: { ...opened, name: label, data, about_id } });
+  pushed(task: Task, message: PlainMessage): void {
+    if (!this.#isUnseenAnswer(task, message)) return;
+    for (const reply of this.#showReturned(task, message)) reply.release(openCalls([message]));
   }
 
-  /** Sends the cards that waited for this message again, now that they can say which it is. */
-  #placeCards({ id }: BaseMessage, about_id: string): void {
-    for (const [message_id, { about, name, data }] of this.#earlyCards) {
-      if (about !== id) continue;
-      this.#earlyCards.delete(message_id);
-      if (this.#stage.shown.has(message_id))
-        this.#stage.port.emit({ type: "custom", payload: { message_id, name, data, about_id } });
-    }
+  callStarts(task: Task, id: string | undefined, name: string): ToolCall {
+    return this.tools.take(task, id, name);
+  }
+
+  toolReturned({ task, call, marks }: Ended, result: ToolEnd): void {
+    this.taskLeft(task, false);
+    this.tools.end(call, result, marks);
+  }
+
+  toolFailed({ task, call, marks }: Ended, error: string): void {
+    this.taskLeft(task, false);
+    this.tools.fail(call, error, marks);
   }
 
   /** Makes what the task has shown agree with the messages that it returns. */
-  #conclude(task: Task, all: BaseMessage[], structured: boolean): void {
+  #conclude(task: Task, { added, replaced = [], structured }: TaskEnd): void {
     const replies = this.#takeReplies(task);
-    this.#discard(replies.filter((reply) => isSuperseded(reply, all)));
-    const returned = newTo(task, all);
-    const answers = structured ? [] : returned.filter((message) => this.#isUnseenAnswer(task, message));
+    this.#discard(replies.filter((reply) => isSuperseded(reply, [...added, ...replaced])));
+    // Beside its structured output, an agent returns a message that spells that output out.
+    const answers = structured ? [] : added.filter((message) => this.#isUnseenAnswer(task, message));
     // A node that stopped reading a stream may return what it kept of it.
     for (const reply of replies) {
       if (answers.length > 0) reply.fail();
@@ -114,26 +113,26 @@ export class Presenter {
     }
     this.#discard(replies.filter(hasFailed));
 
-    for (const message of returned) {
-      if (ToolMessage.isInstance(message)) this.tools.answered(task, message);
-      else if (answers.includes(message)) replies.push(...this.#showReturned(task, message as AIMessage));
+    for (const message of added) {
+      if (message.type === "tool") this.tools.answered(task, message);
+      else if (answers.includes(message)) replies.push(...this.#showReturned(task, message));
       else if (structured) this.#markSeen(task, message, undefined, true);
     }
-    const open = openCalls(returned);
+    const open = openCalls(added);
     for (const reply of replies) reply.release(open);
     const { journal } = this.#stage;
     const asks = open.size > 0 && task.path.length === 1 && !task.hook;
     if (asks && !journal.askers.has(task.name)) journal.add({ t: "asker", node: task.name });
   }
 
-  #isUnseenAnswer(task: Task, message: BaseMessage): boolean {
-    return AIMessage.isInstance(message) && !this.#isSeen(`id ${message.id}`) && !this.#isSeen(textKey(task, message));
+  #isUnseenAnswer(task: Task, message: PlainMessage): boolean {
+    return message.type === "ai" && !this.#isSeen(`id ${message.id}`) && !this.#isSeen(textKey(task, message));
   }
 
-  #showReturned(task: Task, message: AIMessage): ModelReply[] {
+  #showReturned(task: Task, message: PlainMessage): ModelReply[] {
     const hidden = !speaks(task) || task.rule.text === "hidden";
     const reply = hidden ? undefined : new ModelReply(this.#stage, this.tools, task, randomUUID());
-    reply?.complete(message, finishReasonOf({ message }));
+    reply?.complete(message, finishReasonOf(message));
     this.#markSeen(task, message, reply, true);
     return reply ? [reply] : [];
   }
@@ -146,13 +145,13 @@ export class Presenter {
    * Keeps a message from being shown twice when this task, or one around it, returns it. With `copiesToo`, that also
    * holds for a message with the same text and a new id, unless a task outside the tool returns it as its own answer.
    */
-  #markSeen(task: Task, message: BaseMessage, reply: ModelReply | undefined, copiesToo: boolean): void {
+  #markSeen(task: Task, message: PlainMessage, reply: ModelReply | undefined, copiesToo: boolean): void {
     const around = copiesToo ? task.path.filter(({ nest }) => nest === task.nest) : [];
     const keys = around.map((each) => textKey(each, message));
     if (message.id) keys.push(`id ${message.id}`);
     const as = reply?.messageIds[0] ?? null;
     this.#stage.journal.add({ t: "seen", keys, as });
-    if (as) this.#placeCards(message, as);
+    if (as) this.cards.place(message.id, as);
   }
 
   /** What was discarded counts as unseen. */
@@ -173,25 +172,23 @@ function hasFailed(reply: ModelReply): boolean {
 }
 
 /**
- * Whether a streamed reply must be taken back: the node returned it with other text, or an agent did not return it. An
+ * Whether a streamed reply must be taken back: the node returned it with other text, or an agent returned another. An
  * agent keeps one reply, however many its middleware asked the model for.
  */
-function isSuperseded({ task, finished }: ModelReply, returned: BaseMessage[]): boolean {
+function isSuperseded({ task, finished }: ModelReply, returned: PlainMessage[]): boolean {
   if (!finished) return false;
   const kept = returned.filter((message) => message.id === finished.id);
-  return kept.length > 0 ? kept.every((message) => answerOf(message) !== finished.answer) : isAgentModel(task);
+  if (kept.length > 0) return kept.every((message) => answerOf(message) !== finished.answer);
+  return task.role === "model" && returned.length > 0;
 }
 
 function isVisible(task: Task): boolean {
   return !task.hook && speaks(task);
 }
 
-function textKey(task: Task, message: BaseMessage): string {
-  const calls = (message as AIMessage).tool_calls?.map((call) => call.id).join();
-  const text = `${answerOf(message) || calls}`;
+function textKey(task: Task, message: PlainMessage): string {
+  const text = `${answerOf(message) || message.tool_calls?.map((call) => call.id).join()}`;
   // Hashing megabytes would stall the pod. A task's texts that are so long differ in their length or near an end.
   const ends = text.length > 2 * KEY_CHARS && [text.length, text.slice(0, KEY_CHARS), text.slice(-KEY_CHARS)].join();
-  return createHash("sha1")
-    .update(`${task.id} ${ends || text}`)
-    .digest("base64url");
+  return digest(`${task.id} ${ends || text}`);
 }

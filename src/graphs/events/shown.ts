@@ -1,9 +1,8 @@
 import { messageId } from "../../protocol/ids.ts";
 import type { Alternatives } from "../../protocol/view.ts";
 import { userMessages } from "../input/input.ts";
-import type { Journal, MessageNote } from "../execution/journal.ts";
+import type { Journal, MessageNote } from "../journal/journal.ts";
 import type { Job, RunPort, Step } from "../port.ts";
-import type { Saver } from "../checkpoints/saver.ts";
 import type { Task } from "./task.ts";
 
 interface Opened {
@@ -16,21 +15,22 @@ interface Opened {
 
 /** The messages that a run has on show: it gives them their ids, notes where they were made, and takes them back. */
 export class Shown {
+  /** The checkpoint that the graph with this namespace stands at. */
+  readonly head: (ns: string) => string | undefined;
   readonly #job: Job;
   readonly #port: RunPort;
   readonly #journal: Journal;
-  readonly #saver: Saver;
   readonly #ids: Set<string>;
   readonly #userMessages: number;
   readonly #firstOfReply = new Map<string, string>();
   /** The message that carries `alternatives`. */
   #opener: string | undefined;
 
-  constructor(job: Job, port: RunPort, journal: Journal, saver: Saver) {
+  constructor(job: Job, port: RunPort, journal: Journal, head: (ns: string) => string | undefined) {
     this.#job = job;
     this.#port = port;
     this.#journal = journal;
-    this.#saver = saver;
+    this.head = head;
     this.#ids = new Set(job.messages.map(({ id }) => id).filter((id) => journal.messages.has(id)));
     this.#userMessages = job.input ? userMessages(job.runId, job.input).length : 0;
     this.#opener = job.input ? messageId(job.runId, 0) : job.messages.find((message) => message.alternatives)?.id;
@@ -41,7 +41,7 @@ export class Shown {
   }
 
   stepsOf(task: Task | undefined): Step[] {
-    return (task?.path ?? []).map(({ ns, id }) => ({ ns, checkpoint: this.#saver.head(ns) ?? "", task: id }));
+    return (task?.path ?? []).map(({ ns, id }) => ({ ns, checkpoint: this.head(ns) ?? "", task: id }));
   }
 
   /** Returns the fields that the event which opens the message needs. */

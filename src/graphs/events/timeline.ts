@@ -1,10 +1,6 @@
+import type { PlainError } from "../../engines/facts.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { errorFields } from "./error-fields.ts";
-import { abridged, toJson } from "./json.ts";
 import type { RunPort } from "../port.ts";
-
-/** Every model call is given all of a conversation's files, which the log would otherwise store again each time. */
-const LONGEST_TEXT = 64 * 1024;
 
 type Kind = "node" | "model" | "tool";
 
@@ -12,30 +8,26 @@ type Kind = "node" | "model" | "tool";
 export class Timeline {
   readonly #port: RunPort;
   readonly #spans = new Map<string, { kind: Kind; name: string; started: number }>();
-  readonly #thrown = new Set<unknown>();
+  readonly #thrown = new Set<string>();
 
   constructor(port: RunPort) {
     this.#port = port;
   }
 
-  start(kind: Kind, span_id: string, name: string, parent_span_id: string | undefined, fields: Fields): void {
+  start(kind: Kind, span_id: string, name: string, parent: string | undefined, fields: Fields): void {
+    const parent_span_id = parent && this.#spans.has(parent) ? parent : undefined;
     this.#spans.set(span_id, { kind, name, started: performance.now() });
     this.#write(`${kind}.started`, { span_id, name, parent_span_id }, fields);
   }
 
-  /** Every node is given much the same state, so the log keeps only enough of each to see what it was working on. */
-  startNode(span_id: string, name: string, parent_span_id: string | undefined, ids: Fields, input: unknown): void {
-    this.start("node", span_id, name, parent_span_id, { ...ids, input: abridged(input) });
-  }
-
-  fail(span_id: string, thrown: unknown): void {
-    this.#thrown.add(thrown);
-    this.end(span_id, "failed", errorFields(thrown));
+  fail(span_id: string, error: PlainError): void {
+    this.#thrown.add(error.stack ?? error.message);
+    this.end(span_id, "failed", errorFields(error));
   }
 
   /** For a failure that no span has had, such as two nodes writing one field, or too many steps. */
-  failRun(thrown: unknown): void {
-    if (!this.#thrown.has(thrown)) this.#write("run.failed", {}, errorFields(thrown));
+  failRun(error: PlainError): void {
+    if (!this.#thrown.has(error.stack ?? error.message)) this.#write("run.failed", {}, errorFields(error));
   }
 
   end(span_id: string, how: "completed" | "failed" | "interrupted", fields: Fields = {}): void {
@@ -52,10 +44,11 @@ export class Timeline {
   }
 
   #write(type: string, span: Fields, fields: Fields): void {
-    const given = Object.entries(fields).filter(([, value]) => value !== undefined);
-    this.#port.debug(type, {
-      ...span,
-      ...Object.fromEntries(given.map(([key, value]) => [key, toJson(value, LONGEST_TEXT)])),
-    });
+    this.#port.debug(type, { ...span, ...fields });
   }
+}
+
+/** What the debug log says of something thrown: `error` as text and, where it has them, its `stack` and its `cause`. */
+function errorFields({ name, message, stack, cause }: PlainError): Fields {
+  return { error: [name, message].filter(Boolean).join(": "), stack, cause: cause && errorFields(cause) };
 }

@@ -1,16 +1,18 @@
-import { ToolMessage } from "@langchain/core/messages";
+import type { ToolEnd } from "../../engines/facts.ts";
+import { parsedIfJson } from "../../engines/json.ts";
+import type { PlainMessage } from "../../engines/messages.ts";
 import type { Payload } from "../../protocol/events.ts";
-import { messagesIn } from "./content.ts";
-import type { ToolCall } from "../execution/journal.ts";
-import { parsedIfJson, toJson } from "./json.ts";
-import { ruleFor } from "../loading/rules.ts";
+import { isErrorResult, rejectionIn } from "../internals/results.ts";
+import type { ToolCall } from "../journal/journal.ts";
+import { ruleFor } from "../rules.ts";
 import type { Stage } from "./stage.ts";
 import type { Task } from "./task.ts";
-import { isErrorResult, rejectionIn } from "../internals/create-agent.ts";
-import { stateIdOf } from "../internals/models.ts";
 import { shownArgs, showsAllArgs, summaryOf } from "./tool-rules.ts";
 
-type Told = Pick<Payload<"tool.result">, "summary" | "rejected" | "result_id" | "interrupted">;
+/** What the gateway knows of a call that it did not let run. */
+export type Marks = Pick<Payload<"tool.result">, "rejected" | "interrupted">;
+
+type Told = Marks & Pick<Payload<"tool.result">, "summary" | "result_id">;
 
 export interface ReplyIdentity {
   key: string;
@@ -84,16 +86,11 @@ export class ToolCalls {
       journal.add({ t: "effect", effect: { ...identify(call), name }, tasks: task.path.map((each) => each.id) });
   }
 
-  end(call: ToolCall, output: unknown, told?: Told): void {
-    const message = ToolMessage.isInstance(output)
-      ? output
-      : messagesIn(output).findLast(
-          (each): each is ToolMessage => ToolMessage.isInstance(each) && each.tool_call_id === call.id,
-        );
-    const result_id = message && this.#stage.rules.open ? stateIdOf(message) : undefined;
+  end(call: ToolCall, { message, value }: Pick<ToolEnd, "message" | "value">, marks?: Marks): void {
+    const result_id = this.#stage.rules.open ? message?.id : undefined;
     if (message && isErrorResult(message))
-      return this.fail(call, toJson(message.content), { rejected: rejectionIn(message), result_id, ...told });
-    const result = toJson(message ? message.content : output);
+      return this.fail(call, message.content, { rejected: rejectionIn(message), result_id, ...marks });
+    const result = message ? message.content : value;
     const content = message || typeof result === "string" ? result : JSON.stringify(result);
     this.#finish(
       call,
@@ -107,9 +104,9 @@ export class ToolCalls {
   }
 
   /** A call that is rejected, or has bad arguments, gets its result from a node without the tool running. */
-  answered(task: Task, message: ToolMessage): void {
+  answered(task: Task, message: PlainMessage): void {
     const call = this.#find(task, message.tool_call_id).findLast((each) => !each.result);
-    if (call) this.end(call, message);
+    if (call) this.end(call, { message });
   }
 
   /** Models reuse ids, also across parallel agents, so only calls inside the same tool count, and those of the task's own graph come first. */

@@ -1,8 +1,8 @@
 import { isFields } from "../../protocol/parse.ts";
 import type { MessageOf } from "../../protocol/view.ts";
-import { ruleFor, type GraphRules } from "../loading/rules.ts";
+import { ruleFor, type GraphRules } from "../rules.ts";
 import type { Log } from "../port.ts";
-import { toJson } from "./json.ts";
+import { toJson } from "../../engines/json.ts";
 
 // What a graph's rules let clients see of a tool call.
 

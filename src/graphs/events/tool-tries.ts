@@ -1,10 +1,10 @@
-import { createHash } from "node:crypto";
 import { isFields } from "../../protocol/parse.ts";
 import { decisionsIn, parseReview } from "../../protocol/reviews.ts";
 import type { Message } from "../../protocol/view.ts";
 import type { Packed } from "../checkpoints/values.ts";
-import type { ToolCall, Try } from "../execution/journal.ts";
-import { ruleFor } from "../loading/rules.ts";
+import type { ToolCall, Try } from "../journal/journal.ts";
+import { ruleFor } from "../rules.ts";
+import { digest } from "./content.ts";
 import type { Stage } from "./stage.ts";
 import type { Task } from "./task.ts";
 
@@ -245,10 +245,6 @@ export function signatureOf(name: string, args: unknown): string {
   const sorted = (_: string, value: unknown) =>
     isFields(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   return digest(JSON.stringify([name, args], sorted));
-}
-
-function digest(text: string): string {
-  return createHash("sha256").update(text).digest("base64url").slice(0, 20);
 }
 
 /** The decisions in an answered review of tool calls. An edit refuses the model's call, and permits the edited one. */

@@ -2,7 +2,7 @@ import { Command, isGraphDrained, RunControl, Send, type LangGraphRunnableConfig
 import type { Warm } from "../../content/warm.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
-import { needsClosing } from "./closing.ts";
+import { needsClosing } from "../history/closing.ts";
 import { inputOf, settleEntrypoint } from "./entrypoint.ts";
 import { FrontendTools } from "./frontend-tools.ts";
 import type { Graph } from "../loading/graph.ts";
@@ -17,7 +17,10 @@ import { settle } from "./settle.ts";
 import { Steering } from "./steering.ts";
 import type { Compiled } from "../internals/shape.ts";
 import { Shown } from "../events/shown.ts";
-import { Callbacks } from "../events/callbacks.ts";
+import { Listener } from "../events/listener.ts";
+import { Hearing } from "../../engines/js/hearing/hearing.ts";
+import { plainError } from "../../engines/js/hearing/plain.ts";
+import type { Packed } from "../checkpoints/values.ts";
 import { durable, lending, readState, writingTo } from "../internals/config.ts";
 import { runConfig } from "./run-config.ts";
 import { Chunks } from "../events/chunks.ts";
@@ -40,7 +43,8 @@ export class Attempt implements RunAttempt {
   readonly #port: RunPort;
   readonly #saver: Saver;
   readonly #shown: Shown;
-  readonly #callbacks: Callbacks;
+  readonly #listener: Listener;
+  readonly #hearing: Hearing;
   readonly #frontend: FrontendTools;
   readonly #steering: Steering | undefined;
   readonly #config: LangGraphRunnableConfig;
@@ -62,12 +66,27 @@ export class Attempt implements RunAttempt {
     const kept = warm?.take(job.threadId, job.start[0]?.checkpoint);
     this.#saver = new Saver(port, journal, kept && Checkpoints.from(kept, port));
     this.#saver.checkpoints.run = job.runId;
-    const shown = (this.#shown = new Shown(job, port, journal, this.#saver));
+    const shown = (this.#shown = new Shown(job, port, journal, (ns) => this.#saver.head(ns)));
     const stage = { rules: graph.rules, port, journal, shown, log };
     this.#frontend = new FrontendTools(stage, job);
-    this.#callbacks = new Callbacks(stage, this.#hasBreakpoints, this.#saver, job.messages);
-    this.#saver.onWrites = this.#callbacks.written;
-    this.#config = writingTo(this.#callbacks.write, runConfig(graph, job));
+    const listener = (this.#listener = new Listener(stage, {
+      shown: job.messages,
+      noteNodes: this.#hasBreakpoints,
+      store: async (value) => value as Packed,
+      load: async (packed) => packed,
+      durable: () => this.#saver.caughtUp().then(() => port.durable()),
+    }));
+    const { values } = this.#saver.checkpoints;
+    this.#hearing = new Hearing(
+      { fact: (fact) => listener.hear(fact), ask: (question) => listener.answer(question) },
+      {
+        debug: graph.rules.debug,
+        pack: (value) => values.pack(value, "write"),
+        unpack: (packed) => values.unpack(packed as Packed),
+      },
+    );
+    this.#saver.onWrites = this.#hearing.written;
+    this.#config = writingTo(this.#hearing.write, runConfig(graph, job));
     const run = { threadId: job.threadId, rule: graph.rules.steering, context: this.#config.context };
     this.#steering = steers && new Steering({ ...run, port, steers, journal, saver: this.#saver });
     this.#saver.onStep = async () => {
@@ -88,7 +107,8 @@ export class Attempt implements RunAttempt {
     let onAbort = () => {};
     const aborted = new Promise<Outcome>((resolve) => {
       onAbort = () => {
-        this.#callbacks.close();
+        this.#hearing.close();
+        this.#listener.close();
         void this.#saver.close();
         resolve({ status: "aborted" });
       };
@@ -101,8 +121,9 @@ export class Attempt implements RunAttempt {
       this.#executeSteered(signal).catch((error) => failure(error, this.#graph)),
     ]);
     signal.removeEventListener("abort", onAbort);
-    if (outcome.status === "failed") this.#callbacks.failed(outcome.cause);
-    this.#callbacks.close();
+    if (outcome.status === "failed") this.#listener.failed(plainError(outcome.cause));
+    this.#hearing.close();
+    this.#listener.close();
     await this.#saver.close();
     await this.#steering?.idle();
     const rests = outcome.status === "paused" || outcome.status === "drained";
@@ -224,7 +245,7 @@ export class Attempt implements RunAttempt {
         ...(this.#job.notes.length === 0 &&
           this.#job.attempt === 1 &&
           !this.#journal.heads.has("") && { runId: this.#job.runId }),
-        callbacks: [this.#callbacks],
+        callbacks: [this.#hearing],
         control: this.#control,
         signal,
       };
@@ -247,7 +268,7 @@ export class Attempt implements RunAttempt {
     signal.throwIfAborted();
     if (waiting.length > 0) return this.#pause(waiting);
     // A subgraph whose next node is gone ends at once, as if it had succeeded.
-    const skipped = due.find(({ ns, checkpoint }) => this.#saver.head(ns) === checkpoint && !this.#callbacks.ranIn(ns));
+    const skipped = due.find(({ ns, checkpoint }) => this.#saver.head(ns) === checkpoint && !this.#listener.ranIn(ns));
     if (skipped) return nodeGone(skipped.nodes[0]!);
     // `getState` cannot see into a graph that a function invokes. If one has work left, it stopped at a static interrupt.
     if (left) return this.#pause([staticInterrupt("before", left)]);
@@ -301,7 +322,7 @@ export class Attempt implements RunAttempt {
   #pause(interrupts: Interrupt[]): Outcome {
     const approvals = interrupts.map((interrupt) => {
       const { id, steps, value, ...rest } = interrupt;
-      const parent = this.#callbacks.parentOf(interrupt);
+      const parent = this.#listener.parentOf(interrupt);
       const { message_id, alternatives } = this.#shown.open({ steps, interrupt: id, parent });
       return { ...rest, approval_id: message_id, value: toJson(value), alternatives, parent_id: parent };
     });

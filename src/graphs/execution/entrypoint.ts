@@ -4,8 +4,9 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Checkpoints, StoredCheckpoint } from "../checkpoints/checkpoints.ts";
 import { graphInput } from "../input/input.ts";
-import { closed } from "./closing.ts";
-import { asHistory, shownReplies } from "./model-history.ts";
+import { closed } from "../history/closing.ts";
+import { shownReplies } from "../history/model-history.ts";
+import { asHistory, edited } from "./model-history.ts";
 import type { Job } from "../port.ts";
 import type { Settled, Unsettled } from "./settle.ts";
 import { PREVIOUS } from "../internals/channels.ts";
@@ -34,11 +35,11 @@ export async function settleEntrypoint(run: Unsettled): Promise<Settled> {
 
   const input = returned ? undefined : job.input ? await inputOf(job, checkpoints) : await read(START);
   const asked = (isFields(input) && asHistory(input.messages)) || [];
-  const said = returned ? [] : [...asked, ...shownReplies(messages, journal, () => false)];
+  const said = returned ? [] : shownReplies(messages, journal, () => false);
   const previous = await read(PREVIOUS);
   const saved = isFields(previous) ? previous.messages : previous;
   const history = asHistory(saved) ?? [];
-  const whole = closed([...history, ...said], run);
+  const whole = edited([...history, ...asked], (plain) => closed([...plain, ...said], run));
   if (whole.every((message, index) => message === history[index]) || history.length + asked.length === 0) {
     return { head: from?.checkpoint.id, values: {} };
   }

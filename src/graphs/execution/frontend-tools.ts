@@ -6,7 +6,8 @@ import type { Fields } from "../../protocol/view.ts";
 import type { Stage } from "../events/stage.ts";
 import type { Job } from "../port.ts";
 import type { Interrupt } from "./interrupts.ts";
-import { asHistory, withResults } from "./model-history.ts";
+import { withResults } from "../history/model-history.ts";
+import { asHistory, edited } from "./model-history.ts";
 
 const RESULT_SCHEMA = z.toJSONSchema(resultSchema, { io: "input" }) as Fields;
 const WAITS_FOR = "result of ";
@@ -78,7 +79,7 @@ export class FrontendTools {
   /** The input that puts each result behind its call. */
   resultsFor(state: unknown): Fields {
     const history = (isFields(state) && asHistory(state.messages)) || [];
-    const whole = withResults(history, this.#stage.journal);
+    const whole = edited(history, (plain) => withResults(plain, this.#stage.journal));
     const appended = history.every((message, index) => whole[index] === message);
     return this.offeredIn({ messages: appended ? whole.slice(history.length) : new Overwrite(whole) });
   }

@@ -3,9 +3,10 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { END, Overwrite } from "@langchain/langgraph";
 import type { Fields, Message } from "../../protocol/view.ts";
 import { graphInput } from "../input/input.ts";
-import { closed } from "./closing.ts";
+import { closed } from "../history/closing.ts";
 import { Journal, type TaskWrites } from "./journal.ts";
-import { asHistory, shownReplies } from "./model-history.ts";
+import { shownReplies } from "../history/model-history.ts";
+import { asHistory, edited } from "./model-history.ts";
 import type { Job, RunPort } from "../port.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import type { Compiled } from "../internals/shape.ts";
@@ -75,8 +76,8 @@ async function settleFrom(
   if (input) values = await endStep(input);
   const history = asHistory(values.messages);
   if (history) {
-    const lacking = [...(await inheritedMessages(run, history, kept)), ...shownReplies(run.messages, journal, kept)];
-    const whole = closed([...history, ...lacking], run);
+    const known = [...history, ...(await inheritedMessages(run, history, kept))];
+    const whole = edited(known, (plain) => closed([...plain, ...shownReplies(run.messages, journal, kept)], run));
     const appended = history.every((message, index) => whole[index] === message);
     if (!appended || whole.length > history.length) {
       values = await endStep({ messages: appended ? whole.slice(history.length) : new Overwrite(whole) });

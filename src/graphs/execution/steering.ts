@@ -42,7 +42,9 @@ export class Steering {
     const { rule, steers, saver } = this.#run;
     if (rule === false || !(await this.#modelIsNext(graph)) || !(await steers.waits())) return false;
     const turn = await saver.checkpoints.messagesOfTurn(saver.head("")!);
-    return ToolMessage.isInstance(turn.at(-1)) && openCalls(turn).size === 0 && !(await this.#stepHasBegun());
+    return (
+      ToolMessage.isInstance(turn.at(-1)) && openCalls(turn as AIMessage[]).size === 0 && !(await this.#stepHasBegun())
+    );
   }
 
   /** Takes the steers that are due, and delivers them. The graph must not be running. */

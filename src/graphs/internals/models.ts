@@ -26,6 +26,11 @@ export function asksForStructuredOutput(extra: Fields | undefined): boolean {
   return isFields(extra?.options) && extra.options.ls_structured_output_format !== undefined;
 }
 
+/** Whether tools are bound to the model, from the extra parameters of a call's start. */
+export function offersTools(extra: Fields | undefined): boolean {
+  return [extra?.options, extra?.invocation_params].some((fields) => isFields(fields) && Boolean(fields.tools));
+}
+
 export function isTaggedNoStream(tags: string[] | undefined): boolean {
   return tags?.some((tag) => tag === "nostream" || tag === "langsmith:nostream") ?? false;
 }

@@ -4,11 +4,10 @@ import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import { StructuredTool } from "@langchain/core/tools";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
+import { watcherIn } from "./watching.ts";
 
 // LangChain has no hook that can give a tool's result in place of running the tool, so its base class is wrapped.
-
-/** The name of the callback handler that hears the gateway's runs. The wrapper does nothing in any other run. */
-export const HANDLER_NAME = "threadwire";
+// The wrapper does nothing in a run that is not the gateway's.
 
 /** One call of a tool that the wrapper has reached. */
 export interface WrappedCall {
@@ -85,9 +84,7 @@ function wrap({ prototype }: ToolClass): void {
   wrapped.add(prototype);
   const { call } = prototype;
   prototype.call = function (input, config, ...rest) {
-    const handlers = Array.isArray(config?.callbacks) ? config.callbacks : config?.callbacks?.handlers;
-    const ours = handlers?.some(({ name }) => name === HANDLER_NAME);
-    return call.call(ours ? standIn(this, config!) : this, input, config, ...rest);
+    return call.call(watcherIn(config) ? standIn(this, config!) : this, input, config, ...rest);
   };
 }
 

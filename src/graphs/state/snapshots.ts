@@ -5,7 +5,7 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import { errorText, toJson } from "../events/json.ts";
-import { NO_ANSWER } from "../execution/closing.ts";
+import { NO_ANSWER } from "../history/closing.ts";
 import { Journal } from "../execution/journal.ts";
 import type { Graph } from "../loading/graph.ts";
 import type { DocumentReader, GraphState, Lineage, StatePoint, StateQuery } from "../port.ts";

@@ -18,7 +18,7 @@ test("an agent's hooks, model and tool calls are told apart", async () => {
   const model = replying([toolCalls({ name: "work", id: "call_1" })], ["done"]);
   const { graph } = createAgent({ model, tools: [toolOf("work", () => "ok")], middleware: [hooks] });
   const kinds = (await observe(graph)).tasks.map(({ task: { node }, input }) =>
-    layout.isMiddlewareHook(node) ? "hook" : node === layout.AGENT_MODEL ? "model" : layout.agentToolCall(input)?.id,
+    layout.hookAt(node) ? "hook" : node === layout.AGENT_MODEL ? "model" : layout.agentToolCall(input)?.id,
   );
   expect(kinds.join(" ")).toBe("hook hook model hook call_1 hook model hook hook");
   expect(Object.keys(graph.channels)).toContain(layout.AGENT_JUMP);

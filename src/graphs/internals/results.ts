@@ -1,0 +1,22 @@
+import type { PlainMessage } from "../../engines/messages.ts";
+import { isFields } from "../../protocol/parse.ts";
+
+// What `createAgent` and its middleware write into messages, and how it is recognised.
+
+/** Whether a tool's result is an error. Older releases give no status to the one for arguments that do not fit. */
+export function isErrorResult({ status, content }: Pick<PlainMessage, "status" | "content">): boolean {
+  if (status) return status === "error";
+  return typeof content === "string" && /^(\w*Error: )?Error invoking tool '/.test(content);
+}
+
+/** If `humanInTheLoopMiddleware` made this result because a person rejected the call: what they gave as a reason. */
+export function rejectionIn(message: PlainMessage): { reason?: string } | undefined {
+  const { lc_source, lc_data } = message.additional_kwargs ?? {};
+  if (lc_source !== "hitl_interrupt_decision" || !isFields(lc_data) || lc_data.decision !== "reject") return undefined;
+  return rejectionOf(typeof message.content === "string" ? message.content : "");
+}
+
+/** The middleware has words of its own for a person who gave no reason. */
+export function rejectionOf(text: string): { reason?: string } {
+  return text.startsWith("User rejected the tool call for `") ? {} : { reason: text };
+}

@@ -1,0 +1,219 @@
+import type { Usage } from "../../protocol/events.ts";
+import type { Effect, RunFacts, Step } from "../port.ts";
+import type { Packed } from "../checkpoints/values.ts";
+import type { Refusal } from "../history/flaws.ts";
+import { isControlChannel } from "../internals/channels.ts";
+
+export interface TaskWrites {
+  checkpoint: string;
+  task: string;
+  /** LangGraph applies a step's writes in the order of these. */
+  path: string;
+  writes: [channel: string, value: Packed][];
+}
+
+export interface MessageNote {
+  id: string;
+  steps: Step[];
+  /** Shared by the messages that stand for one AI message of the root model's history, which a sub-agent's never do. */
+  reply?: string | undefined;
+  /** The tool message inside which it happened. */
+  parent?: string | undefined;
+  /** The `id` that a custom write gave itself. */
+  custom?: string | undefined;
+  /** What an approval answers: an interrupt's id, or a key for a static one. */
+  interrupt?: string | undefined;
+}
+
+export interface ToolCall {
+  message: string;
+  id: string;
+  name: string;
+  ns: string;
+  /** Made by an agent inside another tool. */
+  nested?: boolean;
+  /** That tool's message. */
+  parent?: string | undefined;
+  /** The checkpoint before the step in which the tool ran. */
+  ranAt?: string | undefined;
+  args?: unknown;
+  result?: { content: unknown; status: "success" | "error" };
+}
+
+/** The last try at one call of a tool. `events/tool-tries.ts` says how a call is known, and what each state leads to. */
+export interface Try {
+  key: string;
+  /** The same for all calls of one tool with equal arguments. */
+  signature: string;
+  /** The id that the model gave the call, and the message that shows it. */
+  id: string | undefined;
+  message: string;
+  /** The tasks around the call, outermost first. */
+  tasks: string[];
+  /** How many steers the run had taken when the call started. */
+  steers: number;
+  /** A try that is still "started" when nothing runs it was cut short. "delegated" means that a subgraph is running. */
+  state: "started" | "delegated" | "paused" | "returned" | "threw";
+  repeatable?: true;
+  sideEffect?: true;
+  /** A model chose the call in the same task, so a repeat of that task would choose anew. */
+  chosen?: true;
+  /** The places of the answers that the call has used, among those of its task. */
+  answers?: number[];
+  result?: Packed;
+  error?: { name: string; message: string };
+}
+
+export type Note =
+  | { t: "head"; ns: string; checkpoint: string }
+  | ({ t: "writes" } & TaskWrites)
+  | ({ t: "message" } & MessageNote)
+  | ({ t: "call"; message: string } & Partial<ToolCall>)
+  | { t: "effect"; effect: Effect; tasks: string[] }
+  | ({ t: "try"; key: string } & Partial<Try>)
+  /** The graph has paused or was drained, so nothing of it was cut short. */
+  | { t: "rested" }
+  | { t: "asker"; node: string }
+  | { t: "steer"; id: string; messages: string[]; after: string }
+  | { t: "task"; task: string; node: string }
+  | { t: "seen"; keys: string[]; as: string | null }
+  | { t: "usage"; usage: Usage }
+  | { t: "flawed" }
+  | { t: "refused"; task: string; refusal?: Refusal };
+
+/**
+ * What a run must remember and clients do not see: its heads, its tasks' writes, and where each message was made. The
+ * notes are stored with the run's events, so any pod can go on with the run or settle it.
+ */
+export class Journal {
+  /** The checkpoint that this run has reached in each namespace. */
+  readonly heads = new Map<string, string>();
+  readonly messages = new Map<string, MessageNote>();
+  /** The latest message of each `id` that a custom write gave itself. */
+  readonly customs = new Map<string, string>();
+  readonly calls = new Map<string, ToolCall>();
+  readonly tries = new Map<string, Try>();
+  /** Node names by task, kept only for graphs with static interrupts. */
+  readonly nodes = new Map<string, string>();
+  /** Keys of AI messages that a node may return later, with the message that shows each, or `null` if it is hidden. */
+  readonly seen = new Map<string, string | null>();
+  /** The root graph's nodes that have asked for tools. */
+  readonly askers = new Set<string>();
+  /** The steers that the graph's state has: the ids of each one's messages, and the checkpoint that it came after. */
+  readonly steers = new Map<string, { messages: string[]; after: string }>();
+  usage: Usage | undefined;
+  /** A model gave a message that a provider would refuse to be sent. */
+  flawed = false;
+  /** By task: why the provider refused its last model call. */
+  readonly refusals = new Map<string, Refusal>();
+  readonly #effects = new Map<string, Effect>();
+  /** By message: the tasks around each call that would make it unsafe to run those tasks again. */
+  readonly #risks = new Map<string, string[]>();
+  readonly #writes = new Map<string, Map<string, TaskWrites>>();
+  readonly #finished = new Set<string>();
+  readonly #store: ((note: string) => void) | undefined;
+
+  constructor(notes: string[], store?: (note: string) => void) {
+    this.#store = store;
+    for (const note of notes) this.#fold(JSON.parse(note) as Note);
+  }
+
+  add(note: Note): void {
+    this.#store?.(JSON.stringify(note));
+    this.#fold(note);
+  }
+
+  facts(): RunFacts {
+    const origins = [...this.messages].map(
+      ([id, { steps }]) => [id, { steps, ranAt: this.calls.get(id)?.ranAt }] as const,
+    );
+    const steered = [...this.steers.values()].flatMap(({ messages, after }) =>
+      messages.map((id) => [id, { steps: [{ ns: "", checkpoint: after, task: "" }] as Step[] }] as const),
+    );
+    return {
+      effects: [...this.#effects.values()],
+      effectAtRisk: [...this.#risks.values()].some((tasks) => !tasks.some((task) => this.finished(task))),
+      origins: Object.fromEntries([...origins, ...steered]),
+    };
+  }
+
+  /** Whether the task's output is stored, so that it will not run again. */
+  finished(task: string): boolean {
+    return this.#finished.has(task);
+  }
+
+  writesAt(checkpoint: string): TaskWrites[] {
+    const order = (a: string, b: string) => (a < b ? -1 : a > b ? 1 : 0);
+    return [...(this.#writes.get(checkpoint)?.values() ?? [])].sort(
+      (a, b) => order(a.path, b.path) || order(a.task, b.task),
+    );
+  }
+
+  #fold(note: Note): void {
+    switch (note.t) {
+      case "head":
+        this.heads.set(note.ns, note.checkpoint);
+        return;
+      case "writes":
+        return this.#foldWrites(note);
+      case "message":
+        this.messages.set(note.id, note);
+        if (note.custom !== undefined) this.customs.set(note.custom, note.id);
+        return;
+      case "call":
+        this.calls.set(note.message, Object.assign(this.calls.get(note.message) ?? ({} as ToolCall), note));
+        return;
+      case "effect":
+        this.#effects.set(note.effect.message_id, note.effect);
+        this.#risks.set(note.effect.message_id, note.tasks);
+        return;
+      case "try": {
+        const tried = Object.assign(this.tries.get(note.key) ?? ({} as Try), note);
+        this.tries.set(note.key, tried);
+        const underWay = tried.state === "started" || tried.state === "delegated";
+        if (tried.chosen || (tried.sideEffect && underWay)) this.#risks.set(tried.message, tried.tasks);
+        else this.#risks.delete(tried.message);
+        return;
+      }
+      case "rested":
+        this.#risks.clear();
+        return;
+      case "asker":
+        this.askers.add(note.node);
+        return;
+      case "steer":
+        this.steers.set(note.id, note);
+        return;
+      case "task":
+        this.nodes.set(note.task, note.node);
+        return;
+      case "seen":
+        for (const key of note.keys) this.seen.set(key, note.as);
+        return;
+      case "flawed":
+        this.flawed = true;
+        return;
+      case "refused":
+        if (note.refusal) this.refusals.set(note.task, note.refusal);
+        else this.refusals.delete(note.task);
+        return;
+      case "usage":
+        this.usage = {
+          input_tokens: (this.usage?.input_tokens ?? 0) + note.usage.input_tokens,
+          output_tokens: (this.usage?.output_tokens ?? 0) + note.usage.output_tokens,
+          total_tokens: (this.usage?.total_tokens ?? 0) + note.usage.total_tokens,
+        };
+    }
+  }
+
+  #foldWrites({ checkpoint, task, path, writes }: TaskWrites): void {
+    const tasks = this.#writes.get(checkpoint) ?? new Map<string, TaskWrites>();
+    const isControl = ([channel]: [string, Packed]) => isControlChannel(channel);
+    const earlier = tasks.get(task)?.writes ?? [];
+    const hadOutput = !earlier.every(isControl);
+    const added = hadOutput ? writes.filter(isControl) : writes;
+    const kept = earlier.filter((write) => !isControl(write) || !added.some(([channel]) => channel === write[0]));
+    this.#writes.set(checkpoint, tasks.set(task, { checkpoint, task, path, writes: [...kept, ...added] }));
+    if (!writes.every(isControl)) this.#finished.add(task);
+  }
+}
