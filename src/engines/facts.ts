@@ -116,7 +116,7 @@ export interface Changes {
   /**
    * The returned messages that come after the input's last message and are not in the input. For a task that runs one
    * tool call, they also come after the AI message with that call. An engine gives a message object its id if it has none,
-   * as the reducer would.
+   * as the reducer would. A message that was returned as a plain object with no id is reported with none.
    */
   added: PlainMessage[];
   /** Messages of the newest exchange that are returned with another content, status or set of calls, as they are now. */
@@ -230,7 +230,10 @@ export interface ToolEnd extends LeftTool {
   message?: PlainMessage | undefined;
   /** The result as JSON, if there is no such message. */
   value?: unknown;
-  /** The whole result, for a later `ToolAnswer`. It is reported only for a tool that really ran and returned. */
+  /**
+   * The whole result, for a later `ToolAnswer`. It is reported only for a tool that really ran and returned. It has
+   * `message` in a list under the key `messages`, so that settling can read that message back.
+   */
   kept?: WireValue;
   /** It has thrown a `Command` for a parent graph. */
   handsOver?: boolean | undefined;

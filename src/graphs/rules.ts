@@ -16,9 +16,11 @@ export interface NodeRule {
 export interface ToolRule {
   /** The arguments that clients see. */
   args?: string[] | "all";
-  /** What clients see of a result. JSON results arrive parsed. */
-  // oxlint-disable-next-line no-explicit-any -- each tool has its own result type
-  summary?: (result: any) => unknown;
+  /** Makes what clients see of a result. A result that is JSON arrives parsed. The function must not be async. */
+  // oxlint-disable-next-line no-explicit-any -- each tool has its own types of result and artifact
+  summary?: (result: any, extras: { artifact: any }) => unknown;
+  /** Clients see the artifact that the tool returns beside its content. The default is `false`, except on an open graph. */
+  artifact?: boolean;
   /**
    * The tool's effect cannot be undone. A call that is cut short fails its run, no retry repeats a call that threw, and
    * a fork that leaves a call behind needs confirming.
@@ -49,6 +51,18 @@ export interface GraphRules {
   steering?: boolean | { note: string };
   /** Clients may offer tools that they run themselves: any, or those with these names. */
   frontendTools?: boolean | string[];
+  /**
+   * `true` holds each answer and each shown result back until the graph's hooks, or the nodes that follow, have run.
+   * `false` always streams. By default text is held only for LangChain's middleware that redacts or moderates it.
+   */
+  hold?: boolean;
+  /**
+   * Clients see every citation of an answer, which can quote a private document. By default they see only those of a
+   * provider's web search, except on an open graph.
+   */
+  citations?: boolean;
+  /** Clients may schedule runs of the graph. The default is `false`, except on an open graph. */
+  schedules?: boolean;
   /** The `repeatable` of every tool that has neither that rule nor `sideEffect`. */
   repeatable?: boolean;
   /** What a crash in the middle of a step leads to. */
@@ -80,6 +94,7 @@ const nodeRule = z.strictObject({
 const toolRule = z.strictObject({
   args: z.union([names, z.literal("all")], 'expected a list of names or "all"'),
   summary: callback,
+  artifact: z.boolean(),
   sideEffect: z.boolean(),
   repeatable: z.boolean(),
   dynamic: z.boolean(),
@@ -106,6 +121,9 @@ export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
     ),
     frontendTools: z.union([z.boolean(), names], "expected true or a list of names"),
     repeatable: z.boolean(),
+    hold: z.boolean(),
+    citations: z.boolean(),
+    schedules: z.boolean(),
     recovery: z.enum(["retry", "fail"]),
     debug: z.boolean(),
     show: z.literal("all"),

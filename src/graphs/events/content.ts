@@ -59,6 +59,13 @@ export function answerOf(message: Said): string {
   return answer;
 }
 
+export function withoutThoughts(message: PlainMessage): PlainMessage {
+  const { reasoning_content: _content, reasoning: _summary, ...additional_kwargs } = message.additional_kwargs ?? {};
+  const { content } = message;
+  const said = typeof content === "string" ? content : blocksOf(content).filter((block) => !isThought(block));
+  return { ...message, additional_kwargs, content: said };
+}
+
 /** The ids of the tool calls that these messages make and do not answer. */
 export function openCalls(messages: Pick<PlainMessage, "tool_calls" | "tool_call_id">[]): Set<string | undefined> {
   const open = new Set(messages.flatMap((message) => message.tool_calls ?? []).map((call) => call.id));

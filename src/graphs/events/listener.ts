@@ -2,8 +2,9 @@ import type * as Facts from "../../engines/facts.ts";
 import type { Message } from "../../protocol/view.ts";
 import { noteAnswer, noteError } from "../history/flaws.ts";
 import { outerNamespace, taskIdsIn } from "../internals/namespaces.ts";
-import type { Step } from "../port.ts";
+import type { Failure, MeterPort, Step } from "../port.ts";
 import { finishReasonOf } from "./finish-reason.ts";
+import { MeteredCall } from "./meter.ts";
 import type { ModelReply } from "./model-reply.ts";
 import { Presenter } from "./presenter.ts";
 import type { Stage } from "./stage.ts";
@@ -16,18 +17,24 @@ export interface ListenerOptions extends ToolRunOptions {
   shown: Message[];
   /** Note the node of each task, which a graph with static interrupts needs. */
   noteNodes: boolean;
+  meter?: MeterPort | undefined;
 }
 
 interface ModelCall extends Surroundings {
   /** Missing for a call that clients do not see as it is made. */
   reply: ModelReply | undefined;
   aside: Facts.ModelStart["aside"];
+  metered: MeteredCall | undefined;
 }
 
 const ROOT: Surroundings = { task: undefined, nest: undefined, within: undefined };
 
 /** Follows the facts of one attempt of a run, and answers its engine's questions. Both must come in the engine's order. */
 export class Listener {
+  /** Resolves if a model call is refused. The run must then be aborted, or its middleware would retry the call. */
+  readonly refusal: Promise<Failure>;
+  #refuse: (failure: Failure) => void = () => {};
+  readonly #meter: MeterPort | undefined;
   readonly #stage: Stage;
   readonly #presenter: Presenter;
   readonly #tools: ToolRuns;
@@ -41,11 +48,14 @@ export class Listener {
   /** Every task that has started, by its own namespace. */
   readonly #tasks = new Map<string, Task>();
   readonly #started = new Set<string>();
+  #guarded = false;
   #closed = false;
 
   constructor(stage: Stage, options: ListenerOptions) {
     this.#stage = stage;
     this.#noteNodes = options.noteNodes;
+    this.#meter = options.meter;
+    this.refusal = new Promise((resolve) => (this.#refuse = resolve));
     this.#presenter = new Presenter(stage);
     this.#timeline = stage.rules.debug ? new Timeline(stage.port) : undefined;
     this.#tools = new ToolRuns(stage, this.#presenter, this.#timeline, options.shown, options);
@@ -67,13 +77,31 @@ export class Listener {
     if (question.t === "tool.end") await this.#tools.end(question).catch((err: unknown) => this.#warn(err, question.t));
     else if (question.t === "tool.pause") await this.#tools.pause(question);
     else if (question.t === "subgraph.end") await this.#tools.subgraphEnded(question.id);
+    else await this.#permit(question.id);
     return undefined;
+  }
+
+  /** Whether this run has held anything for a check, or will. LangGraph's own streams would show it unchecked. */
+  get holds(): boolean {
+    return this.#stage.rules.hold === true || this.#guarded;
+  }
+
+  /** The graph has returned, or waits for a person. Call it before the run asks anything, as it may show held messages. */
+  rests(how: "completed" | "paused"): void {
+    this.#presenter.rests(how);
+  }
+
+  /** The run is being settled, so what is still held will never pass. */
+  withhold(): void {
+    this.#presenter.withhold();
   }
 
   /** Ignores whatever an aborted graph goes on to report, and lets no more tools start. */
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
+    for (const { metered } of this.#models.values()) metered?.cutShort();
+    this.#models.clear();
     this.#tools.close();
     this.#timeline?.close();
   }
@@ -98,10 +126,16 @@ export class Listener {
 
   #hear(fact: Facts.Fact): void {
     switch (fact.t) {
-      case "token":
-        return this.#models.get(fact.id)?.reply?.token(fact.text);
-      case "chunk":
-        return this.#models.get(fact.id)?.reply?.chunk(fact.chunk);
+      case "token": {
+        const call = this.#models.get(fact.id);
+        call?.metered?.token(fact.text);
+        return call?.reply?.token(fact.text);
+      }
+      case "chunk": {
+        const call = this.#models.get(fact.id);
+        call?.metered?.chunk(fact.chunk);
+        return call?.reply?.chunk(fact.chunk);
+      }
       case "thought":
         return this.#models.get(fact.id)?.reply?.thinks();
       case "task":
@@ -133,6 +167,7 @@ export class Listener {
     const again = this.#started.has(task.id);
     if (again || task.replaces) this.#abandon((task.replaces ?? task).id);
     this.#tools.taskStarted(task, fact.graph?.id, around);
+    this.#guarded ||= task.guards.length > 0;
     this.#started.add(task.id);
     this.#tasks.set(taskNs, task);
     this.#running.set(id, { task, nest: task.nest, within: around.within });
@@ -155,17 +190,24 @@ export class Listener {
     const { task } = around;
     if (task) this.#tools.modelAsked(task, around.within);
     const reply = task && !aside ? this.#presenter.modelStarted(task, id) : undefined;
-    this.#models.set(id, { ...around, reply, aside });
+    this.#models.set(id, { ...around, reply, aside, metered: this.#meter && new MeteredCall(this.#meter, fact) });
     this.#timeline?.start("model", id, name, fact.parent, { task_id: task?.id, messages });
+  }
+
+  async #permit(id: string): Promise<void> {
+    const refusal = await this.#models.get(id)?.metered?.permit();
+    if (refusal) this.#refuse(refusal);
+    if (refusal ?? this.#closed) throw new Error(refusal?.message ?? "The run has been stopped.");
   }
 
   #modelEnded({ id, message, info }: Facts.ModelEnd): void {
     const call = take(this.#models, id);
     if (!call) return;
-    const { task, nest, reply, aside } = call;
+    const { task, nest, reply, aside, metered } = call;
+    metered?.ended(message);
     this.#timeline?.end(id, "completed", { output: message });
     if (!message) return;
-    if (message.usage_metadata) {
+    if (message.usage_metadata && !metered) {
       const {
         input_tokens = 0,
         output_tokens = 0,
@@ -185,6 +227,8 @@ export class Listener {
     const span = take(this.#running, fact.id);
     if (span) return this.#presenter.taskLeft(span.task, failed);
     const call = take(this.#models, fact.id);
+    if (failed) call?.metered?.failed();
+    else call?.metered?.cutShort();
     call?.reply?.fail();
     if (!failed) return;
     if (!call) return this.#tools.fail(fact);
@@ -197,7 +241,10 @@ export class Listener {
   #abandon(taskId: string): void {
     const isInside = ({ task }: Surroundings) => task?.path.some(({ id }) => id === taskId) === true;
     for (const [id, call] of this.#models) {
-      if (isInside(call) && this.#models.delete(id)) this.#timeline?.end(id, "interrupted");
+      if (!isInside(call)) continue;
+      this.#models.delete(id);
+      call.metered?.cutShort();
+      this.#timeline?.end(id, "interrupted");
     }
     this.#tools.abandon(isInside);
     for (const [id, span] of [...this.#running].reverse()) {

@@ -1,10 +1,9 @@
 import type { CallChunk, Chunk } from "../../engines/facts.ts";
 import type { PlainCall, PlainMessage } from "../../engines/messages.ts";
 import type { FinishReason, TextChannel } from "../../protocol/view.ts";
-import type { ToolCall } from "../journal/journal.ts";
+import type { Speaker, ToolCall } from "../journal/notes.ts";
 import { answerOf, readText, type TakeText } from "./content.ts";
 import type { Stage } from "./stage.ts";
-import type { Task } from "./task.ts";
 import type { ReplyIdentity, ToolCalls } from "./tool-calls.ts";
 
 const THINKING_CHARS = 200;
@@ -16,7 +15,7 @@ interface RequestedCall extends PlainCall {
 
 /** One AI message on its way to clients: a message for each of its text channels and each of its tool calls. */
 export class ModelReply {
-  readonly task: Task;
+  readonly speaker: Speaker;
   state: "open" | "complete" | "failed" = "open";
   /** The AI message as the model gave it. */
   finished: { id: string | undefined; answer: string } | undefined;
@@ -34,18 +33,33 @@ export class ModelReply {
   /** How many more characters of a "thinking" node's text are shown. */
   #charsLeft: number;
   #thoughtPart: unknown;
-  #held: RequestedCall[] = [];
+  #unknownCalls: RequestedCall[] = [];
 
-  constructor(stage: Stage, tools: ToolCalls, task: Task, key: string) {
+  constructor(stage: Stage, tools: ToolCalls, speaker: Speaker, key: string) {
     this.#stage = stage;
     this.#tools = tools;
-    this.task = task;
+    this.speaker = speaker;
     this.#key = key;
-    this.#charsLeft = task.rule.maxChars ?? THINKING_CHARS;
+    this.#charsLeft = speaker.rule.maxChars ?? THINKING_CHARS;
   }
 
   get messageIds(): string[] {
     return [...this.#texts.values(), ...[...this.#calls.values()].map((call) => call.message)];
+  }
+
+  get key(): string {
+    return this.#key;
+  }
+
+  /** The message that has the text of its answer. */
+  get answerId(): string | undefined {
+    return this.#texts.get("answer");
+  }
+
+  /** Whether it is still on show as this message of the state, which may be a copy of the model's own. */
+  shows(message: PlainMessage): boolean {
+    const isSame = this.finished?.id === message.id || this.finished?.answer === answerOf(message);
+    return isSame && this.messageIds.some((id) => this.#stage.shown.has(id));
   }
 
   get #identity(): ReplyIdentity {
@@ -77,7 +91,7 @@ export class ModelReply {
     if (message) this.#agreeWith(message, this.finished!.answer);
     // Hidden reasoning can use up every token, and then only an empty answer can say that it was cut off.
     const calls = [message?.tool_calls, message?.invalid_tool_calls].some((list) => list?.length);
-    if (cutOff && !calls && this.task.rule.text !== "thinking") this.#open("answer");
+    if (cutOff && !calls && this.speaker.rule.text !== "thinking") this.#open("answer");
     this.#close("complete", cutOff);
     const unmatched = new Set(this.#calls.values());
     const invalid = (message?.invalid_tool_calls ?? []).map((request) => ({ ...request, invalid: true }));
@@ -88,19 +102,19 @@ export class ModelReply {
       const streamed =
         [...unmatched].find((call) => call.id === id) ?? [...unmatched].find((call) => call.name === name);
       if (streamed) unmatched.delete(streamed);
-      if (!streamed && this.#mayBeOutput(name)) this.#held.push(request);
+      if (!streamed && this.#mayBeOutput(name)) this.#unknownCalls.push(request);
       else this.#request(request, streamed);
     }
   }
 
-  /** Shows the calls that were held back, if the node leaves them for a tool to answer. */
+  /** Shows the calls of unknown tools, if the node leaves them for a tool to answer. */
   release(open: Set<string | undefined>): void {
-    for (const request of this.#held.splice(0)) if (open.has(request.id)) this.#request(request, undefined);
+    for (const request of this.#unknownCalls.splice(0)) if (open.has(request.id)) this.#request(request, undefined);
   }
 
   /** Returns the messages to take back. */
   withdraw(): string[] {
-    this.#held = [];
+    this.#unknownCalls = [];
     return this.messageIds;
   }
 
@@ -110,16 +124,16 @@ export class ModelReply {
 
   /**
    * An agent can get its structured output as a call of a made-up tool, which it answers itself. That output is private,
-   * so a call of an unknown tool is held back until the node ends.
+   * so a call of an unknown tool is not shown until the node ends.
    */
   #mayBeOutput(name: string): boolean {
-    return this.task.role === "model" && !Object.hasOwn(this.#stage.rules.tools ?? {}, name);
+    return this.speaker.role === "model" && !Object.hasOwn(this.#stage.rules.tools ?? {}, name);
   }
 
   #streams(messageId: string | undefined): boolean {
     // LangChain names a message that its provider did not after the model call.
     if (this.#stage.rules.open) this.#stateId ??= messageId || `run-${this.#key}`;
-    return this.task.rule.text !== "whole" && this.state === "open";
+    return this.speaker.rule.text !== "whole" && this.state === "open";
   }
 
   #streamCall({ index, id, name, args }: CallChunk): void {
@@ -131,22 +145,22 @@ export class ModelReply {
       if (!this.#mayBeOutput(name))
         this.#calls.set(
           slot,
-          this.#tools.ask(this.task, { id: id ?? undefined, name }, this.#identity, args ?? undefined),
+          this.#tools.ask(this.speaker, { id: id ?? undefined, name }, this.#identity, args ?? undefined),
         );
     } else if (known && args) this.#tools.moreArgs(known, args);
   }
 
   #request({ id, name = "", args = null, invalid }: RequestedCall, streamed: ToolCall | undefined): void {
-    const call = streamed ?? this.#tools.ask(this.task, { id, name }, this.#identity, JSON.stringify(args));
+    const call = streamed ?? this.#tools.ask(this.speaker, { id, name }, this.#identity, JSON.stringify(args));
     if (!streamed) this.#calls.set(call, call);
-    if (invalid) this.#tools.fail(call, "The arguments were not valid JSON.");
+    if (invalid) this.#tools.refuse(call, "The arguments were not valid JSON.");
     else this.#stage.journal.add({ t: "call", message: call.message, id: id || call.id, args });
   }
 
   /** Shows what was not streamed. Some clients stream text that they then rewrite, such as a thought in `<think>` tags. */
   #agreeWith(message: PlainMessage, answer: string): void {
     const { answer: streamed } = this.#streamed;
-    if (streamed && streamed !== answer && this.task.rule.text !== "thinking") {
+    if (streamed && streamed !== answer && this.speaker.rule.text !== "thinking") {
       if (answer.startsWith(streamed)) this.#text("answer", answer.slice(streamed.length), undefined);
       else this.#startOver();
     }
@@ -185,7 +199,7 @@ export class ModelReply {
 
   #text(given: TextChannel, piece: string, part: unknown): void {
     const whole = given === "thinking" ? this.#paragraphed(piece, part) : piece;
-    const thinking = this.task.rule.text === "thinking";
+    const thinking = this.speaker.rule.text === "thinking";
     const channel = thinking ? "thinking" : given;
     const text = thinking ? this.#cut(whole) : whole;
     if (text) this.#stage.port.emit({ type: "text.delta", payload: { message_id: this.#open(channel), text } });
@@ -196,8 +210,8 @@ export class ModelReply {
     const known = this.#texts.get(channel);
     if (known !== undefined) return known;
     const { port, shown } = this.#stage;
-    const { nest, identity, agent } = this.task;
-    const opened = shown.open({ steps: shown.stepsOf(this.task), reply: this.#key, parent: nest?.parent });
+    const { nest, identity, agent } = this.speaker;
+    const opened = shown.open({ steps: shown.stepsOf(this.speaker), reply: this.#key, parent: nest?.parent });
     this.#texts.set(channel, opened.message_id);
     port.emit({
       type: "text.start",

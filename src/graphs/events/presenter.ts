@@ -1,24 +1,26 @@
-import { randomUUID } from "node:crypto";
-import type { ModelStart, TaskEnd, ToolEnd } from "../../engines/facts.ts";
+import type { Changes, ModelStart, TaskEnd, ToolEnd } from "../../engines/facts.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
 import type { FinishReason } from "../../protocol/view.ts";
-import type { ToolCall } from "../journal/journal.ts";
+import { tellsModelError } from "../internals/results.ts";
+import type { HeldAnswer, ToolCall } from "../journal/notes.ts";
+import { Answers } from "./answers.ts";
 import { Cards } from "./cards.ts";
-import { answerOf, digest, openCalls } from "./content.ts";
-import { finishReasonOf } from "./finish-reason.ts";
+import { answerOf, openCalls } from "./content.ts";
+import { Holds } from "./holds.ts";
 import { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
 import { speaks, type Task } from "./task.ts";
-import { ToolCalls, type Marks } from "./tool-calls.ts";
+import { ToolCalls } from "./tool-calls.ts";
+import { ToolResults, type Ended } from "./tool-results.ts";
 
-const KEY_CHARS = 64 * 1024;
+const MODEL_FAILED = "The agent could not get an answer from its model.";
 
-/** A tool that has ended. `task` is the inside of its function, and `caller` the task that made the call. */
-interface Ended {
-  task: Task;
-  caller: Task;
-  call: ToolCall;
-  marks: Marks;
+/** The model calls of one running task. */
+interface Calls {
+  /** Those that are shown as they are made. */
+  replies: ModelReply[];
+  /** Those that have ended, by the id of their message. With `waits`, the message is shown only if the task returns it. */
+  ended: Map<string | undefined, { cutOff: FinishReason | undefined; waits: boolean }>;
 }
 
 /** Decides what clients see of each task, and turns that into events. */
@@ -26,24 +28,32 @@ export class Presenter {
   readonly tools: ToolCalls;
   readonly cards: Cards;
   readonly #stage: Stage;
-  /** The model calls of each running task. */
-  readonly #replies = new Map<Task, ModelReply[]>();
+  readonly #answers: Answers;
+  readonly #holds: Holds;
+  readonly #results: ToolResults;
+  readonly #calls = new Map<Task, Calls>();
 
   constructor(stage: Stage) {
     this.#stage = stage;
     this.tools = new ToolCalls(stage);
     this.cards = new Cards(stage);
+    this.#answers = new Answers(stage, this.tools, this.cards);
+    this.#holds = new Holds(stage, this.#answers, this.tools);
+    this.#results = new ToolResults(stage, this.tools, this.#holds);
   }
 
   taskStarted(task: Task, again: boolean): void {
     if (again) this.#stage.shown.discardUnfinished(task);
     if (task.replaces) this.#stage.shown.discardUnfinished(task.replaces);
+    this.#holds.taskStarted(task);
     if (isVisible(task)) this.#stage.port.emit({ type: "node.started", payload: task.identity });
   }
 
   taskCompleted(task: Task, end: TaskEnd): void {
     try {
-      this.#conclude(task, end);
+      const added = end.added.map((message) => this.#withoutError(message));
+      const replaced = end.replaced?.map((message) => this.#withoutError(message));
+      this.#conclude(task, { ...end, added, replaced });
     } finally {
       // The return value of a `task()` goes to its caller, and is no write to the state.
       const payload = { ...task.identity, changed_fields: task.role === "call" ? [] : end.fields };
@@ -53,18 +63,19 @@ export class Presenter {
 
   /** The task threw, or was interrupted or drained and will start again. */
   taskLeft(task: Task, failed: boolean): void {
-    for (const reply of this.#takeReplies(task)) reply.fail();
+    for (const reply of this.#takeCalls(task).replies) reply.fail();
+    this.#results.taskLeft(task, failed);
     if (failed && isVisible(task)) this.#stage.port.emit({ type: "node.failed", payload: task.identity });
   }
 
-  /** Returns nothing for a call that clients do not see. */
+  /** Returns nothing for a call that clients do not see as it is made. */
   modelStarted(task: Task, key: string): ModelReply | undefined {
-    if (!isVisible(task) || task.role === "tools" || task.rule.text === "hidden") return undefined;
-    const replies = this.#replies.get(task) ?? [];
+    if (!showsCalls(task) || this.#holds.holdsAnswersOf(task)) return undefined;
+    const { replies } = this.#callsOf(task);
     // A call that follows a failed one is its retry or its fallback.
     this.#discard(replies.filter(hasFailed));
     const reply = new ModelReply(this.#stage, this.tools, task, key);
-    this.#replies.set(task, [...replies, reply]);
+    replies.push(reply);
     return reply;
   }
 
@@ -75,95 +86,149 @@ export class Presenter {
   ): void {
     const { reply, aside, cutOff } = call;
     reply?.complete(message, cutOff);
-    if (aside === "middleware") return;
+    const waits = !reply && showsCalls(task) && (aside === undefined || aside === "middleware");
+    this.#callsOf(task).ended.set(message.id, { cutOff, waits });
+    if (waits) return;
     // Copies count as seen only if the text was shown in full. A node that returns a copy of hidden or shortened text
     // has chosen to show it.
-    this.#markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
+    this.#answers.markSeen(task, message, reply, reply !== undefined && task.rule.text !== "thinking");
   }
 
   pushed(task: Task, message: PlainMessage): void {
-    if (!this.#isUnseenAnswer(task, message)) return;
-    for (const reply of this.#showReturned(task, message)) reply.release(openCalls([message]));
+    if (message.type === "tool") return this.#results.answered(task, message, true);
+    if (message.type === "ai" && !this.#isKnown(task, message, false, true))
+      this.#add(task, message, openCalls([message]));
   }
 
   callStarts(task: Task, id: string | undefined, name: string): ToolCall {
-    return this.tools.take(task, id, name);
+    this.#holds.callIsDue(task, id);
+    const call = this.tools.take(task, id, name);
+    this.#results.restarted(call);
+    return call;
   }
 
-  toolReturned({ task, call, marks }: Ended, result: ToolEnd): void {
-    this.taskLeft(task, false);
-    this.tools.end(call, result, marks);
+  /** `inside` is the part of the task that the tool's function was. */
+  toolEnded(inside: Task, ended: Ended, outcome: ToolEnd | { error: string }): void {
+    this.taskLeft(inside, false);
+    this.#holds.toolEnded(ended.call, !("error" in outcome));
+    if ("error" in outcome) this.#results.threw(ended, outcome.error);
+    else this.#results.returned(ended, outcome);
   }
 
-  toolFailed({ task, call, marks }: Ended, error: string): void {
-    this.taskLeft(task, false);
-    this.tools.fail(call, error, marks);
+  /** The graph has returned, or waits for a person. */
+  rests(how: "completed" | "paused"): void {
+    if (how === "completed") this.#holds.runCompleted();
+    else this.#holds.runPaused();
+  }
+
+  /** The run has been stopped or has failed. */
+  withhold(): void {
+    this.#results.runEnded();
+    this.#holds.runEnded();
   }
 
   /** Makes what the task has shown agree with the messages that it returns. */
-  #conclude(task: Task, { added, replaced = [], structured }: TaskEnd): void {
-    const replies = this.#takeReplies(task);
-    this.#discard(replies.filter((reply) => isSuperseded(reply, [...added, ...replaced])));
+  #conclude(task: Task, end: TaskEnd): void {
+    const { replies, ended } = this.#takeCalls(task);
+    // A provider that gives every message the same id makes the task's own answer look like a change of the last one.
+    const isOwn = ({ id }: PlainMessage) => ended.has(id);
+    const added = [...end.added, ...(end.replaced?.filter(isOwn) ?? [])];
+    const displaced = this.#holds.answerBefore(task);
+    this.#discard(replies.filter((reply) => isSuperseded(reply, added)));
+    this.#revise(task, { ...end, replaced: end.replaced?.filter((message) => !isOwn(message)) }, ended.size > 0);
+
+    const said = added.filter(({ type }) => type === "ai");
+    const isNew = (message: PlainMessage) =>
+      ended.get(message.id)?.waits || !this.#isKnown(task, message, isOwn(message), message === said.at(-1));
     // Beside its structured output, an agent returns a message that spells that output out.
-    const answers = structured ? [] : added.filter((message) => this.#isUnseenAnswer(task, message));
+    const answers = end.structured ? [] : said.filter(isNew);
     // A node that stopped reading a stream may return what it kept of it.
     for (const reply of replies) {
       if (answers.length > 0) reply.fail();
       else reply.complete();
     }
     this.#discard(replies.filter(hasFailed));
+    this.#holds.taskCompleted(task, end, answers.length > 0);
 
-    for (const message of added) {
-      if (message.type === "tool") this.tools.answered(task, message);
-      else if (answers.includes(message)) replies.push(...this.#showReturned(task, message));
-      else if (structured) this.#markSeen(task, message, undefined, true);
-    }
     const open = openCalls(added);
-    for (const reply of replies) reply.release(open);
+    const newest = added.findLastIndex(({ type }) => type === "ai");
+    for (const [index, message] of added.entries()) {
+      if (message.type === "tool") this.#results.answered(task, message, index > newest);
+      else if (answers.includes(message)) this.#add(task, message, open, ended.get(message.id)?.cutOff, displaced);
+      else if (end.structured) this.#answers.markSeen(task, message, undefined, true);
+    }
+    this.#results.taskCompleted(task);
+    for (const reply of replies) {
+      reply.release(open);
+      const kept = said.find((message) => reply.shows(message));
+      if (kept) this.#answers.remember(kept, reply);
+    }
     const { journal } = this.#stage;
     const asks = open.size > 0 && task.path.length === 1 && !task.hook;
     if (asks && !journal.askers.has(task.name)) journal.add({ t: "asker", node: task.name });
   }
 
-  #isUnseenAnswer(task: Task, message: PlainMessage): boolean {
-    return message.type === "ai" && !this.#isSeen(`id ${message.id}`) && !this.#isSeen(textKey(task, message));
+  /**
+   * Follows what the task does to the newest answer and its results. A task that removes the user's message too is
+   * summarising or trimming, and one that has had a model read the results is saving context. Neither takes anything back.
+   */
+  #revise(task: Task, { added, replaced = [], removed = [], userMessage }: Changes, askedModel: boolean): void {
+    const goesOn = added.some(({ type }) => type === "ai");
+    const savesContext = task.role === "model" || (goesOn && askedModel);
+    for (const id of removed) {
+      if (this.#holds.remove(task, id) || userMessage !== "stays") continue;
+      this.#answers.takeBack(task, id, goesOn);
+      if (!savesContext) this.#results.removed(id);
+    }
+    for (const message of replaced) {
+      if (message.type === "tool") {
+        if (!savesContext) this.#results.changed(task, message, true);
+      } else if (message.type === "ai" && !this.#holds.reviseAnswer(task, message, true) && userMessage !== "removed") {
+        this.#answers.follow(task, message, true);
+      }
+    }
   }
 
-  #showReturned(task: Task, message: PlainMessage): ModelReply[] {
-    const hidden = !speaks(task) || task.rule.text === "hidden";
-    const reply = hidden ? undefined : new ModelReply(this.#stage, this.tools, task, randomUUID());
-    reply?.complete(message, finishReasonOf(message));
-    this.#markSeen(task, message, reply, true);
-    return reply ? [reply] : [];
+  /** Whether the message is held, shown or hidden already. If the task has changed it, that change is taken in. */
+  #isKnown(task: Task, message: PlainMessage, isOwn: boolean, isNewest: boolean): boolean {
+    if (!isOwn && this.#holds.reviseAnswer(task, message, false)) return true;
+    if (!isOwn && isNewest) this.#answers.follow(task, message, false);
+    return this.#answers.isSeen(task, message);
+  }
+
+  /** Shows or holds an AI message that no stream has shown. `open` is the calls that the task leaves for a tool to answer. */
+  #add(
+    task: Task,
+    message: PlainMessage,
+    open: Set<string | undefined>,
+    cutOff?: FinishReason,
+    displaced?: HeldAnswer,
+  ) {
+    if (!speaks(task) || task.rule.text === "hidden") return this.#answers.markSeen(task, message, undefined, true);
+    if (!displaced && !this.#holds.holdsAnswersOf(task)) return this.#answers.show(task, message, { open, cutOff });
+    // A call that the task has answered itself was shown when its tool ran.
+    const tool_calls = message.tool_calls?.filter(({ id }) => open.has(id));
+    this.#holds.holdAnswer(task, { ...message, tool_calls }, cutOff, displaced);
+  }
+
+  /** `modelRetryMiddleware` gives up with an answer that quotes the error, and the text of errors is private. */
+  #withoutError(message: PlainMessage): PlainMessage {
+    return !this.#stage.rules.open && tellsModelError(message) ? { ...message, content: MODEL_FAILED } : message;
   }
 
   #discard(replies: ModelReply[]): void {
     this.#stage.shown.discard(replies.flatMap((reply) => reply.withdraw()));
   }
 
-  /**
-   * Keeps a message from being shown twice when this task, or one around it, returns it. With `copiesToo`, that also
-   * holds for a message with the same text and a new id, unless a task outside the tool returns it as its own answer.
-   */
-  #markSeen(task: Task, message: PlainMessage, reply: ModelReply | undefined, copiesToo: boolean): void {
-    const around = copiesToo ? task.path.filter(({ nest }) => nest === task.nest) : [];
-    const keys = around.map((each) => textKey(each, message));
-    if (message.id) keys.push(`id ${message.id}`);
-    const as = reply?.messageIds[0] ?? null;
-    this.#stage.journal.add({ t: "seen", keys, as });
-    if (as) this.cards.place(message.id, as);
+  #callsOf(task: Task): Calls {
+    if (!this.#calls.has(task)) this.#calls.set(task, { replies: [], ended: new Map() });
+    return this.#calls.get(task)!;
   }
 
-  /** What was discarded counts as unseen. */
-  #isSeen(key: string): boolean {
-    const shownAs = this.#stage.journal.seen.get(key);
-    return shownAs === null || (shownAs !== undefined && this.#stage.shown.has(shownAs));
-  }
-
-  #takeReplies(task: Task): ModelReply[] {
-    const replies = this.#replies.get(task) ?? [];
-    this.#replies.delete(task);
-    return replies;
+  #takeCalls(task: Task): Calls {
+    const calls = this.#callsOf(task);
+    this.#calls.delete(task);
+    return calls;
   }
 }
 
@@ -175,20 +240,18 @@ function hasFailed(reply: ModelReply): boolean {
  * Whether a streamed reply must be taken back: the node returned it with other text, or an agent returned another. An
  * agent keeps one reply, however many its middleware asked the model for.
  */
-function isSuperseded({ task, finished }: ModelReply, returned: PlainMessage[]): boolean {
+function isSuperseded({ speaker, finished }: ModelReply, returned: PlainMessage[]): boolean {
   if (!finished) return false;
   const kept = returned.filter((message) => message.id === finished.id);
   if (kept.length > 0) return kept.every((message) => answerOf(message) !== finished.answer);
-  return task.role === "model" && returned.length > 0;
+  return speaker.role === "model" && returned.length > 0;
 }
 
 function isVisible(task: Task): boolean {
   return !task.hook && speaks(task);
 }
 
-function textKey(task: Task, message: PlainMessage): string {
-  const text = `${answerOf(message) || message.tool_calls?.map((call) => call.id).join()}`;
-  // Hashing megabytes would stall the pod. A task's texts that are so long differ in their length or near an end.
-  const ends = text.length > 2 * KEY_CHARS && [text.length, text.slice(0, KEY_CHARS), text.slice(-KEY_CHARS)].join();
-  return digest(`${task.id} ${ends || text}`);
+/** Whether the task's model calls are meant for the user. */
+function showsCalls(task: Task): boolean {
+  return isVisible(task) && task.role !== "tools" && task.rule.text !== "hidden";
 }

@@ -2,8 +2,8 @@ import { messageId } from "../../protocol/ids.ts";
 import type { Alternatives } from "../../protocol/view.ts";
 import { userMessages } from "../input/input.ts";
 import type { Journal, MessageNote } from "../journal/journal.ts";
+import type { Speaker } from "../journal/notes.ts";
 import type { Job, RunPort, Step } from "../port.ts";
-import type { Task } from "./task.ts";
 
 interface Opened {
   message_id: string;
@@ -32,6 +32,10 @@ export class Shown {
     this.#journal = journal;
     this.head = head;
     this.#ids = new Set(job.messages.map(({ id }) => id).filter((id) => journal.messages.has(id)));
+    for (const id of [...this.#ids].reverse()) {
+      const { reply } = journal.messages.get(id)!;
+      if (reply !== undefined) this.#firstOfReply.set(reply, id);
+    }
     this.#userMessages = job.input ? userMessages(job.runId, job.input).length : 0;
     this.#opener = job.input ? messageId(job.runId, 0) : job.messages.find((message) => message.alternatives)?.id;
   }
@@ -40,8 +44,12 @@ export class Shown {
     return this.#ids.has(id);
   }
 
-  stepsOf(task: Task | undefined): Step[] {
-    return (task?.path ?? []).map(({ ns, id }) => ({ ns, checkpoint: this.head(ns) ?? "", task: id }));
+  stepsOf(task: Speaker | undefined): Step[] {
+    return (task?.path ?? []).map(({ ns, id, checkpoint }) => ({
+      ns,
+      checkpoint: checkpoint ?? this.head(ns) ?? "",
+      task: id,
+    }));
   }
 
   /** Returns the fields that the event which opens the message needs. */
@@ -53,7 +61,8 @@ export class Shown {
     this.#ids.add(id);
     const opened: Opened = { message_id: id, parent_id: note.parent };
     if (note.reply !== undefined) {
-      if (this.#firstOfReply.has(note.reply)) opened.reply_id = this.#firstOfReply.get(note.reply);
+      const first = this.#firstOfReply.get(note.reply);
+      if (first && this.#ids.has(first)) opened.reply_id = first;
       else this.#firstOfReply.set(note.reply, id);
     }
     if (siblings && !this.#opener) {
@@ -64,7 +73,7 @@ export class Shown {
   }
 
   /** Takes back the messages of unfinished tasks, which show them again when they start over. `task` limits it to one. */
-  discardUnfinished(task?: Task): void {
+  discardUnfinished(task?: { id: string }): void {
     this.discard(
       [...this.#ids].filter((id) => {
         const { steps, interrupt } = this.#journal.messages.get(id)!;

@@ -1,22 +1,12 @@
-import type { Guard, Role, TaskStart } from "../../engines/facts.ts";
+import type { Guard, TaskStart } from "../../engines/facts.ts";
 import { outerNamespace } from "../internals/namespaces.ts";
+import type { Nest, Speaker } from "../journal/notes.ts";
 import { ruleFor, type GraphRules, type NodeRule } from "../rules.ts";
 
-/** The inside of one run of a tool. */
-export interface Nest {
-  /** The tool's message. It is missing inside something that has none, such as a retriever. */
-  parent: string | undefined;
-  /** Clients see the text and the nodes in it. Its tools, approvals and custom writes they see either way. */
-  speaks: boolean;
-}
-
 /** One execution of one node. It keeps its id when it runs again. */
-export interface Task {
+export interface Task extends Speaker {
   id: string;
   name: string;
-  role: Role | undefined;
-  /** The namespace of the graph that runs it. */
-  ns: string;
   /** The tasks around it, outermost first, and itself. */
   path: Task[];
   /** What events call it. */
@@ -24,10 +14,8 @@ export interface Task {
   rule: NodeRule;
   /** It is a middleware's hook, or runs inside one. Clients see the messages that it returns, and nothing else of it. */
   hook: boolean;
-  /** The innermost tool that it runs inside. */
-  nest: Nest | undefined;
-  /** The name of the agent that it is part of. */
-  agent: string | undefined;
+  /** Of a hook itself: the name of its agent's model node. */
+  modelNode: string | undefined;
   /** The name in its metadata, which may be that of an agent around its own. */
   declaredAgent: string | undefined;
   /** The task whose error it handles. Events give it that task's name. */
@@ -43,9 +31,30 @@ export function speaks({ nest }: Pick<Task, "nest">): boolean {
   return nest?.speaks !== false;
 }
 
+/** What is kept of a task for showing a message later. A regenerate of that message starts where the task did. */
+export function speakerOf({ role, ns, path, identity, rule, nest, agent }: Speaker, heads: Heads): Speaker {
+  const steps = path.map(({ ns, id, nest, checkpoint }) => ({
+    ns,
+    id,
+    nest,
+    checkpoint: checkpoint ?? heads.head(ns) ?? "",
+  }));
+  const { text, maxChars } = rule;
+  return { role, ns, path: steps, identity: { node: identity.node }, rule: { text, maxChars }, nest, agent };
+}
+
+interface Heads {
+  head(ns: string): string | undefined;
+}
+
+/** Whether the task runs in that graph, or in a subgraph of it. Only then can that graph's nodes change what it said. */
+export function isWithin({ path }: Speaker, ns: string): boolean {
+  return path.some((each) => each.ns === ns);
+}
+
 /** The part of a task that a tool's own function is. What the function does is not the work of the task's agent. */
 export function partInside(task: Task, nest: Nest): Task {
-  return { ...task, nest, role: undefined, agent: undefined, guards: [], wrapsTools: false };
+  return { ...task, nest, role: undefined, modelNode: undefined, agent: undefined, guards: [], wrapsTools: false };
 }
 
 /**
@@ -81,7 +90,8 @@ export function taskFrom(
     agent: declared ?? (around.task && (graph?.name ?? around.task.agent)),
     declaredAgent: agent,
     replaces,
-    guards,
+    modelNode,
+    guards: rules.hold === false ? [] : guards,
     wrapsTools,
   };
   task.path.push(task);

@@ -1,18 +1,8 @@
-import type { ToolEnd } from "../../engines/facts.ts";
-import { parsedIfJson } from "../../engines/json.ts";
-import type { PlainMessage } from "../../engines/messages.ts";
-import type { Payload } from "../../protocol/events.ts";
-import { isErrorResult, rejectionIn } from "../internals/results.ts";
-import type { ToolCall } from "../journal/journal.ts";
+import type { NotedResult, Speaker, Told, ToolCall } from "../journal/notes.ts";
 import { ruleFor } from "../rules.ts";
 import type { Stage } from "./stage.ts";
 import type { Task } from "./task.ts";
-import { shownArgs, showsAllArgs, summaryOf } from "./tool-rules.ts";
-
-/** What the gateway knows of a call that it did not let run. */
-export type Marks = Pick<Payload<"tool.result">, "rejected" | "interrupted">;
-
-type Told = Marks & Pick<Payload<"tool.result">, "summary" | "result_id">;
+import { shownArgs, showsAllArgs } from "./tool-rules.ts";
 
 export interface ReplyIdentity {
   key: string;
@@ -30,7 +20,7 @@ export class ToolCalls {
 
   /** `reply` is the AI message that asks, if clients see one. */
   ask(
-    task: Task,
+    task: Speaker,
     { id, name }: { id: string | undefined; name: string },
     reply?: ReplyIdentity,
     argsText?: string,
@@ -62,7 +52,7 @@ export class ToolCalls {
 
   /** The call that a tool is about to answer. If no model that clients see has asked for it, it is shown now. */
   take(task: Task, id: string | undefined, name: string): ToolCall {
-    const candidates = this.#find(task, id).filter((call) => call.name === name);
+    const candidates = this.find(task, id).filter((call) => call.name === name);
     const idle = candidates.filter((each) => !this.#running.has(each));
     // One reply can have two calls with the same id, which then start in their order.
     const reply = (call: ToolCall | undefined) => call && this.#stage.journal.messages.get(call.message)?.reply;
@@ -86,31 +76,29 @@ export class ToolCalls {
       journal.add({ t: "effect", effect: { ...identify(call), name }, tasks: task.path.map((each) => each.id) });
   }
 
-  end(call: ToolCall, { message, value }: Pick<ToolEnd, "message" | "value">, marks?: Marks): void {
-    const result_id = this.#stage.rules.open ? message?.id : undefined;
-    if (message && isErrorResult(message))
-      return this.fail(call, message.content, { rejected: rejectionIn(message), result_id, ...marks });
-    const result = message ? message.content : value;
-    const content = message || typeof result === "string" ? result : JSON.stringify(result);
-    this.#finish(
-      call,
-      { content, status: "success" },
-      { summary: summaryOf(this.#stage.rules, call.name, parsedIfJson(content), this.#stage.log), result_id },
-    );
+  /** The call's tool has ended, though the call may not have its result yet. */
+  ended(call: ToolCall): void {
+    this.#running.delete(call);
+    if (this.#stage.shown.has(call.message)) this.#cancelUnstarted(call);
   }
 
-  fail(call: ToolCall, content: unknown, told?: Told): void {
-    this.#finish(call, { content, status: "error" }, { ...told, ...(this.#stage.rules.open && { summary: content }) });
+  note({ message }: ToolCall, result: NotedResult): void {
+    this.#stage.journal.add({ t: "call", message, result });
   }
 
-  /** A call that is rejected, or has bad arguments, gets its result from a node without the tool running. */
-  answered(task: Task, message: PlainMessage): void {
-    const call = this.#find(task, message.tool_call_id).findLast((each) => !each.result);
-    if (call) this.end(call, { message });
+  show(call: ToolCall, told: Told): void {
+    const { port, shown } = this.#stage;
+    if (shown.has(call.message)) port.emit({ type: "tool.result", payload: { ...identify(call), ...told } });
+  }
+
+  /** Ends a call that no tool will be given. */
+  refuse(call: ToolCall, why: string): void {
+    this.note(call, { content: why, status: "error" });
+    this.show(call, { status: "error", ...(this.#stage.rules.open && { summary: why }) });
   }
 
   /** Models reuse ids, also across parallel agents, so only calls inside the same tool count, and those of the task's own graph come first. */
-  #find({ ns, nest }: Task, id: string | undefined): ToolCall[] {
+  find({ ns, nest }: Task, id: string | undefined): ToolCall[] {
     const { journal, shown } = this.#stage;
     const isBeside = (call: ToolCall) => (nest ? call.nested && call.parent === nest.parent : !call.nested);
     const all = [...journal.calls.values()].filter(
@@ -120,25 +108,13 @@ export class ToolCalls {
     return own.length > 0 || nest?.speaks === false ? own : all;
   }
 
-  #finish(call: ToolCall, result: NonNullable<ToolCall["result"]>, told: Told): void {
-    const { journal, port, shown } = this.#stage;
-    this.#running.delete(call);
-    if (!shown.has(call.message)) return;
-    this.#cancelUnstarted(call);
-    journal.add({ t: "call", message: call.message, result });
-    port.emit({
-      type: "tool.result",
-      payload: { ...identify(call), status: result.status === "error" ? "error" : "ok", ...told },
-    });
-  }
-
   /** A tool has ended, so nothing will run the calls that a model inside it asked for and that still wait. */
   #cancelUnstarted({ message }: ToolCall): void {
-    const { journal, port, shown } = this.#stage;
+    const { journal, shown } = this.#stage;
     for (const call of journal.calls.values()) {
       if (call.parent !== message || call.result || this.#running.has(call) || !shown.has(call.message)) continue;
-      journal.add({ t: "call", message: call.message, result: { content: "", status: "error" } });
-      port.emit({ type: "tool.result", payload: { ...identify(call), status: "cancelled" } });
+      this.note(call, { content: "", status: "error" });
+      this.show(call, { status: "cancelled" });
     }
   }
 }

@@ -4,13 +4,13 @@ import { ERROR_CHARS } from "../../engines/json.ts";
 import type { Message } from "../../protocol/view.ts";
 import type { Packed } from "../checkpoints/values.ts";
 import { rejectionOf } from "../internals/results.ts";
-import type { ToolCall } from "../journal/journal.ts";
+import type { Nest, ToolCall } from "../journal/notes.ts";
 import { showsAgentsIn } from "../rules.ts";
 import type { Presenter } from "./presenter.ts";
 import type { Stage } from "./stage.ts";
-import { partInside, type Nest, type Task } from "./task.ts";
+import { partInside, type Task } from "./task.ts";
 import type { Timeline } from "./timeline.ts";
-import type { Marks } from "./tool-calls.ts";
+import type { Marks } from "./tool-results.ts";
 import { ToolTries, type Verdict } from "./tool-tries.ts";
 
 export interface ToolRunOptions {
@@ -127,17 +127,18 @@ export class ToolRuns {
   async end(fact: ToolEnd): Promise<void> {
     const run = this.#leave(fact);
     if (!run) return;
+    let keptBy: string | undefined;
     try {
       if (run.within && fact.handsOver) this.#tries.paused(run.within);
       else if (run.within && fact.kept !== undefined) {
         const result = await this.#options.store(fact.kept);
-        if (!this.#closed) this.#tries.returned(run.within, result);
+        if (!this.#closed) this.#tries.returned((keptBy = run.within), result);
       }
     } finally {
       run.ended.resolve();
       if (!this.#closed) {
         this.#timeline?.end(fact.id, "completed", { output: fact.output });
-        this.#presenter.toolReturned(run, fact);
+        this.#presenter.toolEnded(run.task, { ...run, keptBy }, fact);
       }
     }
   }
@@ -149,7 +150,7 @@ export class ToolRuns {
     run.ended.resolve();
     if (run.within && fact.abandoned) this.#tries.abandoned(run.within, run.task);
     else if (run.within) this.#tries.threw(run.within, name, message.slice(0, ERROR_CHARS));
-    this.#presenter.toolFailed(run, `Error: ${message}`);
+    this.#presenter.toolEnded(run.task, run, { error: `Error: ${message}` });
   }
 
   async pause(fact: ToolPause): Promise<void> {

@@ -18,8 +18,9 @@ import { Steering } from "./steering.ts";
 import type { Compiled } from "../internals/shape.ts";
 import { Shown } from "../events/shown.ts";
 import { Listener } from "../events/listener.ts";
+import { hasUnpassed } from "../events/unpassed.ts";
 import { Hearing } from "../../engines/js/hearing/hearing.ts";
-import { plainError } from "../../engines/js/hearing/plain.ts";
+import { plainError } from "../../engines/errors.ts";
 import type { Packed } from "../checkpoints/values.ts";
 import { durable, lending, readState, writingTo } from "../internals/config.ts";
 import { runConfig } from "./run-config.ts";
@@ -147,6 +148,7 @@ export class Attempt implements RunAttempt {
 
   async settle(messages: Message[]): Promise<string | undefined> {
     const run = { job: this.#job, port: this.#port, journal: this.#journal, saver: this.#saver, messages };
+    this.#listener.withhold();
     const graph = await this.#open();
     await this.#steering?.catchUp(graph);
     const { head, values } = await (this.#graph.shape.functional ? settleEntrypoint : settle)({ ...run, graph });
@@ -164,7 +166,8 @@ export class Attempt implements RunAttempt {
 
   /** A graph can complete with a history that providers refuse, such as one with a tool call that has no result. */
   async #closeTurn(): Promise<void> {
-    if (!this.#frontend.unread && !needsClosing(this.#journal, (id) => this.#shown.has(id))) return;
+    const isOpen = this.#frontend.unread || hasUnpassed(this.#journal);
+    if (!isOpen && !needsClosing(this.#journal, (id) => this.#shown.has(id))) return;
     try {
       this.#settledHead = await this.settle([]);
     } catch (err) {
@@ -272,6 +275,7 @@ export class Attempt implements RunAttempt {
     if (skipped) return nodeGone(skipped.nodes[0]!);
     // `getState` cannot see into a graph that a function invokes. If one has work left, it stopped at a static interrupt.
     if (left) return this.#pause([staticInterrupt("before", left)]);
+    this.#listener.rests("completed");
     const asked = this.#frontend.ask(this.head ?? "");
     return asked.length > 0 ? this.#pause(asked) : { status: "completed", usage: this.#journal.usage };
   }
@@ -320,6 +324,7 @@ export class Attempt implements RunAttempt {
   }
 
   #pause(interrupts: Interrupt[]): Outcome {
+    this.#listener.rests("paused");
     const approvals = interrupts.map((interrupt) => {
       const { id, steps, value, ...rest } = interrupt;
       const parent = this.#listener.parentOf(interrupt);

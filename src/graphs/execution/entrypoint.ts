@@ -4,9 +4,10 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Checkpoints, StoredCheckpoint } from "../checkpoints/checkpoints.ts";
 import { graphInput } from "../input/input.ts";
+import { withoutUnpassed } from "../events/unpassed.ts";
 import { closed } from "../history/closing.ts";
 import { shownReplies } from "../history/model-history.ts";
-import { asHistory, edited } from "./model-history.ts";
+import { asHistory, edited, loadResults } from "./model-history.ts";
 import type { Job } from "../port.ts";
 import type { Settled, Unsettled } from "./settle.ts";
 import { PREVIOUS } from "../internals/channels.ts";
@@ -39,8 +40,12 @@ export async function settleEntrypoint(run: Unsettled): Promise<Settled> {
   const previous = await read(PREVIOUS);
   const saved = isFields(previous) ? previous.messages : previous;
   const history = asHistory(saved) ?? [];
-  const whole = edited([...history, ...asked], (plain) => closed([...plain, ...said], run));
-  if (whole.every((message, index) => message === history[index]) || history.length + asked.length === 0) {
+  await loadResults(history, journal, checkpoints.values);
+  const whole = edited([...history, ...asked], (plain) => closed([...withoutUnpassed(plain, journal), ...said], run));
+  if (
+    (whole.length === history.length && whole.every((message, index) => message === history[index])) ||
+    history.length + asked.length === 0
+  ) {
     return { head: from?.checkpoint.id, values: {} };
   }
 

@@ -3,6 +3,8 @@ import { heardMessage } from "../../engines/js/hearing/plain.ts";
 import { graphMessage } from "../../engines/js/messages.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
 import { isFields } from "../../protocol/parse.ts";
+import type { Packed, Values } from "../checkpoints/values.ts";
+import type { Journal } from "../journal/journal.ts";
 
 /** A state value as the messages that a model is given, or `undefined` if it is something else. */
 export function asHistory(value: unknown): BaseMessage[] | undefined {
@@ -12,6 +14,13 @@ export function asHistory(value: unknown): BaseMessage[] | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** Gives the long results that `history` lacks their content. */
+export function loadResults(history: BaseMessage[], journal: Journal, values: Values): Promise<void> {
+  const read = async (kept: Packed) =>
+    ((await values.unpack(kept)) as { messages: BaseMessage[] }).messages.map(heardMessage);
+  return journal.loadResults(history, read);
 }
 
 /** Applies a rule on plain messages to a graph's own. A message that the rule leaves alone stays the same object. */

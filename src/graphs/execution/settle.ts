@@ -3,10 +3,11 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { END, Overwrite } from "@langchain/langgraph";
 import type { Fields, Message } from "../../protocol/view.ts";
 import { graphInput } from "../input/input.ts";
+import { withoutUnpassed } from "../events/unpassed.ts";
 import { closed } from "../history/closing.ts";
 import { Journal, type TaskWrites } from "./journal.ts";
 import { shownReplies } from "../history/model-history.ts";
-import { asHistory, edited } from "./model-history.ts";
+import { asHistory, edited, loadResults } from "./model-history.ts";
 import type { Job, RunPort } from "../port.ts";
 import { Saver } from "../checkpoints/saver.ts";
 import type { Compiled } from "../internals/shape.ts";
@@ -77,7 +78,10 @@ async function settleFrom(
   const history = asHistory(values.messages);
   if (history) {
     const known = [...history, ...(await inheritedMessages(run, history, kept))];
-    const whole = edited(known, (plain) => closed([...plain, ...shownReplies(run.messages, journal, kept)], run));
+    await loadResults(known, journal, checkpoints.values);
+    const whole = edited(known, (plain) =>
+      closed([...withoutUnpassed(plain, journal), ...shownReplies(run.messages, journal, kept)], run),
+    );
     const appended = history.every((message, index) => whole[index] === message);
     if (!appended || whole.length > history.length) {
       values = await endStep({ messages: appended ? whole.slice(history.length) : new Overwrite(whole) });

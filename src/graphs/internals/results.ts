@@ -16,6 +16,16 @@ export function rejectionIn(message: PlainMessage): { reason?: string } | undefi
   return rejectionOf(typeof message.content === "string" ? message.content : "");
 }
 
+/** Whether context editing has replaced the result with a placeholder, to save room in the model's prompt. */
+export function isClearedResult({ response_metadata }: PlainMessage): boolean {
+  return isFields(response_metadata?.context_editing) && response_metadata.context_editing.cleared === true;
+}
+
+/** Whether it is the answer with which `modelRetryMiddleware` gives up, unless its author has worded one. */
+export function tellsModelError({ type, content }: PlainMessage): boolean {
+  return type === "ai" && typeof content === "string" && /^Model call failed after \d+ attempts? with /.test(content);
+}
+
 /** The middleware has words of its own for a person who gave no reason. */
 export function rejectionOf(text: string): { reason?: string } {
   return text.startsWith("User rejected the tool call for `") ? {} : { reason: text };

@@ -1,85 +1,12 @@
+import type { PlainMessage } from "../../engines/messages.ts";
 import type { Usage } from "../../protocol/events.ts";
-import type { Effect, RunFacts, Step } from "../port.ts";
 import type { Packed } from "../checkpoints/values.ts";
 import type { Refusal } from "../history/flaws.ts";
 import { isControlChannel } from "../internals/channels.ts";
+import type { Effect, RunFacts, Step } from "../port.ts";
+import type { Answer, Held, MessageNote, Note, TaskWrites, ToolCall, Try } from "./notes.ts";
 
-export interface TaskWrites {
-  checkpoint: string;
-  task: string;
-  /** LangGraph applies a step's writes in the order of these. */
-  path: string;
-  writes: [channel: string, value: Packed][];
-}
-
-export interface MessageNote {
-  id: string;
-  steps: Step[];
-  /** Shared by the messages that stand for one AI message of the root model's history, which a sub-agent's never do. */
-  reply?: string | undefined;
-  /** The tool message inside which it happened. */
-  parent?: string | undefined;
-  /** The `id` that a custom write gave itself. */
-  custom?: string | undefined;
-  /** What an approval answers: an interrupt's id, or a key for a static one. */
-  interrupt?: string | undefined;
-}
-
-export interface ToolCall {
-  message: string;
-  id: string;
-  name: string;
-  ns: string;
-  /** Made by an agent inside another tool. */
-  nested?: boolean;
-  /** That tool's message. */
-  parent?: string | undefined;
-  /** The checkpoint before the step in which the tool ran. */
-  ranAt?: string | undefined;
-  args?: unknown;
-  result?: { content: unknown; status: "success" | "error" };
-}
-
-/** The last try at one call of a tool. `events/tool-tries.ts` says how a call is known, and what each state leads to. */
-export interface Try {
-  key: string;
-  /** The same for all calls of one tool with equal arguments. */
-  signature: string;
-  /** The id that the model gave the call, and the message that shows it. */
-  id: string | undefined;
-  message: string;
-  /** The tasks around the call, outermost first. */
-  tasks: string[];
-  /** How many steers the run had taken when the call started. */
-  steers: number;
-  /** A try that is still "started" when nothing runs it was cut short. "delegated" means that a subgraph is running. */
-  state: "started" | "delegated" | "paused" | "returned" | "threw";
-  repeatable?: true;
-  sideEffect?: true;
-  /** A model chose the call in the same task, so a repeat of that task would choose anew. */
-  chosen?: true;
-  /** The places of the answers that the call has used, among those of its task. */
-  answers?: number[];
-  result?: Packed;
-  error?: { name: string; message: string };
-}
-
-export type Note =
-  | { t: "head"; ns: string; checkpoint: string }
-  | ({ t: "writes" } & TaskWrites)
-  | ({ t: "message" } & MessageNote)
-  | ({ t: "call"; message: string } & Partial<ToolCall>)
-  | { t: "effect"; effect: Effect; tasks: string[] }
-  | ({ t: "try"; key: string } & Partial<Try>)
-  /** The graph has paused or was drained, so nothing of it was cut short. */
-  | { t: "rested" }
-  | { t: "asker"; node: string }
-  | { t: "steer"; id: string; messages: string[]; after: string }
-  | { t: "task"; task: string; node: string }
-  | { t: "seen"; keys: string[]; as: string | null }
-  | { t: "usage"; usage: Usage }
-  | { t: "flawed" }
-  | { t: "refused"; task: string; refusal?: Refusal };
+export type { MessageNote, TaskWrites, ToolCall, Try };
 
 /**
  * What a run must remember and clients do not see: its heads, its tasks' writes, and where each message was made. The
@@ -92,6 +19,11 @@ export class Journal {
   /** The latest message of each `id` that a custom write gave itself. */
   readonly customs = new Map<string, string>();
   readonly calls = new Map<string, ToolCall>();
+  /** The calls that have a result, by the id of that result in the graph's state. */
+  readonly results = new Map<string, ToolCall>();
+  /** By their id in the graph's state. The key `undefined` is for the newest answer, if that had no id. */
+  readonly answers = new Map<string | undefined, Answer>();
+  readonly held = new Map<string, Held>();
   readonly tries = new Map<string, Try>();
   /** Node names by task, kept only for graphs with static interrupts. */
   readonly nodes = new Map<string, string>();
@@ -137,6 +69,22 @@ export class Journal {
     };
   }
 
+  /**
+   * Gives each long result that `history` lacks its content, which settling needs. `read` gives the messages that a tool's
+   * kept result holds.
+   */
+  async loadResults(
+    history: { id?: string | undefined }[],
+    read: (kept: Packed) => Promise<PlainMessage[] | null>,
+  ): Promise<void> {
+    const present = new Set(history.map(({ id }) => id));
+    for (const { result, nested } of this.calls.values()) {
+      if (!result?.keptBy || nested || present.has(result.id)) continue;
+      const messages = await read(this.tries.get(result.keptBy)!.result!);
+      result.content = messages?.find(({ id }) => id === result.id)?.content ?? "";
+    }
+  }
+
   /** Whether the task's output is stored, so that it will not run again. */
   finished(task: string): boolean {
     return this.#finished.has(task);
@@ -162,6 +110,15 @@ export class Journal {
         return;
       case "call":
         this.calls.set(note.message, Object.assign(this.calls.get(note.message) ?? ({} as ToolCall), note));
+        if (note.result?.id !== undefined) this.results.set(note.result.id, this.calls.get(note.message)!);
+        return;
+      case "answer":
+        this.answers.delete(undefined);
+        this.answers.set(note.id, note);
+        return;
+      case "held":
+        if (note.state === "dropped") this.held.delete(note.key);
+        else this.held.set(note.key, Object.assign(this.held.get(note.key) ?? ({} as Held), note));
         return;
       case "effect":
         this.#effects.set(note.effect.message_id, note.effect);

@@ -50,8 +50,10 @@ export class Given {
   changesIn(updates: Update[]): Changes {
     const returned = messagesIn(updates);
     const overwrites = updates.some(([field, value]) => field === "messages" && withoutOverwrite(value) !== value);
-    const added = this.#addedBy(returned).map((message) => (stateIdOf(message), heardMessage(message)));
-    return { added, ...this.#revisedBy(returned, overwrites) };
+    const added = this.#addedBy(returned);
+    // The reducer makes a message of its own from a plain object, so an id given here would not be the one in the state.
+    for (const message of added) if (!message.id && itemsIn(updates).includes(message)) stateIdOf(message);
+    return { added: added.map(heardMessage), ...this.#revisedBy(returned, overwrites) };
   }
 
   #addedBy(returned: BaseMessage[]): BaseMessage[] {
@@ -102,16 +104,17 @@ export function updatesOf(output: unknown): Update[] {
 
 /** The messages that are written to `messages`. Those under another field are state, and stay private. */
 export function messagesIn(updates: Update[]): BaseMessage[] {
-  return updates
-    .filter(([field]) => field === "messages")
-    .flatMap(([, value]) => withoutOverwrite(value))
-    .flatMap((item) => {
-      try {
-        return coerceMessageLikeToMessage(item as BaseMessageLike);
-      } catch {
-        return [];
-      }
-    });
+  return itemsIn(updates).flatMap((item) => {
+    try {
+      return coerceMessageLikeToMessage(item as BaseMessageLike);
+    } catch {
+      return [];
+    }
+  });
+}
+
+function itemsIn(updates: Update[]): unknown[] {
+  return updates.filter(([field]) => field === "messages").flatMap(([, value]) => withoutOverwrite(value));
 }
 
 function identity(message: Item): unknown {

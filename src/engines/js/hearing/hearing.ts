@@ -40,11 +40,12 @@ import type {
   ToolAnswer,
   WireValue,
 } from "../../facts.ts";
+import { plainError } from "../../errors.ts";
 import { abridged, parsedIfJson, toJson } from "../../json.ts";
 import { keptResult, revivedResult, type KeptResult } from "../tool-results.ts";
 import { agentOf, roleFields, unknownAgent, type Agent } from "./agents.ts";
 import { Given, messagesIn, updatesOf, type Update } from "./changes.ts";
-import { charsIn, hasBlocks, heardChunk, heardMessage, onlyText, plainError } from "./plain.ts";
+import { charsIn, hasBlocks, heardChunk, heardMessage, onlyText } from "./plain.ts";
 
 export interface HearingOptions extends HearingRequest {
   /** Turn a tool's result into the form in which the gateway keeps it, and back. */
@@ -354,7 +355,8 @@ export class Hearing extends BaseCallbackHandler implements Watcher {
     const message = ToolMessage.isInstance(output) ? output : messagesIn(updatesOf(output)).findLast(isResult);
     // The message gets its id first, so that the result is kept with it.
     if (message) stateIdOf(message);
-    const kept = runs && !handsOver ? await this.#options.pack(keptResult(output)).catch(this.#unheard) : undefined;
+    const kept =
+      runs && !handsOver ? await this.#options.pack(keptResult(output, message)).catch(this.#unheard) : undefined;
     if (this.#closed) return;
     const result = message ? { message: heardMessage(message) } : { value: toJson(output) };
     const told = { kept, handsOver, answers: wrapped?.answers, output: this.#forDebug(output) };

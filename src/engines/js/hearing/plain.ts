@@ -1,12 +1,8 @@
-import { inspect } from "node:util";
 import type { AIMessage, AIMessageChunk, BaseMessage, ToolMessage } from "@langchain/core/messages";
-import { isFields } from "../../../protocol/parse.ts";
 import type { Fields } from "../../../protocol/view.ts";
-import type { Chunk, PlainError } from "../../facts.ts";
+import type { Chunk } from "../../facts.ts";
 import { toJson } from "../../json.ts";
 import type { PlainMessage } from "../../messages.ts";
-
-const CAUSES_FOLLOWED = 8;
 
 /** A message as it is at this moment. What LangChain would serialise lacks the fields that were set after it was made. */
 export function heardMessage(message: BaseMessage): PlainMessage {
@@ -34,18 +30,6 @@ export function onlyText({ content, additional_kwargs: extra, tool_call_chunks }
 export function heardChunk({ id, content, additional_kwargs, tool_call_chunks }: AIMessageChunk): Chunk["chunk"] {
   const { reasoning_content, reasoning, refusal } = additional_kwargs;
   return { id, content, additional_kwargs: { reasoning_content, reasoning, refusal }, tool_call_chunks };
-}
-
-export function plainError(thrown: unknown, depth = 0): PlainError {
-  if (typeof thrown === "string") return { message: thrown };
-  const fields = isFields(thrown) ? thrown : {};
-  const status = [fields.status, fields.statusCode, fields.status_code].find(Number.isInteger) as number | undefined;
-  if (!(thrown instanceof Error)) return { message: inspect(thrown, { depth: 4, breakLength: Infinity }), status };
-  // Where several parallel nodes fail, LangGraph throws one error that holds theirs.
-  const cause: unknown = thrown.cause ?? (thrown instanceof AggregateError ? thrown.errors[0] : undefined);
-  const { name, message, stack } = thrown;
-  const followed = cause !== undefined && depth < CAUSES_FOLLOWED;
-  return { name, message: String(message), stack, status, cause: followed ? plainError(cause, depth + 1) : undefined };
 }
 
 /** The length of the text in a prompt, with the arguments of its tool calls. */
