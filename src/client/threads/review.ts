@@ -1,4 +1,4 @@
-import { answerWith, EDITED_CALL, parseReview } from "../../protocol/reviews.ts";
+import { answerWith, parseReview } from "../../protocol/reviews.ts";
 import type { Fields, MessageOf } from "../../protocol/view.ts";
 
 interface Call {
@@ -24,7 +24,7 @@ export interface Review {
 export function reviewOf(approval: MessageOf<"approval">): Review | undefined {
   const request = parseReview(approval);
   if (!request) return undefined;
-  const { form } = request;
+  const { form, editedCall } = request;
   const calls = request.calls.map(({ name, args, allowed = [], description, argsSchema: schema }) => ({
     name,
     args,
@@ -35,7 +35,7 @@ export function reviewOf(approval: MessageOf<"approval">): Review | undefined {
   if (calls.some(({ allowed }) => allowed.length === 0)) return undefined;
   const written = (decision: Decision, index: number) =>
     decision.type === "edit"
-      ? { type: "edit", [EDITED_CALL[form]]: { name: calls[index]!.name, args: decision.args } }
+      ? { type: "edit", [editedCall]: { name: calls[index]!.name, args: decision.args } }
       : decision;
   return { calls, answer: (decisions) => answerWith(form, decisions.map(written)) };
 }
