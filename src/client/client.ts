@@ -8,6 +8,7 @@ import type { Store } from "./store.ts";
 import { ThreadList, type ThreadFilter } from "./threads/thread-list.ts";
 import { Thread } from "./threads/thread.ts";
 import { Multiplexer } from "./connection/multiplexer.ts";
+import { UsageReport } from "./usage.ts";
 
 const COMMANDS = [
   "ping",
@@ -26,11 +27,12 @@ const COMMANDS = [
   "switch",
   "set_state",
   "history",
+  "usage",
 ] as const satisfies CommandType[];
 
-/** Each waits through any outage for its reply, and rejects with a `ProtocolError` if the gateway refuses it. */
+/** A method for each command. Each waits through any outage for its reply, and rejects with a `ProtocolError` if the gateway refuses it. */
 type Commands = {
-  [Type in (typeof COMMANDS)[number]]: Type extends "ping" | "list"
+  [Type in (typeof COMMANDS)[number]]: Type extends "ping" | "list" | "usage"
     ? (params?: Params<Type>) => Promise<Result<Type>>
     : (params: Params<Type>) => Promise<Result<Type>>;
 };
@@ -44,7 +46,10 @@ export interface Client extends Commands {
   withdraw(key: string): boolean;
   /** The same object each time for the same id. `Values` is the graph's state. */
   thread<Values = Fields>(id: string): Thread<Values>;
+  /** A live list of threads, and the same object each time for the same filter. */
   threads(filter?: ThreadFilter): ThreadList;
+  /** What the command `usage` gives, as a store that follows the principal's runs. */
+  usageReport(params?: Params<"usage">): UsageReport;
   /** Connects now. It is needed only after `disconnect`, or to try again after "unauthorized". */
   connect(): void;
   /** Leaves until `connect`. Runs go on, and commands wait. */
@@ -58,6 +63,7 @@ export function createClient(options: ClientOptions = {}): Client {
   const multiplexer = new Multiplexer(options);
   const threads = new Instances<Thread>();
   const lists = new Instances<ThreadList>();
+  const reports = new Instances<UsageReport>();
   const commands = COMMANDS.map((type) => [type, (params = {}) => multiplexer.request(type, params)]);
   return {
     ...(Object.fromEntries(commands) as Commands),
@@ -65,10 +71,11 @@ export function createClient(options: ClientOptions = {}): Client {
     pending: multiplexer.pending,
     withdraw: (key) => multiplexer.pending.withdraw(key),
     thread: <Values>(id: string) => threads.get(id, () => new Thread(multiplexer, id)) as unknown as Thread<Values>,
-    threads: ({ archived = false, metadata, query, limit } = {}) => {
-      const filter = { archived, metadata, query, limit };
+    threads: ({ archived = false, metadata, query, limit, group, owner } = {}) => {
+      const filter = { archived, metadata, query, limit, group, owner };
       return lists.get(JSON.stringify(filter), () => new ThreadList(multiplexer, filter));
     },
+    usageReport: (params = {}) => reports.get(JSON.stringify(params), () => new UsageReport(multiplexer, params)),
     connect: () => multiplexer.connection.connect(),
     disconnect: () => multiplexer.connection.leave("disconnected"),
     close: () => multiplexer.close(),

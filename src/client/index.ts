@@ -3,7 +3,7 @@ export type { ThreadSummary } from "../protocol/list.ts";
 export { ProtocolError } from "../protocol/errors.ts";
 export type { Envelope, ThreadEvent } from "../protocol/events.ts";
 export type { Snapshot } from "../protocol/frames.ts";
-export type { Message, MessageOf, RunView } from "../protocol/view.ts";
+export type { Citation, Message, MessageOf, RunView, Schedule } from "../protocol/view.ts";
 export { createClient, type Client } from "./client.ts";
 export type { ConnectionState } from "./connection/connection.ts";
 export type { PendingCommand } from "./connection/pending.ts";
@@ -15,4 +15,12 @@ export { reviewOf, type Decision, type Review } from "./threads/review.ts";
 export type { Store } from "./store.ts";
 export type { Submission } from "./threads/submissions.ts";
 export type { ThreadFilter, ThreadList, ThreadListState } from "./threads/thread-list.ts";
-export { pendingApprovals, type Thread, type ThreadState, type View } from "./threads/thread.ts";
+export {
+  outcomeOf,
+  pendingApprovals,
+  type Outcome,
+  type Thread,
+  type ThreadState,
+  type View,
+} from "./threads/thread.ts";
+export type { UsageReport, UsageState } from "./usage.ts";

@@ -5,7 +5,10 @@ export interface ClientOptions {
   token?: string | (() => string | undefined | Promise<string | undefined>);
   /** "auto", the default, uses HTTP only where a WebSocket does not get through. */
   transport?: "auto" | "websocket" | "http";
-  /** After how long a silence the client asks whether the gateway is still there. The default is 25 s. */
+  /**
+   * After how long a silence an idle client asks whether the gateway is still there. The default is 25 s, and with
+   * `Infinity` it never asks. While a command has no reply or a followed run is under way, it asks after 1.5 s.
+   */
   silenceMs?: number;
   /** How long the gateway then has to answer, and how long connecting may take. The default is 10 s. */
   timeoutMs?: number;

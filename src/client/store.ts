@@ -46,3 +46,14 @@ export class Store<State extends object> {
     }
   }
 }
+
+/** Runs one reading at a time. All the calls that come during a reading share the one that follows it. */
+export function oneAtATime(read: () => Promise<void>): () => Promise<void> {
+  let reading = Promise.resolve();
+  let next: Promise<void> | undefined;
+  return () =>
+    (next ??= reading.then(() => {
+      next = undefined;
+      return (reading = read());
+    }));
+}

@@ -1,6 +1,8 @@
 import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createAgent } from "langchain";
 import { describe, expect, test } from "vitest";
+import { WebSocket } from "ws";
 import { connect } from "../support/client.ts";
 import { gate, ScriptedModel, toolCalls } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
@@ -184,6 +186,33 @@ describe.each(["websocket", "http"])("over %s", (transport) => {
     await thread.until(({ title }) => title === titles.at(-1));
     expect(changesIn(states.map(({ view }) => view?.title)).filter(Boolean)).toEqual(titles);
   });
+});
+
+test("an event that takes longer than the ping's limit to arrive costs one connection, and not every one", async () => {
+  let slow = false;
+  let sockets = 0;
+  /** Once it is slow, nothing but the answers to `hello` and `subscribe` gets through in less than 5 s. */
+  class SlowSocket extends WebSocket {
+    #frames = 0;
+    #arrived = Promise.resolve();
+    constructor(...given) {
+      super(...given);
+      sockets++;
+    }
+    emit(type, ...rest) {
+      if (type !== "message" || !slow || (sockets > 1 && this.#frames++ < 2)) return super.emit(type, ...rest);
+      const late = sleep(5000);
+      this.#arrived = this.#arrived.then(() => late).then(() => super.emit(type, ...rest));
+      return true;
+    }
+  }
+  const { thread, finish } = await proxiedThread({ transport: "websocket", WebSocket: SlowSocket });
+  await thread.send("wait");
+  await streaming(thread);
+  slow = true;
+  finish();
+  await endsWith(thread, "answer: so far and the rest");
+  expect(sockets).toBe(2);
 });
 
 test("a failed submission is retried under its key, however often", async () => {

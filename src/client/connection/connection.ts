@@ -33,9 +33,13 @@ const HELLO = -1;
 const PING = -2;
 /** A transport that closes sooner counts as a failure, so that a gateway which accepts and drops is not hammered. */
 const STEADY_MS = 5000;
-/** While a command has no reply, a silence this long gets a ping, which has at least `PROBE_MS` for its answer. */
+/**
+ * While a command has no reply or a followed run is under way, a silence this long gets a ping. The ping has at least
+ * `PROBE_MS` for its answer.
+ */
 const REPLY_MS = 1500;
 const PROBE_MS = 3000;
+const SILENCE_MS = 25_000;
 const WAKING = ["online", "offline", "visibilitychange", "pageshow"];
 
 /** Keeps one transport to the gateway open and authenticated. It knows nothing of threads. */
@@ -55,6 +59,10 @@ export class Connection extends Store<ConnectionState> {
   #triedAt = 0;
   /** The ids of the commands that this transport has carried and no reply has come for. */
   readonly #unanswered = new Set<Reply["id"]>();
+  /** The followed threads whose run is under way. */
+  readonly #expecting = new Set<object>();
+  /** The last transport was given up as silent, and nothing has shown since that frames get through in time. */
+  #doubtful = false;
   /** While disconnected, the next try to connect. While connected, the next check for silence. */
   #timer: Timer | undefined;
   #renewal: Timer | undefined;
@@ -94,6 +102,14 @@ export class Connection extends Store<ConnectionState> {
     if (id < 0 || this.#unanswered.add(id).size > 1) return;
     this.#heardAt = Date.now();
     this.#listen();
+  }
+
+  /** Says whether events are due for a thread. Silence is noticed sooner while they are due for any. */
+  expect(thread: object, due: boolean): void {
+    if (!due) return void this.#expecting.delete(thread);
+    if (this.#expecting.has(thread)) return;
+    this.#expecting.add(thread);
+    if (this.state.status === "open" && this.#heardAt > 0) this.#listen();
   }
 
   /** Gives up the transport, and opens another after a wait. */
@@ -142,9 +158,13 @@ export class Connection extends Store<ConnectionState> {
   }
 
   #receive(text: string): void {
+    const probing = this.#heardAt === 0;
     this.#heardAt = Date.now();
     const frame = readFrame(text);
     if (frame?.is === "reply") this.#unanswered.delete(frame.reply.id);
+    if (frame?.is !== "reply" || frame.reply.id === PING) this.#doubtful = false;
+    // The ping's time limit gives way to the next check for silence.
+    if (probing && this.state.status === "open") this.#listen();
     if (frame?.is === "reply" && frame.reply.id === HELLO) this.#greeted(frame.reply);
     else if (frame) this.#events.frame(frame);
   }
@@ -188,11 +208,12 @@ export class Connection extends Store<ConnectionState> {
   }
 
   #listen(): void {
-    const silenceMs = Math.min(this.#options.silenceMs ?? 25_000, this.#unanswered.size > 0 ? REPLY_MS : Infinity);
+    const due = this.#unanswered.size + this.#expecting.size > 0;
+    const silenceMs = Math.min(this.#options.silenceMs ?? SILENCE_MS, due ? REPLY_MS : Infinity);
     const left = this.#heardAt + silenceMs - Date.now();
     if (left <= 0) return this.#probe();
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#listen(), left);
+    if (left < Infinity) this.#timer = setTimeout(() => this.#listen(), left);
   }
 
   #probe(): void {
@@ -200,17 +221,19 @@ export class Connection extends Store<ConnectionState> {
     this.send(PING, { type: "ping" } as Command);
     const backlog = this.#transport!.backlog();
     // A link that was slow to connect gets longer, or none of its replies might ever come in time.
-    const patience = this.#unanswered.size > 0 ? Math.max(PROBE_MS, this.#openedAt - this.#triedAt) : Infinity;
+    const brief = Math.min(Math.max(PROBE_MS, this.#openedAt - this.#triedAt), this.#timeoutMs);
+    // One large event on a slow link looks like silence too, and would do so on every new connection. So after a
+    // connection was given up, the next one gets all the time that an idle one has.
+    const watching = this.#doubtful ? SILENCE_MS + this.#timeoutMs : brief;
+    const patience = this.#unanswered.size > 0 ? brief : this.#expecting.size > 0 ? watching : this.#timeoutMs;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(
-      () => {
-        // The ping may be waiting behind a large upload that is still moving.
-        const uploading = this.#transport!.backlog() > 0 && this.#transport!.backlog() < backlog;
-        if (this.#heardAt > 0 || uploading) this.#listen();
-        else this.lose(new Error("The gateway has gone silent."));
-      },
-      Math.min(patience, this.#timeoutMs),
-    );
+    this.#timer = setTimeout(() => {
+      // The ping may be waiting behind a large upload that is still moving.
+      const uploading = this.#transport!.backlog() > 0 && this.#transport!.backlog() < backlog;
+      if (uploading) return this.#probe();
+      this.#doubtful = true;
+      this.lose(new Error("The gateway has gone silent."));
+    }, patience);
   }
 
   readonly #wake = ({ type }: Event): void => {

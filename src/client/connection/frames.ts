@@ -7,7 +7,7 @@ import {
   type Snapshot,
   type Unsubscribed,
 } from "../../protocol/frames.ts";
-import { listFrameSchemas, type ListFrame } from "../../protocol/list.ts";
+import { listFrameSchemas, listScopeSchema, type ListFrame } from "../../protocol/list.ts";
 import { messageSchema, threadViewSchema, type Message } from "../../protocol/view.ts";
 
 /** A frame of one log. An "unreadable" one matters to the view, but does not have the shape that this version knows. */
@@ -24,7 +24,7 @@ const headSchema = z.object({ type: z.string(), thread_id: z.string(), log: z.op
 
 /** Parses and validates. What passes is kept whole, with any fields that a newer gateway has added. */
 export function readFrame(text: string): GatewayFrame | undefined {
-  let frame: { type?: unknown; view?: unknown; payload?: unknown } | null;
+  let frame: { type?: unknown; view?: unknown; payload?: unknown; scope?: unknown } | null;
   try {
     frame = JSON.parse(text) as typeof frame;
   } catch {
@@ -33,7 +33,8 @@ export function readFrame(text: string): GatewayFrame | undefined {
   if (frame?.type === "reply") return { is: "reply", reply: replyIn(frame) };
   if (Object.hasOwn(listFrameSchemas, frame?.type as string)) {
     const valid = listFrameSchemas[frame!.type as ListFrame["type"]].safeParse(frame).success;
-    return { is: "list", change: valid ? (frame as ListFrame) : { type: "relist" } };
+    const scope = listScopeSchema.safeParse(frame!.scope).data;
+    return { is: "list", change: valid ? (frame as ListFrame) : { type: "relist", scope } };
   }
   const head = headSchema.safeParse(frame).data;
   if (!frame || !head) return undefined;

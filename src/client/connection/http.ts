@@ -1,4 +1,5 @@
 import type { Command } from "../../protocol/commands.ts";
+import { listKey, type ListScope } from "../../protocol/list.ts";
 import type { Transport, TransportEvents } from "./transport.ts";
 
 /** The gateway writes a comment to each stream every 15 s. */
@@ -59,15 +60,17 @@ export class HttpTransport implements Transport {
     if (!command.type.includes("subscribe")) {
       return this.#relay(id, await this.#request("commands", request, JSON.stringify(command)));
     }
-    const { type, thread_id, ...cursor } = command as Command<"subscribe">;
+    const { type, thread_id, ...fields } = command as Command<"subscribe"> & ListScope;
     const source = type.endsWith("list") ? "list" : `threads/${encodeURIComponent(thread_id)}`;
-    const key = `${cursor.view} ${source}`;
+    const key = `${fields.view} ${source} ${listKey(fields)}`;
     this.#streams.get(key)?.abort();
     this.#streams.delete(key);
     if (type.startsWith("un")) return queueMicrotask(() => this.#succeed(id, {}));
 
     this.#streams.set(key, request);
-    const query = new URLSearchParams(Object.entries(cursor).map(([name, value]) => [name, String(value)]));
+    const query = new URLSearchParams();
+    for (const [name, value] of Object.entries(fields))
+      if (value !== undefined) query.set(name, typeof value === "string" ? value : JSON.stringify(value));
     const response = await this.#request(`${source}/events?${query}`, request);
     if (!response.ok) return this.#relay(id, response);
     let last = "";

@@ -1,5 +1,5 @@
 import type { Command } from "../../protocol/commands.ts";
-import { ProtocolError, type ErrorBody } from "../../protocol/errors.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { ClientOptions } from "../options.ts";
 import { Store } from "../store.ts";
@@ -20,6 +20,17 @@ export interface PendingCommand {
   error?: ProtocolError;
   /** It is in the `storage`, and so survives a reload. */
   saved?: boolean;
+  /** The files that were given with the message, each with how much of it has been sent, from 0 to 1. */
+  uploads?: { file: Blob; progress: number }[];
+  /** Some of its files are not stored yet, so `command` does not refer to any of them. */
+  uploading?: boolean;
+}
+
+/** The files of a message, which must be stored before its command can be sent. */
+export interface Attaching {
+  files: Blob[];
+  /** Stores the files, and gives the command that refers to them. */
+  upload(command: Change, signal: AbortSignal, onProgress: (index: number, progress: number) => void): Promise<Change>;
 }
 
 interface Entry {
@@ -30,6 +41,9 @@ interface Entry {
   restored?: boolean;
   /** It is not in the outbox, and goes there when the connection next opens. */
   parked?: boolean;
+  /** It has not gone to the outbox yet, because its own files or those of an earlier message are being uploaded. */
+  held?: boolean;
+  uploader?: AbortController;
 }
 
 /** The gateway remembers a key for a day. Past that, sending a command again could repeat it. */
@@ -54,13 +68,15 @@ export class Pending extends Store<{ commands: PendingCommand[] }> {
   }
 
   /** With `keepText`, a command that holds text or input stays in the state if it is refused. */
-  post(command: Change, keepText: boolean): Promise<Fields> {
+  post(command: Change, keepText: boolean, attaching?: Attaching): Promise<Fields> {
     // It takes the place of an earlier try that was refused.
     for (const entry of this.#entries)
       if (entry.shown.error && subjectOf(entry.shown.command) === subjectOf(command)) this.#remove(entry);
     const at = Math.max(Date.now(), (this.#entries.at(-1)?.shown.at ?? 0) + 1);
     const entry = this.#add({ key: command.key, command, at }, keepText && ("text" in command || "input" in command));
-    this.#outbox.post(command.thread_id ?? "", entry.letter);
+    entry.held = true;
+    if (attaching) this.#upload(entry, attaching);
+    this.#release();
     this.#change(entry, {});
     return entry.outcome;
   }
@@ -82,10 +98,12 @@ export class Pending extends Store<{ commands: PendingCommand[] }> {
   withdraw(key: string): boolean {
     const entry = this.#entries.find(({ shown }) => shown.key === key);
     if (!entry) return false;
+    const left = entry.shown.sent || this.#takenElsewhere(entry.shown);
     this.#remove(entry);
     this.#outbox.withdraw(entry.shown.command.thread_id ?? "", entry.letter);
     entry.letter.failed(new ProtocolError("conflict", "The command was withdrawn.", { withdrawn: true }));
-    return !entry.shown.sent;
+    this.#release();
+    return !left;
   }
 
   /** Called before the outbox sends anything on a new connection. What waited longer goes ahead of what is in there. */
@@ -100,23 +118,69 @@ export class Pending extends Store<{ commands: PendingCommand[] }> {
     }
   }
 
-  /** Rejects what waits for a new token. It stays in the storage, for the next client. */
+  /** Rejects what waits for a new token or for an upload. It stays in the storage, for the next client. */
   close(error: ProtocolError): void {
-    for (const entry of this.#entries) if (entry.parked) entry.letter.failed(error);
+    globalThis.removeEventListener?.("storage", this.#changedElsewhere);
+    for (const entry of this.#entries) if (entry.parked || entry.held) entry.letter.failed(error);
   }
 
+  #upload(entry: Entry, attaching: Attaching): void {
+    const { signal } = (entry.uploader = new AbortController());
+    const uploads = attaching.files.map((file) => ({ file, progress: 0 }));
+    entry.shown = { ...entry.shown, uploads, uploading: true };
+    const onProgress = (index: number, progress: number) => {
+      const { shown } = entry;
+      entry.shown = { ...shown, uploads: shown.uploads!.with(index, { ...uploads[index]!, progress }) };
+      this.#publish();
+    };
+    void attaching
+      .upload(entry.shown.command, signal, onProgress)
+      .then(
+        (command) => signal.aborted || this.#change(entry, { command, uploading: false }),
+        (error: ProtocolError) => signal.aborted || entry.letter.failed(error),
+      )
+      .then(() => this.#release());
+  }
+
+  /** A thread's messages keep their order, so they wait for an upload ahead of them. A stop or an answer does not. */
+  #release(): void {
+    const busy = new Set<string>();
+    for (const entry of this.#entries) {
+      const { command, uploading, error } = entry.shown;
+      const { type, thread_id = "" } = command;
+      if (!entry.held || error) continue;
+      if (uploading) busy.add(thread_id);
+      else if (type !== "enqueue" || !busy.has(thread_id)) {
+        entry.held = false;
+        this.#outbox.post(thread_id, entry.letter);
+      }
+    }
+  }
+
+  /** Another tab that opens finds the command in the storage, marks it as sent, and removes it when it is done. */
+  #takenElsewhere(shown: PendingCommand): boolean {
+    if (!shown.saved) return false;
+    const stored = this.#options.storage!.getItem(this.#nameOf(shown));
+    return !stored || (JSON.parse(stored) as PendingCommand).sent === true;
+  }
+
+  /** A message that looked unsent here may have been another tab's, which has now sent it or given it up. */
+  readonly #changedElsewhere = ({ key, newValue }: StorageEvent): void => {
+    for (const entry of this.#entries)
+      if (!newValue && entry.shown.error && this.#nameOf(entry.shown) === key) this.#remove(entry);
+  };
+
   #restore(storage: Storage, prefix: string): void {
+    globalThis.addEventListener?.("storage", this.#changedElsewhere);
     for (let index = 0; index < storage.length; index++) {
       const name = storage.key(index)!;
       try {
         if (!name.startsWith(prefix)) continue;
-        const { error, ...shown } = JSON.parse(storage.getItem(name)!) as PendingCommand & { error?: ErrorBody };
-        const refusal = error
-          ? new ProtocolError(error.code, error.message, error.details)
-          : Date.now() - shown.at > KEPT_MS
-            ? new ProtocolError("conflict", "This waited too long to be sent unasked.")
-            : undefined;
-        const entry = this.#add({ ...shown, key: shown.command.key, error: refusal }, true);
+        const { uploads: _, ...shown } = JSON.parse(storage.getItem(name)!) as PendingCommand;
+        const refusal = refusalOf(shown);
+        // The tab that made the command may still be open, and may send it at any time.
+        const sent = shown.sent || !refusal;
+        const entry = this.#add({ ...shown, key: shown.command.key, error: refusal, sent }, true);
         Object.assign(entry, { restored: true, parked: !refusal }).outcome.catch(() => {});
       } catch {
         // An item that cannot be read must not cost the others.
@@ -129,7 +193,7 @@ export class Pending extends Store<{ commands: PendingCommand[] }> {
     const entry = { shown } as Entry;
     entry.outcome = new Promise((resolve, reject) => {
       entry.letter = {
-        command: () => shown.command,
+        command: () => entry.shown.command,
         sent: () => entry.shown.sent || this.#change(entry, { sent: true }),
         done: (result) => {
           this.#remove(entry);
@@ -138,7 +202,9 @@ export class Pending extends Store<{ commands: PendingCommand[] }> {
         failed: (error) => {
           const { status } = this.#connection.state;
           const listed = this.#entries.includes(entry);
-          if (listed && status === "unauthorized" && this.#options.storage) return void (entry.parked = true);
+          entry.uploader?.abort();
+          if (listed && !entry.held && status === "unauthorized" && this.#options.storage)
+            return void (entry.parked = true);
           if (keepRefusal && status !== "closed") this.#change(entry, { error });
           else this.#remove(entry, status === "closed");
           reject(error);
@@ -175,6 +241,15 @@ export class Pending extends Store<{ commands: PendingCommand[] }> {
   #publish(): void {
     this.set({ commands: this.#entries.map(({ shown }) => shown) });
   }
+}
+
+/** Why a command from the storage must not be sent unasked, if it must not. */
+function refusalOf({ uploading, error, at }: PendingCommand): ProtocolError | undefined {
+  if (uploading)
+    return new ProtocolError("conflict", "Its files had not been sent when this page loaded.", { files_lost: true });
+  if (error) return new ProtocolError(error.code, error.message, error.details);
+  if (Date.now() - at > KEPT_MS) return new ProtocolError("conflict", "This waited too long to be sent unasked.");
+  return undefined;
 }
 
 /** What a command is about: the message or queued run that it edits, or else only itself. */

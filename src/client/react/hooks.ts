@@ -1,20 +1,37 @@
+import type { Params } from "../../protocol/commands.ts";
 import type { Fields, Message, MessageOf, RunView } from "../../protocol/view.ts";
 import type { ConnectionState } from "../connection/connection.ts";
 import type { PendingCommand } from "../connection/pending.ts";
 import type { DebugState } from "../threads/debug-log.ts";
 import type { Submission } from "../threads/submissions.ts";
 import type { ThreadFilter, ThreadListState } from "../threads/thread-list.ts";
-import { pendingApprovals, type Thread, type ThreadState, type View } from "../threads/thread.ts";
+import {
+  outcomeOf,
+  pendingApprovals,
+  type Outcome,
+  type Thread,
+  type ThreadState,
+  type View,
+} from "../threads/thread.ts";
+import type { UsageState } from "../usage.ts";
 import { useStore } from "./frames.ts";
 import { useClient } from "./provider.ts";
 
+/** The state of the connection to the gateway. */
 export function useConnection(): ConnectionState {
   return useStore(useClient().connection, (state) => state);
 }
 
+/** A list of threads that the gateway keeps up to date. Without a filter, they are the caller's own. */
 export function useThreads(filter?: ThreadFilter): ThreadListState & { loadMore: () => Promise<void> } {
   const list = useClient().threads(filter);
   return { ...useStore(list, (state) => state), loadMore: () => list.loadMore() };
+}
+
+/** The tokens used by day and model, and the budget, if there is one. The default is the caller's current UTC month. */
+export function useUsage(params?: Params<"usage">): UsageState & { refresh: () => Promise<void> } {
+  const report = useClient().usageReport(params);
+  return { ...useStore(report, (state) => state), refresh: report.refresh };
 }
 
 /** Any part of a thread's state. The other hooks are made of this one. */
@@ -27,6 +44,8 @@ export interface ThreadControls<Values> extends Pick<ThreadState, "status" | "er
   thread: Thread<Values>;
   /** The active run, or else the last. */
   run: RunView | null;
+  /** How the latest run ended, counting a regenerate that showed nothing. It is null while a run is active. */
+  outcome: Outcome | null;
   /** Whether a run is active or queued. */
   busy: boolean;
   title: string | null;
@@ -40,6 +59,7 @@ export function useThread<Values = Fields>(id: string): ThreadControls<Values> {
     thread,
     status,
     error,
+    outcome: outcomeOf(view),
     run: view?.run ?? null,
     busy: view !== null && (view.status !== "idle" || view.queue.length > 0),
     title: view?.title ?? null,
@@ -53,26 +73,29 @@ export function useMessageIds(id: string): string[] {
 }
 
 /**
- * The ids of the messages inside a tool call or, without `parentId`, at the top. A message whose parent is not loaded
- * counts as at the top, so that none is left out.
+ * The ids of the messages inside a tool call or, without `parentId`, at the top. A message whose parent is on an
+ * earlier page is left out until the thread has loaded that page, which it does by itself.
  */
 export function useChildIds(id: string, parentId?: string): string[] {
-  return useThreadState(id, ({ view }) => (view && indexOf(view.messages).children.get(parentId)) ?? []);
+  return useThreadState(id, ({ view }) => (view && indexOf(view).children.get(parentId)) ?? []);
 }
 
+/** One message. The component redraws only when this message changes. */
 export function useMessage(id: string, messageId: string): Message | undefined {
-  return useThreadState(id, ({ view }) => (view ? indexOf(view.messages).byId.get(messageId) : undefined));
+  return useThreadState(id, ({ view }) => (view ? indexOf(view).byId.get(messageId) : undefined));
 }
 
-/** All of them at once, so the component redraws in each frame that brings a token. */
+/** All the loaded messages at once, so the component redraws in each frame that brings a token. */
 export function useMessages(id: string): Message[] {
   return useThreadState(id, ({ view }) => view?.messages ?? []);
 }
 
+/** The runs that wait behind the active one, in order. */
 export function useQueue(id: string): View["queue"] {
   return useThreadState(id, ({ view }) => view?.queue ?? []);
 }
 
+/** The messages that this client has sent to the thread, until their runs end. */
 export function useSubmissions(id: string): Submission[] {
   return useThreadState(id, ({ submissions }) => submissions);
 }
@@ -84,15 +107,17 @@ export function usePending(id?: string): PendingCommand[] {
   );
 }
 
-/** Those that wait for an answer. */
+/** The approvals that wait for an answer. */
 export function useApprovals(id: string): MessageOf<"approval">[] {
   return useThreadState(id, ({ view }) => pendingApprovals(view));
 }
 
+/** The fields of the graph's state that the gateway shows. */
 export function useValues<Values = Fields>(id: string): Partial<Values> {
   return useThreadState<Partial<Values>, Values>(id, ({ view }) => view?.values ?? {});
 }
 
+/** The latest events of the thread's debug log, where the graph records one. */
 export function useDebugLog(id: string): DebugState {
   return useStore(useClient().thread(id).debug, (state) => state);
 }
@@ -105,12 +130,12 @@ interface Index {
 const indexes = new WeakMap<Message[], Index>();
 
 /** Every row looks for its message in every frame, which must not cost the square of their number. */
-function indexOf(messages: Message[]): Index {
+function indexOf({ messages, has_earlier }: View): Index {
   const known = indexes.get(messages);
   if (known) return known;
   const index: Index = { byId: new Map(messages.map((message) => [message.id, message])), children: new Map() };
   for (const { id, parent_id } of messages) {
-    const parent = index.byId.get(parent_id ?? "")?.id;
+    const parent = has_earlier ? parent_id : index.byId.get(parent_id ?? "")?.id;
     if (!index.children.get(parent)?.push(id)) index.children.set(parent, [id]);
   }
   indexes.set(messages, index);

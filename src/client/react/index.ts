@@ -14,6 +14,7 @@ export {
   useThread,
   useThreads,
   useThreadState,
+  useUsage,
   useValues,
 } from "./hooks.ts";
 export { ThreadwireProvider, useClient } from "./provider.ts";

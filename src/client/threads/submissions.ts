@@ -2,12 +2,19 @@ import type { Params } from "../../protocol/commands.ts";
 import type { ProtocolError } from "../../protocol/errors.ts";
 import type { ThreadView } from "../../protocol/view.ts";
 
-export type SendParams = Omit<Params<"enqueue">, "thread_id">;
+export interface WithFiles {
+  /** Files to upload and attach to the message. `pending` shows their progress, and `withdraw` stops them. */
+  files?: Blob[];
+}
+
+export type SendParams = Omit<Params<"enqueue">, "thread_id"> & WithFiles;
 
 /** A message that this client has sent, from then until its run ends. */
 export interface Submission {
+  /** The command's key, which `retry`, `dismiss` and `client.withdraw` take. */
   key: string;
   params: SendParams;
+  /** "sending" lasts until the gateway replies, through any upload or outage. */
   status: "sending" | "accepted" | "queued" | "started" | "failed";
   run_id?: string;
   error?: ProtocolError;

@@ -1,9 +1,10 @@
 import type { Params } from "../../protocol/commands.ts";
 import type { ProtocolError } from "../../protocol/errors.ts";
 import { matchesList, type ListFrame, type ThreadSummary } from "../../protocol/list.ts";
-import type { Multiplexer } from "../connection/multiplexer.ts";
-import { Store } from "../store.ts";
+import type { ListListener, Multiplexer } from "../connection/multiplexer.ts";
+import { oneAtATime, Store } from "../store.ts";
 
+/** With `group` or `owner`, the list has those threads as far as the caller may read them, and otherwise its own. */
 export type ThreadFilter = Omit<Params<"list">, "cursor">;
 
 export interface ThreadListState {
@@ -17,13 +18,13 @@ type RowChange = Exclude<ListFrame, { type: "relist" }>;
 
 const PAGE_THREADS = 50;
 
-/** The caller's threads. It is read once for each connection, and then kept up to date by the gateway's frames. */
+/** A list of threads. It is read once for each connection, and then kept up to date by the gateway's frames. */
 export class ThreadList extends Store<ThreadListState> {
   readonly #multiplexer: Multiplexer;
   readonly #filter: ThreadFilter & { limit: number };
   #pages = 1;
-  #reading: Promise<void> = Promise.resolve();
-  #next: Promise<void> | undefined;
+  /** Why the gateway sends no changes of this list, if it has refused to. */
+  #refusal: ProtocolError | undefined;
   /** The changes that came during the reading under way, which may be newer than its pages. */
   #during: RowChange[] | undefined;
 
@@ -34,23 +35,21 @@ export class ThreadList extends Store<ThreadListState> {
   }
 
   /** Resolves once a reading that began after this call is in the state. */
-  refresh(): Promise<void> {
-    return (this.#next ??= this.#reading.then(() => {
-      this.#next = undefined;
-      return (this.#reading = this.#read());
-    }));
-  }
+  readonly refresh = oneAtATime(() => this.#read());
 
+  /** Adds a page to the list, while `has_more` is true. */
   loadMore(): Promise<void> {
     if (this.state.has_more) this.#pages++;
     return this.refresh();
   }
 
   protected override watchChanged(): void {
-    this.#multiplexer.followList(this.#changed, this.watched);
+    const { group, owner } = this.#filter;
+    this.#multiplexer.followList({ group, owner }, this.#changed, this.watched);
   }
 
-  readonly #changed = (change: ListFrame): void => {
+  readonly #changed: ListListener = (change, refusal) => {
+    this.#refusal = refusal;
     if (change.type === "relist") return void this.refresh();
     this.#during?.push(change);
     if (this.state.status === "ready") this.#show(this.state.threads, this.state.has_more, [change]);
@@ -66,6 +65,7 @@ export class ThreadList extends Store<ThreadListState> {
         read.push(...page.threads);
         cursor = page.cursor;
       } while (cursor && read.length < this.#size);
+      if (this.#refusal) throw this.#refusal;
       this.#show(read, cursor !== undefined, this.#during);
     } catch (error) {
       this.set({ status: "failed", error: error as ProtocolError });

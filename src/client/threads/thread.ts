@@ -9,10 +9,10 @@ import { Cursor, type CursorState } from "./cursor.ts";
 import { knownMessages } from "../connection/frames.ts";
 import { Inbox } from "../inbox.ts";
 import { Store } from "../store.ts";
-import { placed, type SendParams, type Submission } from "./submissions.ts";
+import { placed, type SendParams, type Submission, type WithFiles } from "./submissions.ts";
 import { newKey, type Multiplexer } from "../connection/multiplexer.ts";
 import type { Change, PendingCommand } from "../connection/pending.ts";
-import { attachmentRequest, type Attachment, type UploadOptions } from "./upload.ts";
+import { attaching, attachmentRequest, upload, type Attachment, type UploadOptions } from "./upload.ts";
 
 /** `Values` is the graph's state. A view holds only the fields that the gateway shows, once they are set. */
 export type View<Values = Fields> = Omit<ThreadView, "values"> & { values: Partial<Values> };
@@ -24,15 +24,28 @@ export interface ThreadState<Values = Fields> extends CursorState {
   pending: PendingCommand[];
 }
 
+export type Outcome = "completed" | "failed" | "cancelled";
+
 type OwnCommandType = Exclude<ChangeType, "create"> | "history";
 type Own<Type extends OwnCommandType> = Omit<Params<Type>, "thread_id">;
-/** Text, or the input of a graph that takes more. */
-export type Content = string | { input: Fields };
+/** Text, or the input of a graph that takes more, with any files. */
+export type Content = string | (({ text: string } | { input: Fields }) & WithFiles);
 
+/** The approvals that wait for an answer. */
 export function pendingApprovals(view: Pick<ThreadView, "messages"> | null): MessageOf<"approval">[] {
   return (
     view?.messages.filter((message) => message.kind === "approval").filter(({ status }) => status === "pending") ?? []
   );
+}
+
+/**
+ * How the thread's latest run ended, or null while a run is active and before the first. It differs from `view.run`
+ * after a regenerate that showed nothing, since the view then goes back to the earlier answer and its run.
+ */
+export function outcomeOf(view: Pick<ThreadView, "status" | "run" | "messages"> | null): Outcome | null {
+  if (!view?.run || view.status !== "idle") return null;
+  const last = view.messages.at(-1);
+  return ((last?.run_id === view.run.run_id && last.endings?.at(-1)) || view.run).status as Outcome;
 }
 
 /** One thread: followed while it has a subscriber, and left running when it has none. */
@@ -84,7 +97,9 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   async retry(key: string): Promise<Submission> {
     const submission = this.#submission(key);
     if (!submission) throw new ProtocolError("not_found", `There is no submission with the key ${key}.`);
-    return submission.status === "failed" ? this.send({ ...submission.params, key }) : submission;
+    // A message whose files went with the last page must not go out without them.
+    const whole = !submission.error?.details?.files_lost;
+    return submission.status === "failed" && whole ? this.send({ ...submission.params, key }) : submission;
   }
 
   /** Forgets a failed submission. */
@@ -105,6 +120,7 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     return run_id === undefined ? undefined : this.#request("cancel", { ...options, run_id });
   }
 
+  /** Answers an approval. The run goes on once all of its approvals have an answer. */
   async answer(approval_id: string, answer: unknown): Promise<Result<"resume">> {
     const run_id = (await this.#known()).view?.messages.findLast(({ id }) => id === approval_id)?.run_id;
     if (!run_id) throw new ProtocolError("not_found", `Thread ${this.id} shows no approval ${approval_id}.`);
@@ -117,13 +133,11 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   }
 
   /** Stores a file with the thread, for a message to refer to. Unlike a command, it does not wait out an outage. */
-  async upload(file: Blob, { name = (file as File).name, ...options }: UploadOptions = {}): Promise<Attachment> {
-    const query = name ? `?${new URLSearchParams({ name })}` : "";
-    const response = await attachmentRequest(this.#multiplexer, this.id, query, { ...options, body: file });
-    options.onProgress?.(1);
-    return (await response.json()) as Attachment;
+  upload(file: Blob, options: UploadOptions = {}): Promise<Attachment> {
+    return upload(this.#multiplexer, this.id, file, options);
   }
 
+  /** Fetches an attachment of this thread, with the client's token. */
   async download(attachment_id: string, options: { signal?: AbortSignal } = {}): Promise<Blob> {
     return (
       await attachmentRequest(this.#multiplexer, this.id, `/${encodeURIComponent(attachment_id)}`, options)
@@ -135,16 +149,18 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     return this.#request("steer", { run_id });
   }
 
+  /** Takes a run out of the queue. */
   dequeue(run_id: string): Promise<Result<"dequeue">> {
     return this.#request("dequeue", { run_id });
   }
 
+  /** Empties the queue. The active run goes on. */
   clear(): Promise<Result<"clear">> {
     return this.#request("clear", {});
   }
 
   /** Starts a new branch: with `text` or `input` it edits a user message, and without it regenerates. */
-  fork(message_id: string, options?: Omit<Own<"fork">, "message_id">): Promise<Result<"fork">> {
+  fork(message_id: string, options?: Omit<Own<"fork">, "message_id"> & WithFiles): Promise<Result<"fork">> {
     const forking = this.#request("fork", { ...options, message_id });
     const before = this.#forked;
     this.#forked = forking.then(
@@ -154,18 +170,22 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     return forking;
   }
 
+  /** Goes to the branch of a message, such as one of `alternatives.ids`. */
   switch(message_id: string): Promise<Result<"switch">> {
     return this.#request("switch", { message_id });
   }
 
+  /** Sets fields of the graph's state, through its reducers. No node runs. */
   setState(values: Fields, options?: Omit<Own<"set_state">, "values">): Promise<Result<"set_state">> {
     return this.#request("set_state", { values, ...options });
   }
 
+  /** Changes the title or the metadata, or archives the thread. */
   update(changes: Own<"update">): Promise<Result<"update">> {
     return this.#request("update", changes);
   }
 
+  /** Erases the thread with all its branches and files, and stops any run in it. */
   delete(): Promise<Result<"delete">> {
     return this.#request("delete", {});
   }
@@ -175,13 +195,14 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     const before = this.#view?.messages[0]?.id;
     if (!this.#view?.has_earlier) return Promise.resolve();
     return (this.#earlier ??= this.#request("history", { before, limit })
+      .finally(() => (this.#earlier = undefined))
       .then(({ messages, has_earlier }) => {
         const view = this.#view!;
         // The branch may have changed meanwhile.
-        if (view.messages[0]?.id !== before) return;
-        this.#show({ ...view, messages: [...knownMessages(messages), ...view.messages], has_earlier });
-      })
-      .finally(() => (this.#earlier = undefined)));
+        if (view.messages[0]?.id === before)
+          this.#show({ ...view, messages: [...knownMessages(messages), ...view.messages], has_earlier });
+        return this.#view!.messages[0]?.id === before ? undefined : this.#loadParents();
+      }));
   }
 
   /** Follows the thread until it is live and the condition holds. Rejects if it is gone or forbidden. */
@@ -223,6 +244,7 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
 
   protected override watchChanged(): void {
     this.#cursor.want(this.watched);
+    this.#expect();
     this.#leavePending?.();
     this.#leavePending = this.watched ? this.#multiplexer.pending.subscribe(() => this.#showPending()) : undefined;
     this.#showPending();
@@ -234,14 +256,31 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     const pending = all.state.commands.filter(({ command }) => command.thread_id === this.id);
     if (pending.length !== this.state.pending.length || pending.some((each, at) => each !== this.state.pending[at]))
       this.set({ pending });
-    for (const { key, command, error } of pending) {
+    for (const { key, command, error, uploading, uploads } of pending) {
       if (command.type !== "enqueue" || this.#submission(key) || this.#adopted.has(command)) continue;
       const { type: _type, thread_id: _thread, key: _key, ...params } = command;
       const outcome = error ? Promise.reject(error) : all.restored(command);
       if (!outcome) continue;
       this.#adopted.add(command);
-      void this.#submit({ key, params, status: "sending" }, () => outcome as Promise<Result<"enqueue">>);
+      const files = uploading && uploads && { files: uploads.map(({ file }) => file) };
+      void this.#submit(
+        { key, params: { ...params, ...files }, status: "sending" },
+        () => outcome as Promise<Result<"enqueue">>,
+      );
     }
+  }
+
+  /** A page of messages can begin inside a tool call, as in a long sub-agent's. Its start is then loaded too. */
+  async #loadParents(): Promise<void> {
+    const messages = this.#view?.messages ?? [];
+    const ids = new Set(messages.map(({ id }) => id));
+    if (messages.some(({ parent_id }) => parent_id && !ids.has(parent_id))) await this.loadEarlier();
+  }
+
+  /** While a run is under way, a silent connection must be noticed soon, or the page would go on calling it live. */
+  #expect(): void {
+    const status = this.#view?.status;
+    this.#multiplexer.connection.expect(this, this.watched && (status === "running" || status === "stopping"));
   }
 
   get #view(): ThreadView | null {
@@ -262,6 +301,8 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     if (cause?.type === "run.queued" || cause?.type === "snapshot") this.#forked = undefined;
     if (cause) for (const inbox of this.#inboxes) inbox.put(cause);
     this.set({ view: view as View<Values>, submissions: placed(this.state.submissions, view) });
+    this.#expect();
+    if (cause?.type === "snapshot" || cause?.type === "branch.changed") this.#loadParents().catch(() => {});
   }
 
   async #submit(sending: Submission, request: () => Promise<Result<"enqueue">>): Promise<Submission> {
@@ -284,7 +325,13 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     return this.state.submissions.find((each) => each.key === key);
   }
 
-  #request<Type extends OwnCommandType>(type: Type, params: Own<Type>): Promise<Result<Type>> {
-    return this.#multiplexer.request(type, { ...params, thread_id: this.id } as Params<Type>, true);
+  #request<Type extends OwnCommandType>(
+    type: Type,
+    { files, ...params }: Own<Type> & WithFiles,
+  ): Promise<Result<Type>> {
+    const uploads = files?.length ? attaching(this.#multiplexer, this.id, files) : undefined;
+    // Files alone are a message with no words.
+    const words = uploads && !("input" in params) && { text: "" };
+    return this.#multiplexer.request(type, { ...words, ...params, thread_id: this.id } as Params<Type>, true, uploads);
   }
 }

@@ -1,6 +1,10 @@
+import type { Command } from "../../protocol/commands.ts";
 import { ProtocolError, type ErrorBody } from "../../protocol/errors.ts";
+import { backoff } from "../connection/backoff.ts";
 import type { Multiplexer } from "../connection/multiplexer.ts";
+import type { Attaching } from "../connection/pending.ts";
 import { baseOf } from "../options.ts";
+import { withBlocks } from "./input.ts";
 
 export interface UploadOptions {
   /** The default is a `File`'s own. */
@@ -15,6 +19,52 @@ export interface Attachment {
   media_type: string;
   bytes: number;
   name?: string;
+}
+
+/** How often a message's file is sent before the message fails. A proxy may cut off every try at a large file. */
+const TRIES = 3;
+
+export async function upload(
+  multiplexer: Multiplexer,
+  thread: string,
+  file: Blob,
+  { name = (file as File).name, ...options }: UploadOptions,
+): Promise<Attachment> {
+  const query = name ? `?${new URLSearchParams({ name })}` : "";
+  const response = await attachmentRequest(multiplexer, thread, query, { ...options, body: file });
+  options.onProgress?.(1);
+  return (await response.json()) as Attachment;
+}
+
+/** Uploads a message's files, one after another. Like a command, it waits for as long as the gateway is away. */
+export function attaching(multiplexer: Multiplexer, thread: string, files: Blob[]): Attaching {
+  const persist = async (file: Blob, options: UploadOptions) => {
+    for (let failures = 0; ; failures++) {
+      // The answer to this ping shows that the gateway is there, and that a `create` ahead of the message is done.
+      await multiplexer.read(thread, { type: "ping" } as Command);
+      try {
+        return await upload(multiplexer, thread, file, options);
+      } catch (cause) {
+        const error =
+          cause instanceof ProtocolError ? cause : new ProtocolError("unavailable", "The upload was cut off.");
+        const passing = error.code === "unavailable" || error.code === "rate_limited";
+        if (!passing || failures + 1 === TRIES || options.signal?.aborted) throw error;
+        await new Promise((resume) => setTimeout(resume, backoff(failures)));
+      }
+    }
+  };
+  return {
+    files,
+    async upload(command, signal, onProgress) {
+      const blocks = [];
+      for (const [index, file] of files.entries()) {
+        const stored = await persist(file, { signal, onProgress: (progress) => onProgress(index, progress) });
+        blocks.push({ type: "attachment", ...stored });
+      }
+      const { text, input, ...rest } = command as typeof command & Parameters<typeof withBlocks>[0];
+      return { ...rest, input: withBlocks({ text, input }, blocks) } as typeof command;
+    },
+  };
 }
 
 /** A request to a thread's attachments, with the client's token. It rejects with the gateway's refusal. */
