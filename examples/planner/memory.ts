@@ -1,18 +1,15 @@
-import { getConfig, getStore } from "@langchain/langgraph";
+import { getStore } from "@langchain/langgraph";
 import { createMiddleware, tool } from "langchain";
 import * as z from "zod";
 
 export const KNOWN = "What you know of the user:";
 
-/** Each user has a namespace. A label may hold no dot or colon, and an id such as an email address does. */
-function namespace(): string[] {
-  const user = String(getConfig().configurable?.langgraph_auth_user_id ?? "local");
-  return ["planner", encodeURIComponent(user).replaceAll(".", "%2E")];
-}
+/** With auth, the gateway keeps each user's items apart, so all users can have the same namespace. */
+const NAMESPACE = ["planner"];
 
 export const remember = tool(
   async ({ topic, fact }) => {
-    await getStore()!.put(namespace(), topic, { fact });
+    await getStore()!.put(NAMESPACE, topic, { fact });
     return "Remembered.";
   },
   {
@@ -26,7 +23,7 @@ export const remember = tool(
 export const recall = createMiddleware({
   name: "recall",
   async wrapModelCall(request, handler) {
-    const facts = (await getStore()!.search(namespace(), { limit: 50 })).map(({ value }) => `\n- ${value.fact}`);
+    const facts = (await getStore()!.search(NAMESPACE, { limit: 50 })).map(({ value }) => `\n- ${value.fact}`);
     if (facts.length === 0) return handler(request);
     return handler({ ...request, systemMessage: request.systemMessage.concat(`\n\n${KNOWN}${facts.join("")}`) });
   },

@@ -8,9 +8,14 @@ export default {
       values: ["todos", "files"],
       tools: {
         task: { args: "all" },
-        remember: { args: ["fact"] },
+        remember: { args: ["fact"], repeatable: true },
         write_file: { args: ["file_path"] },
-        find_places: { args: "all", summary: (result) => `${result.places.length} places`, dynamic: true },
+        find_places: {
+          args: "all",
+          summary: (result) => `${result.places.length} places`,
+          repeatable: true,
+          dynamic: true,
+        },
       },
       debug: true,
     },
