@@ -34,6 +34,8 @@ describe.skipIf(!hasChromium)("axe finds nothing", { timeout: 180_000 }, () => {
     await audit(ui, "the first page");
 
     await ui.page.locator(".graphs").getByText("planner").click();
+    await ui.say("I am vegetarian");
+    await ui.sees("I will keep that in mind");
     await ui.say("Plan a weekend in Lisbon");
     await ui.sees("It is all in");
     await ui.status("Live · Finished");
@@ -42,6 +44,8 @@ describe.skipIf(!hasChromium)("axe finds nothing", { timeout: 180_000 }, () => {
     await ui.button("Debug").click();
     await ui.page.locator(".span > summary").first().click();
     await audit(ui, "a plan and its timeline");
+    await ui.button("Memory").click();
+    await ui.reads(".entry-value .gist", expect.stringContaining("I am vegetarian"));
 
     await ui.page.getByRole("link", { name: "New thread" }).click();
     await ui.page.locator(".graphs").getByText("support").click();
@@ -68,7 +72,7 @@ describe.skipIf(!hasChromium)("axe finds nothing", { timeout: 180_000 }, () => {
     await ui.say("go");
     await ui.page.locator(".hljs-keyword").waitFor();
     await ui.inPanel("Answer").click();
-    await ui.page.locator(".error-detail").first().waitFor();
+    await ui.page.locator(".field .problem").first().waitFor();
     await audit(ui, "a form");
   });
 

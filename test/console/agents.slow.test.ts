@@ -2,6 +2,7 @@ import { AIMessage } from "@langchain/core/messages";
 import { Annotation, MessagesAnnotation } from "@langchain/langgraph";
 import { createAgent } from "langchain";
 import { expect, test } from "vitest";
+import { held } from "../client/support.ts";
 import { fan } from "../support/agents.ts";
 import { asking, chain, gate, never, ScriptedModel, toolCalls } from "../support/graphs.ts";
 import { team } from "../support/subagents.ts";
@@ -82,6 +83,18 @@ inEachSetup(({ start }) => {
     await ui.reads(".rows > .answer .markdown", "boss is done");
   });
 
+  test("sub-agents that made more calls than a page holds are still cards after a reload", async () => {
+    const ui = await start({ graph: { graph: team().graph, subagents: true } });
+    const calls = Array(70).fill("quick").join("+");
+    await ui.say(`ann(${calls})+bob(${calls})`);
+    await ui.status("Live · Finished");
+    // Otherwise the page would load earlier messages just because its top is in sight.
+    await ui.page.addInitScript(() => void (window.IntersectionObserver.prototype.observe = () => {}));
+    await ui.page.reload();
+    await ui.reads(".agent:not([open]) > summary b", "ann", "bob");
+    await ui.reads(".markdown", "boss is done");
+  });
+
   test("a stop inside a sub-agent is shown at the top, and without the rule its words are not shown at all", async () => {
     const ui = await start({ graph: team().graph });
     await ui.say("ann(quick,hang)");
@@ -106,12 +119,22 @@ inEachSetup(({ start }) => {
     await ui.button("Send now").nth(1).click();
     await ui.reads(
       ".queue .entry",
-      "Only direct ones\ngoes in at the agent's next step",
+      "Only direct ones\ngoes in at the agent's next step, or else when this run ends",
       "And a hotel\nafter “Only direct ones”",
     );
     open();
     await ui.shows("Find flights", "Only direct ones", "last: Only direct ones", "And a hotel", "last: And a hotel");
     await ui.reads(".user .chip, .ending", "Sent in mid-run");
+  });
+
+  test("where a graph takes no steers, the queue promises none", async () => {
+    const { graph, finish } = held();
+    const ui = await start({ graph: { graph, steering: false } });
+    for (const text of ["wait", "a", "b"]) await ui.say(text);
+    await ui.button("Send next").nth(1).click();
+    await ui.reads(".queue .entry", "b\ngoes next, when this run ends", "a\nafter “b”");
+    finish();
+    await ui.shows("wait", "so far and the rest", "b", "re: b", "a", "re: a");
   });
 
   test("a to-do list is a checklist that follows the run, and files open in a viewer", async () => {

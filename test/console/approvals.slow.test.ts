@@ -18,9 +18,11 @@ const BOOKING = z.object({
   ...Object.fromEntries(Array.from({ length: 12 }, (_, at) => [`wish_${at}`, z.string().optional()])),
 });
 
-const booking = chain({
-  book: () => ({ messages: [new AIMessage(JSON.stringify(interrupt("Who flies?", { responseSchema: BOOKING })))] }),
-});
+/** Asks with `interrupt`, and says what it was answered. */
+const asker = (value, responseSchema?) =>
+  chain({ ask: () => ({ messages: [new AIMessage(JSON.stringify(interrupt(value, { responseSchema })))] }) });
+
+const booking = asker("Who flies?", BOOKING);
 
 inChromium(({ start }) => {
   async function asked(graph, text = "128") {
@@ -87,10 +89,10 @@ inChromium(({ start }) => {
 
     await seats.fill("13");
     await ui.inPanel("Answer").click();
-    await ui.reads(".error-detail", "This is needed.");
+    await ui.reads(".field .problem", "This is needed.");
     await ui.page.getByLabel("cabin").selectOption("business");
-    await ui.inPanel("Add").click();
-    await ui.page.locator(".array-item-list input").fill("Ann");
+    await ui.inPanel("Add to names").click();
+    await ui.page.getByRole("textbox", { name: "names 1" }).fill("Ann");
     await ui.inPanel("Answer").click();
     await ui.reads(".approval-panel .problem", "The answer was not accepted. Not 13.");
     await ui.page.reload();
@@ -108,10 +110,87 @@ inChromium(({ start }) => {
     await ui.shows("book", JSON.stringify({ ...filled, seats: 2 }));
   });
 
+  test("a choice is never made for the user, and fields can be left out, be none or take one of several forms", async () => {
+    const schema = z.object({
+      verdict: z.union([z.literal("approve"), z.literal("reject")]),
+      note: z.string().nullable(),
+      limit: z.int().optional(),
+      pay: z.discriminatedUnion("by", [
+        z.object({ by: z.literal("card"), pin: z.int() }),
+        z.object({ by: z.literal("cash") }),
+      ]),
+    });
+    const ui = await asked(asker("Well?", schema), "go");
+    await ui.inPanel("Answer").click();
+    await ui.reads(".field .problem", "This is needed.", "This is needed.");
+    await ui.page.getByLabel("verdict").selectOption("reject");
+    await ui.page.getByRole("combobox", { name: "pay" }).selectOption("card");
+    await ui.page.getByLabel("pin").fill("1.5");
+    await ui.reads(".field .problem", "Enter a whole number.");
+    await ui.page.getByLabel("pin").fill("15");
+    await ui.inPanel("Answer").click();
+    await ui.shows("go", JSON.stringify({ verdict: "reject", note: null, pay: { by: "card", pin: 15 } }));
+  });
+
+  test("Python's review is drawn, an edit changes only what was typed, and a response takes the result's place", async () => {
+    const args = { to: "ann", body: "Dear Ann,\n\n  see you" };
+    const args_schema = z.toJSONSchema(z.object({ to: z.string(), body: z.string(), urgent: z.boolean().optional() }));
+    const request = {
+      action_requests: [
+        { name: "mail", args },
+        { name: "ask", args: {} },
+      ],
+      review_configs: [
+        { action_name: "mail", allowed_decisions: ["approve", "edit"], args_schema },
+        { action_name: "ask", allowed_decisions: ["respond"] },
+      ],
+    };
+    const ui = await asked(asker(request), "go");
+    await ui.inPanel("Edit").click();
+    await ui.page.getByLabel("body").press("Control+End");
+    await ui.page.keyboard.type(" soon\nBob");
+    await ui.inPanel("Run with these").click();
+    await ui.reads(".approval-panel .buttons button", "Respond");
+    await ui.inPanel("Respond").click();
+    await ui.rewrite("Tuesday");
+    await ui.reads(".approval summary b", "Edited, Answered");
+    const thread = await (await ui.program()).follow(ui.threadId());
+    expect(thread.view.messages[1].answer.decisions).toEqual([
+      { type: "edit", edited_action: { name: "mail", args: { ...args, body: `${args.body} soon\nBob` } } },
+      { type: "respond", message: "Tuesday" },
+    ]);
+  });
+
+  test("what is typed in an approval outlasts a reload, another thread and an expired token, but not the approval", async () => {
+    const ui = await start({ graph: payer("batched"), question: asker("Why?") });
+    const typed = ui.page.locator(".approval-panel textarea");
+    await ui.say("1 2");
+    await ui.inPanel("Edit").click();
+    await typed.fill('{"amount": 10}');
+    await ui.page.reload();
+    await ui.inPanel("Run with these").click();
+    await ui.inPanel("Reject").click();
+    await typed.fill("too much");
+    const review = ui.threadId();
+
+    const other = await (await ui.program()).create("question");
+    await other.say("go");
+    await ui.visit(other.id);
+    await ui.page.getByRole("textbox", { name: "Answer" }).fill("a note");
+    await ui.expire();
+    await ui.inPanel("Answer").click();
+    await ui.shows("go", '"a note"');
+    await ui.visit(review);
+    await ui.inPanel("Reject").click();
+    await ui.shows("1 2", "paid 10, too much");
+    await expect
+      .poll(() => ui.page.evaluate(() => JSON.stringify([localStorage, sessionStorage])))
+      .not.toMatch(/too much|a note/);
+  });
+
   test("a schema that the form cannot follow leaves the page standing, and is answered as JSON", async () => {
     const responseSchema = { type: "object", properties: { who: { $ref: "#/components/schemas/Person" } } };
-    const book = () => ({ messages: [new AIMessage(JSON.stringify(interrupt("Who flies?", { responseSchema })))] });
-    const ui = await asked(chain({ book }), "book");
+    const ui = await asked(asker("Who flies?", responseSchema), "book");
     await ui.page.getByRole("textbox", { name: "Answer" }).fill('{"who": "Ann"}');
     await ui.inPanel("Answer").click();
     await ui.shows("book", '{"who":"Ann"}');
@@ -122,11 +201,7 @@ inChromium(({ start }) => {
     await ui.sees("How many of you there are");
     await ui.button("Go offline").click();
     await ui.button("Stop").click();
-    const onTop = (button) => {
-      const { x, y, width, height } = button.getBoundingClientRect();
-      return document.elementFromPoint(x + width / 2, y + height / 2) === button;
-    };
-    await expect.poll(() => ui.button("Withdraw").evaluate(onTop)).toBe(true);
+    await ui.inSight(ui.button("Withdraw"));
   });
 
   test("where Yes would answer true, so does typing it", async () => {

@@ -1,5 +1,5 @@
 import { AIMessage } from "@langchain/core/messages";
-import { MessagesValue, START, StateGraph, StateSchema } from "@langchain/langgraph";
+import { interrupt, MessagesValue, START, StateGraph, StateSchema } from "@langchain/langgraph";
 import { expect, test } from "vitest";
 import * as z from "zod";
 import { held } from "../client/support.ts";
@@ -40,7 +40,6 @@ inChromium(({ start }) => {
     const choose = (name) => ui.page.locator(".graphs").getByText(name).click();
     await choose("trip");
     await ui.sees("Where to go");
-    await ui.reads(".schema-form .required", "*", "*");
     await ui.page.getByLabel("city").fill("北京");
     // What is filled in for one graph is neither lost nor handed to another.
     await choose("chat");
@@ -48,7 +47,7 @@ inChromium(({ start }) => {
     await choose("trip");
     await ui.page.getByLabel("nights").fill("0");
     await ui.button("Send").click();
-    await ui.reads(".error-detail", "0 is less than 1.");
+    await ui.reads(".field .problem", "Enter 1 or more.");
     await ui.page.getByLabel("nights").fill("3");
     await ui.page.reload();
     await ui.page.getByLabel("city").press("Enter");
@@ -112,6 +111,26 @@ inChromium(({ start }) => {
     await ui.button("Send").click();
     await ui.sees("2 nights in Wick. Or by bus");
     await ui.reads(".message .bubble > p", "By train", "Or by bus");
+  });
+
+  test("a box that is left unticked says no, and on a phone an approval is not hidden behind the form", async () => {
+    const input = z.object({
+      urgent: z.boolean().optional(),
+      ...Object.fromEntries(Array.from({ length: 8 }, (_, at) => [`wish_${at}`, z.string().optional()])),
+    });
+    const graph = new StateGraph({ state: input.extend({ plan: z.string().optional() }), input })
+      .addNode("write", ({ urgent }) => ({ plan: interrupt("Go ahead?") && `urgent: ${urgent}` }))
+      .addEdge(START, "write")
+      .compile();
+    const ui = await start({ trip: { graph, values: ["plan"] } });
+    await ui.page.setViewportSize({ width: 390, height: 664 });
+    await ui.page.getByLabel("urgent").check();
+    for (const results of [["urgent: true"], ["urgent: true", "urgent: false"]]) {
+      await ui.button("Send").click();
+      for (const part of [ui.page.getByText("Go ahead?"), ui.inPanel("Yes"), ui.button("Stop")]) await ui.inSight(part);
+      await ui.inPanel("Yes").click();
+      await ui.reads(".value .gist", ...results);
+    }
   });
 
   test("an open graph is drawn with its running node marked, and shows its state and memory", async () => {

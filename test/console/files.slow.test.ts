@@ -68,10 +68,8 @@ inEachSetup(({ start, chromium }) => {
     await ui.button("Go offline").click();
     await ui.status("Offline · Finished");
     await ui.button("Send").click();
-    await ui.sees("Files cannot be sent while you are offline.");
+    await ui.sees("Will be sent when you are back");
     await ui.button("Go online").click();
-    await ui.status("Live · Finished");
-    await ui.button("Send").click();
     await ui.shows("hello", "hello", "Bring socks");
     await ui.reads(".message .file span", "notes.txt");
   });

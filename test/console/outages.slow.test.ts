@@ -25,7 +25,7 @@ inEachSetup(({ start, chromium }) => {
       await ui.status("Reconnecting · Still running without you");
     });
 
-    test("it stops saying Live within 5 s of a send that nothing answers", async () => {
+    test("it stops saying Live within 5 s of a silence in mid-answer, and what is sent into it goes later", async () => {
       const ui = await inMidAnswer();
       // The page's own clock stands still, but for the frames and the five seconds that it is given.
       await ui.page.clock.pauseAt(Date.now() + 120_000);
@@ -33,9 +33,9 @@ inEachSetup(({ start, chromium }) => {
       const afterAFrame = () => ui.page.clock.runFor(16).then(() => ui.texts(".status-bar [role=status]"));
       await expect.poll(afterAFrame).toEqual(["Live · Running"]);
       ui.proxy.silence();
-      await ui.say("into the void");
       await ui.page.clock.runFor(5000);
       await ui.status("Reconnecting · Still running without you");
+      await ui.say("into the void");
       ui.proxy.restore();
       ui.proxy.cut();
       await ui.page.clock.resume();
@@ -121,20 +121,31 @@ inEachSetup(({ start, chromium }) => {
     expect(await ui.box.inputValue()).toBe("one too many");
   });
 
-  test("a refused message that goes back in the box says that its files did not", async () => {
-    const ui = await inMidAnswer({ gateway: { limits: { queue_length: 1 } } });
-    await ui.say("fits");
-    await ui.sees("Queued · 1");
-    await ui.page.locator("input[type=file]").evaluate((picker) => {
-      const data = new DataTransfer();
-      data.items.add(new File(["Bring socks"], "notes.txt"));
-      Object.assign(picker, { files: data.files }).dispatchEvent(new Event("change", { bubbles: true }));
-    });
-    await ui.reads(".previews .file span", "notes.txt");
-    await ui.say("Read this");
-    await ui.button("Put in the box").click();
-    await ui.sees("Attach them again.");
-    expect(await ui.box.inputValue()).toBe("Read this");
+  test("a waiting message that another tab has sent cannot be withdrawn unnoticed", async () => {
+    const ui = await start({ graph: held().graph });
+    await ui.say("one");
+    await ui.status("Live · Finished");
+    await ui.button("Go offline").click();
+    await ui.say("two");
+    await ui.sees("Will be sent when you are back");
+    await (await ui.secondTab()).shows("one", "re: one", "two", "re: two");
+    await ui.page.bringToFront();
+    await ui.button("Withdraw").click();
+    await ui.sees("It had already been sent, from this tab or another");
+  });
+
+  test("a draft outlasts what another tab sends", async () => {
+    const ui = await start({ graph: held().graph });
+    await ui.say("one");
+    await ui.status("Live · Finished");
+    await ui.box.fill("typed with care");
+    const second = await ui.secondTab();
+    await second.say("two");
+    await second.shows("one", "re: one", "two", "re: two");
+    await ui.page.bringToFront();
+    await ui.page.reload();
+    await ui.status("Live · Finished");
+    expect(await ui.box.inputValue()).toBe("typed with care");
   });
 
   test("a thread that was never loaded explains itself offline, and comes when the network does", async () => {

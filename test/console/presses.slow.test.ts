@@ -52,7 +52,7 @@ inEachSetup(({ start, chromium }) => {
       await ui.say("one");
       await ui.box.pressSequentially("two");
       await ui.button("Send").tap();
-      await ui.shows("one\ntwo", "re: one two");
+      await ui.shows("one\ntwo", "re: one\ntwo");
     });
   }
 
@@ -171,8 +171,29 @@ inEachSetup(({ start, chromium }) => {
       const { y, height } = await control.boundingBox();
       expect(y + height).toBeLessThanOrEqual(400);
     }
+    await ui.page.locator(".queue").getByRole("button", { name: "Edit" }).last().click();
+    await ui.inSight(ui.button("Save"));
+    await ui.button("Cancel").click();
     await ui.button("Remove").last().click();
     await ui.reads(".queue .entry > span", "a", "b");
+  });
+
+  test("Tab crosses a long thread in a few stops, and the arrows reach the messages between", async () => {
+    const notes = () => ({ messages: Array.from({ length: 60 }, (_, at) => new AIMessage(`Note ${at}`)) });
+    const ui = await start({ graph: chain({ notes }) });
+    await ui.say("go");
+    await ui.status("Live · Finished");
+    const press = async (...keys) => {
+      for (const key of keys) await ui.page.keyboard.press(key);
+    };
+    await ui.page.locator(".scroller").focus();
+    await press("Tab", "ArrowUp", "ArrowUp", "Tab");
+    await ui.reads(".message:has(button:focus) .markdown", "Note 57");
+    await press("Shift+Tab");
+    await ui.page.locator(".scroller:focus").waitFor();
+    let stops = 0;
+    for (; stops < 20 && (await ui.page.locator(".composer textarea:focus").count()) === 0; stops++) await press("Tab");
+    expect(stops).toBeLessThan(8);
   });
 
   test("Back after Delete shows nothing of the thread, also offline", async () => {
@@ -207,6 +228,10 @@ inEachSetup(({ start, chromium }) => {
     await ui.reads(".threads .title", "我的订单在哪里？");
     await ui.page.getByRole("link", { name: "订单" }).click();
     await ui.reads("h1", "我的订单在哪里？");
+    const shelved = await program.create("graph", { title: "Le café" });
+    await shelved.send("update", { archived: true });
+    await search.fill("cafe");
+    await ui.reads(".threads :is(.heading, .title, .muted)", "Archived", "Le café");
     await search.fill("nothing like it");
     await ui.sees("No thread matches.");
     await search.fill("");

@@ -4,7 +4,7 @@ import research from "../../examples/research/threadwire.config.ts";
 import { graph as researchGraph } from "../../examples/research/graph.ts";
 import { held } from "../client/support.ts";
 import { hasChromium } from "../support/browser.ts";
-import { asking, chain, ScriptedModel } from "../support/graphs.ts";
+import { asking, chain, never, ScriptedModel } from "../support/graphs.ts";
 import { redisFlags, startPod } from "../support/pods.ts";
 import { freePort } from "../support/programs.ts";
 import { hasRedis } from "../support/servers/redis.ts";
@@ -147,11 +147,11 @@ inEachSetup(({ start, chromium }) => {
       expect(await ui.texts(".approval-panel h2 small")).toEqual(["2 of 3"]);
     });
 
-  test("a regenerate that fails says so, although the old answer comes back", async () => {
+  test("a regenerate that fails or is stopped says so, although the old answer comes back", async () => {
     let calls = 0;
-    const model = new ScriptedModel(() => {
-      if (calls++ > 0) throw new Error("down");
-      return ["first"];
+    const model = new ScriptedModel(async function* () {
+      if (++calls === 2) throw new Error("down");
+      yield calls === 1 ? "first" : await never;
     });
     const ui = await start({ graph: chain({ chat: asking(model) }) });
     await ui.say("one");
@@ -159,6 +159,13 @@ inEachSetup(({ start, chromium }) => {
     await ui.button("Regenerate").click();
     await expect.poll(() => ui.texts(".ending")).toEqual([expect.stringMatching(/^No new answer was made\. \w/)]);
     await ui.shows("one", "first");
+    await ui.status("Live · Failed");
+    await ui.button("Regenerate").click();
+    await ui.status("Live · Running");
+    await ui.button("Stop").click();
+    await ui.reads(".ending, .run-end", "No new answer was made. Stopped.\nTry again");
+    await ui.page.reload();
+    await ui.status("Live · Stopped");
   });
 
   test("closing the tab asks first while a message waits, whichever thread is open", async () => {
@@ -242,7 +249,7 @@ inEachSetup(({ start, chromium }) => {
     await ui.sees("Not published. Your note: too short");
   });
 
-  test("a graph without messages takes JSON, stops at a breakpoint and shows its values", async () => {
+  test("a graph without messages takes JSON, stops at a breakpoint and shows each input with its result", async () => {
     const state = Annotation.Root({ n: Annotation(), result: Annotation() });
     const graph = chain({ scale: ({ n }) => ({ result: n * interrupt("By what?") }) }, state, {
       interruptBefore: ["scale"],
@@ -257,6 +264,14 @@ inEachSetup(({ start, chromium }) => {
     await ui.page.getByRole("textbox", { name: "Answer" }).fill("2");
     await ui.button("Answer").click();
     await expect.poll(() => ui.texts(".value")).toEqual([expect.stringMatching(/result\s+42/)]);
+
+    await ui.say('{"n": 5}');
+    await ui.button("Continue").click();
+    await ui.page.getByRole("textbox", { name: "Answer" }).fill("3");
+    await ui.button("Answer").click();
+    await ui.reads(".bubble dd, .value .gist", "21", "42", "5", "15");
+    await ui.page.reload();
+    await ui.reads(".bubble dd, .value .gist", "21", "42", "5", "15");
   });
 });
 

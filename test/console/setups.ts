@@ -8,7 +8,7 @@ import { startGateway } from "../support/pods.ts";
 import { startProxy } from "../support/servers/proxy.ts";
 import { hasRedis } from "../support/servers/redis.ts";
 import { redisOptions } from "../support/stores.ts";
-import { consoles } from "./support.ts";
+import { consoleOn, consoles } from "./support.ts";
 
 /** An identity provider on loopback: the options that trust it, and a function that gives its tokens. */
 export async function startIssuer() {
@@ -76,6 +76,19 @@ export function inEachSetup(tests, setups = SETUPS) {
           signedIn: token !== undefined,
           /** The same thread on another device of the same person's. */
           otherTab: () => enter(`${otherUrl}/${new URL(ui.page.url()).hash}`),
+          /** The same thread in another tab of this browser, which shares its local storage. */
+          async secondTab() {
+            const second = consoleOn(await ui.page.context().newPage());
+            await second.page.goto(ui.page.url());
+            if (token) await second.signIn(token);
+            return second;
+          },
+          /** The tab goes on without a token that holds, until its user signs in again. */
+          async expire() {
+            await ui.page.evaluate(() => sessionStorage.setItem("threadwire / token", "expired"));
+            await ui.page.reload();
+            await ui.signIn(token);
+          },
           /** A program of the same person's. */
           program: () => connect(otherUrl, token && { headers: { authorization: `Bearer ${token}` } }),
           /** The id of the thread that is open. */

@@ -5,7 +5,7 @@ import { browserPages, launchBrowser } from "../support/browser.ts";
 import { ScriptedModel, toolCalls } from "../support/graphs.ts";
 
 /** What a person does and sees in the console. */
-function consoleOn(page) {
+export function consoleOn(page) {
   const button = (name) => page.getByRole("button", { name, exact: true });
   const box = page.getByRole("textbox", { name: "Message", exact: true });
   const texts = (selector) => page.locator(selector).allInnerTexts();
@@ -33,6 +33,26 @@ function consoleOn(page) {
       await button("Sign in").click();
       await page.locator(".shell").waitFor();
     },
+    /** Picks files with the paper clip of the message box, or of the editor that is open. */
+    attach: (...names) =>
+      page
+        .locator("input[type=file]")
+        .first()
+        .evaluate((picker, given) => {
+          const data = new DataTransfer();
+          for (const name of given) data.items.add(new File([`Text of ${name}`], name, { type: "text/plain" }));
+          Object.assign(picker, { files: data.files }).dispatchEvent(new Event("change", { bubbles: true }));
+        }, names),
+    /** Comes to hold once nothing covers the middle of the element, and it is on the screen. */
+    inSight: (locator) =>
+      expect
+        .poll(() =>
+          locator.evaluate((element) => {
+            const { x, y, width, height } = element.getBoundingClientRect();
+            return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+          }),
+        )
+        .toBe(true),
     inPanel: (name) => page.getByRole("group", { name: "Approval" }).getByRole("button", { name, exact: true }),
     /** The elements that match come to have these texts. */
     reads: (selector, ...expected) => expect.poll(() => texts(selector)).toEqual(expected),

@@ -37,6 +37,45 @@ inEachSetup(({ start, chromium }) => {
     ]);
   });
 
+  test("arithmetic, lines, links before Chinese, Arabic and numbered years are shown as written", async () => {
+    const ui = await start(parrot);
+    await ui.say(
+      [
+        "3*4*5=60, 2**3 + 2**4, and *this* is **meant**",
+        "one\ntwo\nthree",
+        "见https://example.com/a了解更多，https://example.com/首页和https://example.com/wiki/北京",
+        "مرحبا بالعالم!",
+        "2024. A good year\n2020. A bad one",
+      ].join("\n\n"),
+    );
+    await ui.status("Live · Finished");
+    const all = (selector, read) => ui.page.locator(`.markdown ${selector}`).evaluateAll(read);
+    expect((await ui.texts(".markdown p")).slice(0, 2)).toEqual([
+      "3*4*5=60, 2**3 + 2**4, and this is meant",
+      "one\ntwo\nthree",
+    ]);
+    expect(await all("a", (links) => links.map(({ href }) => decodeURI(href)))).toEqual([
+      "https://example.com/a",
+      "https://example.com/",
+      "https://example.com/wiki/北京",
+    ]);
+    expect(await all("p", (blocks) => blocks.map((block) => getComputedStyle(block).direction))).toEqual([
+      "ltr",
+      "ltr",
+      "ltr",
+      "rtl",
+    ]);
+    expect(await all("li", (items) => items.map(({ value }) => value))).toEqual([2024, 2020]);
+    const [spare] = await all("ol", (lists) =>
+      lists.map((list) => {
+        const { font, paddingLeft } = getComputedStyle(list);
+        const pen = Object.assign(document.createElement("canvas").getContext("2d"), { font });
+        return parseFloat(paddingLeft) - pen.measureText("2024. ").width;
+      }),
+    );
+    expect(spare).toBeGreaterThanOrEqual(0);
+  });
+
   test("on a phone, a table with Chinese cells is readable and scrolls sideways", async () => {
     const ui = await start(parrot, { browser: { viewport: { width: 390, height: 800 } } });
     await ui.say(TABLE);

@@ -1,15 +1,28 @@
 import { useEffect, useRef } from "react";
 import { ProtocolError, reviewOf, type MessageOf } from "threadwire/client";
-import { useApprovals, useClient, usePending } from "threadwire/react";
+import { useApprovals, useClient, usePending, useThread } from "threadwire/react";
 import { ignoreSecondClick } from "../parts/presses.ts";
 import { usePrompts } from "../parts/prompts.tsx";
+import { useDesk } from "../shell/storage.ts";
 import { Calls } from "./calls.tsx";
+import { answerDraft, forgetAnswers } from "./drafts.ts";
 import { Question } from "./question.tsx";
 
 const NOT_USED = "Your answer was not used: this approval was answered elsewhere first, or its run was stopped.";
 
 export function Approvals({ id }: { id: string }) {
-  return useApprovals(id).map((approval) => <Panel key={approval.id} thread={id} approval={approval} />);
+  const approvals = useApprovals(id);
+  const live = useThread(id).status === "live";
+  const desk = useDesk();
+  useEffect(() => {
+    if (live)
+      forgetAnswers(
+        desk,
+        id,
+        approvals.map((approval) => approval.id),
+      );
+  }, [live, id, approvals]);
+  return approvals.map((approval) => <Panel key={approval.id} thread={id} approval={approval} />);
 }
 
 function Panel({ thread: threadId, approval }: { thread: string; approval: MessageOf<"approval"> }) {
@@ -53,7 +66,7 @@ function Panel({ thread: threadId, approval }: { thread: string; approval: Messa
       onInput={begin}
     >
       {review ? (
-        <Calls review={review} answer={answer} />
+        <Calls draft={answerDraft(threadId, approval.id)} review={review} answer={answer} />
       ) : (
         <Question thread={threadId} approval={approval} answer={answer} />
       )}

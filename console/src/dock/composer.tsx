@@ -6,7 +6,7 @@ import { IconButton } from "../parts/icon.tsx";
 import { ignoreSecondClick, isPress, isTouchScreen } from "../parts/presses.ts";
 import { useDesk, useKept } from "../shell/storage.ts";
 import { contentOf, type Content } from "../messages/content.ts";
-import { Previews, useAttachments, useDrops } from "./attachments.tsx";
+import { AttachButton, Previews, useAttachments, useDrops } from "./attachments.tsx";
 import { inputDraft, separateText, textDraft } from "./drafts.ts";
 import { useGraphInput } from "./input-schema.ts";
 
@@ -14,16 +14,16 @@ interface Props {
   /** The thread whose draft this is. */
   draft: string;
   graph: string;
-  /** Gives the thread to store files with. `send` is then told which that was. */
-  holder: () => Promise<string>;
-  send: (content: Content, holder?: string) => void;
+  send: (content: Content) => void;
   /** Given while a run is active or queued. */
   stop?: (() => void) | undefined;
   /** The gateway has refused text for this graph. */
   textless?: boolean;
+  /** An approval waits, and needs the room that a form would take. */
+  paused?: boolean;
 }
 
-export function Composer({ draft, graph, holder, send, stop, textless = false }: Props) {
+export function Composer({ draft, graph, send, stop, textless = false, paused = false }: Props) {
   const { takesText, names, form } = useGraphInput(graph);
   const [text, setText] = useKept("localStorage", textDraft(draft));
   const [input, setInput] = useKept("localStorage", inputDraft(draft));
@@ -32,9 +32,11 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
   const chosen = choices.get(graph);
   const setChosen = (structured: boolean) => setChoices(new Map(choices).set(graph, structured));
   const [round, setRound] = useState(0);
-  const files = useAttachments(draft);
-  const picker = useRef<HTMLInputElement>(null);
-  const { saving, problem, attempt } = useSaving();
+  const attached = useAttachments(textDraft(draft));
+  const files = takesText ? attached.files : [];
+  const [unfolded, setUnfolded] = useState(false);
+  if (unfolded && !paused) setUnfolded(false);
+  const { problem, attempt } = useSaving();
   const structured = !takesText || (chosen ?? (textless || input !== "" || usual !== ""));
 
   const desk = useDesk();
@@ -47,8 +49,7 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
   const attach = (added: File[]) =>
     attempt(() => {
       if (!takesText) throw new Error("This graph takes no messages, and so no files.");
-      setChosen(false);
-      files.add(added);
+      attached.add(added);
     });
   const dropping = useDrops(attach);
   const writeInput = (next: string) => {
@@ -64,19 +65,21 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
     setChosen(!structured);
   };
 
-  const sendText = async () => {
-    const stored = files.chosen.length > 0 ? await files.upload(holder) : undefined;
-    send(contentOf(text, stored?.blocks), stored?.thread);
-    setText("");
-    setUsual("");
-  };
-  const sendInput = (content: Content) => {
-    send(content);
+  const sendWithFiles = (words: string, fields?: Fields) => {
+    send(contentOf(words, files, fields));
+    if (takesText) attached.setFiles([]);
+    setUsual(fields ? "yes" : "");
+    if (!fields) return;
     writeInput("");
-    setUsual("yes");
     setRound(round + 1);
   };
+  const sendText = (fields?: Fields) => {
+    sendWithFiles(text, fields);
+    setText("");
+  };
 
+  const previews = <Previews files={files} remove={(at) => attached.setFiles(files.toSpliced(at, 1))} />;
+  const attachButton = takesText && <AttachButton attach={attach} />;
   const stopButton = stop && <IconButton className="round stop" icon="stop" label="Stop" onClick={stop} />;
   const toggleButton = takesText && (
     <IconButton
@@ -88,16 +91,29 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
   );
   const prompt = stop ? "Add to the queue" : `Message ${graph}`;
 
+  if (structured && form && paused && !unfolded) {
+    return (
+      <div className="composer folded" onClickCapture={ignoreSecondClick}>
+        <button className="quiet" onClick={() => setUnfolded(true)}>
+          Queue another input
+        </button>
+        {stopButton}
+      </div>
+    );
+  }
   if (structured && form) {
-    const save = (fields: unknown) => {
-      const content = contentOf(takesText ? text : "", [], parseFields(JSON.stringify(fields ?? {})));
-      if (takesText) setText("");
-      sendInput(content);
+    const save = (value: unknown) => {
+      const fields = parseFields(JSON.stringify(value));
+      return takesText ? sendText(fields) : sendWithFiles("", fields);
     };
+    const mayOmit =
+      form.kind === "group" && form.members.some(([, { optional, kind }]) => optional && kind !== "checkbox");
     return (
       <div className="composer with-form" onClickCapture={ignoreSecondClick}>
+        {previews}
         {takesText && (
           <div className="beside">
+            {attachButton}
             <TextArea
               aria-label="Message"
               placeholder={prompt}
@@ -107,11 +123,14 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
             {toggleButton}
           </div>
         )}
+        {draft !== "" && mayOmit && (
+          <small className="muted">A field that is left out keeps its value from the last run.</small>
+        )}
         <Structured
           key={`${graph} ${round}`}
           label="Input"
           action={stop ? "Queue" : "Send"}
-          schema={form}
+          form={form}
           text={input}
           setText={writeInput}
           save={save}
@@ -124,7 +143,7 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
   }
 
   const example: Fields = names.length > 0 ? Object.fromEntries(names.map((name) => [name, "…"])) : { topic: "bees" };
-  const ready = !saving && (structured ? input.trim() !== "" : text.trim() !== "" || files.chosen.length > 0);
+  const ready = structured ? input.trim() !== "" : text.trim() !== "" || files.length > 0;
   return (
     <form
       className="composer"
@@ -132,28 +151,17 @@ export function Composer({ draft, graph, holder, send, stop, textless = false }:
       onClickCapture={ignoreSecondClick}
       onSubmit={(event) => {
         event.preventDefault();
-        if (ready) attempt(structured ? () => sendInput({ input: parseFields(input) }) : sendText);
+        if (ready) attempt(() => (structured ? sendWithFiles("", parseFields(input)) : sendText()));
         event.currentTarget.querySelector("textarea")!.focus();
       }}
     >
-      {!structured && <Previews chosen={files.chosen} remove={files.remove} />}
-      {!structured && <IconButton icon="clip" label="Attach files" onClick={() => picker.current!.click()} />}
-      <input
-        ref={picker}
-        type="file"
-        multiple
-        hidden
-        onChange={({ target }) => {
-          attach([...target.files!]);
-          target.value = "";
-        }}
-      />
+      {previews}
+      {attachButton}
       <TextArea
         aria-label="Message"
         // On a phone, the keyboard would cover the thread that was just opened.
         autoFocus={!isTouchScreen()}
         json={structured}
-        readOnly={saving && files.chosen.length > 0}
         placeholder={structured ? `The graph's input, such as ${JSON.stringify(example)}` : prompt}
         value={structured ? input : text}
         onChange={({ target }) => (structured ? writeInput : setText)(target.value)}

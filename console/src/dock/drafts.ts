@@ -1,13 +1,23 @@
+import type { PendingCommand } from "threadwire/client";
 import { parseFields, pretty, type Fields } from "../parts/data.tsx";
 import type { Desk } from "../shell/storage.ts";
 import { editable, textIn, type Sent } from "../messages/content.ts";
 
-// A thread's draft is the text in its message box, and the JSON of any other input. A new thread's has the id "".
+// A thread's draft is the text and the files in its message box, the JSON of any other input, and the answers that have
+// been begun to its approvals. A new thread's draft has the id "".
 
 export const textDraft = (thread: string) => `draft ${thread}`;
 export const inputDraft = (thread: string) => `input ${thread}`;
+export const answerDraft = (thread: string, approval = "") => `answer ${thread} ${approval}`;
+
+export function forgetAnswers(desk: Desk, thread: string, except: string[] = []): void {
+  for (const approval of desk.namesAfter("localStorage", answerDraft(thread)))
+    if (!except.includes(approval)) desk.write("localStorage", answerDraft(thread, approval), "");
+}
 
 export function forgetDraft(desk: Desk, thread: string): void {
+  forgetAnswers(desk, thread);
+  desk.setFiles(textDraft(thread), []);
   for (const name of [textDraft(thread), inputDraft(thread)]) desk.write("localStorage", name, "");
 }
 
@@ -26,8 +36,26 @@ export function putBack(desk: Desk, thread: string, sent: Sent): void {
   const { text, json } = editable(sent);
   const name = json ? inputDraft(thread) : textDraft(thread);
   const since = desk.read("localStorage", name);
-  // A form that nobody has touched holds an empty object.
+  // A form in which nothing is filled in holds an empty object.
   desk.write("localStorage", name, [text, json && since === "{}" ? "" : since].filter(Boolean).join("\n\n"));
+}
+
+/**
+ * Puts the files of a message that was not sent back in a thread's box. Returns false if it could not do so with all of
+ * them: a reload loses a file that was not uploaded, and an upload can be used only in its own thread.
+ */
+export function putFilesBack(
+  desk: Desk,
+  thread: string,
+  { command, uploads = [], uploading, error }: PendingCommand,
+): boolean {
+  // An input that goes back as JSON takes the references to its uploads along.
+  const { json, files: blocks } = editable(command as Sent);
+  const local = uploading || !json ? uploads.map(({ file }) => file) : [];
+  const stored = uploading ? blocks : blocks.slice(0, blocks.length - local.length);
+  const usable = stored.filter(({ type }) => type !== "attachment" || thread === command.thread_id);
+  desk.setFiles(textDraft(thread), [...usable, ...local, ...desk.files(textDraft(thread))]);
+  return usable.length === stored.length && !error?.details?.files_lost;
 }
 
 /** A form has no field for messages, so the words of an input that was put back move to the message box beside it. */

@@ -1,4 +1,4 @@
-import { isDrawable } from "../forms/structured.tsx";
+import { formOf, type Field } from "../forms/fields.ts";
 import { isFields, type Fields } from "../parts/data.tsx";
 import { assistantPath, useServerApi } from "../shell/server-api.ts";
 
@@ -6,8 +6,8 @@ interface GraphInput {
   takesText: boolean;
   /** The fields other than messages. */
   names: string[];
-  /** Their schema, if a form can be drawn from it. */
-  form?: Fields | undefined;
+  /** The form for those fields, if one can be drawn. */
+  form?: Field | undefined;
 }
 
 /** What the graph takes from clients. Until the gateway has said, or if it does not, that is text. */
@@ -18,8 +18,6 @@ export function useGraphInput(graph: string): GraphInput {
   const { messages, ...properties } = schema.properties;
   const names = Object.keys(properties);
   const required = ((schema.required ?? []) as string[]).filter((name) => name !== "messages");
-  // The form library throws on a field that is not in the schema if this key is there, even with no value.
-  const { additionalProperties: _, ...rest } = schema;
-  const form = { ...rest, type: "object", properties, required };
-  return { takesText: messages !== undefined || names.length === 0, names, form: isDrawable(form) ? form : undefined };
+  const form = formOf({ ...schema, type: "object", properties, required });
+  return { takesText: messages !== undefined || names.length === 0, names, form };
 }

@@ -1,11 +1,13 @@
-import { useState } from "react";
 import type { MessageOf } from "threadwire/client";
 import { useThreadState } from "threadwire/react";
-import { isDrawable, Structured } from "../forms/structured.tsx";
+import { formOf } from "../forms/fields.ts";
+import { Structured } from "../forms/structured.tsx";
 import { Data, FieldList, isFields, parseJson, pretty } from "../parts/data.tsx";
 import { Problem, TextArea, useSaving } from "../parts/editor.tsx";
 import { Fold } from "../parts/fold.tsx";
 import { IconButton } from "../parts/icon.tsx";
+import { useKeptFields } from "../shell/storage.ts";
+import { answerDraft } from "./drafts.ts";
 
 type Approval = MessageOf<"approval">;
 
@@ -19,10 +21,13 @@ interface Props {
 export function Question({ thread, approval, answer }: Props) {
   const { value, response_schema: schema } = approval;
   const refused = useRefusedAnswer(thread, approval);
-  const plain = schema?.type === "string" && !schema.enum;
-  const form = isDrawable(schema) && !plain && schema.type !== "boolean";
-  const [text, setText] = useState(plain && refused ? String(refused.answer) : pretty(refused?.answer));
-  const [json, setJson] = useState(schema !== undefined && !plain);
+  const form = formOf(schema);
+  const plain = form?.kind === "text" && !form.nullable;
+  const [{ text, json }, change] = useKeptFields(answerDraft(thread, approval.id), {
+    text: plain && refused ? String(refused.answer) : pretty(refused?.answer),
+    json: schema !== undefined && !plain,
+  });
+  const setText = (typed: string) => change({ text: typed });
   const { problem, attempt } = useSaving();
   const fields = isFields(value) ? value : {};
   const button = (label: string, given: boolean) => (
@@ -62,11 +67,11 @@ export function Question({ thread, approval, answer }: Props) {
         typeof value !== "string" && <Data value={value} />
       )}
       <Problem>{problem || refused?.refusal}</Problem>
-      {form ? (
-        <Structured label="Answer" action="Answer" schema={schema} text={text} setText={setText} save={answer} />
+      {form && !plain && form.kind !== "checkbox" ? (
+        <Structured label="Answer" action="Answer" form={form} text={text} setText={setText} save={answer} />
       ) : (
         <>
-          {schema && !isDrawable(schema) && (
+          {schema && !form && (
             <Fold className="line" summary="The form of the answer">
               <Data value={schema} />
             </Fold>
@@ -89,9 +94,9 @@ export function Question({ thread, approval, answer }: Props) {
               icon="braces"
               label="Write the answer as JSON"
               aria-pressed={json}
-              onClick={() => setJson(!json)}
+              onClick={() => change({ json: !json })}
             />
-            {text || (schema && schema.type !== "boolean") ? (
+            {text || (schema && form?.kind !== "checkbox") ? (
               <button className="primary">Answer</button>
             ) : (
               <>

@@ -1,10 +1,11 @@
 import type { View } from "threadwire/client";
-import { useClient, useQueue, useThreadState } from "threadwire/react";
+import { useClient, useConnection, useQueue, useThreadState } from "threadwire/react";
 import { IconButton } from "../parts/icon.tsx";
 import { ignoreSecondClick } from "../parts/presses.ts";
 import { usePrompts } from "../parts/prompts.tsx";
-import { wordsOf } from "../messages/content.ts";
+import { fieldsIn, wordsOf } from "../messages/content.ts";
 import { EditBox, useEditing } from "../messages/edits.tsx";
+import { useSender } from "../thread/people.ts";
 
 type Entry = View["queue"][number];
 
@@ -16,9 +17,10 @@ export function Queue({ id }: { id: string }) {
   const thread = useClient().thread(id);
   const queue = useQueue(id);
   const { report } = usePrompts();
-  const { status, current } = useThreadState(id, ({ view }) => {
+  const { info } = useConnection();
+  const { status, graph, current, asker } = useThreadState(id, ({ view }) => {
     const asked = view?.messages.findLast((message) => message.kind === "user");
-    return { status: view?.status, current: asked && wordsOf(asked) };
+    return { status: view?.status, graph: view?.graph, current: asked && wordsOf(asked), asker: asked?.by };
   });
   if (queue.length === 0) return null;
   return (
@@ -33,10 +35,13 @@ export function Queue({ id }: { id: string }) {
         {queue.map((entry) => {
           const before = queue.find(({ run_id }) => run_id === entry.after_run_id);
           const follows = before ? wordsOfEntry(before) : current;
-          const steerable = status === "running" || status === "paused";
+          const active = status === "running" || status === "paused";
+          // A run takes in only plain messages of the person whose run it is.
+          const joins =
+            info?.steerable_graphs?.includes(graph!) === true && entry.by === asker && !fieldsIn(entry.input);
           return (
             <li key={entry.run_id} data-place={entry.run_id}>
-              <Row thread={id} entry={entry} follows={follows} steerable={steerable} />
+              <Row thread={id} entry={entry} follows={follows} active={active} joins={joins} />
             </li>
           );
         })}
@@ -50,29 +55,35 @@ interface RowProps {
   entry: Entry;
   /** The words of the message that this one comes after. */
   follows: string | undefined;
-  steerable: boolean;
+  active: boolean;
+  /** The active run could take it in. Otherwise, a steer only moves it to the front of the queue. */
+  joins: boolean;
 }
 
-function Row({ thread: threadId, entry, follows, steerable }: RowProps) {
+function Row({ thread: threadId, entry, follows, active, joins }: RowProps) {
   const { run_id, input, steer } = entry;
   const thread = useClient().thread(threadId);
   const { report } = usePrompts();
   const [editing, edit] = useEditing(threadId, run_id);
+  const sender = useSender(entry);
   if (editing) return <EditBox thread={threadId} id={run_id} />;
   const place = follows ? `after “${follows.slice(0, 200)}”` : "first";
+  const ahead = joins
+    ? "goes in at the agent's next step, or else when this run ends"
+    : "goes next, when this run ends";
   return (
     <>
       <span className="entry">
         <span>{wordsOfEntry(entry)}</span>
-        <small>{steer ? "goes in at the agent's next step" : place}</small>
+        <small>{[sender, steer ? ahead : place].filter(Boolean).join(" · ")}</small>
       </span>
-      {input && steerable && !steer && (
+      {input && active && !steer && (
         <button
           className="quiet"
-          title="Give it to the agent at its next step"
-          onClick={() => report(thread.steer(run_id), "Not sent now.")}
+          title={`It ${ahead}`}
+          onClick={() => report(thread.steer(run_id), "Not moved ahead.")}
         >
-          Send now
+          {joins ? "Send now" : "Send next"}
         </button>
       )}
       {input && <IconButton icon="edit" label="Edit" onClick={() => edit("queued", entry)} />}

@@ -5,8 +5,8 @@ import { usePrompts } from "../parts/prompts.tsx";
 import { wordsFor } from "../parts/refusals.ts";
 import { linkTo } from "../shell/route.ts";
 import { useDesk } from "../shell/storage.ts";
-import { editable, wordsOf, type Sent } from "../messages/content.ts";
-import { putBack } from "./drafts.ts";
+import { wordsOf, type Sent } from "../messages/content.ts";
+import { putBack, putFilesBack } from "./drafts.ts";
 
 type Command = PendingCommand["command"];
 
@@ -14,9 +14,10 @@ function contentIn(command: Command): Sent | undefined {
   return "text" in command || "input" in command ? (command as Sent) : undefined;
 }
 
-function nameOf(command: Command): string {
+function nameOf({ command, uploads }: PendingCommand): string {
   const content = contentIn(command);
-  if (content) return `${command.type === "enqueue" ? "Message" : "Edit"}: ${wordsOf(content)}`;
+  if (content)
+    return `${command.type === "enqueue" ? "Message" : "Edit"}: ${wordsOf({ ...content, files: uploads?.map(({ file }) => file) })}`;
   if (command.type === "update")
     return command.archived === undefined ? "Rename" : command.archived ? "Archive" : "Restore";
   const names: Record<string, string> = {
@@ -26,10 +27,15 @@ function nameOf(command: Command): string {
     resume: "Your answer to the approval",
     fork: "Regenerate",
     switch: "Switch the branch",
-    steer: "Send now",
+    steer: "Send ahead of the queue",
+    unschedule: "Cancel the schedule",
     delete: "Delete",
   };
   return names[command.type] ?? "New thread";
+}
+
+function sentOf({ uploads = [] }: PendingCommand): number {
+  return uploads.reduce((sum, { progress }) => sum + progress / uploads.length, 0);
 }
 
 export function useWaitingWords(): string {
@@ -41,7 +47,8 @@ export function useWithdrawal(): (pending: PendingCommand, draft: string) => voi
   const client = useClient();
   const desk = useDesk();
   const { tell } = usePrompts();
-  return ({ key, command, error, at }, draft) => {
+  return (pending, draft) => {
+    const { key, command, error, at } = pending;
     const content = contentIn(command);
     // An edit that was made since this page loaded opens its editor again by itself.
     const editorWaits = command.type !== "enqueue" && !error && at > performance.timeOrigin;
@@ -49,16 +56,17 @@ export function useWithdrawal(): (pending: PendingCommand, draft: string) => voi
     // Without its first message, a thread that is still to be made would be an empty one.
     const unmade = left.length === 2 && left[0]!.command.type === "create" && left[1]!.key === key;
     if (content && !editorWaits) {
-      putBack(desk, unmade ? "" : draft, content);
-      const { json, files } = editable(content);
-      if (!json && files.length > 0) tell({ words: "Its files are not in the box. Attach them again." });
+      const box = unmade ? "" : draft;
+      putBack(desk, box, content);
+      if (!putFilesBack(desk, box, pending)) tell({ words: "Its files are not in the box. Attach them again." });
     }
     if (unmade) {
       client.withdraw(left[0]!.key);
       location.replace(linkTo());
     }
     if (error && command.type === "enqueue") client.thread(command.thread_id).dismiss(key);
-    if (!client.withdraw(key) && !error) tell({ words: "It had already left this tab, so it may still take effect." });
+    if (!client.withdraw(key) && !error)
+      tell({ words: "It had already been sent, from this tab or another, so it may still take effect." });
   };
 }
 
@@ -80,11 +88,12 @@ export function Waiting({ thread = "" }: { thread?: string }) {
       onClickCapture={ignoreSecondClick}
     >
       {shown.map((pending) => {
-        const { key, command, error } = pending;
+        const { key, command, error, uploading } = pending;
         return (
           <li key={key} data-place={key}>
             <span className="entry">
-              <span>{nameOf(command)}</span>
+              <span>{nameOf(pending)}</span>
+              {uploading && !error && <progress aria-label="Sending its files" value={sentOf(pending)} />}
               <small className={error && "problem"}>
                 {error ? `Not done. ${wordsFor(error)}` : words}
                 {command.thread_id !== thread && (

@@ -21,8 +21,8 @@ function Namespaces({ offset, version }: { offset: number; version: string }) {
   if (reading.status === "closed") {
     return (
       <p className="muted">
-        This gateway keeps long-term memory private. <code>threadwire dev</code> shows it, and so does an{" "}
-        <code>Auth</code> handler for <code>store</code>.
+        This gateway keeps long-term memory private. Without auth, a graph's rule <code>debug: true</code> shows it.
+        With auth, an <code>Auth</code> handler for <code>store</code> does.
       </p>
     );
   }

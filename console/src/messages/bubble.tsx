@@ -4,14 +4,14 @@ import { fieldsIn, filesIn, textIn, type Sent } from "./content.ts";
 import { Files } from "./files.tsx";
 
 /** What a user sent. */
-export function Bubble({ thread, sent }: { thread: string; sent: Sent }) {
+export function Bubble({ thread, sent }: { thread: string; sent: Sent & { files_left_out?: boolean | undefined } }) {
   const text = textIn(sent);
   const files = filesIn(sent.input);
   const fields = fieldsIn(sent.input);
   return (
     <>
-      <Files thread={thread} blocks={files} />
-      {(text || fields || files.length === 0) && (
+      <Files thread={thread} blocks={files} leftOut={sent.files_left_out} />
+      {(text || fields || (sent.input && files.length === 0)) && (
         <div className="bubble">
           {text ? (
             <p className="plain" dir="auto">

@@ -4,6 +4,7 @@ import { useMessage } from "threadwire/react";
 import { brief, Data, FieldList, gistOf, isFields } from "../parts/data.tsx";
 import { Fold } from "../parts/fold.tsx";
 import { Mark } from "../parts/icon.tsx";
+import { useNaming } from "../thread/people.ts";
 
 const DECIDED: Record<string, string> = {
   approve: "Approved",
@@ -52,7 +53,7 @@ export function UnknownOutcome() {
 }
 
 export function ToolCard({ call }: { call: Call }) {
-  const { name, summary, rejected, args = written(call.args_text) } = call;
+  const { name, summary, artifact, rejected, args = written(call.args_text) } = call;
   const head = (
     <>
       <CallMark call={call} />
@@ -62,8 +63,8 @@ export function ToolCard({ call }: { call: Call }) {
   );
   return (
     <Fold className="card" summary={head}>
-      <FieldList fields={{ Arguments: args, Result: summary, Reason: rejected?.reason }} />
-      {args === undefined && summary === undefined && (
+      <FieldList fields={{ Arguments: args, Result: summary, Artifact: artifact, Reason: rejected?.reason }} />
+      {args === undefined && summary === undefined && artifact === undefined && (
         <p className="muted">
           The gateway shows no arguments or result of this call. The graph's “tools” option decides that.
         </p>
@@ -97,7 +98,7 @@ export function AgentCard({ thread, call, inside, children }: AgentProps) {
     <Fold className="card agent" summary={head}>
       {isFields(args) ? <FieldList fields={args} /> : <FieldList fields={{ Arguments: args }} />}
       <div className="nested">{children}</div>
-      <FieldList fields={{ Result: summary }} />
+      <FieldList fields={{ Result: summary, Artifact: call.artifact }} />
     </Fold>
   );
 }
@@ -107,7 +108,7 @@ function Latest({ thread, id }: { thread: string; id: string }) {
   const message = useMessage(thread, id);
   if (!message || message.kind === "user") return null;
   if (message.kind === "approval") return message.status === "pending" ? "Waiting for your answer" : "An approval";
-  return message.kind === "text" ? gistOf(message.text) : message.name;
+  return message.kind === "text" ? gistOf(message.text) : (message.name ?? "A file");
 }
 
 export function Thought({ message }: { message: MessageOf<"text"> }) {
@@ -128,6 +129,7 @@ export function Thought({ message }: { message: MessageOf<"text"> }) {
 
 export function ApprovalCard({ approval }: { approval: MessageOf<"approval"> }) {
   const { status, value, answer, refusal } = approval;
+  const name = useNaming()(approval.by);
   // The panel above the composer shows it.
   if (status === "pending") return null;
   const calls = reviewOf(approval)?.calls;
@@ -136,7 +138,7 @@ export function ApprovalCard({ approval }: { approval: MessageOf<"approval"> }) 
   const head = (
     <>
       <Mark status={decided === DECIDED.reject || refusal ? "rejected" : status} />
-      <b>{word}</b>
+      <b>{name && status === "answered" && !refusal ? `${word} by ${name}` : word}</b>
       <span className="gist">{calls ? calls.map(({ name }) => name).join(", ") : brief(answer)}</span>
     </>
   );

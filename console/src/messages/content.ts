@@ -1,10 +1,12 @@
 import { textOf } from "threadwire/client";
 import { brief, isFields, parseFields, pretty, type Fields } from "../parts/data.tsx";
 
+/** A file of a message: one that is still to be uploaded, or the content block of one that the gateway has. */
+export type Attached = Blob | Fields;
 /** What a message is sent as. */
-export type Content = { text: string } | { input: Fields };
+export type Content = ({ text: string } | { input: Fields }) & { files?: Blob[] };
 /** The same, as commands and the transcript hold it. */
-export type Sent = { text?: string | undefined; input?: Fields | null | undefined };
+export type Sent = { text?: string | undefined; input?: Fields | null | undefined; files?: Blob[] | undefined };
 
 /** The blocks of an input's messages that are not text: pictures and other files. */
 export function filesIn(input: Sent["input"]): Fields[] {
@@ -30,25 +32,28 @@ export function textIn({ text, input }: Sent): string {
   }
 }
 
-export function nameOf({ name, filename, metadata, type }: Fields): string {
+export function nameOf(file: Attached): string {
+  const { name, filename, metadata, type, media_type = type } = file as Fields;
   const given = name ?? filename ?? (isFields(metadata) ? metadata.filename : undefined);
-  return typeof given === "string" ? given : String(type).startsWith("image") ? "A picture" : "A file";
+  return typeof given === "string" ? given : String(media_type).startsWith("image") ? "A picture" : "A file";
 }
 
 /** A line that stands for a message. */
 export function wordsOf(sent: Sent): string {
-  return textIn(sent) || filesIn(sent.input).map(nameOf).join(", ") || brief(sent.input);
+  return textIn(sent) || [...filesIn(sent.input), ...(sent.files ?? [])].map(nameOf).join(", ") || brief(sent.input);
 }
 
-export function contentOf(text: string, files: Fields[] = [], fields?: Fields): Content {
+export function contentOf(text: string, attached: Attached[] = [], fields?: Fields): Content {
   const words = text.trim();
-  if (files.length === 0 && !fields) return { text: words };
-  const content = files.length > 0 ? [...(words ? [{ type: "text", text: words }] : []), ...files] : words;
+  const blocks = attached.filter((file) => !(file instanceof Blob));
+  const uploads = blocks.length < attached.length && { files: attached.filter((file) => file instanceof Blob) };
+  if (blocks.length === 0 && !fields) return { text: words, ...uploads };
+  const content = blocks.length > 0 ? [...(words ? [{ type: "text", text: words }] : []), ...blocks] : words;
   const messages = [fields?.messages ?? [], { role: "user", content }].flat();
-  return { input: { ...fields, ...(content.length > 0 && { messages }) } };
+  return { input: { ...fields, ...(content.length > 0 && { messages }) }, ...uploads };
 }
 
-/** A message in an editor: its text, beside files that stay as they are, or JSON where text would lose something. */
+/** A message in an editor: its text beside its files, or JSON where text would lose something. */
 export interface Editable {
   text: string;
   json: boolean;
@@ -62,6 +67,6 @@ export function editable(sent: Sent): Editable {
     : { text: textIn(sent), json, files: filesIn(sent.input) };
 }
 
-export function edited({ text, json, files }: Editable): Content {
-  return json ? { input: parseFields(text) } : contentOf(text, files);
+export function edited({ text, json, files }: Editable, added: Attached[]): Content {
+  return json ? contentOf("", added, parseFields(text)) : contentOf(text, [...files, ...added]);
 }

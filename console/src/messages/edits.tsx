@@ -1,5 +1,6 @@
 import { useClient, useThreadState } from "threadwire/react";
-import { Editor } from "../parts/editor.tsx";
+import { AttachButton, Previews, useAttachments } from "../dock/attachments.tsx";
+import { Editor, useSaving } from "../parts/editor.tsx";
 import { isWithdrawal, wordsFor } from "../parts/refusals.ts";
 import { useDeskText, useKept } from "../shell/storage.ts";
 import { editable, edited, type Editable, type Sent } from "./content.ts";
@@ -34,21 +35,34 @@ export function EditBox({
   const thread = client.thread(threadId);
   const fork = useFork(threadId);
   const [kept, keep] = useKept("sessionStorage", prefixOf(threadId) + id);
+  const added = useAttachments(prefixOf(threadId) + id);
+  const attaching = useSaving();
   if (!kept) return null;
   const edit = JSON.parse(kept) as Edit;
   const queued = edit.of === "queued";
 
-  // While the command waits, the client holds the text. If nothing comes of it, the editor opens again.
-  const save = (text: string) => {
-    const content = edited({ ...edit, text });
+  const files = [...edit.files, ...added.files];
+  const remove = (at: number) =>
+    at < edit.files.length
+      ? keep(JSON.stringify({ ...edit, files: edit.files.toSpliced(at, 1) }))
+      : added.setFiles(added.files.toSpliced(at - edit.files.length, 1));
+  const close = () => {
     keep("");
+    added.setFiles([]);
+  };
+
+  // While the command waits, the client holds the text and the files. If nothing comes of it, the editor opens again.
+  const save = (text: string) => {
+    const content = edited({ ...edit, text }, added.files);
+    close();
     if (queued && stranded) return void thread.send(content);
     const reopen = (error?: unknown) => {
       keep(JSON.stringify({ ...edit, text, problem: error && !isWithdrawal(error) ? wordsFor(error) : undefined }));
+      added.setFiles(added.files);
       for (const { key, command, error: refusal } of client.pending.state.commands)
         if (refusal && (command.message_id ?? command.run_id) === id) client.withdraw(key);
     };
-    const saving = queued ? thread.edit(id, "text" in content ? content.text : content) : fork(id, content);
+    const saving = queued ? thread.edit(id, content) : fork(id, content);
     saving.then((done) => done || reopen(), reopen);
   };
   const editor = (
@@ -57,12 +71,15 @@ export function EditBox({
       action={queued ? (stranded ? "Too late: send as new" : "Save") : "Send"}
       initial={edit.text}
       json={edit.json}
-      optional={edit.files.length > 0}
-      problem={edit.problem}
+      optional={files.length > 0}
+      problem={attaching.problem || edit.problem}
       typed={(text) => keep(JSON.stringify({ ...edit, text }))}
       save={save}
-      cancel={() => keep("")}
-    />
+      cancel={close}
+      tools={!edit.json && <AttachButton attach={(picked) => attaching.attempt(() => added.add(picked))} />}
+    >
+      <Previews files={files} remove={remove} />
+    </Editor>
   );
   if (!stranded) return editor;
   return (

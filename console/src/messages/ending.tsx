@@ -1,19 +1,28 @@
 import { useClient, useMessage } from "threadwire/react";
 import { ignoreSecondClick } from "../parts/presses.ts";
 import { usePrompts } from "../parts/prompts.tsx";
+import { useNaming } from "../thread/people.ts";
 import { useFork } from "./fork.ts";
 
-const STOPPED: Record<string, string> = { interrupted: "Interrupted by a later message." };
+const FILE_REFUSED = "The model could not take a file. Edit the message to change its files, or go on without them.";
 
 /** How the runs ended that failed or were stopped right after this message. */
 export function Endings({ thread, id }: { thread: string; id: string }) {
   const message = useMessage(thread, id);
   const endings = message?.endings ?? [];
+  const nameOf = useNaming();
+  const wordsFor = (ending: (typeof endings)[number]) => {
+    const refusedFile = message?.kind === "user" && message.files_left_out && ending.run_id === message.run_id;
+    if (ending.status === "failed") return refusedFile ? FILE_REFUSED : ending.error.message;
+    if (ending.reason === "interrupted") return "Interrupted by a later message.";
+    const name = nameOf(ending.by);
+    return name ? `Stopped by ${name}.` : "Stopped.";
+  };
   // Of regenerates that came to nothing, only the latest still matters.
   return endings
     .filter((ending, at) => ending.run_id === message!.run_id || at === endings.length - 1)
     .map((ending, at, shown) => {
-      const words = ending.status === "failed" ? ending.error.message : (STOPPED[ending.reason] ?? "Stopped.");
+      const words = wordsFor(ending);
       return (
         <Ending
           key={ending.run_id}

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "react";
 import { useClient, useConnection } from "threadwire/react";
 import { isFields, type Fields } from "../parts/data.tsx";
-import { Icon } from "../parts/icon.tsx";
+import { Icon, IconButton } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
 import { Link } from "../text/markdown.tsx";
 import { nameOf } from "./content.ts";
@@ -37,17 +37,27 @@ export function FileChip({ name, bytes }: { name: string; bytes?: unknown }) {
   );
 }
 
-/** The files of a user's message. */
-export function Files({ thread, blocks }: { thread: string; blocks: Fields[] }) {
+interface Props {
+  thread: string;
+  blocks: Fields[];
+  /** The model refused them. */
+  leftOut?: boolean | undefined;
+}
+
+/** The files of a message, or of a tool's result. */
+export function Files({ thread, blocks, leftOut }: Props) {
   if (blocks.length === 0) return null;
   return (
-    <div className="files">
+    <div className="files" data-left-out={leftOut}>
       {blocks.map((block, at) =>
         block.type === "attachment" ? (
           <Stored key={at} thread={thread} block={block} />
         ) : (
           <Inline key={at} block={block} />
         ),
+      )}
+      {leftOut && (
+        <p className="caution">Left out: the model could not take {blocks.length > 1 ? "these files" : "this file"}.</p>
       )}
     </div>
   );
@@ -59,7 +69,9 @@ function Inline({ block }: { block: Fields }) {
   const given = isFields(image_url) ? image_url.url : (image_url ?? url);
   const address = typeof data === "string" ? `data:${String(mimeType)};base64,${data}` : given;
   if (typeof address === "string" && address.startsWith("data:") && isPicture(address.slice(5, 30)))
-    return <Picture url={address} name={nameOf(block)} />;
+    return (
+      <Picture url={address} name={nameOf(block)} save={() => download(address, fileNameOf(block, address.slice(5)))} />
+    );
   return (
     <Link href={address}>
       <FileChip name={nameOf(block)} />
@@ -96,11 +108,13 @@ function Stored({ thread: threadId, block }: { thread: string; block: Fields }) 
 
   const save = async () => {
     // With its own type, a page or an SVG could be opened as a part of this site.
-    const href = URL.createObjectURL(new Blob([await thread.download(id)], { type: "application/octet-stream" }));
-    Object.assign(document.createElement("a"), { href, download: name }).click();
+    const href = URL.createObjectURL(
+      new Blob([picture ?? (await thread.download(id))], { type: "application/octet-stream" }),
+    );
+    download(href, fileNameOf(block, String(block.media_type)));
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };
-  if (url) return <Picture url={url} name={name} />;
+  if (url) return <Picture url={url} name={name} save={() => report(save(), "Not saved.")} />;
   return (
     <button
       ref={button}
@@ -113,12 +127,26 @@ function Stored({ thread: threadId, block }: { thread: string; block: Fields }) 
   );
 }
 
+/** A picture that a model made has no name, and needs an extension for other programs to open it. */
+function fileNameOf(block: Fields, type: string): string {
+  const name = nameOf(block);
+  const extension = /^\w+\/([a-z\d]+)(?=$|[;,+])/.exec(type)?.[1];
+  return block.name || name.includes(".") || !extension ? name : `${name}.${extension}`;
+}
+
+function download(href: string, name: string): void {
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+}
+
 /** Its height is fixed until it is enlarged, so that the transcript does not move as pictures arrive. */
-function Picture({ url, name }: { url: string; name: string }) {
+function Picture({ url, name, save }: { url: string; name: string; save: () => void }) {
   const [large, setLarge] = useState(false);
   return (
-    <button className="picture" aria-expanded={large} onClick={() => setLarge(!large)}>
-      <img src={url} alt={name} />
-    </button>
+    <div className="frame">
+      <button className="picture" aria-expanded={large} onClick={() => setLarge(!large)}>
+        <img src={url} alt={name} />
+      </button>
+      <IconButton icon="download" label={`Save ${name}`} onClick={save} />
+    </div>
   );
 }

@@ -2,14 +2,17 @@ import { memo } from "react";
 import type { Message, MessageOf } from "threadwire/client";
 import { useChildIds, useClient, useMessage } from "threadwire/react";
 import { CopyButton } from "../parts/copy.tsx";
+import { isFields } from "../parts/data.tsx";
 import { IconButton } from "../parts/icon.tsx";
 import { ignoreSecondClick } from "../parts/presses.ts";
 import { usePrompts } from "../parts/prompts.tsx";
 import { Markdown } from "../text/markdown.tsx";
+import { useSender } from "../thread/people.ts";
 import { useKeepInView } from "../thread/scrolling.ts";
 import { Bubble } from "./bubble.tsx";
 import { AgentCard, ApprovalCard, CustomCard, Thought, ToolCard, UnknownOutcome } from "./cards.tsx";
 import { EditBox, useEditing } from "./edits.tsx";
+import { Files } from "./files.tsx";
 import { useFork } from "./fork.ts";
 
 interface Props<Kind extends Message["kind"] = Message["kind"]> {
@@ -22,7 +25,7 @@ const CUT_OFF = { length: "Cut off at the model's length limit", content_filter:
 export const MessageRow = memo(function MessageRow({ thread, id }: { thread: string; id: string }) {
   const message = useMessage(thread, id);
   if (!message) return null;
-  const kind = message.kind === "text" ? message.channel : message.kind;
+  const kind = message.kind === "text" ? message.channel : message.kind === "file" ? "made" : message.kind;
   return (
     <article className={`message ${kind}`} data-place={id}>
       {message.kind === "user" ? (
@@ -32,7 +35,7 @@ export const MessageRow = memo(function MessageRow({ thread, id }: { thread: str
       ) : (
         <>
           {message.kind === "tool" && <Call thread={thread} message={message} />}
-          {message.kind === "tool" && message.interrupted && <UnknownOutcome />}
+          {message.kind === "file" && <Files thread={thread} blocks={[{ ...message, type: "attachment" }]} />}
           {message.kind === "approval" && <ApprovalCard approval={message} />}
           {message.kind === "custom" && <CustomCard event={message} />}
           {message.kind === "text" && <Thought message={message} />}
@@ -49,21 +52,31 @@ export const MessageRow = memo(function MessageRow({ thread, id }: { thread: str
 
 function Call({ thread, message }: Props<"tool">) {
   const inside = useChildIds(thread, message.id);
-  if (inside.length === 0) return <ToolCard call={message} />;
+  const blocks: unknown[] = Array.isArray(message.summary) ? message.summary : [];
   return (
-    <AgentCard thread={thread} call={message} inside={inside}>
-      {inside.map((id) => (
-        <MessageRow key={id} thread={thread} id={id} />
-      ))}
-    </AgentCard>
+    <>
+      {inside.length === 0 ? (
+        <ToolCard call={message} />
+      ) : (
+        <AgentCard thread={thread} call={message} inside={inside}>
+          {inside.map((id) => (
+            <MessageRow key={id} thread={thread} id={id} />
+          ))}
+        </AgentCard>
+      )}
+      {message.interrupted && <UnknownOutcome />}
+      <Files thread={thread} blocks={blocks.filter(isFields).filter(({ type }) => type === "attachment")} />
+    </>
   );
 }
 
 function UserMessage({ thread, message }: Props<"user">) {
   const [editing, edit] = useEditing(thread, message.id);
+  const sender = useSender(message);
   if (editing) return <EditBox thread={thread} id={message.id} />;
   return (
     <>
+      {sender && <small className="sender">{sender}</small>}
       <Bubble thread={thread} sent={message} />
       <div className="actions">
         {message.merged_from && <span className="chip">Sent in mid-run</span>}
@@ -77,10 +90,10 @@ function UserMessage({ thread, message }: Props<"user">) {
 function Answer({ thread, message }: Props<"text">) {
   const fork = useFork(thread);
   const { report } = usePrompts();
-  const { id, text, status, finish_reason, parent_id } = message;
+  const { id, text, status, finish_reason, citations, parent_id } = message;
   return (
     <>
-      <Markdown text={text} streaming={status === "streaming"} />
+      <Markdown text={text} streaming={status === "streaming"} citations={citations} />
       <div className="actions">
         {status === "partial" && <span className="chip">Cut short</span>}
         {finish_reason && <span className="chip warning">{CUT_OFF[finish_reason]}</span>}

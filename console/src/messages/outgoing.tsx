@@ -1,4 +1,5 @@
 import { useClient, usePending, useSubmissions, useThread } from "threadwire/react";
+import { Previews } from "../dock/attachments.tsx";
 import { useWaitingWords, useWithdrawal } from "../dock/waiting.tsx";
 import { ignoreSecondClick } from "../parts/presses.ts";
 import { wordsFor } from "../parts/refusals.ts";
@@ -19,13 +20,17 @@ export function Outgoing({ id }: { id: string }) {
         command && <button onClick={() => withdraw(command, gone ? "" : id)}>{label}</button>;
       return (
         <article key={key} className="outgoing user" data-status={status} onClickCapture={ignoreSecondClick}>
+          <Previews
+            files={params.files ?? []}
+            progress={error ? undefined : command?.uploads?.map(({ progress }) => progress)}
+          />
           <Bubble thread={id} sent={params} />
           {error ? (
             <div className="actions">
               <span className="problem" role="alert">
                 Not sent. {wordsFor(error)}
               </span>
-              <button onClick={() => void thread.retry(key)}>Retry</button>
+              {!error.details?.files_lost && <button onClick={() => void thread.retry(key)}>Retry</button>}
               {back("Put in the box")}
               <button onClick={() => thread.dismiss(key)}>Discard</button>
             </div>

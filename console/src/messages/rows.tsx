@@ -1,18 +1,31 @@
 import { memo, useEffect, useState } from "react";
-import type { Message } from "threadwire/client";
+import type { Message, View } from "threadwire/client";
 import { Boundary, NotDrawn } from "../parts/boundary.tsx";
+import { Result } from "../thread/values.tsx";
 import { Endings } from "./ending.tsx";
 import { MessageRow } from "./message.tsx";
 
 const GROUP_ROWS = 25;
+const RESULT = "result of ";
 const ENDINGS = "endings of ";
 
-/** A row for each message at the top, and one for the endings after any message, also one inside a call. */
-export function rowsOf(messages: Message[]): string[] {
-  const seen = new Set<string | undefined>();
+/**
+ * A row for each message at the top, one for the endings after any message, and one for the result of each input that
+ * has no messages. The latest run's result needs no row, as the thread's current values are shown at its end.
+ */
+export function rowsOf(view: View | null): string[] {
+  const seen = new Set<string>();
   const rows = [];
-  for (const { id, parent_id, endings } of messages) {
-    if (!seen.has(parent_id)) rows.push(id);
+  let answered: Message | undefined;
+  for (const message of view?.messages ?? []) {
+    const { id, run_id, parent_id, endings } = message;
+    if (answered && answered.run_id !== run_id) {
+      rows.push(RESULT + answered.id);
+      answered = undefined;
+    }
+    if (message.kind === "user" && message.values) answered = message;
+    // While the call that a message is inside is still being loaded, the message would look like the main agent's.
+    if (parent_id === undefined || !(seen.has(parent_id) || view!.has_earlier)) rows.push(id);
     if (endings) rows.push(ENDINGS + id);
     seen.add(id);
   }
@@ -48,6 +61,8 @@ function Group({ thread, ids, last }: { thread: string; ids: string[]; last: boo
       {ids.map((id) =>
         id.startsWith(ENDINGS) ? (
           <Endings key={id} thread={thread} id={id.slice(ENDINGS.length)} />
+        ) : id.startsWith(RESULT) ? (
+          <Result key={id} thread={thread} id={id.slice(RESULT.length)} />
         ) : (
           <Boundary key={id} fallback={<NotDrawn what="This message" />}>
             <MessageRow thread={thread} id={id} />

@@ -20,12 +20,27 @@ export function gistOf(markdown: string): string {
   return brief(markdown).replace(/\*\*|`|^#+ /gm, "");
 }
 
+/** The number that a text spells, unless it is too large, or a whole number with more digits than JavaScript keeps. */
+export function exactNumber(text: string): number | undefined {
+  const number = /^\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*$/i.test(text) ? Number(text) : NaN;
+  const rounded = /^\s*-?\d{16,}\s*$/.test(text) && String(number) !== text.trim();
+  return Number.isFinite(number) && !rounded ? number : undefined;
+}
+
 export function parseJson(text: string): unknown {
+  let inexact: string | undefined;
+  let value: unknown;
   try {
-    return JSON.parse(text);
+    value = JSON.parse(text, (_, each: unknown, context?: { source?: string }) => {
+      if (typeof each === "number" && context?.source && exactNumber(context.source) === undefined)
+        inexact = context.source;
+      return each;
+    });
   } catch (error) {
     throw new Error(`That is not JSON: ${(error as Error).message}`);
   }
+  if (inexact) throw new Error(`The number ${inexact} cannot be sent exactly. Write it as text, in quotes.`);
+  return value;
 }
 
 export function parseFields(text: string): Fields {

@@ -3,10 +3,15 @@ import { isPress, isTouchScreen } from "./presses.ts";
 import { isWithdrawal, wordsFor } from "./refusals.ts";
 
 /**
- * It grows with its text. Enter submits its form, and Shift+Enter makes a new line. On a touch screen Enter makes the
- * new line, and a button or Ctrl+Enter submits.
+ * A text box that grows with its text. Enter submits its form, and Shift+Enter makes a new line. With `multiline`, or on
+ * a touch screen, Enter makes the new line, and a button or Ctrl+Enter submits.
  */
-export function TextArea({ json = false, onKeyDown, ...rest }: { json?: boolean } & ComponentProps<"textarea">) {
+export function TextArea({
+  json = false,
+  multiline = false,
+  onKeyDown,
+  ...rest
+}: { json?: boolean; multiline?: boolean } & ComponentProps<"textarea">) {
   const ref = useRef<HTMLTextAreaElement>(null);
   useLayoutEffect(() => {
     const area = ref.current!;
@@ -23,7 +28,7 @@ export function TextArea({ json = false, onKeyDown, ...rest }: { json?: boolean 
       spellCheck={!json}
       onKeyDown={(event) => {
         onKeyDown?.(event);
-        const submits = isTouchScreen() ? event.ctrlKey || event.metaKey : !event.shiftKey;
+        const submits = multiline || isTouchScreen() ? event.ctrlKey || event.metaKey : !event.shiftKey;
         if (submits && event.key === "Enter" && event.repeat) event.preventDefault();
         if (!submits || !isPress(event, "Enter")) return;
         event.preventDefault();
@@ -77,13 +82,23 @@ interface Props {
   /** If it rejects, the reason is shown and the text stays. */
   save: (text: string) => unknown;
   cancel: () => void;
+  /** What stands above the text, such as its files. */
+  children?: ReactNode;
+  /** More buttons. */
+  tools?: ReactNode;
 }
 
 /** Edits a text in place. */
-export function Editor({ label, action, initial, json, optional, problem: earlier, typed, save, cancel }: Props) {
+export function Editor(props: Props) {
+  const { label, action, initial, json, optional, problem: earlier, typed, save, cancel, children, tools } = props;
   const [text, setText] = useState(initial);
   const { saving, problem, attempt } = useSaving();
   const focused = useRef(false);
+  // The focus brings only the text into sight, and on a phone that can leave the buttons below the edge.
+  const buttons = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    buttons.current!.scrollIntoView({ block: "nearest" });
+  }, []);
   const ready = !saving && (optional || text.trim() !== "");
   return (
     <form
@@ -94,6 +109,7 @@ export function Editor({ label, action, initial, json, optional, problem: earlie
       }}
       onKeyDown={(event) => isPress(event, "Escape") && cancel()}
     >
+      {children}
       <TextArea
         autoFocus
         aria-label={label}
@@ -110,7 +126,8 @@ export function Editor({ label, action, initial, json, optional, problem: earlie
         }}
       />
       <Problem>{problem || earlier}</Problem>
-      <div className="buttons">
+      <div className="buttons" ref={buttons}>
+        {tools}
         <button type="button" onClick={cancel}>
           Cancel
         </button>

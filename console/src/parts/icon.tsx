@@ -9,6 +9,7 @@ const PATHS = {
   close: "M5 5l10 10M15 5L5 15",
   copy: "M7.5 7.5h9v9h-9zM12.5 4.5v-1h-9v9h1",
   down: "M10 4v12M5 11l5 5 5-5",
+  download: "M10 3.5v9M6 9l4 4 4-4M4 16.5h12",
   edit: "M4 16l.8-3.6 8.7-8.7 2.8 2.8-8.7 8.7zM11.8 5.4l2.8 2.8",
   file: "M5 3h6.5L15 6.5V17H5zM11 3v4h4",
   left: "M12 5l-5 5 5 5",

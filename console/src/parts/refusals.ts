@@ -1,4 +1,5 @@
 import { ProtocolError } from "threadwire/client";
+import { timeOf } from "./time.ts";
 
 // The gateway words its refusals for a programmer, with ids and the names of options. These are for a person.
 
@@ -12,6 +13,7 @@ const LIMITS: Record<string, string> = {
   attachment_bytes: "That file is too large.",
   thread_bytes: "This thread has no room for more files. Start a new one.",
   stored_bytes: "You have no room for more files. Delete a thread that holds some.",
+  schedules: "You have too many schedules. Cancel one.",
   connections: "You have too many tabs open. Close one.",
   subscriptions: "This tab follows too many threads. Reload it.",
 };
@@ -37,6 +39,11 @@ export function isWithdrawal(error: unknown): boolean {
 export function wordsFor(error: unknown): string {
   if (!(error instanceof ProtocolError)) return error instanceof Error ? error.message : String(error);
   const { code, message, details } = error;
+  if (details?.files_lost) return message;
+  if (details?.limit === "budget" && typeof details.renews_at === "string")
+    return `Your budget is used up. It renews ${timeOf(details.renews_at)}.`;
+  // The application's own `Auth` handler wrote this one for its users.
+  if (code === "forbidden" && details?.status) return message;
   if (code === "bad_request") return aboutField(message);
   return (code === "limit" && LIMITS[String(details?.limit)]) || CODES[code] || message;
 }

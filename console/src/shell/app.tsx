@@ -10,7 +10,7 @@ import { useRoute } from "./route.ts";
 import { TokenContext } from "./server-api.ts";
 import { Sidebar } from "./sidebar.tsx";
 import { SignIn } from "./sign-in.tsx";
-import { Desk, recall, remember, storageOf } from "./storage.ts";
+import { Desk, recall, remember, storageOf, useHasFiles } from "./storage.ts";
 import { useHeldTab } from "./tab.ts";
 import { Welcome } from "./welcome.tsx";
 
@@ -46,7 +46,7 @@ function Shell({ token, signIn }: { token: string; signIn: (token: string) => vo
   const client = useClient();
   const pending = usePending();
   const { confirm } = usePrompts();
-  useHeldTab(pending.some((each) => !each.error || !each.saved));
+  useHeldTab(useHasFiles() || pending.some((each) => !each.error || !each.saved || (each.uploading && each.uploads)));
   useFocusKeeper();
   const [drawer, setDrawer] = useState(false);
   useEffect(() => {

@@ -28,8 +28,27 @@ export function Sidebar({ current, chosen, signOut }: Props) {
   const [archived, setArchived] = useState(false);
   const [typed, setTyped] = useState("");
   const [query, setQuery] = useState("");
-  const { threads, status, error, has_more, loadMore } = useThreads({ archived, query: query || undefined });
+  const shown = useThreads({ archived, query: query || undefined });
+  // A search of the recent threads looks in the archive too. Without a query, this is the same list as the first.
+  const other = useThreads({ archived: archived || query !== "", query: query || undefined });
+  const shelved = query && !archived ? other : undefined;
+  const lists = shelved ? [shown, shelved] : [shown];
   const { info, status: link } = useConnection();
+  const rowsOf = ({ threads, error, has_more, loadMore }: typeof shown) => (
+    <>
+      {threads.map((thread) => (
+        <Row key={thread.thread_id} summary={thread} current={thread.thread_id === current} chosen={chosen} />
+      ))}
+      {error && <li className="problem">{wordsFor(error)}</li>}
+      {has_more && (
+        <li>
+          <button className="quiet" onClick={() => void loadMore()}>
+            Show more
+          </button>
+        </li>
+      )}
+    </>
+  );
   useEffect(() => {
     const timer = setTimeout(() => setQuery(typed.trim()), TYPING_MS);
     return () => clearTimeout(timer);
@@ -58,20 +77,14 @@ export function Sidebar({ current, chosen, signOut }: Props) {
       </label>
       <h2>{archived ? "Archived" : "Recent"}</h2>
       <ul className="threads" onClickCapture={ignoreSecondClick}>
-        {threads.map((thread) => (
-          <Row key={thread.thread_id} summary={thread} current={thread.thread_id === current} chosen={chosen} />
-        ))}
-        {error && <li className="problem">{wordsFor(error)}</li>}
-        {status === "loading" && link !== "open" && (
+        {rowsOf(shown)}
+        {shelved?.threads.length ? <li className="heading">Archived</li> : null}
+        {shelved && rowsOf(shelved)}
+        {shown.status === "loading" && link !== "open" && (
           <li className="muted">This list will load when you are back online.</li>
         )}
-        {status === "ready" && threads.length === 0 && <li className="muted">{nothing}</li>}
-        {has_more && (
-          <li>
-            <button className="quiet" onClick={() => void loadMore()}>
-              Show more
-            </button>
-          </li>
+        {lists.every(({ status, threads }) => status === "ready" && threads.length === 0) && (
+          <li className="muted">{nothing}</li>
         )}
       </ul>
       <footer>

@@ -1,5 +1,6 @@
 import { useSyncExternalStore } from "react";
 import { useConnection } from "threadwire/react";
+import type { Attached } from "../messages/content.ts";
 
 type Area = "localStorage" | "sessionStorage";
 
@@ -10,6 +11,9 @@ const keyOf = (name: string) => `threadwire ${location.pathname} ${name}`;
  * where the browser refuses storage or has it full.
  */
 const known = { localStorage: new Map<string, string>(), sessionStorage: new Map<string, string>() };
+/** Attached files wait in memory until their message is sent. */
+const shelves = new Map<string, Attached[]>();
+const NO_FILES: Attached[] = [];
 const listeners = new Set<() => void>();
 
 export function storageOf(area: Area): Storage | undefined {
@@ -21,18 +25,32 @@ export function storageOf(area: Area): Storage | undefined {
 }
 
 export function recall(area: Area, name: string): string {
-  if (!known[area].has(name)) known[area].set(name, storageOf(area)?.getItem(keyOf(name)) ?? "");
+  if (!known[area].has(name)) {
+    // All tabs write to the local storage, so this tab's own copy comes first.
+    const text = storageOf("sessionStorage")?.getItem(keyOf(name)) ?? storageOf(area)?.getItem(keyOf(name)) ?? "";
+    known[area].set(name, text);
+    if (text) store("sessionStorage", name, text);
+  }
   return known[area].get(name)!;
 }
 
 export function remember(area: Area, name: string, text: string): void {
   known[area].set(name, text);
+  for (const each of new Set<Area>([area, "sessionStorage"])) store(each, name, text);
+  changed();
+}
+
+function store(area: Area, name: string, text: string): void {
   try {
+    // If there is no room for the new text, a reload must not bring the old one back.
+    storageOf(area)?.removeItem(keyOf(name));
     if (text) storageOf(area)?.setItem(keyOf(name), text);
-    else storageOf(area)?.removeItem(keyOf(name));
   } catch {
     // The storage is full, so a reload will forget this.
   }
+}
+
+function changed(): void {
   for (const listener of listeners) listener();
 }
 
@@ -72,7 +90,18 @@ export class Desk {
     return namesAfter(area, this.#prefix + prefix).filter((name) => this.read(area, prefix + name));
   }
 
+  files(name: string): Attached[] {
+    return shelves.get(this.#prefix + name) ?? NO_FILES;
+  }
+
+  setFiles(name: string, files: Attached[]): void {
+    if (files.length > 0) shelves.set(this.#prefix + name, files);
+    else shelves.delete(this.#prefix + name);
+    changed();
+  }
+
   clear(): void {
+    for (const name of shelves.keys()) if (name.startsWith(this.#prefix)) shelves.delete(name);
     for (const area of ["localStorage", "sessionStorage"] as const)
       for (const name of namesAfter(area, this.#prefix)) this.write(area, name, "");
   }
@@ -92,4 +121,27 @@ export function useDeskText(read: (desk: Desk) => string): string {
 export function useKept(area: Area, name: string): [string, (text: string) => void] {
   const desk = useDesk();
   return [useDeskText(() => desk.read(area, name)), (text) => desk.write(area, name, text)];
+}
+
+/** The same for an object, of which each change names some fields. */
+export function useKeptFields<State extends object>(
+  name: string,
+  initial: State,
+): [State, (change: Partial<State>) => void] {
+  const desk = useDesk();
+  const read = (text: string) => (text ? (JSON.parse(text) as State) : initial);
+  const change = (fields: Partial<State>) =>
+    desk.write("localStorage", name, JSON.stringify({ ...read(desk.read("localStorage", name)), ...fields }));
+  return [read(useDeskText(() => desk.read("localStorage", name))), change];
+}
+
+/** The same for attached files, which outlive their component but not the page. */
+export function useKeptFiles(name: string): [Attached[], (files: Attached[]) => void] {
+  const desk = useDesk();
+  return [useSyncExternalStore(subscribe, () => desk.files(name)), (files) => desk.setFiles(name, files)];
+}
+
+/** Whether closing the page would lose an attached file. */
+export function useHasFiles(): boolean {
+  return useSyncExternalStore(subscribe, () => shelves.size > 0);
 }

@@ -1,5 +1,5 @@
 import { nanoid } from "nanoid";
-import { useRef, useState, type ReactNode } from "react";
+import { useState, type ReactNode } from "react";
 import { useClient } from "threadwire/react";
 import logo from "../logo.svg";
 import { usePrompts } from "../parts/prompts.tsx";
@@ -24,24 +24,13 @@ export function Welcome({ graphs, menu }: { graphs: string[]; menu: ReactNode })
   const { report } = usePrompts();
   const [wanted, setWanted] = useState(() => recall("localStorage", "graph"));
   const graph = graphs.includes(wanted) ? wanted : (graphs[0] ?? "");
-  /** A thread that was made to hold files, and has no message yet. */
-  const made = useRef<{ graph: string; id: Promise<string> }>(undefined);
 
-  const holder = async () => {
-    if (made.current?.graph !== graph) {
-      const creating = client.create({ thread_id: nanoid(), graph });
-      made.current = { graph, id: creating.then(({ thread_id }) => thread_id) };
-      creating.catch(() => (made.current = undefined));
-    }
-    return made.current.id;
-  };
-
-  const start = (content: Content, holding?: string) => {
-    const thread_id = holding ?? nanoid();
+  const start = (content: Content) => {
+    const thread_id = nanoid();
     const words = Array.from(wordsOf(content).replace(/\s+/g, " "));
     const title = words.slice(0, 80).join("") + (words.length > 80 ? "…" : "");
     // Commands for one thread take effect in order, so nothing need wait here.
-    report(holding ? client.update({ thread_id, title }) : client.create({ thread_id, graph, title }));
+    report(client.create({ thread_id, graph, title }));
     void client.thread(thread_id).send(content);
     goTo(thread_id);
   };
@@ -76,7 +65,7 @@ export function Welcome({ graphs, menu }: { graphs: string[]; menu: ReactNode })
             ))}
           </fieldset>
           <Waiting />
-          <Composer draft="" graph={graph} holder={holder} send={start} />
+          <Composer draft="" graph={graph} send={start} />
           <ul className="tips">
             {TIPS.map(([title, text]) => (
               <li key={title}>

@@ -1,14 +1,28 @@
 import type { Parent, Root } from "mdast";
 
 // GitHub's Markdown lets a bare address run to the next space, and Chinese and Japanese have none. So a space of no
-// width is put before their punctuation while the text is parsed, and taken out of the result.
+// width is put where such an address ends while the text is parsed, and taken out of the result.
 
 const END = "\uFEFF";
-const ADDRESS_BEFORE_PUNCTUATION =
-  /(?:https?:\/\/|www\.)[^\s，。、；：！？（）【】《》「」『』“”…]{1,2000}(?=[，。、；：！？（）【】《》「」『』“”…])/gi;
+const PUNCTUATION = "，。、；：！？（）【】《》「」『』“”…";
+const WORD = "\\p{sc=Han}\\p{scx=Hiragana}\\p{scx=Katakana}\\p{sc=Hangul}\\p{sc=Thai}";
+const ADDRESS = new RegExp(`(?:https?://|www\\.)[^\\s${PUNCTUATION}]{1,2000}`, "giu");
+/** Words are part of an address only where they begin a segment below its first, as in /wiki/北京, or a query's value. */
+const WORDS_AFTER = new RegExp(`(?<=[a-z\\d]|^(?:https?://)?[^/]+/)[${WORD}]`, "iu");
 
-export function withLinkEnds(text: string): string {
-  return text.replace(ADDRESS_BEFORE_PUNCTUATION, `$&${END}`);
+/** Gives the text to parse, and a function that finds a place of the original text in it. */
+export function withLinkEnds(original: string): { text: string; placeOf: (offset: number) => number } {
+  const ends: number[] = [];
+  const addresses = new RegExp(ADDRESS);
+  for (let found; (found = addresses.exec(original));) {
+    const words = found[0].search(WORDS_AFTER);
+    if (words > 0) addresses.lastIndex = found.index + words;
+    if (words > 0 || /\S/.test(original[addresses.lastIndex] ?? "")) ends.push(addresses.lastIndex);
+  }
+  return {
+    text: [0, ...ends].map((start, at) => original.slice(start, ends[at])).join(END),
+    placeOf: (offset) => offset + ends.filter((end) => end < offset).length,
+  };
 }
 
 /** The remark plugin for text that went through `withLinkEnds`. */

@@ -18,6 +18,7 @@ import { linkTo } from "../shell/route.ts";
 import { UNTITLED } from "../shell/sidebar.tsx";
 import { useKept } from "../shell/storage.ts";
 import { useTabName } from "../shell/tab.ts";
+import { ReaderContext, useReaderAmongOthers } from "./people.ts";
 import { ThreadStatusBar } from "./status-bar.tsx";
 import { Transcript } from "./transcript.tsx";
 
@@ -46,7 +47,7 @@ export function ThreadPage({ id, menu }: { id: string; menu: ReactNode }) {
 }
 
 function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Tab; setTab: (tab?: Tab) => void }) {
-  const { thread, status, error, busy, title } = useThread(id);
+  const { thread, status, error, run, busy, title } = useThread(id);
   const { graph, archived, opening } = useThreadState(id, ({ view }) => ({
     graph: view?.graph ?? "",
     archived: view?.archived,
@@ -55,6 +56,7 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
   const row = useThreads().threads.find(({ thread_id }) => thread_id === id);
   const submissions = useSubmissions(id);
   const { report } = usePrompts();
+  const reader = useReaderAmongOthers(id);
   const recording = useRecording(thread);
 
   // Someone who is reading a thread as it goes may finish. Whoever comes back to it sees none of what the tab had kept.
@@ -69,7 +71,7 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
   useTabName(name);
 
   return (
-    <>
+    <ReaderContext value={reader}>
       <main className="page">
         <header className="page-header">
           {menu}
@@ -116,7 +118,7 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
                 graph={graph || (row?.graph ?? "")}
                 textless={submissions.some((each) => each.error?.details?.field === "text")}
                 send={(content) => void thread.send(content)}
-                holder={async () => id}
+                paused={run?.status === "paused"}
                 stop={busy ? () => report(thread.stop(), "Not stopped.") : undefined}
               />
             </>
@@ -125,6 +127,6 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
         <ThreadStatusBar id={id} />
       </main>
       {tab && !gone && <Inspector id={id} graph={graph} tab={tab} setTab={setTab} recording={recording} />}
-    </>
+    </ReaderContext>
   );
 }

@@ -8,12 +8,13 @@ const STEPS_IN_SIGHT = 6;
 
 /** The nodes of the run: in sight while it is active, and folded once it has ended. */
 export function Progress({ id }: { id: string }) {
-  const { run } = useThread(id);
+  const { run, outcome } = useThread(id);
   const last = useThreadState(id, ({ view }) => {
     const message = view?.messages.at(-1);
     return { id: message?.id, hasEnding: message?.endings !== undefined };
   });
-  if (!run) return null;
+  // After a regenerate that came to nothing, the steps are those of the run before it.
+  if (!run || (outcome && outcome !== run.status)) return null;
   const { error, status } = run;
   // A sub-agent's card shows what it does.
   const nodes = run.nodes.filter(({ parent_id }) => parent_id === undefined);

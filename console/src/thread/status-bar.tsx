@@ -38,15 +38,15 @@ export function StatusBar({ run, behind = false, tone }: { run?: string; behind?
 }
 
 export function ThreadStatusBar({ id }: { id: string }) {
-  const { status, run, busy, error } = useThread(id);
+  const { status, run, outcome, busy, error } = useThread(id);
   const missed = useMissedEnding(id);
   if (error || !run) return <StatusBar run={busy && !error ? "Queued" : undefined} behind={status === "away"} />;
   const live = status === "live";
-  let words = LIVE[run.status];
+  let words = LIVE[outcome ?? run.status];
   if (isActive(run)) words = !live && run.status === "running" ? "Still running without you" : words;
   else if (busy) words = "Queued";
   else if (missed) words += " while you were away";
-  return <StatusBar run={words} behind={!live} tone={missed ? "missed" : run.status} />;
+  return <StatusBar run={words} behind={!live} tone={missed ? "missed" : (outcome ?? run.status)} />;
 }
 
 /** Whether the thread was busy when this tab last saw it live, and had ended when it came back, even by a reload. */

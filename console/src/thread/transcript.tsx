@@ -4,13 +4,14 @@ import { Outgoing } from "../messages/outgoing.tsx";
 import { Rows, rowsOf } from "../messages/rows.tsx";
 import { IconButton } from "../parts/icon.tsx";
 import { usePrompts } from "../parts/prompts.tsx";
+import { moveInTranscript } from "./keyboard.ts";
 import { Progress } from "./progress.tsx";
 import { KeepInViewContext, useScrolling } from "./scrolling.ts";
 import { Values } from "./values.tsx";
 
 export function Transcript({ id }: { id: string }) {
   const { thread, has_earlier, busy, error, run } = useThread(id);
-  const ids = useThreadState(id, ({ view }) => rowsOf(view?.messages ?? []));
+  const ids = useThreadState(id, ({ view }) => rowsOf(view));
   const sent = useSubmissions(id).at(-1)?.key;
   const { report } = usePrompts();
   const { scroller, content, following, onScroll, toEnd, keepInView } = useScrolling(thread, ids);
@@ -40,9 +41,11 @@ export function Transcript({ id }: { id: string }) {
         className="scroller"
         ref={scroller}
         onScroll={onScroll}
+        onKeyDown={moveInTranscript}
         tabIndex={0}
         role="log"
         aria-label="Messages"
+        aria-description="The up and down arrows go from message to message."
         aria-live="off"
       >
         <div className="column" ref={content}>

@@ -1,5 +1,5 @@
 import { useState } from "react";
-import { useValues } from "threadwire/react";
+import { useMessage, useValues } from "threadwire/react";
 import { brief, Data, isFields, type Fields } from "../parts/data.tsx";
 import { Fold } from "../parts/fold.tsx";
 import { Icon, Mark } from "../parts/icon.tsx";
@@ -8,7 +8,19 @@ import { Link, Markdown } from "../text/markdown.tsx";
 
 /** The fields of the graph's state that the gateway shows, unless they are empty. */
 export function Values({ id, running }: { id: string; running: boolean }) {
-  return Object.entries(useValues(id))
+  return <Cards values={useValues(id)} running={running} />;
+}
+
+/** The values as the run of an earlier input left them. */
+export function Result({ thread, id }: { thread: string; id: string }) {
+  const message = useMessage(thread, id);
+  return (
+    <div className="result">{message?.kind === "user" && <Cards values={message.values ?? {}} running={false} />}</div>
+  );
+}
+
+function Cards({ values, running }: { values: Fields; running: boolean }) {
+  return Object.entries(values)
     .filter(
       ([, value]) => value !== null && value !== "" && (typeof value !== "object" || Object.keys(value).length > 0),
     )
