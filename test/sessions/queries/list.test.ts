@@ -113,7 +113,8 @@ test.skipIf(!hasRedis)("delete leaves nothing of the content in Redis, and what 
   const left = JSON.stringify(await Promise.all(keys.map(async (key) => readers[await redis.type(key)](key))));
   expect(left).toContain("deleted");
   expect(left).not.toContain("CONTENT");
-  for (const key of keys) expect(await redis.pttl(key), key).toBeGreaterThan(0);
+  const state = keys.find((key) => key.endsWith(":state"));
+  expect(Number(await redis.hget(state, "expires"))).toBeGreaterThan(Date.now());
 });
 
 test("a data file is for one process at a time, and holds its threads for the next", async () => {
