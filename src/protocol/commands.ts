@@ -11,6 +11,7 @@ const threadId = z.string().check(
 const pageSize = z.optional(z.int().check(z.gte(1), z.lte(1000)));
 const title = z.optional(z.nullable(z.string().check(z.maxLength(1000))));
 const view = z.optional(z.enum(["user", "debug"]));
+const time = z.iso.datetime({ offset: true, error: "expected a time with its zone, such as 2026-03-02T09:00:00Z" });
 const confirm = z.optional(z.boolean());
 const content = { text: z.optional(z.string()), input: z.optional(fieldsSchema) };
 const change = { thread_id: threadId, key: z.optional(name) };
@@ -95,6 +96,17 @@ export const commandSchemas = {
     checkpoint_ns: z.optional(z.string().check(z.maxLength(2000))),
     checkpoint_id: z.optional(name),
   }),
+  schedule: z.strictObject({
+    ...change,
+    ...content,
+    context: z.optional(fieldsSchema),
+    at: z.optional(time),
+    after_ms: z.optional(z.int().check(z.gte(0), z.lte(3650 * 86_400_000))),
+    cron: z.optional(name),
+    timezone: z.optional(name),
+    until: z.optional(time),
+  }),
+  unschedule: z.strictObject({ ...change, schedule_id: name }),
   history: z.strictObject({
     thread_id: threadId,
     before: z.optional(name),
@@ -140,6 +152,8 @@ export const resultSchemas = {
   fork: z.object({ run_id: z.string() }),
   switch: done,
   set_state: z.object({ run_id: z.string(), checkpoint_id: z.optional(z.string()) }),
+  schedule: z.object({ schedule_id: z.string(), next_at: z.string() }),
+  unschedule: done,
   history: z.object({ messages: z.array(messageSchema), has_earlier: z.boolean() }),
   usage: z.object({
     days: z.array(usageDaySchema),
@@ -168,4 +182,6 @@ export type ChangeType =
   | "resume"
   | "fork"
   | "switch"
-  | "set_state";
+  | "set_state"
+  | "schedule"
+  | "unschedule";

@@ -36,6 +36,7 @@ export const payloadSchemas = {
     title: z.optional(z.nullable(z.string())),
     metadata: z.optional(fieldsSchema),
     archived: z.optional(z.boolean()),
+    holds: z.optional(z.literal(true)),
   }),
   "thread.deleted": nothing,
   "run.queued": z.object({

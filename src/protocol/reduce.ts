@@ -54,8 +54,9 @@ function patchFor(view: ThreadView, event: ThreadEvent): Patch | undefined {
         title = view.title,
         metadata = view.metadata,
         archived = view.archived,
+        holds,
       } = event.payload;
-      return { graph, title, metadata, archived };
+      return defined({ graph, title, metadata, archived, holds });
     }
     case "run.queued": {
       const { input, key, position, steer, by, origin } = event.payload;

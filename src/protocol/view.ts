@@ -184,6 +184,8 @@ export const threadViewSchema = z.object({
   title: z.nullable(z.string()),
   metadata: fieldsSchema,
   archived: z.boolean(),
+  /** An open graph has held text back for a guard, so its checkpoints may have what the user must not see. */
+  holds: z.optional(z.literal(true)),
   created_at: z.string(),
   seq: z.number(),
   occurred_at: z.nullable(z.string()),

@@ -8,6 +8,9 @@ import { handle } from "./commands/handlers.ts";
 import { once } from "./commands/idempotency.ts";
 import { digest } from "./digest.ts";
 import type { Hooks } from "./hooks.ts";
+import type { Pod } from "./pod.ts";
+import { admitStartedRun } from "./quotas/started-runs.ts";
+import type { ScheduleParams } from "./schedules/dialect-fields.ts";
 import { noSuchThread, type Draft, type Threads } from "./state/draft.ts";
 import { budgetOf, overBudget } from "./usage/budgets.ts";
 import type { Ledger } from "./usage/ledger.ts";
@@ -15,17 +18,22 @@ import type { Ledger } from "./usage/ledger.ts";
 /** The commands after which a run goes on at its sender's expense. */
 const SPENDING = new Set<ChangeType>(["enqueue", "edit", "fork", "resume"]);
 
+/** The commands with which one run can set another going. */
+const STARTING = new Set<ChangeType>(["enqueue", "fork", "resume", "schedule"]);
+
 /** Checks access on a draft. It resolves with the metadata to store, for a command that has some. */
 type Permitted = (draft: Draft) => Promise<Fields | undefined>;
 
 /** Turns a principal's command into a handler of drafts that makes every check which the command needs. */
 export class Changes {
+  readonly #pod: Pod;
   readonly #threads: Threads;
   readonly #access: Access;
   readonly #hooks: Hooks;
   readonly #ledger: Ledger;
 
-  constructor(threads: Threads, access: Access, hooks: Hooks, ledger: Ledger) {
+  constructor(pod: Pod, threads: Threads, access: Access, hooks: Hooks, ledger: Ledger) {
+    this.#pod = pod;
     this.#threads = threads;
     this.#access = access;
     this.#hooks = hooks;
@@ -42,9 +50,12 @@ export class Changes {
         const metadata = await permitted(draft);
         const asker = await this.#withBudget(draft, principal, command);
         const ofRun = "config" in command && command.config?.metadata && { config: { ...command.config, metadata } };
-        const result = await handle(draft, { ...command, ...(ofRun || { metadata }) } as typeof command, asker, trace);
-        if (command.type === "create" || command.type === "update")
-          await permitMetadata(this.#hooks, draft, principal.claims);
+        const ofThread = (command.type === "create" || command.type === "update") && { metadata };
+        const result = await handle(draft, { ...command, ...ofRun, ...ofThread } as typeof command, asker, trace);
+        if (ofThread) await permitMetadata(this.#hooks, draft, principal.claims);
+        const { run } = principal;
+        if (run && STARTING.has(command.type) && !("dry" in command))
+          await draft.consult.once("The count of started runs", () => admitStartedRun(this.#pod, run));
         return result;
       });
     return { thread, apply };
@@ -61,9 +72,16 @@ export class Changes {
       const metadata = await access.permitCreate(principal, thread, command.metadata);
       return () => Promise.resolve(metadata);
     }
-    if (!access.hooked) return (draft) => access.permit(principal, command, draft.record);
+    const { new_thread, thread_id, config } = command as ScheduleParams;
+    if (new_thread && thread_id === undefined) {
+      access.permitGraph(principal, new_thread.graph);
+      return () => Promise.resolve(config?.metadata);
+    }
+    // A schedule's own metadata is neither the thread's nor a run's.
+    const asked = command.type === "schedule" ? { ...command, metadata: undefined } : command;
+    if (!access.hooked) return (draft) => access.permit(principal, asked, draft.record);
     const { live } = await this.#threads.read(thread);
-    const decision = live && access.permit(principal, command, live);
+    const decision = live && access.permit(principal, asked, live);
     await decision?.catch(() => {});
     return (draft) =>
       decision && draft.record.createdAt === live.createdAt ? decision : Promise.reject(noSuchThread(thread));

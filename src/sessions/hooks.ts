@@ -74,6 +74,8 @@ export interface Hooks {
   credentials?: CredentialsHook | undefined;
   title?: TitleHook | undefined;
   refreshUser?: RefreshUser | undefined;
+  /** The fields of a user, beside its identity and permissions, that may be stored. */
+  userFields?: readonly string[];
 }
 
 export function hookedThread(

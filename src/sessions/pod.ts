@@ -4,21 +4,22 @@ import type { Retention, Store } from "../store/store.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { Receiver } from "./webhooks/receivers.ts";
 
+type CountLimit = "queue_length" | "active_runs" | "uploads" | "schedules" | "run_depth" | "started_runs";
 type ByteLimit = `${"event" | "metadata" | "queue" | "thread"}_bytes`;
 
 export interface Settings {
   leaseMs: number;
   /** A run's text is stored and sent at most this often. */
-  paceMs?: number;
+  paceMs: number;
   /** The fields of a thread's metadata by which threads can be listed, whoever owns them. */
-  listBy?: readonly string[];
+  listBy: readonly string[];
   /** How many graphs this pod runs at once; 0 for a pod that runs none. */
   maxRuns: number;
   retention: Retention;
   /** How long an idle thread is kept. */
   threadTtlMs: number | undefined;
   webhooks: readonly Receiver[];
-  limits: Record<"queue_length" | "run_ms" | "active_runs" | "uploads" | "upload_ms" | ByteLimit, number> & {
+  limits: Record<"run_ms" | "upload_ms" | CountLimit | ByteLimit, number> & {
     stored_bytes?: number | undefined;
   };
 }

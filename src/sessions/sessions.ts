@@ -12,13 +12,13 @@ import { list } from "./queries/list.ts";
 import { noSuchThread, type Draft } from "./state/draft.ts";
 import { Watches } from "./delivery/watches.ts";
 import { history } from "./queries/history.ts";
-import { runDetails, type RunDetails } from "./queries/run-details.ts";
 import { copyInto } from "./commands/copy.ts";
 import { states } from "./queries/states.ts";
 import { importThread, type ImportedThread, type ImportOutcome } from "./commands/import.ts";
 import { eraseUser, type Erased } from "./accounts/erase.ts";
 import { exportUser, type ExportItem } from "./accounts/export.ts";
 import type { Holdings } from "./accounts/threads.ts";
+import { schedulesOf, type ScheduleDetails } from "./schedules/details.ts";
 import { Changes } from "./changes.ts";
 import { Cursors } from "./queries/cursors.ts";
 import { usage } from "./queries/usage.ts";
@@ -41,6 +41,12 @@ export type ThreadCommand = Command<ChangeType | "list" | "history" | "usage">;
 /** The changes that read a page of the transcript or the graph's state, and so wait for their turn like any read. */
 export const READING_CHANGES = new Set<ThreadCommand["type"]>(["fork", "switch", "set_state"]);
 
+/**
+ * The changes that are acknowledged only once they would outlast the loss of Redis. Nobody would notice that one of these
+ * was lost until a person was asked again about something that had been done, or a schedule did the wrong thing.
+ */
+const DURABLE_CHANGES = new Set<ChangeType>(["resume", "schedule", "unschedule"]);
+
 /** One pod's threads, for callers that know who is asking. */
 export class Sessions {
   readonly #pod: Pod;
@@ -61,9 +67,9 @@ export class Sessions {
     this.#hooks = hooks;
     this.#pod = pod;
     this.#background = new Background(pod.log);
-    this.#runner = new Runner(pod, hooks, this.#background);
+    this.#runner = new Runner(pod, hooks, this.#access, this.#background);
     const { committer, ledger } = this.#runner;
-    this.#changes = new Changes(committer, this.#access, hooks, ledger);
+    this.#changes = new Changes(pod, committer, this.#access, hooks, ledger);
     this.#cursors = new Cursors(pod.store);
     this.#holdings = { store: pod.store, threads: committer, ledger };
     this.#watches = new Watches(pod);
@@ -142,8 +148,7 @@ export class Sessions {
       );
     }
     const result = await committer.change(thread, apply);
-    // If an answer were lost with Redis, the person would be asked again about something that has been done.
-    if (command.type === "resume") await this.#pod.store.makeDurable(thread);
+    if (DURABLE_CHANGES.has(command.type)) await this.#pod.store.makeDurable(thread);
     return result;
   }
 
@@ -174,11 +179,6 @@ export class Sessions {
     };
     const copy = () => this.#runner.committer.change(thread_id, apply);
     return inTurn(thread_id, (charge) => charging(original, charge, this.#loads.during(original.record, copy)));
-  }
-
-  async runDetails(principal: Principal, thread: string, run: string, inTurn: InTurn): Promise<RunDetails> {
-    const draft = await this.#open(principal, { type: "subscribe", thread_id: thread });
-    return inTurn(draft, (charge) => charging(draft, charge, runDetails(draft, run)));
   }
 
   /** Reads a thread's documents for a caller who may read the thread. */
@@ -267,6 +267,11 @@ export class Sessions {
     const permit = async () => (await permitList()).visible;
     const scope = (group ?? owner) ? { group, owner } : undefined;
     return this.#lists.subscribe((await permitList()).scope, { sink, scope, permit, ended });
+  }
+
+  /** The caller's own schedules, in all threads. */
+  schedules(principal: Principal, inTurn: InTurn = (_, read) => read(() => {})): Promise<ScheduleDetails[]> {
+    return inTurn(Symbol(), (charge) => schedulesOf(this.#holdings, principal.id, charge));
   }
 
   /** A principal's threads, files, schedules and usage. It asks no permission, so the caller must have checked that. */

@@ -38,7 +38,7 @@ test("the committed schemas are current", async () => {
 });
 
 test("every frame of a real conversation fits both documents", async () => {
-  const { url } = await startGateway({ support: { graph: agent, show: "all", debug: true } });
+  const { url } = await startGateway({ support: { graph: agent, show: "all", debug: true, open: true } });
   const client = await connect(url);
   const sent = [];
   const send = client.socket.send.bind(client.socket);
@@ -66,6 +66,8 @@ test("every frame of a real conversation fits both documents", async () => {
   await thread.ended(run_id);
   await thread.send("switch", { message_id: first.id });
   await thread.send("set_state", { values: { messages: [{ role: "user", content: "Noted" }] } });
+  const { schedule_id } = await thread.send("schedule", { text: "Any news?", cron: "0 9 * * MON" });
+  await thread.send("unschedule", { schedule_id });
   await thread.send("update", { archived: true });
   await thread.send("history");
   await client.send({ type: "usage" });

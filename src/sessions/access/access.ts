@@ -4,13 +4,11 @@ import type { CommandType } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { ListScope } from "../../protocol/list.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { hookedThread, type Authorize, type Budget, type HookedThread, type Hooks, type User } from "../hooks.ts";
+import { hookedThread, type Budget, type HookedThread, type Hooks, type User } from "../hooks.ts";
 import { noSuchThread } from "../state/draft.ts";
 import { askHandler, HandlerRefusal, matchesFilter, type ThreadAction } from "./langgraph-auth.ts";
 import { groupNamedBy, scopeOf, type Scope } from "./scope.ts";
-import type { ThreadRecord } from "../state/record.ts";
-
-export type { Authorize, User };
+import type { Descent, ThreadRecord } from "../state/record.ts";
 
 /** The permission to export and erase any user, and to read any user's usage. */
 export const ADMIN = "threadwire:admin";
@@ -28,6 +26,8 @@ export interface Principal {
   headers?: Fields | undefined;
   /** The request comes from the author's own code, a graph or a custom route, so a closed graph takes any input from it. */
   authored?: true;
+  /** The request comes from a run of this graph, so the runs that it starts descend from that run. */
+  run?: Descent & { graph: string };
   /** What the option `budget` has just said of it. Only a command that starts or resumes a run has this. */
   budget?: Budget | undefined;
 }
@@ -59,6 +59,8 @@ const NEEDS: Record<OnThread, ["read" | "write", ThreadAction]> = {
   clear: ["write", "update"],
   cancel: ["write", "update"],
   switch: ["write", "update"],
+  schedule: ["write", "create_run"],
+  unschedule: ["write", "update"],
 };
 
 export interface Asked {
@@ -73,13 +75,14 @@ export interface Asked {
 }
 
 /** What a decision needs to know of a thread. */
-export type Guarded = Pick<ThreadRecord, "graph" | "owner" | "metadata"> & Partial<Pick<ThreadRecord, "active">>;
+export type Guarded = Pick<ThreadRecord, "graph" | "owner" | "metadata"> &
+  Partial<Pick<ThreadRecord, "active" | "hidden">>;
 
 /** The one place that decides who may do what. */
 export class Access {
   readonly #hooks: Hooks;
   readonly #graphs: Graphs;
-  readonly #listBy: readonly string[] | undefined;
+  readonly #listBy: readonly string[];
 
   constructor(hooks: Hooks, { graphs, settings }: Pod) {
     this.#listBy = settings.listBy;
@@ -109,7 +112,7 @@ export class Access {
    * Rejects unless the principal may do this; to one who may not even read the thread, it does not exist.
    * Resolves with the metadata to store, for a command that has some for the thread or for its run.
    */
-  async permit(principal: Principal, asked: Asked, record: ThreadRecord): Promise<Fields | undefined> {
+  async permit(principal: Principal, asked: Asked, record: Guarded): Promise<Fields | undefined> {
     const decision = await this.#decide(principal, asked, record).catch(asRefusal);
     if (decision && !(decision instanceof HandlerRefusal)) return decision.metadata;
     const { thread_id, type, view } = asked;
@@ -156,6 +159,8 @@ export class Access {
     const owns = owner === principal.id;
     if (!this.mayUse(principal, graph)) return undefined;
     const given = asked.metadata ?? asked.config?.metadata;
+    // A hidden thread is nothing but its owner's schedule. Each firing is checked on the thread that it makes.
+    if (record.hidden) return owns && type.endsWith("schedule") ? { metadata: given } : undefined;
     if (!principal.claims) return owns ? { metadata: given } : undefined;
 
     const open = this.#graphs.find(graph)?.open === true;

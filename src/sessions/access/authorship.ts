@@ -5,8 +5,15 @@ import { documentNames, type RunRequest } from "../state/record.ts";
 import type { Principal } from "./access.ts";
 
 /** What a run's request keeps of the principal who asks for it. */
-export function askedBy({ user, headers, budget }: Principal): Partial<RunRequest> {
-  return { user, headers, budget };
+export function askedBy({ user, headers, budget, run }: Principal): Partial<RunRequest> {
+  const started = run && { origin: "run" as const, descent: { root: run.root, depth: run.depth + 1 } };
+  return { user, headers, budget, ...started };
+}
+
+/** The principal as which a run's graph calls its own gateway: the run's asker, as far as the request describes them. */
+export function callerOf(run: string, graph: string, owner: string, { user, headers, descent }: RunRequest): Principal {
+  const { root = run, depth = 0 } = descent ?? {};
+  return { id: user?.identity ?? owner, claims: user, user, headers, authored: true, run: { root, depth, graph } };
 }
 
 /** Who asked, as events and messages say it. */

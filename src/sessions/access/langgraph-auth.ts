@@ -3,8 +3,6 @@ import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { LangGraphAuth } from "../hooks.ts";
 
-export type { LangGraphAuth };
-
 export type ThreadAction = "create" | "read" | "update" | "delete" | "search" | "create_run";
 export type AssistantAction = Exclude<ThreadAction, "create_run">;
 export type StoreAction = "get" | "put" | "delete" | "search" | "list_namespaces";

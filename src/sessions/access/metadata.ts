@@ -11,7 +11,7 @@ import { askHandler, matchesFilter } from "./langgraph-auth.ts";
  */
 export async function permitMetadata(hooks: Hooks, draft: Draft, user: User | undefined): Promise<void> {
   const { thread: thread_id, before, live, settings } = draft;
-  if (!user || !live || !(hooks.authorizeMetadata || settings.listBy?.length)) return;
+  if (!user || !live || !(hooks.authorizeMetadata || settings.listBy.length > 0)) return;
   const { graph, metadata } = live;
   if (before?.graph === graph && isDeepStrictEqual(before.metadata, metadata)) return;
 
@@ -21,7 +21,7 @@ export async function permitMetadata(hooks: Hooks, draft: Draft, user: User | un
   if (said !== undefined)
     throw new ProtocolError("forbidden", "You may not give a thread this metadata.", { field: "metadata" });
 
-  const grouping = (settings.listBy ?? []).filter(
+  const grouping = settings.listBy.filter(
     (field) => Object.hasOwn(metadata, field) && !isDeepStrictEqual(metadata[field], before?.metadata[field]),
   );
   if (grouping.length === 0) return;

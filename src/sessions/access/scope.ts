@@ -13,7 +13,7 @@ export interface Scope {
   has(thread: Pick<HookedThread, "owner" | "metadata">): boolean;
 }
 
-export function scopeOf({ group, owner }: ListScope, caller: string, listBy: readonly string[] = []): Scope {
+export function scopeOf({ group, owner }: ListScope, caller: string, listBy: readonly string[]): Scope {
   if (!group) return ownerScope(owner ?? caller);
   if (owner !== undefined) throw badField("owner", 'A list takes "group" or "owner", but not both.');
   const [field = "", ...more] = Object.keys(group);
@@ -33,9 +33,9 @@ export function scopeOf({ group, owner }: ListScope, caller: string, listBy: rea
 }
 
 /** The group that holds every thread which passes an `Auth` handler's filter, if the filter names a field of `listBy`. */
-export function groupNamedBy(filter: Fields = {}, listBy: readonly string[] = []): Fields | undefined {
+export function groupNamedBy(filter: Fields | undefined, listBy: readonly string[]): Fields | undefined {
   for (const field of listBy) {
-    const condition = filter[field];
+    const condition = filter?.[field];
     const value = isFields(condition) ? condition.$eq : condition;
     if (groupKey(field, value) !== undefined) return { [field]: value };
   }
@@ -43,8 +43,8 @@ export function groupNamedBy(filter: Fields = {}, listBy: readonly string[] = []
 }
 
 /** The topics of all lists that show the thread. */
-export function topicsOf({ owner, groups = [] }: ThreadRecord): string[] {
-  return [ownerTopic(owner), ...groups.map(groupTopic)];
+export function topicsOf({ owner, groups = [], hidden }: ThreadRecord): string[] {
+  return hidden ? [] : [ownerTopic(owner), ...groups.map(groupTopic)];
 }
 
 function ownerScope(owner: string): Scope {

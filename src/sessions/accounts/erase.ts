@@ -1,6 +1,7 @@
 import { cancelQueued, stopActive } from "../commands/queue.ts";
 import { remove } from "../commands/thread.ts";
-import { busyDirectory, directoryOf, pagesOf, sizesDirectory } from "../state/directories.ts";
+import { removeSchedule } from "../schedules/entries.ts";
+import { busyDirectory, directoryOf, pagesOf, scheduledDirectory, sizesDirectory } from "../state/directories.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, liveRecord, type RunRequest } from "../state/record.ts";
 import { documentsOf, threadsOf, type Holdings } from "./threads.ts";
@@ -27,7 +28,7 @@ export async function eraseUser({ store, threads, ledger }: Holdings, principal:
 
   // A directory's name holds the principal's, and lasts for as long as it lists anything, even a thread that is gone.
   const own = [false, true].map((archived) => directoryOf({ owner: principal, archived }));
-  for (const directory of [...own, sizesDirectory(principal), busyDirectory(principal)])
+  for (const directory of [...own, sizesDirectory(principal), busyDirectory(principal), scheduledDirectory(principal)])
     for await (const page of pagesOf(store, directory))
       for (const { thread, at } of page)
         if (liveRecord((await store.read(thread)).record)?.owner !== principal)
@@ -37,18 +38,24 @@ export async function eraseUser({ store, threads, ledger }: Holdings, principal:
 
 async function eraseFrom(draft: Draft, principal: string): Promise<Erased> {
   if (!draft.live) return { threads: 0, schedules: 0 };
-  if (draft.live.owner !== principal) return { threads: 0, schedules: await withdraw(draft, principal) };
+  const { owner, hidden, schedules: all = [] } = draft.live;
+  const schedules = all.filter(({ by }) => by === principal);
+  if (owner !== principal) {
+    await withdraw(draft, principal);
+    for (const scheduled of schedules) removeSchedule(draft, scheduled, "unscheduled");
+    return { threads: 0, schedules: schedules.length };
+  }
   // A webhook's body names the principal, and holds the thread's metadata.
   draft.webhookCalls = [];
   remove(draft);
-  return { threads: 1, schedules: 0 };
+  return { threads: hidden ? 0 : 1, schedules: schedules.length };
 }
 
 /**
  * What the principal said in somebody else's thread is part of that person's conversation, and stays. Whatever would
  * still run as the principal ends, and the thread forgets all that it stored about them beside their id.
  */
-async function withdraw(draft: Draft, principal: string): Promise<number> {
+async function withdraw(draft: Draft, principal: string): Promise<void> {
   const { record } = draft;
   for await (const [name, request] of documentsOf<RunRequest>(draft, documentNames.request(""))) {
     if (request.user?.identity !== principal) continue;
@@ -61,5 +68,4 @@ async function withdraw(draft: Draft, principal: string): Promise<number> {
       draft.write(name, { ...bare, borrowed: request.borrowed, setsState: request.setsState });
   }
   draft.write(documentNames.remembered(principal), null);
-  return 0;
 }

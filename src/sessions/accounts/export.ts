@@ -3,6 +3,7 @@ import { fileNames, joined, piecesOfAttachment, readerOf, type StoredAttachment 
 import type { Segment } from "../branches/transcript.ts";
 import { Fold, messagesOfRun } from "../delivery/fold.ts";
 import { rowMaker } from "../queries/rows.ts";
+import { schedulesIn } from "../schedules/details.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames } from "../state/record.ts";
 import { documentsOf, threadsOf, type Holdings } from "./threads.ts";
@@ -39,7 +40,7 @@ async function* exportThread({ store }: Holdings, draft: Draft, principal: strin
   const itemsOf = (messages: Message[], branch?: number) =>
     messages.filter(isTheirs).map((message) => ({ type: "message" as const, thread_id, branch, message }));
 
-  if (owns) yield { type: "thread", ...(await rowMaker(store)(thread_id, record)) };
+  if (owns && !record.hidden) yield { type: "thread", ...(await rowMaker(store)(thread_id, record)) };
   const ended = new Set<string>();
   for await (const [, { id, messages, branch }] of documentsOf<Segment>(draft, documentNames.transcript(""))) {
     ended.add(id);
@@ -48,7 +49,8 @@ async function* exportThread({ store }: Holdings, draft: Draft, principal: strin
   if (view.run && !ended.has(view.run.run_id)) yield* itemsOf(messagesOfRun(view, view.run.run_id));
   if (owns && Object.keys(view.values).length > 0) yield { type: "values", thread_id, values: view.values };
   for (const run of view.queue.filter(isTheirs)) yield { type: "queued", thread_id, ...run };
-  for (const schedule of view.schedules?.filter(isTheirs) ?? []) yield { type: "schedule", thread_id, ...schedule };
+  for (const schedule of (await schedulesIn(draft, () => true)).filter(isTheirs))
+    yield { type: "schedule", ...schedule };
 
   for await (const [, stored] of documentsOf<StoredAttachment>(draft, fileNames.attachment(""))) {
     const { attachment_id, media_type, bytes, name } = stored;

@@ -1,5 +1,5 @@
 import type { Store } from "../../store/store.ts";
-import { directoryOf, pagesOf, writtenDirectory } from "../state/directories.ts";
+import { directoryOf, pagesOf, scheduledDirectory, writtenDirectory } from "../state/directories.ts";
 import type { Draft, Threads } from "../state/draft.ts";
 import type { Ledger } from "../usage/ledger.ts";
 
@@ -17,7 +17,7 @@ export async function* threadsOf(store: Store, owner: string): AsyncGenerator<st
   const seen = new Set<string>();
   const own = [false, true].map((archived) => directoryOf({ owner, archived }));
   // A thread that gets active, or leaves the archive, moves to the top of the first directory, so that is read twice.
-  for (const directory of [...own, writtenDirectory(owner), own[0]!])
+  for (const directory of [scheduledDirectory(owner), ...own, writtenDirectory(owner), own[0]!])
     for await (const page of pagesOf(store, directory))
       yield page.map(({ thread }) => thread).filter((thread) => !seen.has(thread) && seen.add(thread));
 }

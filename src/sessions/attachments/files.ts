@@ -1,5 +1,5 @@
 import type { Attachment } from "../../protocol/attachments.ts";
-import { batchesOf, joinChunks } from "../../content/chunks.ts";
+import { batchesOf, joinChunks, nameOf } from "../../content/chunks.ts";
 import type { Store } from "../../store/store.ts";
 import { standInsIn } from "./stand-in.ts";
 
@@ -26,6 +26,11 @@ export const fileNames = {
   attachment: (id: string) => `attachment:${id}`,
   unusedChunk: (id: string, index: number) => `upload:${id}:${index}`,
 };
+
+/** The id comes from the file, its type and its name, so a file that comes again stores nothing more. */
+export function attachmentId(contentName: string, mediaType: string, name: string | null): string {
+  return `a${nameOf(JSON.stringify([contentName, mediaType, name])).slice(1)}`;
+}
 
 /** A stretch of a long answer. Its length is known before it is read, so that it can be charged for first. */
 export interface Piece {

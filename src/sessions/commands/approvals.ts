@@ -5,7 +5,7 @@ import { runOf } from "../../protocol/ids.ts";
 import { badField } from "../../protocol/parse.ts";
 import type { Usage } from "../../protocol/usage.ts";
 import type { Principal } from "../access/access.ts";
-import { acceptContext } from "../input/accept.ts";
+import { acceptConfig, acceptContext } from "../input/accept.ts";
 import type { Draft } from "../state/draft.ts";
 import { endingOf } from "./queue.ts";
 import { documentNames, statusOf, type Active, type RunRequest } from "../state/record.ts";
@@ -83,7 +83,7 @@ async function refreshRequest(
 ): Promise<void> {
   const name = documentNames.request(run_id);
   const request = { ...(await draft.read<RunRequest>(name))! };
-  if (config) request.config = draft.graph.acceptConfig({ ...config, metadata: request.config?.metadata });
+  if (config) request.config = acceptConfig(draft, { ...config, metadata: request.config?.metadata });
   if (request.user?.identity === user?.identity) {
     Object.assign(request, { headers: headers ?? request.headers, budget });
     // A run that repeats another's input keeps the narrower permissions that it was given.

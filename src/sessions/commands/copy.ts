@@ -22,7 +22,10 @@ export async function copyInto(draft: Draft, source: Draft, reread: () => Promis
   refuseIfBusy(source);
   if (!tip) return;
   if (!source.graph.open) throw new ProtocolError("forbidden", `The checkpoints of the graph "${graph}" are private.`);
-  const names = (await source.port.documentNames("")).filter((name) => !LEFT_BEHIND.test(name));
+  const ofSchedules = source.record.schedules?.map(({ id }) => documentNames.request(id)) ?? [];
+  const names = (await source.port.documentNames("")).filter(
+    (name) => !LEFT_BEHIND.test(name) && !ofSchedules.includes(name),
+  );
   for (let at = 0, bytes = 0; at < names.length; at += BATCH) {
     const batch = names.slice(at, at + BATCH);
     for (const [index, text] of (await source.texts(batch)).entries()) {

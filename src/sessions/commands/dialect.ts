@@ -4,6 +4,7 @@ import { pastLimit } from "../../protocol/errors.ts";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import { fieldsSchema, isOpen, type Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
+import { dialectScheduleSchema } from "../schedules/dialect-fields.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type RunRequest } from "../state/record.ts";
 
@@ -57,6 +58,7 @@ const schemas = {
     /** For each open call of the paused run that this one interrupts, the id that the client has given its result. */
     result_ids: z.optional(z.record(name, name)),
   }),
+  schedule: dialectScheduleSchema,
   fork: z.extend(commandSchemas.fork, ofRun),
   resume: z.extend(commandSchemas.resume, { ...ofRun, remember: rememberSchema }),
 };

@@ -6,7 +6,7 @@ import { badField } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
 import { requestFrom } from "../access/authorship.ts";
-import { acceptContext, acceptInput } from "../input/accept.ts";
+import { acceptConfig, acceptContext, acceptInput } from "../input/accept.ts";
 import { takeIn } from "../input/files.ts";
 import { branchBefore } from "../branches/base.ts";
 import { refuseLeavingEffects } from "../branches/effects.ts";
@@ -19,7 +19,7 @@ export async function fork(draft: Draft, command: Params<"fork">, principal: Pri
   const edited = command.text !== undefined || command.input !== undefined;
   const edit = edited ? await acceptInput(draft, command) : undefined;
   if (command.context) await acceptContext(draft, command.context);
-  const config = command.config && draft.graph.acceptConfig(command.config);
+  const config = command.config && acceptConfig(draft, command.config);
   const { request, base } = await onceIdle(draft, command.confirm, () => planFork(draft, command, principal, edit));
   return { run_id: addToQueue(draft, command.config ? { ...request, config } : request, { base }, 0, command.key) };
 }

@@ -7,6 +7,7 @@ import { resume } from "./approvals.ts";
 import { forDialect } from "./dialect.ts";
 import { fork, switchBranch } from "./fork.ts";
 import { cancel, clear, dequeue, edit, enqueue, steer } from "./queue.ts";
+import { schedule, unschedule } from "./schedule.ts";
 import { setState } from "./set-state.ts";
 import { create, remove, update } from "./thread.ts";
 
@@ -31,6 +32,8 @@ const handlers: { [Type in ChangeType]: Handler<Type> } = {
   fork,
   switch: switchBranch,
   set_state: setState,
+  schedule,
+  unschedule,
 };
 
 /** Runs a command's handler, and does what holds for every command. Runs that it queues join `trace`. */

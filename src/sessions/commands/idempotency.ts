@@ -32,5 +32,3 @@ export async function once(
   draft.write(name, { content, result, at: draft.now } satisfies Remembered);
   return result;
 }
-
-export { digest };

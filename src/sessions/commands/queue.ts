@@ -6,9 +6,10 @@ import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
 import { askedBy, askerOf, repeating, requestFrom } from "../access/authorship.ts";
 import { takeIn } from "../input/files.ts";
-import { acceptContext, acceptInput, acceptState } from "../input/accept.ts";
+import { acceptConfig, acceptContext, acceptInput, acceptState } from "../input/accept.ts";
 import { entryAt } from "../branches/checkpoint.ts";
 import { refuseUndoingActive } from "../branches/effects.ts";
+import { removeSchedule } from "../schedules/entries.ts";
 import type { Draft } from "../state/draft.ts";
 import {
   documentNames,
@@ -26,8 +27,6 @@ export function newRunId(): string {
   return uuidV7();
 }
 
-export type { Ending };
-
 export async function enqueue(
   draft: Draft,
   command: DialectParams<"enqueue">,
@@ -41,7 +40,7 @@ export async function enqueue(
     input: accepted && (await takeIn(draft, accepted)),
     goto,
     context: await acceptContext(draft, command.context),
-    config: graph.acceptConfig(command.config),
+    config: acceptConfig(draft, command.config),
     assistantId: command.assistant_id,
     ...askedBy(principal),
   };
@@ -68,9 +67,20 @@ export async function enqueue(
     const before = entry.base ? entry.base.parent?.run : checkpoint_id === undefined ? last : draft.record.tip?.run;
     if (before) request = repeating(request, await draft.read<RunRequest>(documentNames.request(before)));
   }
+  return { run_id: await queueRun(draft, request, entry, command), status: "queued" };
+}
+
+/** Adds a run at the place in the queue that `on_busy` gives it, and stops the active run if it says so. */
+export async function queueRun(
+  draft: Draft,
+  request: RunRequest,
+  entry: Partial<Queued>,
+  { on_busy, confirm, key }: Pick<Params<"enqueue">, "on_busy" | "confirm" | "key">,
+): Promise<string> {
+  const { active, queue } = draft.record;
   const jumps = on_busy === "interrupt" || on_busy === "rollback";
   if (active && on_busy === "rollback") {
-    if (!command.confirm) await refuseUndoingActive(draft);
+    if (!confirm) await refuseUndoingActive(draft);
     entry.rollback = active.id;
   } else if (jumps && queue[0]?.rollback) {
     // This run jumps ahead of a rollback that has not started. It takes on that rollback, or it would build on the undone run.
@@ -78,9 +88,9 @@ export async function enqueue(
   }
   if (on_busy === "steer" && isBusy(draft.record)) entry.steer = true;
   const position = jumps ? 0 : entry.steer ? placeOfSteer(draft.record) : queue.length;
-  const run_id = addToQueue(draft, request, entry, position, command.key);
+  const run_id = addToQueue(draft, request, entry, position, key);
   if (jumps) stopActive(draft, on_busy === "rollback" ? "rolled_back" : "interrupted");
-  return { run_id, status: "queued" };
+  return run_id;
 }
 
 /** With `goto`, the graph does not start over, and the input is an update of its state, which may be left out. */
@@ -105,7 +115,7 @@ export function addToQueue(
   if (record.queue.length >= queue_length) {
     throw new ProtocolError("limit", `The queue is full: queue_length is ${queue_length}.`, { limit: "queue_length" });
   }
-  const id = newRunId();
+  const { id = newRunId() } = entry;
   if (!record.active && record.queue.length === 0) record.readyAt = now;
   record.queue.splice(position, 0, { ...entry, id, createdAt: now });
   draft.write(documentNames.request(id), request);
@@ -168,11 +178,13 @@ export function clear(draft: Draft): Result<"clear"> {
 export async function cancel(draft: Draft, { run_id, clear_queue }: Params<"cancel">): Promise<Result<"cancel">> {
   const { active, queue } = draft.record;
   const queued = queue.find((entry) => entry.id === run_id);
+  const delayed = draft.record.schedules?.find(({ id, repeat }) => id === run_id && !repeat);
   if (queued) cancelQueued(draft, queued, "stop");
+  else if (delayed) removeSchedule(draft, delayed, "unscheduled");
   else if (active?.id === run_id) stopActive(draft, "stop");
   else return { status: await endingOf(draft, run_id) };
   if (clear_queue) clear(draft);
-  return { status: queued ? "cancelled" : "stopping" };
+  return { status: (queued ?? delayed) ? "cancelled" : "stopping" };
 }
 
 export function stopActive(draft: Draft, reason: StopReason): void {

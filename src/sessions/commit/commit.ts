@@ -18,7 +18,7 @@ export function commitOf(draft: Draft): Commit {
     : { deleted: true, ...(calls && { calls, writtenAt: now }) };
   const revision = stored.revision + 1;
   const leaseUntil = typeof lease === "object" ? now + lease.ms : stored.leaseUntil;
-  const moved = live && live.activeAt !== before?.activeAt;
+  const moved = live && !live.hidden && live.activeAt !== before?.activeAt;
   return {
     id: nanoid(12),
     revision: stored.revision,

@@ -26,7 +26,9 @@ function withoutData(event: EventBody): EventBody[] | undefined {
     case "tool.start":
       return [{ ...event, payload: { ...event.payload, args: undefined } }];
     case "tool.result":
-      return [{ ...event, payload: { ...event.payload, summary: undefined } }];
+      return [{ ...event, payload: { ...event.payload, summary: undefined, artifact: undefined } }];
+    case "text.end":
+      return event.payload.citations && [{ ...event, payload: { ...event.payload, citations: undefined } }];
     case "values.changed":
     case "graph.chunk":
       return [];

@@ -1,5 +1,6 @@
 import { within } from "../../async/timeout.ts";
 import type { Job, ServedGraph } from "../../graphs/port.ts";
+import { callerOf } from "../access/authorship.ts";
 import { messagesOfRun } from "../delivery/fold.ts";
 import { hookedThread, type User } from "../hooks.ts";
 import { withFiles } from "../input/files.ts";
@@ -30,6 +31,8 @@ export async function loadJob(
   const { input, context, user, config, goto, assistantId, headers } = request;
   const asker = user ?? { identity: thread.claimed.owner, permissions: [] };
   thread.hasHeaders = headers !== undefined;
+  // If a firing were lost with Redis after its run had begun, the schedule would fire again.
+  if (request.origin === "schedule" && occasion !== "stop") await thread.writer.durable();
   await thread.meter.open(asker.identity, request.budget, first);
   return {
     threadId: thread.id,
@@ -41,6 +44,7 @@ export async function loadJob(
     goto,
     assistantId,
     headers,
+    caller: callerOf(id, thread.claimed.graph, thread.claimed.owner, request),
     ...(await credentialsFor(thread, asker, occasion === "stop" ? STOPPED_MS : ANSWER_MS)),
     start: base.start,
     siblings: base.fork?.siblings,

@@ -2,6 +2,7 @@ import { AsyncResource } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Warm } from "../../content/warm.ts";
 import { isProcessBroken } from "../../telemetry/stray-errors.ts";
+import type { Access } from "../access/access.ts";
 import type { Background } from "../background.ts";
 import { Trials } from "../blame/trials.ts";
 import type { Fold } from "../delivery/fold.ts";
@@ -12,11 +13,11 @@ import { documentNames } from "../state/record.ts";
 import { Capacity } from "../commit/capacity.ts";
 import { Loads } from "../quotas/loads.ts";
 import { Run } from "./run.ts";
-import { ExpiryScan } from "../scheduling/expiry-scan.ts";
-import { Sweeper } from "../scheduling/sweeper.ts";
+import { ExpiryScan } from "../sweeps/expiry-scan.ts";
+import { Sweeper } from "../sweeps/sweeper.ts";
 import { Committer } from "../commit/committer.ts";
 import type { Hooks } from "../hooks.ts";
-import { GroupScan } from "../scheduling/group-scan.ts";
+import { GroupScan } from "../sweeps/group-scan.ts";
 import { Ledger } from "../usage/ledger.ts";
 import { Senders } from "../webhooks/senders.ts";
 
@@ -42,7 +43,7 @@ export class Runner {
   readonly #views = new Warm<Fold>(WARM_VIEW_CHARS);
   readonly #runs = new Map<string, Run>();
 
-  constructor(pod: Pod, hooks: Hooks, background: Background) {
+  constructor(pod: Pod, hooks: Hooks, access: Access, background: Background) {
     this.#hooks = hooks;
     this.ledger = new Ledger(pod.store);
     this.#pod = pod;
@@ -59,7 +60,12 @@ export class Runner {
       due: (index) => this.senders.wake(index),
     });
     this.senders = new Senders(pod, this.committer);
-    this.#sweeper = new Sweeper(pod, this.committer, this.#capacity, background);
+    this.#sweeper = new Sweeper(
+      { pod, hooks, access, ledger: this.ledger },
+      this.committer,
+      this.#capacity,
+      background,
+    );
     const { threadTtlMs } = pod.settings;
     if (threadTtlMs !== undefined && this.#capacity.open)
       this.#expiryScan = new ExpiryScan(pod, this.committer, background, threadTtlMs);

@@ -67,7 +67,7 @@ async function mergeable(draft: Draft, active: Active): Promise<Waiting[]> {
   for (const entry of marked) {
     const request = await requestOf(entry.id);
     if (request.user?.identity !== asked.user?.identity) continue;
-    const { input, user, headers, budget: _, origin: _origin, ...settings } = request;
+    const { input, user, headers, budget: _, origin: _origin, descent: _descent, ...settings } = request;
     const sameCaller = isDeepStrictEqual([user, headers], [asked.user, asked.headers]);
     if (!sameCaller || !Object.values(settings).every(isEmpty) || !hasOnlyUserMessages(input)) break;
     found.push({ entry, request });

@@ -1,7 +1,10 @@
+import { chunksOf, nameOf } from "../../content/chunks.ts";
 import type { RunPort } from "../../graphs/port.ts";
+import type { Attachment } from "../../protocol/attachments.ts";
 import type { EventBody } from "../../protocol/events.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Append, Position, Store } from "../../store/store.ts";
+import { attachmentId, fileNames, type StoredAttachment } from "../attachments/files.ts";
 import { encodeEvent, joinDelta } from "../delivery/codec.ts";
 import { debugWithinLimit, withinLimit } from "./event-size.ts";
 import type { Lease } from "./lease.ts";
@@ -31,6 +34,8 @@ interface Pile {
   extras: Extras | undefined;
   /** It holds something other than text that may wait. */
   urgent: boolean;
+  /** It has a file whose chunks are still being cut. */
+  filling?: Promise<void>;
 }
 
 interface Waiter {
@@ -130,6 +135,25 @@ export class Writer implements RunPort {
     if ((extras.contentChars += body.length) >= PILE_CHARS) this.#open = undefined;
   }
 
+  /** Stores a file of an answer as an attachment of the thread. What is written after this call is stored after the file. */
+  attach({ base64, media_type, name }: { base64: string; media_type: string; name?: string | undefined }): Attachment {
+    const attachment_id = attachmentId(nameOf(base64), media_type, name ?? null);
+    const attachment = { attachment_id, media_type, bytes: Buffer.byteLength(base64, "base64"), name: name ?? null };
+    const [pile, { documents }] = [this.#pile(), this.#extras()];
+    const number = this.#sent + this.#piles.length;
+    this.#open = undefined;
+    pile.filling = chunksOf(base64).then((chunks) => {
+      for (const [chunk, text] of chunks) {
+        if ((this.#contents.get(chunk) ?? Infinity) <= number) continue;
+        this.#contents.set(chunk, number);
+        documents.set(chunk, text);
+      }
+      const stored: StoredAttachment = { ...attachment, chunks: chunks.map(([chunk]) => chunk) };
+      documents.set(fileNames.attachment(attachment_id), JSON.stringify(stored));
+    });
+    return attachment;
+  }
+
   async stored(): Promise<void> {
     this.#lease.lost.throwIfAborted();
     if (!this.#pumping && this.#piles.length === 0) return;
@@ -201,6 +225,7 @@ export class Writer implements RunPort {
     try {
       for (let pile = this.#nextPile(); pile; pile = this.#nextPile()) {
         const number = ++this.#sent;
+        if (pile.filling) await pile.filling;
         const events = pile.events.map(({ type, payload }) => encodeEvent(this.#runId, type, payload));
         const { debug, notes, documents } = pile.extras ?? NO_EXTRAS;
         const append = { lease: this.#lease.token, number, events, debug, notes, documents };

@@ -1,4 +1,5 @@
 import type { ServedGraph, StateChange, StateCommand, StateSet } from "../../graphs/port.ts";
+import type { RunConfig } from "../../protocol/commands.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Draft } from "../state/draft.ts";
 
@@ -24,4 +25,8 @@ export function acceptState({ graph, consult }: Draft, command: StateCommand, op
 
 export function writeState({ graph, consult, port }: Draft, change: StateChange): Promise<StateSet> {
   return consult.anew("The graph's update of its state", () => graph.setState(change, port), SET_STATE_MS);
+}
+
+export function acceptConfig({ graph }: Draft, config: RunConfig | undefined): RunConfig | undefined {
+  return graph.acceptConfig(config);
 }

@@ -1,9 +1,9 @@
 import type { Attachment } from "../../protocol/attachments.ts";
 import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
-import { chunksOf, nameOf, nameOfLong, type Chunk } from "../../content/chunks.ts";
+import { chunksOf, nameOfLong, type Chunk } from "../../content/chunks.ts";
 import type { Draft } from "../state/draft.ts";
 import type { Upload } from "../state/record.ts";
-import { fileNames, piecesOfAttachment, type StoredAttachment } from "../attachments/files.ts";
+import { attachmentId, fileNames, piecesOfAttachment, type StoredAttachment } from "../attachments/files.ts";
 
 /** A file that is ready to be stored. */
 export interface Prepared {
@@ -11,9 +11,8 @@ export interface Prepared {
   chunks: Chunk[];
 }
 
-/** The id comes from the file, its type and its name, so an upload that is sent again stores nothing more. */
 export async function prepare(file: Buffer, media_type: string, name: string | null): Promise<Prepared> {
-  const attachment_id = `a${nameOf(JSON.stringify([await nameOfLong(file), media_type, name])).slice(1)}`;
+  const attachment_id = attachmentId(await nameOfLong(file), media_type, name);
   const attachment = { attachment_id, media_type, bytes: file.length, name };
   return { attachment, chunks: await chunksOf(file.toString("base64")) };
 }

@@ -4,6 +4,7 @@ import { busyDirectory } from "../state/directories.ts";
 import type { Draft } from "../state/draft.ts";
 import { isBusy } from "../state/record.ts";
 import { ActiveRuns } from "./active-runs.ts";
+import { ScheduleCount } from "./schedule-count.ts";
 import { StoredBytes } from "./stored-bytes.ts";
 import { countGrowth } from "./thread-bytes.ts";
 
@@ -11,12 +12,14 @@ import { countGrowth } from "./thread-bytes.ts";
 export class Quotas {
   readonly #store: Store;
   readonly #activeRuns: ActiveRuns;
+  readonly #schedules: ScheduleCount;
   readonly #storedBytes: StoredBytes | undefined;
 
   constructor(pod: Pod) {
-    const { active_runs, stored_bytes } = pod.settings.limits;
+    const { active_runs, schedules, stored_bytes } = pod.settings.limits;
     this.#store = pod.store;
     this.#activeRuns = new ActiveRuns(pod.store, active_runs);
+    this.#schedules = new ScheduleCount(pod.store, schedules);
     if (stored_bytes !== undefined) this.#storedBytes = new StoredBytes(pod, stored_bytes);
   }
 
@@ -25,6 +28,7 @@ export class Quotas {
     const { thread, record, before, now } = draft;
     const limited = countGrowth(draft);
     if (limited) await this.#storedBytes?.admit(thread, record, limited.spare);
+    if (record.schedules) await this.#schedules.admit(draft);
 
     // A thread counts against whoever made it busy, until it is idle again.
     if (!isBusy(record)) record.guest = undefined;

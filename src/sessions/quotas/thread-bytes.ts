@@ -15,7 +15,7 @@ const SPARE_BYTES = 8 * 1024 * 1024;
 export function countGrowth(draft: Draft): { spare: number } | undefined {
   const { record, before, settings } = draft;
   const growth = growthOf(draft);
-  for (const entry of record.queue) {
+  for (const entry of waitingIn(record)) {
     const request = draft.documents.get(documentNames.request(entry.id));
     if (request) entry.bytes = Buffer.byteLength(request);
   }
@@ -44,11 +44,16 @@ function growthOf(draft: Draft): number {
   let growth = appended?.documentBytes ?? 0;
   for (const [name, body] of documents)
     if (body !== null) growth += Buffer.byteLength(body) - Buffer.byteLength(draft.asRead(name) ?? "");
-  for (const { id, bytes = 0 } of before?.queue ?? [])
+  for (const { id, bytes = 0 } of waitingIn(before))
     if (documents.get(documentNames.request(id)) === null) growth -= bytes;
   for (const { id, bytes } of before?.uploads ?? [])
     if (documents.has(fileNames.unusedChunk(id, 0))) growth -= lengthInBase64(bytes);
   return growth;
+}
+
+/** The runs and schedules whose requests may be removed again. */
+function waitingIn(record: ThreadRecord | undefined): { id: string; bytes?: number }[] {
+  return [...(record?.queue ?? []), ...(record?.schedules ?? [])];
 }
 
 function addsFiles(before: ThreadRecord | undefined, after: ThreadRecord): boolean {

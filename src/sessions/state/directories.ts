@@ -25,13 +25,14 @@ export function groupKey(field: string, value: unknown): string | undefined {
   return ["string", "number", "boolean"].includes(typeof value) ? digest([field, value]) : undefined;
 }
 
-export function groupsOf(metadata: Fields, listBy: readonly string[] = []): string[] | undefined {
+export function groupsOf(metadata: Fields, listBy: readonly string[]): string[] | undefined {
   const keys = listBy.flatMap((field) => groupKey(field, metadata[field]) ?? []);
   return keys.length > 0 ? keys.sort() : undefined;
 }
 
 /** The directories behind the lists that show the thread, its owner's first. */
 export function listDirectoriesOf(record: ThreadRecord): string[] {
+  if (record.hidden) return [];
   return [directoryOf(record), ...(record.groups ?? []).map((key) => groupDirectory(key, record.archived))];
 }
 
@@ -40,9 +41,14 @@ export function writtenDirectory(principal: string): string {
   return `wrote:${principal}`;
 }
 
+/** The threads in which a principal has a schedule. */
+export function scheduledDirectory(principal: string): string {
+  return `scheduled:${principal}`;
+}
+
 /** The directories through which the thread is found for a principal. Their order means nothing. */
-export function principalDirectoriesOf({ writers = [] }: ThreadRecord): string[] {
-  return writers.map(writtenDirectory);
+export function principalDirectoriesOf({ writers = [], schedules = [] }: ThreadRecord): string[] {
+  return [...writers.map(writtenDirectory), ...new Set(schedules.map(({ by }) => scheduledDirectory(by)))];
 }
 
 /** The threads that count against a principal's `active_runs`. */

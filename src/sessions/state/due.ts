@@ -15,7 +15,7 @@ const WEEK_MS = 604_800_000;
 
 export type Lifetimes = Pick<Settings, "retention" | "threadTtlMs">;
 
-export const DUE_INDEXES: readonly DueIndex[] = ["runs", "chores"];
+export const DUE_INDEXES: readonly DueIndex[] = ["runs", "chores", "schedules"];
 
 /** When the active or next run can be claimed by a pod other than its holder. */
 export function claimableAt({ active, queue, readyAt }: ThreadRecord, leaseUntil: number): number | undefined {
@@ -33,9 +33,9 @@ export function claimableAt({ active, queue, readyAt }: ThreadRecord, leaseUntil
 }
 
 export function expiresAt(record: ThreadRecord, { threadTtlMs }: Lifetimes): number | undefined {
-  return threadTtlMs === undefined || record.active || record.queue.length > 0
-    ? undefined
-    : record.activeAt + threadTtlMs;
+  if (record.active || record.queue.length > 0 || record.schedules) return undefined;
+  if (record.temporary) return record.writtenAt;
+  return threadTtlMs === undefined ? undefined : record.activeAt + threadTtlMs;
 }
 
 /** When all of an untouched thread's log has aged out. */
@@ -50,6 +50,7 @@ export function lapsesAt({ at }: WebhookCall): number {
 
 /** Every time at which the thread needs attention. */
 export function dueTimes(index: DueIndex, record: ThreadRecord, leaseUntil: number, settings: Lifetimes): number[] {
+  if (index === "schedules") return record.schedules?.flatMap(({ at }) => at ?? []) ?? [];
   const claim = (record.active?.stop ? "chores" : "runs") === index ? claimableAt(record, leaseUntil) : undefined;
   const chores = [
     ...[...record.queue, ...(record.uploads ?? [])].map((entry) => entry.expiresAt),

@@ -57,6 +57,37 @@ export interface Queued {
   trace?: TraceParent | undefined;
 }
 
+/** A run that starts later. What it will be asked is a document, which has the name of a run's request. */
+export interface Scheduled {
+  id: string;
+  by: string;
+  /** When it next fires. It is undefined while the schedule is switched off. */
+  at: number | undefined;
+  /** It is undefined for a schedule that fires once. */
+  repeat?: Repeat | undefined;
+  /** The run that it last queued. */
+  lastRun?: string | undefined;
+  /** For one that fires once and had to be put off: when it was first due. */
+  dueSince?: number;
+  createdAt: number;
+  updatedAt: number;
+  /** The size of its request. */
+  bytes?: number;
+}
+
+export interface Repeat {
+  cron: string;
+  timezone: string;
+  until?: number | undefined;
+}
+
+/** Where a run stands among the runs that other runs have started. */
+export interface Descent {
+  /** The run that a person or a schedule started, and that all the others come from. */
+  root: string;
+  depth: number;
+}
+
 /** An attachment that no message refers to yet. */
 export interface Upload {
   id: string;
@@ -87,6 +118,8 @@ export interface Active {
   steers?: string[];
   /** How often its lease has run out. */
   crashes: number;
+  /** How often it was handed over after a crash, as it is when its engine's process is lost. */
+  restarts?: number | undefined;
   /** How long its earlier attempts ran. */
   ranMs: number;
   queuedAt: number;
@@ -134,6 +167,11 @@ export interface ThreadRecord extends Outbox {
   tip: Tip | null;
   queue: Queued[];
   active: Active | null;
+  schedules?: Scheduled[] | undefined;
+  /** It only holds a schedule whose runs each get a new thread. It is in no list, and nobody can open it. */
+  hidden?: true;
+  /** It is deleted as soon as it has no run and no schedule. */
+  temporary?: true;
   uploads?: Upload[] | undefined;
   /** The size of its documents. */
   bytes?: number;
@@ -157,6 +195,7 @@ export interface RunRequest {
   /** Its asker's budget, as it was when they last sent or resumed the run. */
   budget?: Budget | undefined;
   origin?: Origin | undefined;
+  descent?: Descent | undefined;
   config?: RunConfig | undefined;
   goto?: Goto | undefined;
   /** The saved assistant that it was asked of. Its context and config are already in those above. */

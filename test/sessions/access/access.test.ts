@@ -31,6 +31,8 @@ const COMMANDS = {
   resume: ({ run_id }) => ["write", { run_id, answers: { a: true } }, "conflict"],
   fork: ({ id }) => ["write", { message_id: id }],
   switch: ({ id }) => ["write", { message_id: id }],
+  schedule: () => ["write", { text: "hi", after_ms: 60_000 }, "forbidden"],
+  unschedule: () => ["write", { schedule_id: "s" }, "not_found"],
   set_state: () => ["write", { values: { messages: [{ role: "user", content: "hi" }] } }],
 };
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { DueIndex, Hint } from "../../store/store.ts";
 import type { Background } from "../background.ts";
 import type { Draft } from "../state/draft.ts";
@@ -7,10 +8,15 @@ import { liveRecord } from "../state/record.ts";
 import type { Capacity } from "../commit/capacity.ts";
 import type { Committer } from "../commit/committer.ts";
 import { needsVerdict, verdictOn, type Verdict } from "../commit/still-valid.ts";
+import { Firing, type FiringHost } from "./firing.ts";
 import { Fold } from "../delivery/fold.ts";
 
 const SWEEP_MS = 250;
 const BATCH = 64;
+/** How many threads' schedules a pod fires at once. Firing waits for the application's hooks, which may be slow. */
+const FIRING_AT_ONCE = 32;
+/** Firings begin at least this far apart, so that a crowd which is due in one second leaves room for people's own runs. */
+const FIRING_GAP_MS = 5;
 /** A pod that lacks a run's graph puts the hint back for this long, so that other pods find it before this one sweeps again. */
 const PASS_MS = SWEEP_MS / 5;
 
@@ -23,14 +29,21 @@ export class Sweeper {
   #timer: NodeJS.Timeout | undefined;
   /** Threads whose `stillValid` is being asked. Each counts against the pod's capacity. */
   readonly #asking = new Set<string>();
+  /** Threads whose schedules are being fired. */
+  readonly #firing = new Set<string>();
+  readonly #firingHost: FiringHost;
+  #nextFiringAt = 0;
+  /** More schedules may be due than the last sweep had room for. */
+  #schedulesWait = false;
   #state: "idle" | "sweeping" | "again" = "idle";
 
-  constructor(pod: Pod, committer: Committer, capacity: Capacity, background: Background) {
-    this.#pod = pod;
+  constructor(host: Omit<FiringHost, "threads">, committer: Committer, capacity: Capacity, background: Background) {
+    this.#pod = host.pod;
+    this.#firingHost = { ...host, threads: committer };
     this.#committer = committer;
     this.#capacity = capacity;
     this.#background = background;
-    this.#schedule();
+    this.#planSweep();
   }
 
   wake(): void {
@@ -53,9 +66,9 @@ export class Sweeper {
   }
 
   /** Sweeps come at random intervals. At fixed ones, a pod could always sweep just after another had hidden the hint. */
-  #schedule(): void {
+  #planSweep(): void {
     const tick = () => {
-      this.#schedule();
+      this.#planSweep();
       this.wake();
     };
     this.#timer = setTimeout(tick, SWEEP_MS * (0.5 + Math.random()));
@@ -73,12 +86,18 @@ export class Sweeper {
   }
 
   async #sweepIndex(index: DueIndex): Promise<void> {
-    const limit = index === "runs" ? Math.min(BATCH, this.#capacity.free - this.#asking.size) : BATCH;
+    const limit = this.#roomFor(index);
     if (limit <= 0) return;
     const names = await this.#pod.store.takeDue(index, limit, HOLD_MS);
     await Promise.all(names.map((name) => this.#attend({ index, name })));
+    if (index === "schedules") this.#schedulesWait = names.length === limit;
     if (names.length === limit) this.#state = "again";
     else if (index === "runs") this.#capacity.lineEnded();
+  }
+
+  #roomFor(index: DueIndex): number {
+    if (index === "schedules") return FIRING_AT_ONCE - this.#firing.size;
+    return index === "runs" ? Math.min(BATCH, this.#capacity.free - this.#asking.size) : BATCH;
   }
 
   async #attend(hint: Hint): Promise<void> {
@@ -99,8 +118,27 @@ export class Sweeper {
     if (times.length === 0) return store.dropHint(hint);
     const due = Math.min(...times);
     if (due > now) return store.moveHint(hint, due);
+    if (hint.index === "schedules") return this.#fire(draft);
     if (!draft.changed && needsVerdict(draft)) return this.#ask(draft, hint, due);
     await this.#advance(thread, hint, due);
+  }
+
+  #fire(draft: Draft): void {
+    const { thread, record, now } = draft;
+    if (this.#firing.has(thread)) return;
+    this.#firing.add(thread);
+    const fireAll = async () => {
+      for (const scheduled of record.schedules!.filter(({ at = Infinity }) => at <= now)) {
+        this.#nextFiringAt = Math.max(this.#nextFiringAt + FIRING_GAP_MS, performance.now());
+        await sleep(Math.max(0, this.#nextFiringAt - performance.now()));
+        if (this.#capacity.open) await new Firing(this.#firingHost, draft, scheduled).carryOut();
+      }
+    };
+    const fired = fireAll().finally(() => {
+      this.#firing.delete(thread);
+      if (this.#schedulesWait && this.#firing.size <= FIRING_AT_ONCE / 2) this.wake();
+    });
+    this.#background.add("fire a schedule", thread, fired);
   }
 
   #ask(draft: Draft, hint: Hint, due: number): void {

@@ -44,7 +44,7 @@ export class GroupScan {
 
   async #scan(last: boolean): Promise<void> {
     const { store, settings } = this.#pod;
-    const listBy = (settings.listBy ?? []).toSorted();
+    const listBy = settings.listBy.toSorted();
     const { value: entered = [] } = await readHidden<string[]>(store, ENTERED_BY);
     // A field that was taken out is not kept up any more, so it needs a scan if it ever comes back.
     const kept = entered.filter((field) => listBy.includes(field));
