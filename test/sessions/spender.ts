@@ -11,7 +11,7 @@ export const times = (count) =>
  * A graph that calls its model, then does what the user's message says, then calls it again. "ask" pauses, "fail" throws,
  * and with "hang" the second call says some words and never ends. `between` is awaited after the first call.
  */
-export function spender(between = () => {}) {
+export function spender(between = async () => {}) {
   const calls = { finished: 0 };
   const model = new ScriptedModel(async function* (messages) {
     yield "Some words of an answer. ";
