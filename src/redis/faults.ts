@@ -52,7 +52,9 @@ export function isRefusalOf(word: string, error: unknown): boolean {
 
 /** A refusal that ends by itself, or on another server. */
 export function isPassing({ message }: Error): boolean {
-  return /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|NOREPLICAS|BUSY|UNBLOCKED)\b/.test(message);
+  return /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|READONLY|MASTERDOWN|NOREPLICAS|NOSCRIPT|BUSY|UNBLOCKED)\b/.test(
+    message,
+  );
 }
 
 export function unavailable(cause: Error): StoreUnavailable {

@@ -156,8 +156,7 @@ export class RedisStore implements Store {
     if (format !== null && Number(format) < FORMAT_VERSION && (await this.#olderPodsRun()))
       throw new Error(`Cannot use Redis: ${olderPodsRun(format)}.`);
     refuseNewerFormat(await this.#markFormat(), "Redis");
-    // The link logs any failure.
-    this.#upkeep = setInterval(() => void this.#keepUp().catch(() => {}), UPKEEP_MS);
+    this.#upkeep = setTimeout(() => void this.#keepUp(), UPKEEP_MS);
     await this.#pubSub.open();
     await this.#pubSub.listen(this.#keys.signals, (message) => {
       for (const listener of this.#signalListeners) listener(message);
@@ -176,8 +175,13 @@ export class RedisStore implements Store {
   }
 
   async #keepUp(): Promise<void> {
-    this.#heedFormat((await this.#get(this.#keys.format)) ?? 0);
-    while (this.#use === "alone" && (await this.#forgetSome()));
+    try {
+      this.#heedFormat((await this.#get(this.#keys.format)) ?? 0);
+      while (this.#use === "alone" && (await this.#forgetSome()));
+    } catch {
+      // The link has logged the failure, and the next round tries again.
+    }
+    this.#upkeep?.refresh();
   }
 
   #heedFormat(format: string | number): void {
@@ -408,7 +412,7 @@ export class RedisStore implements Store {
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#upkeep);
+    clearTimeout(this.#upkeep);
     this.#upkeep = undefined;
     this.#replicas.close();
     this.#recent?.close();

@@ -141,7 +141,7 @@ export class Fleet {
   }
 
   #server(settings, moreRules = "") {
-    const user = this.#user("threadwire", [...DOCUMENTED_RULES, ...this.#rules, moreRules]);
+    const user = this.#user("threadwire", [...DOCUMENTED_RULES, "+wait", ...this.#rules, moreRules]);
     const replication = ["repl-diskless-sync-delay 0", "repl-diskless-load swapdb"];
     return this.#start([
       'save ""',
