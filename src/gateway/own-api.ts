@@ -50,6 +50,7 @@ export class OwnApi {
     const client = createClient({
       url: "http://threadwire.invalid",
       transport: "http",
+      silenceMs: Infinity,
       fetch: (url, init) => {
         // It would otherwise wait for ever for the gateway to come back.
         if (this.#closed) client.close();
