@@ -5,8 +5,9 @@ const SECRET_NAME = "(?:key|token|secret|password|passwd|pwd|credentials?|signat
 // Each pattern's first group is kept, and the rest of its match is masked. A graph's error can be of any size and can
 // quote a user, so no pattern may take more than linear time.
 const PATTERNS = [
-  // The password of a URL, up to the last "@" before the path, since people forget to encode that character.
-  /(:\/\/[^\s:/]*:)[^\s/]+(?=@)/g,
+  // The password of a URL, up to the last "@" before the path. People forget to encode an "@" or a "/" in it, so the
+  // second choice takes a slash too, unless what stands before that is a port.
+  /(:\/\/[^\s:/]*:)(?:[^\s/]+|(?!\d+\/)[^\s"':@]+)(?=@)/g,
   /(\b(?:Bearer|Basic) )[\w.~+/=-]{8,}/g,
   new RegExp(`((?:${SECRET_NAME}|[?&](?:sig|code|auth|pass|jwt|appid))=)(?:"[^"]*"|'[^']*'|[^\\s&;"')]+)`, "gi"),
   // A field of JSON or of a Python dict. A bare "key" is left alone there, as it usually names an item.

@@ -18,9 +18,11 @@ test.for([
   expect(maskSecrets(text.replaceAll("§", "s3cr3t-VALUE"))).toBe(text.replaceAll("§", "[masked]"));
 });
 
-test("a password with an @, a quoted one, a provider's key and a token are masked whole", () => {
-  const text = `mysql://me:p@ss@db/x password='a b' Incorrect key sk-proj-${"x".repeat(30)}. eyJhbGc.eyJzdWI.c2ln`;
-  expect(maskSecrets(text)).toBe("mysql://me:[masked]@db/x password=[masked] Incorrect key [masked]. [masked]");
+test("a password with an @ or a slash, a quoted one, a provider's key and a token are masked whole", () => {
+  const text = `mysql://me:p@ss@db/x redis://:a/b+c@cache password='a b' Incorrect key sk-proj-${"x".repeat(30)}. eyJhbGc.eyJzdWI.c2ln`;
+  expect(maskSecrets(text)).toBe(
+    "mysql://me:[masked]@db/x redis://:[masked]@cache password=[masked] Incorrect key [masked]. [masked]",
+  );
 });
 
 test.for([

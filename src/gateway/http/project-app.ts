@@ -65,7 +65,8 @@ export class ProjectApp {
         if (request.bodyUsed || (c.req.raw !== request && c.req.raw.body)) env.incoming = await replayed(incoming, c);
         // A stream's headers are gone before `onward` returns, so those that middleware has set so far go with them.
         outgoing.setHeaders(c.newResponse(null).headers);
-        const given = await onward();
+        // The gateway's own work can go on to start other users' runs, which must not call it as this user.
+        const given = await callingGateway(undefined, onward);
         return new Response(given.body, given);
       },
     });
