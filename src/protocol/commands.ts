@@ -12,6 +12,8 @@ const pageSize = z.optional(z.int().check(z.gte(1), z.lte(1000)));
 const title = z.optional(z.nullable(z.string().check(z.maxLength(1000))));
 const view = z.optional(z.enum(["user", "debug"]));
 const time = z.iso.datetime({ offset: true, error: "expected a time with its zone, such as 2026-03-02T09:00:00Z" });
+const principal = z.optional(z.string().check(z.minLength(1), z.maxLength(1000)));
+const scope = { ...listScopeSchema.shape, owner: principal };
 const confirm = z.optional(z.boolean());
 const content = { text: z.optional(z.string()), input: z.optional(fieldsSchema) };
 const change = { thread_id: threadId, key: z.optional(name) };
@@ -51,15 +53,15 @@ export const commandSchemas = {
     metadata: z.optional(fieldsSchema),
   }),
   list: z.strictObject({
-    ...listScopeSchema.shape,
+    ...scope,
     archived: z.optional(z.boolean()),
     metadata: z.optional(fieldsSchema),
     query: z.optional(z.string().check(z.maxLength(256))),
     limit: pageSize,
     cursor: z.optional(z.string().check(z.maxLength(512))),
   }),
-  subscribe_list: z.strictObject(listScopeSchema.shape),
-  unsubscribe_list: z.strictObject(listScopeSchema.shape),
+  subscribe_list: z.strictObject(scope),
+  unsubscribe_list: z.strictObject(scope),
   update: z.strictObject({ ...change, title, metadata: z.optional(fieldsSchema), archived: z.optional(z.boolean()) }),
   delete: z.strictObject(change),
   subscribe: z.strictObject({
@@ -116,7 +118,7 @@ export const commandSchemas = {
   usage: z.strictObject({
     from: z.optional(z.iso.date()),
     to: z.optional(z.iso.date()),
-    principal: listScopeSchema.shape.owner,
+    principal,
   }),
 };
 

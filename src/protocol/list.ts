@@ -23,7 +23,7 @@ export type ThreadSummary = z.infer<typeof threadSummarySchema>;
 export const listScopeSchema = z.object({
   /** One field of the option `listBy`, with the value that the threads have in their metadata. */
   group: z.optional(fieldsSchema),
-  owner: z.optional(z.string().check(z.minLength(1), z.maxLength(1000))),
+  owner: z.optional(z.string()),
 });
 export type ListScope = z.infer<typeof listScopeSchema>;
 

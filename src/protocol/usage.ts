@@ -15,7 +15,7 @@ export type ModelUsage = z.infer<typeof modelUsageSchema>;
 export const usageSchema = z.object({
   ...tokens,
   /** The same figures by the model's name. Runs that earlier releases stored lack it. */
-  models: z.optional(z.record(z.string(), modelUsageSchema)),
+  models: z.optional(z.catchall(z.object({}), modelUsageSchema)),
   /** A call was cut short before its provider reported usage, so its tokens were estimated from its text. */
   estimated: z.optional(z.literal(true)),
 });
