@@ -49,6 +49,8 @@ export async function copyInto(draft: Draft, source: Draft, reread: () => Promis
       branches.map((each) => ({ ...each, tip: earlier(each.tip) })),
     );
   Object.assign(draft.record, { tip: earlier(tip), preview, fileBytes, uploads });
+  // The copy has the source's checkpoints, and with them any text that a guard has held back.
+  if ((await source.view()).holds) draft.emit(null, "thread.updated", { holds: true });
   await (await Transcript.open(draft)).show(endOf(tip), tip.run);
 }
 
