@@ -7,12 +7,12 @@ import { permitMetadata } from "./access/metadata.ts";
 import { handle } from "./commands/handlers.ts";
 import { once } from "./commands/idempotency.ts";
 import { digest } from "./digest.ts";
-import type { Hooks } from "./hooks.ts";
+import type { Budget, Hooks } from "./hooks.ts";
 import type { Pod } from "./pod.ts";
 import { admitStartedRun } from "./quotas/started-runs.ts";
 import type { ScheduleParams } from "./schedules/dialect-fields.ts";
 import { noSuchThread, type Draft, type Threads } from "./state/draft.ts";
-import { budgetOf, overBudget } from "./usage/budgets.ts";
+import { budgetOf, budgetToKeep, overBudget } from "./usage/budgets.ts";
 import type { Ledger } from "./usage/ledger.ts";
 
 /** The commands after which a run goes on at its sender's expense. */
@@ -49,9 +49,15 @@ export class Changes {
       once(draft, principal, command, async () => {
         const metadata = await permitted(draft);
         const asker = await this.#withBudget(draft, principal, command);
+        const ofSchedule = command.type === "schedule" && { budget: await this.#budgetToKeep(draft, principal) };
         const ofRun = "config" in command && command.config?.metadata && { config: { ...command.config, metadata } };
         const ofThread = (command.type === "create" || command.type === "update") && { metadata };
-        const result = await handle(draft, { ...command, ...ofRun, ...ofThread } as typeof command, asker, trace);
+        const result = await handle(
+          draft,
+          { ...command, ...ofRun, ...ofThread, ...ofSchedule } as typeof command,
+          asker,
+          trace,
+        );
         if (ofThread) await permitMetadata(this.#hooks, draft, principal.claims);
         const { run } = principal;
         if (run && STARTING.has(command.type) && !("dry" in command))
@@ -85,6 +91,10 @@ export class Changes {
     await decision?.catch(() => {});
     return (draft) =>
       decision && draft.record.createdAt === live.createdAt ? decision : Promise.reject(noSuchThread(thread));
+  }
+
+  async #budgetToKeep(draft: Draft, principal: Principal): Promise<Budget | null | undefined> {
+    return this.#hooks.budget && draft.consult.once("The option budget", () => budgetToKeep(this.#hooks, principal));
   }
 
   /** The principal with its budget, which goes with the run. Rejects with `limit` if that is used up. */

@@ -1,42 +1,47 @@
 import type { GraphState, GraphTerms, StateQuery } from "../graphs/port.ts";
 import type { Attachment } from "../protocol/attachments.ts";
 import type { ChangeType, Command, Params } from "../protocol/commands.ts";
+import type { ListScope } from "../protocol/list.ts";
 import type { ThreadView } from "../protocol/view.ts";
 import { Access, type Asked, type Principal } from "./access/access.ts";
 import { permitMetadata } from "./access/metadata.ts";
-import type { Hooks } from "./hooks.ts";
-import { piecesOfAttachment, piecesOfText, readerOf, type Piece } from "./attachments/files.ts";
-import { findAttachment, prepare, upload } from "./input/uploads.ts";
-import { Background } from "./background.ts";
-import { list } from "./queries/list.ts";
-import { noSuchThread, type Draft } from "./state/draft.ts";
-import { Watches } from "./delivery/watches.ts";
-import { history } from "./queries/history.ts";
-import { copyInto } from "./commands/copy.ts";
-import { states } from "./queries/states.ts";
-import { importThread, type ImportedThread, type ImportOutcome } from "./commands/import.ts";
 import { eraseUser, type Erased } from "./accounts/erase.ts";
 import { exportUser, type ExportItem } from "./accounts/export.ts";
 import type { Holdings } from "./accounts/threads.ts";
-import { schedulesOf, type ScheduleDetails } from "./schedules/details.ts";
+import { piecesOfAttachment, piecesOfText, readerOf, type Piece } from "./attachments/files.ts";
+import { Background } from "./background.ts";
 import { Changes } from "./changes.ts";
-import { Cursors } from "./queries/cursors.ts";
-import { usage } from "./queries/usage.ts";
-import type { ListScope } from "../protocol/list.ts";
+import { copyInto } from "./commands/copy.ts";
+import { handle } from "./commands/handlers.ts";
+import { importThread, type ImportedThread, type ImportOutcome } from "./commands/import.ts";
+import { endingOf } from "./commands/queue.ts";
+import type { Sink } from "./delivery/sink.ts";
+import { Snapshots, type Charge, type InTurn } from "./delivery/snapshots.ts";
+import { Subscription } from "./delivery/subscription.ts";
+import { Watches } from "./delivery/watches.ts";
+import { Runner } from "./execution/runner.ts";
+import type { Hooks } from "./hooks.ts";
+import { findAttachment, prepare, upload } from "./input/uploads.ts";
 import type { ListSubscription } from "./live-list/list-subscription.ts";
 import { LiveLists } from "./live-list/live-lists.ts";
 import type { Pod } from "./pod.ts";
-import { handle } from "./commands/handlers.ts";
-import { endingOf } from "./commands/queue.ts";
-import type { Ending } from "./state/record.ts";
-import { Runner } from "./execution/runner.ts";
-import type { Sink } from "./delivery/sink.ts";
-import { Subscription } from "./delivery/subscription.ts";
-import { Snapshots, type Charge, type InTurn } from "./delivery/snapshots.ts";
+import { Cursors } from "./queries/cursors.ts";
+import { history } from "./queries/history.ts";
+import { list } from "./queries/list.ts";
+import { states } from "./queries/states.ts";
+import { usage } from "./queries/usage.ts";
 import { Loads } from "./quotas/loads.ts";
+import { schedulesOf, type ScheduleDetails } from "./schedules/details.ts";
+import { noSuchThread, type Draft } from "./state/draft.ts";
+import type { Ending } from "./state/record.ts";
 
 /** The commands that mean the same on any transport. */
 export type ThreadCommand = Command<ChangeType | "list" | "history" | "usage">;
+
+/** What a call fills in about its thread, for the caller's log line. */
+export interface Seen {
+  graph?: string | undefined;
+}
 
 /** The changes that read a page of the transcript or the graph's state, and so wait for their turn like any read. */
 export const READING_CHANGES = new Set<ThreadCommand["type"]>(["fork", "switch", "set_state"]);
@@ -95,13 +100,7 @@ export class Sessions {
     return { graphs, open: graphs.filter((name) => this.#pod.graphs.find(name)!.open) };
   }
 
-  /** `seen` is filled in with what the caller's log line should say of the command's thread. */
-  async execute(
-    principal: Principal,
-    command: ThreadCommand,
-    inTurn: InTurn,
-    seen: { graph?: string | undefined } = {},
-  ): Promise<object> {
+  async execute(principal: Principal, command: ThreadCommand, inTurn: InTurn, seen: Seen = {}): Promise<object> {
     const { committer, ledger } = this.#runner;
     const { store } = this.#pod;
     switch (command.type) {
@@ -111,8 +110,7 @@ export class Sessions {
         return inTurn(command, (charge) => list(sources, command, permitted, charge));
       }
       case "history": {
-        const draft = await this.#open(principal, command);
-        seen.graph = draft.record.graph;
+        const draft = await this.#open(principal, command, seen);
         return inTurn(command, (charge) => charging(draft, charge, history(store, draft, command)));
       }
       case "usage":
@@ -122,12 +120,7 @@ export class Sessions {
     }
   }
 
-  async #change(
-    principal: Principal,
-    command: Command<ChangeType>,
-    inTurn: InTurn,
-    seen: { graph?: string | undefined },
-  ): Promise<object> {
+  async #change(principal: Principal, command: Command<ChangeType>, inTurn: InTurn, seen: Seen): Promise<object> {
     const { committer } = this.#runner;
     const prepared = await this.#changes.prepare(principal, command);
     const { thread } = prepared;
@@ -152,16 +145,22 @@ export class Sessions {
     return result;
   }
 
-  async view(principal: Principal, thread: string, inTurn: InTurn): Promise<ThreadView> {
-    await this.#open(principal, { type: "subscribe", thread_id: thread });
+  async view(principal: Principal, thread: string, inTurn: InTurn, seen?: Seen): Promise<ThreadView> {
+    await this.#open(principal, { type: "subscribe", thread_id: thread }, seen);
     // Callers share the read but not the turn, as each goes on to make an answer of its own.
     const view = await inTurn(Symbol(), () => this.#snapshots.read(thread));
     if (!view) throw noSuchThread(thread);
     return view;
   }
 
-  async states(principal: Principal, thread: string, query: StateQuery, inTurn: InTurn): Promise<GraphState[]> {
-    const draft = await this.#open(principal, { type: "history", thread_id: thread });
+  async states(
+    principal: Principal,
+    thread: string,
+    query: StateQuery,
+    inTurn: InTurn,
+    seen?: Seen,
+  ): Promise<GraphState[]> {
+    const draft = await this.#open(principal, { type: "history", thread_id: thread }, seen);
     const read = () => states(this.#runner.committer, draft, principal, query);
     return inTurn(query, (charge) => charging(draft, charge, this.#loads.during(draft.record, read)));
   }
@@ -245,8 +244,9 @@ export class Sessions {
     sink: Sink,
     ended: () => void,
     inTurn: InTurn,
+    seen?: Seen,
   ): Promise<Subscription> {
-    const permit = () => this.#open(principal(), { ...params, type: "subscribe" });
+    const permit = () => this.#open(principal(), { ...params, type: "subscribe" }, seen);
     await permit();
     return Subscription.open(this.#pod, this.#watches, params, {
       sink,
@@ -301,8 +301,9 @@ export class Sessions {
     await this.#background.close();
   }
 
-  async #open(principal: Principal, asked: Asked): Promise<Draft> {
+  async #open(principal: Principal, asked: Asked, seen: Seen = {}): Promise<Draft> {
     const draft = await this.#runner.committer.read(asked.thread_id);
+    seen.graph = draft.live?.graph;
     await this.#access.permit(principal, asked, draft.record);
     return draft;
   }

@@ -28,7 +28,7 @@ export interface Principal {
   authored?: true;
   /** The request comes from a run of this graph, so the runs that it starts descend from that run. */
   run?: Descent & { graph: string };
-  /** What the option `budget` has just said of it. Only a command that starts or resumes a run has this. */
+  /** What the option `budget` has just said of it. Only a command that starts or resumes a run has this, and a run that calls its gateway. */
   budget?: Budget | undefined;
 }
 

@@ -11,9 +11,18 @@ export function askedBy({ user, headers, budget, run }: Principal): Partial<RunR
 }
 
 /** The principal as which a run's graph calls its own gateway: the run's asker, as far as the request describes them. */
-export function callerOf(run: string, graph: string, owner: string, { user, headers, descent }: RunRequest): Principal {
+export function callerOf(run: string, graph: string, owner: string, request: RunRequest): Principal {
+  const { user, headers, budget, descent } = request;
   const { root = run, depth = 0 } = descent ?? {};
-  return { id: user?.identity ?? owner, claims: user, user, headers, authored: true, run: { root, depth, graph } };
+  return {
+    id: user?.identity ?? owner,
+    claims: user,
+    user,
+    headers,
+    budget,
+    authored: true,
+    run: { root, depth, graph },
+  };
 }
 
 /** Who asked, as events and messages say it. */

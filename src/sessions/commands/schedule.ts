@@ -22,11 +22,11 @@ const SOON_MS = 60_000;
 
 export async function schedule(
   draft: Draft,
-  command: ScheduleParams,
+  command: ScheduleParams & Pick<ScheduledRequest["schedule"], "budget">,
   principal: Principal,
 ): Promise<Result<"schedule"> & { thread_id?: string }> {
   const { thread, now } = draft;
-  const { new_thread, on_busy, metadata, payload } = command;
+  const { new_thread, on_busy, metadata, payload, budget } = command;
   if (command.thread_id === undefined) createHolder(draft, command, principal);
   const { record } = draft;
   if (Boolean(new_thread) !== Boolean(record.hidden) || (new_thread && new_thread.graph !== record.graph))
@@ -54,7 +54,7 @@ export async function schedule(
     user,
     origin: "schedule",
     descent: !repeat && at - now < SOON_MS ? descent : undefined,
-    schedule: { new_thread, on_busy, webhook, metadata, payload },
+    schedule: { new_thread, on_busy, webhook, metadata, payload, budget },
   } satisfies ScheduledRequest);
   const times = {
     at: command.enabled === false ? undefined : at,

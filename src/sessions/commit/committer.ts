@@ -125,7 +125,7 @@ export class Committer implements Threads {
       trimLog(pod, draft, cutBack),
       this.quotas.release(draft),
     ];
-    for (const work of tidying) this.#background.add("tidy up after a commit", thread, work);
+    this.#background.add("tidy up after a commit", thread, Promise.all(tidying));
   }
 
   async #draft(thread: string, consult?: Consultations): Promise<Draft> {

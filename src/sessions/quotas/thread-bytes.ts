@@ -8,6 +8,8 @@ const SMALL_BYTES = 4096;
 /** How far such commands may go past a limit. Those that stop a run or delete the thread are never refused. */
 const SPARE_BYTES = 8 * 1024 * 1024;
 
+type Waiting = { id: string; bytes?: number };
+
 /**
  * Adds what the draft stores to the thread's count of bytes. Where the limits on bytes may refuse the draft, it
  * returns how far past them it may go, and throws if those of the thread refuse it.
@@ -32,9 +34,13 @@ export function countGrowth(draft: Draft): { spare: number } | undefined {
   const spare = small ? SPARE_BYTES : 0;
   if (before && record.bytes > thread_bytes + spare)
     throw pastLimit("The thread is full", "thread_bytes", thread_bytes);
-  const queued = record.queue.reduce((sum, { bytes = 0 }) => sum + bytes, 0);
-  if (asksForRun && record.queue.length > 1 && queued > queue_bytes)
-    throw pastLimit("The queue is full", "queue_bytes", queue_bytes);
+  // Every view holds the inputs of both of these lists.
+  const overflows = (waiting: Waiting[] = []) =>
+    waiting.length > 1 &&
+    waiting.some(({ id }) => draft.documents.get(documentNames.request(id))) &&
+    waiting.reduce((sum, { bytes = 0 }) => sum + bytes, 0) > queue_bytes;
+  if (overflows(record.queue)) throw pastLimit("The queue is full", "queue_bytes", queue_bytes);
+  if (overflows(record.schedules)) throw pastLimit("The thread's schedules are too large", "queue_bytes", queue_bytes);
   return { spare };
 }
 
@@ -52,7 +58,7 @@ function growthOf(draft: Draft): number {
 }
 
 /** The runs and schedules whose requests may be removed again. */
-function waitingIn(record: ThreadRecord | undefined): { id: string; bytes?: number }[] {
+function waitingIn(record: ThreadRecord | undefined): Waiting[] {
   return [...(record?.queue ?? []), ...(record?.schedules ?? [])];
 }
 

@@ -1,5 +1,6 @@
 import type { Payload } from "../../protocol/events.ts";
 import type { Fields } from "../../protocol/view.ts";
+import type { Budget } from "../hooks.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Ending, type RunRequest, type Scheduled } from "../state/record.ts";
 import type { ScheduleParams } from "./dialect-fields.ts";
@@ -10,6 +11,8 @@ export interface ScheduledRequest extends RunRequest {
   schedule: Pick<ScheduleParams, "new_thread" | "on_busy" | "metadata" | "payload"> & {
     /** The key of a receiver that hears of each run. */
     webhook?: string | undefined;
+    /** The budget of each run, or `null` for none, where the option `budget` cannot be asked at a firing. */
+    budget?: Budget | null | undefined;
   };
 }
 

@@ -134,7 +134,7 @@ export class Firing {
     const { input, config } = request;
     const asked = { type: "enqueue", thread_id, input, config, on_busy: schedule.on_busy } as const;
     const metadata = await within(ANSWER_MS, "The check of access", access.permit(principal, asked, thread));
-    const budget = await budgetOf(hooks, principal);
+    const budget = schedule.budget === undefined ? await budgetOf(hooks, principal) : (schedule.budget ?? undefined);
     const refusal = budget && (await overBudget(ledger, principal.id, budget));
     if (refusal) throw refusal;
     return { ...request, user: principal.user, budget, config: metadata ? { ...config, metadata } : config };

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/mini";
 import { within } from "../../async/timeout.ts";
 import type { Result } from "../../protocol/commands.ts";
@@ -15,9 +16,24 @@ export type Standing = NonNullable<Result<"usage">["budget"]>;
 
 /** Asks the option `budget`. An answer that makes no sense is an error, and not a budget without limit. */
 export async function budgetOf({ budget }: Hooks, principal: Principal): Promise<Budget | undefined> {
+  // The hook may go by fields of the user that are not stored, so what a run starts has that run's budget.
+  if (principal.run) return principal.budget;
   const given = budget && (await within(ANSWER_MS, "The option budget", budget(userOf(principal))));
   if (given === undefined || given === null || given.tokens === Infinity) return undefined;
   return parseWith(budgetSchema, given, (problem) => new Error(`In what the option budget gave, ${problem}.`));
+}
+
+/**
+ * The budget that a schedule must keep, because the hook could not tell it from the stored user at a firing. It is `null`
+ * for no limit, and undefined where the hook can be asked each time.
+ */
+export async function budgetToKeep(hooks: Hooks, principal: Principal): Promise<Budget | null | undefined> {
+  const asStored = { id: principal.id, claims: principal.user };
+  const [now, later] = await Promise.all([
+    budgetOf(hooks, principal),
+    budgetOf(hooks, asStored).catch(() => "unknown"),
+  ]);
+  return isDeepStrictEqual(now, later) ? undefined : (now ?? null);
 }
 
 export async function standingOf(ledger: Ledger, principal: string, { tokens, period }: Budget): Promise<Standing> {

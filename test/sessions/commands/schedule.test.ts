@@ -170,6 +170,24 @@ test("a reminder that a budget or a failing hook holds up is put off, and not lo
   expect(thread.lines).toEqual(["user: Remind me", "answer: re: Remind me"]);
 });
 
+test("a schedule is no way round a budget that goes by a field which is not stored", async () => {
+  const budget = ({ plan }) => (plan === "spent" ? { tokens: 0, period: "day" } : undefined);
+  const { url } = await startGateway({ chat: chat() }, { ...byHeader, budget });
+  const thread = await (await as(url, "ann", { plan: "spent" })).create("chat");
+  await thread.send("schedule", { text: "hi", after_ms: 0 });
+
+  expect((await complaint(thread, "schedule_skipped")).message).toContain("Your budget");
+});
+
+test("a thread's schedules together are held to queue_bytes", async () => {
+  const thread = await threadOf(chat(), { limits: { queue_bytes: 10_000 } });
+  const large = { text: "word ".repeat(1200), after_ms: HOUR };
+  await thread.send("schedule", large);
+
+  expect((await thread.refused("schedule", large)).details).toEqual({ limit: "queue_bytes" });
+  expect((await thread.turn(large.text)).type).toBe("run.completed");
+});
+
 test("a firing runs as the user that refreshUser gives, of whom only the userFields are kept", async () => {
   const seen = [];
   const graph = chain({ look: (_, { configurable }) => void seen.push(configurable.langgraph_auth_user) });
