@@ -18,7 +18,7 @@ function run(command, args) {
 if (!existsSync(join(root, "dist"))) throw new Error("There is no build to test. Run: npm run build");
 
 const { peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-const { LANGCHAIN_RANGE } = await import("../dist/graphs/loading/versions.js");
+const { LANGCHAIN_RANGE } = await import("../dist/engines/js/versions.js");
 const lowest = Object.entries({ ...peerDependencies, langchain: LANGCHAIN_RANGE })
   .filter(([name]) => name.includes("langchain"))
   .map(([name, range]) => `${name}@${range.slice(1)}`);
@@ -41,5 +41,5 @@ for (const name of ["dist", "src", "test", "examples", "package.json", "tsconfig
 
 console.log(`Testing on ${lowest.join(", ")}`);
 const given = process.argv.slice(2);
-const files = given.some((argument) => argument.startsWith("test/")) ? [] : ["test/graphs/"];
+const files = given.some((argument) => argument.startsWith("test/")) ? [] : ["test/graphs/", "test/engines/js/"];
 run(process.execPath, [join(root, "node_modules/vitest/vitest.mjs"), "run", ...files, ...given]);

@@ -11,4 +11,4 @@ export type {
   TitleHook,
   User,
 } from "./sessions/hooks.ts";
-export type { GraphRules } from "./graphs/loading/rules.ts";
+export type { GraphRules } from "./graphs/rules.ts";

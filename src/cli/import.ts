@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { Command } from "commander";
 import type { Tally } from "../gateway/import/import.ts";
-import { checkVersions } from "../graphs/loading/versions.ts";
+import { checkVersions } from "../engines/js/versions.ts";
 import { count, progressLine } from "./progress.ts";
 import { configPath } from "./serve/command.ts";
 import { flagOptions, type Flags } from "./serve/flags.ts";

@@ -3,9 +3,9 @@ import type { BaseStore } from "@langchain/langgraph";
 import type { Hono } from "hono";
 import type { Logger } from "pino";
 import * as z from "zod/mini";
-import { handlersOf } from "../graphs/internals/auth.ts";
-import type { GraphSource } from "../graphs/loading/graph.ts";
-import { callback, rulesSchema, type GraphRules } from "../graphs/loading/rules.ts";
+import { handlersOf } from "../engines/js/internals/auth.ts";
+import type { GraphSource } from "../engines/js/graph.ts";
+import { callback, rulesSchema, type GraphRules } from "../graphs/rules.ts";
 import type { Embedder, MemoryOptions } from "../memory/memory.ts";
 import { isFields, parseWith } from "../protocol/parse.ts";
 import type {

@@ -2,10 +2,13 @@ import type { Logger } from "pino";
 import type { Assistant } from "../dialects/resources.ts";
 import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
-import { LongTermStore, storeWarnings } from "../graphs/memory/long-term-store.ts";
-import { Memory, type Admit } from "../memory/memory.ts";
+import { ownStoreNotices, storeNotices } from "../graphs/loading/notices.ts";
+import { requester, type Engine, type GatewayRequests, type Requester } from "../engines/engine.ts";
+import { loadJsEngine } from "../engines/js/engine.ts";
+import { isInMemory } from "../engines/js/internals/stores.ts";
+import type { Principal } from "../sessions/access/access.ts";
+import { Memory, type Admit, type Embedder, type MemoryOperation } from "../memory/memory.ts";
 import { OwnRecords } from "../memory/own-records.ts";
-import { throughJson } from "../memory/plain.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { Sessions } from "../sessions/sessions.ts";
 import { receiversOf } from "../sessions/webhooks/receivers.ts";
@@ -22,10 +25,7 @@ export async function openPod(options: Options, log: Logger) {
   const admit: Admit = (owner, bytes) => sessions.admitMemory(owner, bytes);
   const memory = new Memory(store.memory, options.memory, log, limits.stored_bytes === undefined ? undefined : admit);
   const closeStore = () => memory.close().then(() => store.close());
-  const forGraphs = new LongTermStore({
-    batch: (operations) => throughJson(operations, (plain) => memory.batch(plain, { owner: undefined })),
-  });
-  const graphs = await prepareGraphs(options, forGraphs, log).catch(async (error: unknown) => {
+  const graphs = await prepareGraphs(options, memory, ownApi, log).catch(async (error: unknown) => {
     await closeStore();
     throw error;
   });
@@ -66,14 +66,41 @@ export async function openPod(options: Options, log: Logger) {
   };
 }
 
-async function prepareGraphs(options: Options, memory: LongTermStore, log: Logger): Promise<Graph[]> {
+async function prepareGraphs(options: Options, memory: Memory, ownApi: OwnApi, log: Logger): Promise<Graph[]> {
   const { store, redis, postgres } = options;
-  const setting = { local: !options.secured && !options.noAuth, store, memory, log };
-  const graphs = await Promise.all(
-    options.graphs.map(({ name, source, rules }) => Graph.prepare(name, source, rules, setting)),
-  );
+  const engine: Engine = await loadJsEngine({
+    graphs: Object.fromEntries(options.graphs.map(({ name, source }) => [name, source])),
+    store,
+    gateway: gatewayFor(() => engine, memory),
+    fetch: (request, caller) => ownApi.fetch(request, caller as Principal),
+  });
+  const setting = { local: !options.secured && !options.noAuth, log };
+  const graphs = options.graphs.map(({ name, rules }) => new Graph(name, engine, rules, setting));
   const configured = Object.values({ ...options.memory, shared: undefined }).some((value) => value !== undefined);
-  for (const warning of storeWarnings(graphs, { given: store, shared: Boolean(redis ?? postgres), configured }))
-    log.warn(warning);
+  const stores = { shared: Boolean(redis ?? postgres), configured };
+  const notices = store
+    ? ownStoreNotices(
+        'the option "store" is',
+        "leave the option out",
+        isInMemory(store) ? "in memory" : "other",
+        stores,
+      )
+    : graphs.flatMap((graph) => storeNotices(graph, stores));
+  for (const notice of notices) log.warn(notice);
   return graphs;
+}
+
+/** What the gateway does for an engine's graphs. */
+function gatewayFor(engine: () => Engine, memory: Memory): Requester<GatewayRequests> {
+  const embedderOf = (index: string): Embedder => ({
+    embedDocuments: (texts) => engine().request("embed", { index, texts, query: false }),
+    embedQuery: async (text) => (await engine().request("embed", { index, texts: [text], query: true }))[0]!,
+  });
+  return requester<GatewayRequests>({
+    memory: ({ operations, owner, index }) =>
+      memory.batch(operations as unknown as MemoryOperation[], {
+        owner,
+        index: index && { embeddings: embedderOf(index.name), fields: index.fields },
+      }),
+  });
 }

@@ -1,40 +1,54 @@
 import { Warm } from "../content/warm.ts";
 import type { WarmState } from "./checkpoints/checkpoints.ts";
 import { Attempt } from "./execution/attempt.ts";
-import { Journal } from "./execution/journal.ts";
+import { Journal } from "./journal/journal.ts";
 import { checkAnswer } from "./input/answers.ts";
 import { forkedInput, userMessages } from "./input/input.ts";
 import type { Graph } from "./loading/graph.ts";
+import { isSteerable } from "./loading/steerable.ts";
 import type { Graphs, Job, Log, RunAttempt, ServedGraph } from "./port.ts";
 import { setState } from "./state/set-state.ts";
 import { lineageOf, statesOf, valuesAt } from "./state/snapshots.ts";
 
-const WARM_CHARS = 32 * 1024 * 1024;
+const WARM_CHARS = 16 * 1024 * 1024;
 
-/** The port, for graphs that run in this process. */
+/** The port, for graphs of any engine. */
 export function serveGraphs(loaded: Graph[], log: Log): Graphs {
   const byName = new Map(loaded.map((graph) => [graph.name, { graph, served: served(graph, log) }]));
   const warm = new Warm<WarmState>(WARM_CHARS);
   return {
     names: [...byName.keys()],
     find: (name) => byName.get(name)?.served,
-    attempt(name, job, port, runLog, steers) {
+    attempt(name, job, port, runLog, steers, meter) {
       const graph = byName.get(name)?.graph;
-      return graph ? new Attempt(graph, job, port, runLog, { steers, warm }) : attemptWithoutGraph(job);
+      return graph ? new Attempt(graph, job, { port, log: runLog, steers, meter, warm }) : attemptWithoutGraph(job);
     },
-    forget: (thread) => warm.forget(thread),
+    forget(thread) {
+      warm.forget(thread);
+      for (const engine of new Set(loaded.map((graph) => graph.engine))) engine.forget(thread);
+    },
     factsIn: (notes) => new Journal(notes).facts(),
     lineageOf,
     userMessages,
     forkedInput,
     checkAnswer: (name, approval, answer) =>
-      checkAnswer(approval, answer, byName.get(name)?.graph.shape.toolSchemas ?? []),
+      checkAnswer(
+        approval,
+        answer,
+        async (tool, values) =>
+          (await byName.get(name)?.graph.engine.request("checkArguments", { graph: name, tool, values })) ?? [],
+      ),
   };
 }
 
 function served(graph: Graph, log: Log): ServedGraph {
   const { rules, filter } = graph;
+  const filterFor = (trusted = false) => (trusted ? graph.trustedFilter : filter);
   return {
+    get steerable() {
+      return isSteerable(graph);
+    },
+    schedulable: Boolean(rules.schedules ?? rules.open),
     hasSideEffects: graph.hasSideEffects,
     failsOnCrash: rules.recovery === "fail",
     get showsValues() {
@@ -47,9 +61,9 @@ function served(graph: Graph, log: Log): ServedGraph {
     allowedLimit: (asked) => filter.allowedLimit(asked),
     permission: typeof rules.open === "string" ? rules.open : undefined,
     checksQueuedRuns: rules.stillValid !== undefined,
-    acceptInput: (command) => filter.input(command),
-    acceptContext: (context) => filter.context(context),
-    acceptConfig: (config) => filter.config(config),
+    acceptInput: (command, trusted) => filterFor(trusted).input(command),
+    acceptContext: (context, trusted) => filterFor(trusted).context(context),
+    acceptConfig: (config, trusted) => filterFor(trusted).config(config),
     acceptState: (command, operator) => filter.state(command, operator),
     setState: (change, documents) => setState(graph, change, documents, log),
     states: (point, reader, query) => statesOf(graph, point, reader, query),
@@ -69,6 +83,7 @@ function attemptWithoutGraph({ notes, start }: Job): RunAttempt {
     facts: () => new Journal(notes).facts(),
     run: async () => ({ status: "failed", code: "graph_missing", message: "This agent is no longer available." }),
     drain() {},
+    close() {},
     settle: async () => head,
   };
 }

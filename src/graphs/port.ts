@@ -1,7 +1,8 @@
 // All that `sessions` knows of graphs. What passes through it, either way, is JSON, apart from a failure's `cause` for the log.
 
+import type { Attachment } from "../protocol/attachments.ts";
 import type { Goto, RunConfig } from "../protocol/commands.ts";
-import type { EventBody, Usage } from "../protocol/events.ts";
+import type { EventBody } from "../protocol/events.ts";
 import type { ModelUsage } from "../protocol/usage.ts";
 import type { Alternatives, Fields, Message } from "../protocol/view.ts";
 
@@ -10,7 +11,7 @@ export interface Graphs {
   readonly names: readonly string[];
   find(name: string): ServedGraph | undefined;
   /** Where the pod lacks the graph, the attempt fails when it is run. */
-  attempt(graph: string, job: Job, port: RunPort, log: Log, steers?: SteerPort): RunAttempt;
+  attempt(graph: string, job: Job, port: RunPort, log: Log, steers?: SteerPort, meter?: MeterPort): RunAttempt;
   /** Drops what the pod keeps of an erased thread for its next turn. */
   forget(thread: string): void;
   factsIn(notes: string[]): RunFacts;
@@ -21,7 +22,7 @@ export interface Graphs {
   /** A run's input up to its message at `index`, with an edit on top. */
   forkedInput(input: Fields, index: number, edit: Fields | undefined): Fields;
   /** Throws `bad_request` for an answer that the graph could not use. */
-  checkAnswer(graph: string, approval: Approval, answer: unknown): void;
+  checkAnswer(graph: string, approval: Approval, answer: unknown): Promise<void>;
 }
 
 /** What a dialect must know of a graph whose clients send more than they mean it to take. */
@@ -30,6 +31,8 @@ export interface GraphTerms {
   readonly takesMessages: boolean;
   /** It has the rule `frontendTools`. */
   readonly frontendTools: boolean;
+  /** Its runs may take steers. */
+  readonly steerable: boolean;
   /** Whether clients may set this field of its state. */
   takes(field: string): boolean;
   /** The recursion limit that a client has asked for, unless it is more than it may have. The log then says so, once. */
@@ -45,14 +48,22 @@ export interface ServedGraph extends GraphTerms {
   readonly showsValues: boolean;
   /** What a caller needs to use it at all. */
   readonly permission: string | undefined;
+  /** Clients may schedule its runs. */
+  readonly schedulable: boolean;
   /** It has a `stillValid` rule. */
   readonly checksQueuedRuns: boolean;
-  /** The input that a command's `text` or `input` stands for. Throws `bad_request` for what no rule lets through. */
-  acceptInput(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields;
-  acceptContext(context: Fields | undefined): Fields | undefined;
-  acceptConfig(config: RunConfig | undefined): RunConfig | undefined;
+  /**
+   * The input that a command's `text` or `input` stands for. Throws `bad_request` for what no rule lets through.
+   * What is `trusted` comes from the author's own code, which may send whatever an open graph takes.
+   */
+  acceptInput(
+    command: { type?: string; text?: string | undefined; input?: Fields | undefined },
+    trusted?: boolean,
+  ): Promise<Fields>;
+  acceptContext(context: Fields | undefined, trusted?: boolean): Promise<Fields | undefined>;
+  acceptConfig(config: RunConfig | undefined, trusted?: boolean): RunConfig | undefined;
   /** The values that a command may put into the state. An operator may set what an open graph's clients may. */
-  acceptState(command: StateCommand, operator: boolean): Fields;
+  acceptState(command: StateCommand, operator: boolean): Promise<Fields>;
   /** Writes a checkpoint that has the change, and moves no head. Throws `bad_request` if the graph refuses it. */
   setState(change: StateChange, documents: DocumentWriter): Promise<StateSet>;
   states(point: StatePoint, reader: DocumentReader, query: StateQuery): Promise<GraphState[]>;
@@ -140,6 +151,8 @@ export interface RunAttempt {
   drain(): void;
   /** For a run that did not complete: returns a checkpoint that has these messages, for the next run to start from. */
   settle(messages: Message[]): Promise<string | undefined>;
+  /** Lets go of the graph. Call it once, last. */
+  close(): void;
 }
 
 /** What a run's notes say of it so far. */
@@ -174,11 +187,20 @@ export interface DocumentWriter extends DocumentReader {
   put(name: string, body: string): void;
 }
 
+/** A file that a model or a tool has made. */
+export interface InlineFile {
+  base64: string;
+  media_type: string;
+  name?: string | undefined;
+}
+
 /** What a run writes through. All of it is stored in the order written, and what one tick writes is stored together. */
 export interface RunPort extends DocumentWriter {
   emit(event: EventBody): void;
   debug(type: string, payload: Fields): void;
   note(note: string): void;
+  /** Stores a file as an attachment of the thread. What is written after this call is stored after the file. */
+  attach(file: InlineFile): Attachment;
   /** Resolves when all that was written so far is stored, and rejects once the lease is lost. */
   stored(): Promise<void>;
   /** Like `stored`, but also waits until it would outlive the loss of the store's weakest part, such as Redis. */
@@ -195,8 +217,8 @@ export interface Steer {
 export interface SteerPort {
   /** Whether the queue holds one that the run may take. */
   waits(): Promise<boolean>;
-  /** Moves those from the queue into the transcript. From then on the graph must get them. */
-  take(): Promise<void>;
+  /** Moves at most so many of those from the queue into the transcript. From then on the graph must get them. */
+  take(most: number): Promise<void>;
   /** The run's steers that are in the transcript, in order, apart from those with these ids. */
   taken(delivered: string[]): Promise<Steer[]>;
 }
@@ -290,8 +312,10 @@ export interface Failure {
 }
 
 export type Outcome =
-  | { status: "completed"; usage: Usage | undefined }
+  | { status: "completed" }
   | { status: "paused"; approvals: Approval[] }
   | { status: "drained" }
   | { status: "aborted" }
+  /** The engine's process has ended or was given up. With `guilty`, this run was found to be the cause. */
+  | { status: "lost"; guilty: boolean; cause: unknown }
   | Failure;

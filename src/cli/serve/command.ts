@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { Command } from "commander";
-import { checkVersions } from "../../graphs/loading/versions.ts";
+import { checkVersions } from "../../engines/js/versions.ts";
 import { flagOptions, type Flags } from "./flags.ts";
 
 export function serveCommand(): Command {

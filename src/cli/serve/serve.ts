@@ -6,7 +6,7 @@ import { adoptLogger, createLogger } from "../../telemetry/log.ts";
 import { guardProcess } from "../../telemetry/stray-errors.ts";
 import { parseOptions, type GatewayOptions, type Options } from "../../gateway/options.ts";
 import { loadProject } from "../../graphs/loading/project.ts";
-import { provideSdkLogger } from "../../graphs/loading/sdk-logger.ts";
+import { provideSdkLogger } from "../../engines/js/sdk-logger.ts";
 import { withFlags, type Flags } from "./flags.ts";
 import { forDevelopment } from "./dev.ts";
 

@@ -1,10 +1,8 @@
-import { BaseMessage } from "@langchain/core/messages";
-import type { Checkpoint, CheckpointMetadata, CheckpointTuple } from "@langchain/langgraph";
-import type { TaskWrites } from "../execution/journal.ts";
-import type { RunPort } from "../port.ts";
-import type { List, Packed, Values } from "./values.ts";
-import { isSchedulingChannel } from "../internals/channels.ts";
-import { withoutSnapshot } from "../internals/markers.ts";
+import { isSchedulingChannel } from "../../engines/channels.ts";
+import type { CheckpointHeader, CheckpointMetadata, Next, WireDeltas } from "../../engines/checkpoints.ts";
+import type { TaskWrites } from "../journal/journal.ts";
+import type { DocumentWriter } from "../port.ts";
+import { Values, type List, type Packed } from "../values/values.ts";
 
 const PREFIX = "checkpoint:";
 
@@ -18,7 +16,7 @@ export interface StoredCheckpoint {
   /** The run that stored it, since format 2. */
   run?: string | undefined;
   parent: string | undefined;
-  checkpoint: Omit<Checkpoint, "channel_values">;
+  checkpoint: CheckpointHeader;
   metadata: CheckpointMetadata;
   values: Record<string, Packed>;
   /** For each channel that stores no value, as a delta channel does: its last value and the writes since. */
@@ -29,11 +27,7 @@ export interface StoredCheckpoint {
   unread?: Packed;
 }
 
-export type PendingWrite = NonNullable<CheckpointTuple["pendingWrites"]>[number];
-
-type DocumentPort = Pick<RunPort, "documents" | "documentNames" | "put">;
-
-/** What a completed run leaves for the thread's next turn: the messages that it has parsed, and its last checkpoint. */
+/** What a completed run leaves for the thread's next turn: the texts that it has used, and its last checkpoint. */
 export interface WarmState {
   values: Values;
   head: string;
@@ -42,22 +36,21 @@ export interface WarmState {
 /** A thread's checkpoints. They do not change while a run is under way, so what was read or written once is kept. */
 export class Checkpoints {
   readonly values: Values;
-  /** The run that is storing checkpoints. */
-  run: string | undefined;
-  readonly #port: DocumentPort;
+  /** What each checkpoint's next step runs, as far as the engine has said. */
+  readonly next = new Map<string, Next>();
+  readonly #port: DocumentWriter;
+  readonly #run: string | undefined;
   readonly #known = new Map<string, StoredCheckpoint>();
 
-  constructor(port: DocumentPort, values: Values) {
+  /** `run` is the run that is storing checkpoints. */
+  constructor(port: DocumentWriter, run?: string, warm?: WarmState) {
     this.#port = port;
-    this.values = values;
-  }
-
-  static from({ values, head }: WarmState, port: DocumentPort): Checkpoints {
-    values.reuse(port);
-    const checkpoints = new Checkpoints(port, values);
-    const stored = JSON.parse(head) as StoredCheckpoint;
-    checkpoints.#known.set(stored.checkpoint.id, stored);
-    return checkpoints;
+    this.#run = run;
+    this.values = warm?.values ?? new Values(port);
+    if (!warm) return;
+    warm.values.reuse(port);
+    const stored = JSON.parse(warm.head) as StoredCheckpoint;
+    this.#known.set(stored.checkpoint.id, stored);
   }
 
   /** Ends their use. An attempt that never ran the graph has not read its head, and has nothing worth keeping. */
@@ -81,41 +74,24 @@ export class Checkpoints {
   }
 
   put(given: StoredCheckpoint): void {
-    const stored = { ...given, run: given.run ?? this.run };
+    const stored = { ...given, run: given.run ?? this.#run };
     this.#known.set(stored.checkpoint.id, stored);
+    this.next.delete(stored.checkpoint.id);
     this.#port.put(PREFIX + stored.checkpoint.id, JSON.stringify(stored));
   }
 
   /** What a channel that stores no value is rebuilt from. */
-  async deltaHistory(id: string | undefined, channel: string): Promise<{ seed?: unknown; writes: PendingWrite[] }> {
+  async deltaHistory(id: string | undefined, channel: string): Promise<WireDeltas> {
     const { seed, writes = [] } = (await this.get(id))?.deltas[channel] ?? {};
-    const unpacked = (await this.values.items(writes)).map(async (text): Promise<PendingWrite> => {
+    const loaded = (await this.values.items(writes)).map(async (text): Promise<WireDeltas["writes"][number]> => {
       const [task, value] = JSON.parse(text) as [string, Packed];
-      return [task, channel, await this.values.unpack(value)];
+      return [task, await this.values.load(value)];
     });
-    return { writes: await Promise.all(unpacked), ...(seed && { seed: await this.values.unpack(seed) }) };
-  }
-
-  /** The messages after the user's last. They are read from storage, as a subgraph's checkpoint does not name its graph. */
-  async messagesOfTurn(id: string): Promise<BaseMessage[]> {
-    const packed = (await this.get(id))?.values.messages;
-    const { seed, writes } = packed
-      ? { seed: await this.values.unpack(packed), writes: [] }
-      : await this.deltaHistory(id, "messages");
-    const written = [withoutSnapshot(seed), ...writes.map(([, , value]) => value)]
-      .flat()
-      .filter((item) => BaseMessage.isInstance(item));
-    // A delta channel's writes can hold a message more than once.
-    const messages = [...new Map(written.map((message) => [message.id ?? message, message])).values()];
-    return messages.slice(messages.findLastIndex(({ type }) => type === "human") + 1);
+    return { writes: await Promise.all(loaded), seed: seed && (await this.values.load(seed)) };
   }
 
   /** The `deltas` of the checkpoint that follows `parent`, given the writes of the step between them and its `values`. */
-  deltasAfter(
-    parent: StoredCheckpoint,
-    tasks: TaskWrites[],
-    values: Record<string, unknown>,
-  ): StoredCheckpoint["deltas"] {
+  deltasAfter(parent: StoredCheckpoint, tasks: TaskWrites[], values: object): StoredCheckpoint["deltas"] {
     const writes = tasks.flatMap(({ task, writes }) => writes.map(([channel, value]) => ({ task, channel, value })));
     const channels = new Set([
       ...Object.keys({ ...parent.values, ...parent.deltas }),

@@ -1,7 +1,7 @@
 import type * as Facts from "../../engines/facts.ts";
 import type { Message } from "../../protocol/view.ts";
 import { noteAnswer, noteError } from "../history/flaws.ts";
-import { outerNamespace, taskIdsIn } from "../internals/namespaces.ts";
+import { outerNamespace, taskIdsIn } from "../../engines/namespaces.ts";
 import type { Failure, MeterPort, Step } from "../port.ts";
 import { finishReasonOf } from "./finish-reason.ts";
 import { MeteredCall } from "./meter.ts";
@@ -207,14 +207,6 @@ export class Listener {
     metered?.ended(message);
     this.#timeline?.end(id, "completed", { output: message });
     if (!message) return;
-    if (message.usage_metadata && !metered) {
-      const {
-        input_tokens = 0,
-        output_tokens = 0,
-        total_tokens = 0,
-      } = message.usage_metadata as Record<string, number>;
-      this.#stage.journal.add({ t: "usage", usage: { input_tokens, output_tokens, total_tokens } });
-    }
     if (!task) return;
     this.#presenter.modelEnded(task, message, { reply, aside, cutOff: finishReasonOf(message, info) });
     if (!nest) noteAnswer(this.#stage.journal, task.id, message);

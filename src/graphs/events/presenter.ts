@@ -1,7 +1,7 @@
 import type { Changes, ModelStart, TaskEnd, ToolEnd } from "../../engines/facts.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
 import type { FinishReason } from "../../protocol/view.ts";
-import { tellsModelError } from "../internals/results.ts";
+import { tellsModelError } from "./reviewed-results.ts";
 import type { HeldAnswer, ToolCall } from "../journal/notes.ts";
 import { Answers } from "./answers.ts";
 import { Cards } from "./cards.ts";

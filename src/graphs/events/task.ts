@@ -1,5 +1,5 @@
 import type { Guard, TaskStart } from "../../engines/facts.ts";
-import { outerNamespace } from "../internals/namespaces.ts";
+import { outerNamespace } from "../../engines/namespaces.ts";
 import type { Nest, Speaker } from "../journal/notes.ts";
 import { ruleFor, type GraphRules, type NodeRule } from "../rules.ts";
 

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { ToolEnd } from "../../engines/facts.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
 import { WITHHELD } from "./unpassed.ts";
-import { isClearedResult, isErrorResult, rejectionIn } from "../internals/results.ts";
+import { isClearedResult, isErrorResult, rejectionIn } from "./reviewed-results.ts";
 import type { NotedResult, Told, ToolCall } from "../journal/notes.ts";
 import { digest } from "./content.ts";
 import type { Holds } from "./holds.ts";

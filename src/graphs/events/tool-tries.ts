@@ -1,7 +1,7 @@
 import { isFields } from "../../protocol/parse.ts";
 import { decisionsIn, parseReview } from "../../protocol/reviews.ts";
 import type { Message } from "../../protocol/view.ts";
-import type { Packed } from "../checkpoints/values.ts";
+import type { Packed } from "../values/values.ts";
 import type { ToolCall, Try } from "../journal/journal.ts";
 import { ruleFor } from "../rules.ts";
 import { digest } from "./content.ts";

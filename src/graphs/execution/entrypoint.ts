@@ -1,24 +1,26 @@
-import type { BaseMessage } from "@langchain/core/messages";
-import { emptyCheckpoint, START } from "@langchain/langgraph";
-import { isFields } from "../../protocol/parse.ts";
-import type { Fields } from "../../protocol/view.ts";
-import type { Checkpoints, StoredCheckpoint } from "../checkpoints/checkpoints.ts";
-import { graphInput } from "../input/input.ts";
+import { v6 as checkpointId } from "uuid";
+import { PREVIOUS, START } from "../../engines/channels.ts";
+import type { Update } from "../../engines/engine.ts";
+import type { PlainMessage } from "../../engines/messages.ts";
+import type { StoredCheckpoint } from "../checkpoints/checkpoints.ts";
 import { withoutUnpassed } from "../events/unpassed.ts";
 import { closed } from "../history/closing.ts";
 import { shownReplies } from "../history/model-history.ts";
-import { asHistory, edited, loadResults } from "./model-history.ts";
-import type { Job } from "../port.ts";
-import type { Settled, Unsettled } from "./settle.ts";
-import { PREVIOUS } from "../internals/channels.ts";
+import { editsFrom, isSame } from "./edits.ts";
+import { inputUpdate, loadResults, messagesIn, type Settled, type Unsettled } from "./settle.ts";
+
+type Visiting = Pick<Unsettled, "graph" | "job" | "visitor" | "heads">;
 
 /** A run's input as its graph gets it. The messages of stopped turns that an entrypoint has not read come first. */
-export async function inputOf(job: Job, checkpoints: Checkpoints): Promise<Fields> {
-  const input = graphInput(job.runId, job.input!);
-  const unread = (await checkpoints.get(job.start[0]?.checkpoint))?.unread;
-  if (!unread || !Array.isArray(input.messages)) return input;
-  const earlier = (await checkpoints.values.unpack(unread)) as BaseMessage[];
-  return { ...input, messages: [...earlier, ...(input.messages as BaseMessage[])] };
+export async function inputOf(run: Visiting): Promise<Update> {
+  const input = inputUpdate(run.graph, run.job);
+  const { messages } = input.values;
+  const unread = (await run.heads.checkpoints.get(run.job.start[0]?.checkpoint))?.unread;
+  if (!unread || !Array.isArray(messages)) return input;
+  return {
+    ...input,
+    values: { ...input.values, messages: [...(await messagesIn(run, unread)), ...(messages as PlainMessage[])] },
+  };
 }
 
 /**
@@ -27,48 +29,39 @@ export async function inputOf(job: Job, checkpoints: Checkpoints): Promise<Field
  * added to that list. Otherwise they are kept as `unread`, and go in front of the next run's input.
  */
 export async function settleEntrypoint(run: Unsettled): Promise<Settled> {
-  const { job, journal, saver, messages } = run;
-  const { checkpoints } = saver;
+  const { job, journal, visitor, heads, messages } = run;
+  const { checkpoints } = heads;
   const reached = await checkpoints.get(journal.heads.get(""));
   const returned = reached?.metadata.source === "loop";
   const from = returned ? reached : await checkpoints.get(job.start[0]?.checkpoint);
-  const read = async (channel: string) => from?.values[channel] && checkpoints.values.unpack(from.values[channel]);
 
-  const input = returned ? undefined : job.input ? await inputOf(job, checkpoints) : await read(START);
-  const asked = (isFields(input) && asHistory(input.messages)) || [];
+  const given = async () => ((await inputOf(run)).values.messages ?? []) as PlainMessage[];
+  const asked = returned ? [] : await (job.input ? given() : messagesIn(run, from?.values[START]));
   const said = returned ? [] : shownReplies(messages, journal, () => false);
-  const previous = await read(PREVIOUS);
-  const saved = isFields(previous) ? previous.messages : previous;
-  const history = asHistory(saved) ?? [];
-  await loadResults(history, journal, checkpoints.values);
-  const whole = edited([...history, ...asked], (plain) => closed([...withoutUnpassed(plain, journal), ...said], run));
-  if (
-    (whole.length === history.length && whole.every((message, index) => message === history[index])) ||
-    history.length + asked.length === 0
-  ) {
-    return { head: from?.checkpoint.id, values: {} };
-  }
+  const history = await messagesIn(run, from?.values[PREVIOUS]);
+  await loadResults(run, history);
+  const whole = closed([...withoutUnpassed([...history, ...asked], journal), ...said], run);
+  if (isSame(history, whole) || history.length + asked.length === 0) return { head: from?.checkpoint.id, values: {} };
 
   const next = successorOf(from);
-  if (history.length === 0) next.unread = await checkpoints.values.pack(whole);
-  else {
-    // What the author saved as plain objects stays so.
-    const originals = new Map(history.map((message, index) => [message, (saved as unknown[])[index]]));
-    const kept = whole.map((message) => originals.get(message) ?? message);
-    next.values[PREVIOUS] = await checkpoints.values.pack(isFields(previous) ? { ...previous, messages: kept } : kept);
-  }
+  const value = history.length > 0 ? await checkpoints.values.load(next.values[PREVIOUS]!) : undefined;
+  const packed = await checkpoints.values.store(
+    await visitor.request(heads, "rewrite", { value, edits: editsFrom(history, whole) }),
+  );
+  if (value) next.values[PREVIOUS] = packed;
+  else next.unread = packed;
   checkpoints.put(next);
   return { head: next.checkpoint.id, values: {} };
 }
 
 /** A checkpoint that holds what the entrypoint had saved, and nothing else. */
 function successorOf(from: StoredCheckpoint | undefined): StoredCheckpoint {
-  const { channel_values: _, ...empty } = emptyCheckpoint();
   const previous = from?.values[PREVIOUS];
+  const empty = { v: 4, channel_versions: {}, versions_seen: {} };
   return {
     ns: "",
     parent: from?.checkpoint.id,
-    checkpoint: { ...empty, ...from?.checkpoint, id: empty.id, ts: empty.ts },
+    checkpoint: { ...empty, ...from?.checkpoint, id: checkpointId(), ts: new Date().toISOString() },
     metadata: from?.metadata ?? { source: "update", step: -1, parents: {} },
     values: previous ? { [PREVIOUS]: previous } : {},
     deltas: {},

@@ -1,13 +1,13 @@
-import { Overwrite } from "@langchain/langgraph";
+import type { Update } from "../../engines/engine.ts";
+import type { PlainMessage } from "../../engines/messages.ts";
 import * as z from "zod/mini";
 import { OFFER, offerSchema, resultSchema, type FrontendCall, type Offer } from "../../protocol/frontend-tools.ts";
-import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Stage } from "../events/stage.ts";
 import type { Job } from "../port.ts";
 import type { Interrupt } from "./interrupts.ts";
 import { withResults } from "../history/model-history.ts";
-import { asHistory, edited } from "./model-history.ts";
+import { updateFrom } from "./edits.ts";
 
 const RESULT_SCHEMA = z.toJSONSchema(resultSchema, { io: "input" }) as Fields;
 const WAITS_FOR = "result of ";
@@ -35,11 +35,12 @@ export class FrontendTools {
   }
 
   /** The input with the offer in each field where graphs that were written for AG-UI or CopilotKit look for it. */
-  offeredIn(input: Fields): Fields {
+  offeredIn(input: Update): Update {
     if (!this.#offer) return input;
     const { context } = this.#offer;
     const tools = this.#offer.tools.map((tool) => ({ type: "function", name: tool.name, function: tool }));
-    return { ...input, tools, [OFFER]: { tools, context }, copilotkit: { actions: tools, context } };
+    const offer = { tools, [OFFER]: { tools, context }, copilotkit: { actions: tools, context } };
+    return { ...input, values: { ...input.values, ...offer } };
   }
 
   /** Asks for the results of the calls that the graph, which has ended at this checkpoint, has left open. */
@@ -77,10 +78,7 @@ export class FrontendTools {
   }
 
   /** The input that puts each result behind its call. */
-  resultsFor(state: unknown): Fields {
-    const history = (isFields(state) && asHistory(state.messages)) || [];
-    const whole = edited(history, (plain) => withResults(plain, this.#stage.journal));
-    const appended = history.every((message, index) => whole[index] === message);
-    return this.offeredIn({ messages: appended ? whole.slice(history.length) : new Overwrite(whole) });
+  resultsFor(history: PlainMessage[]): Update {
+    return this.offeredIn(updateFrom(history, withResults(history, this.#stage.journal)));
   }
 }

@@ -1,53 +1,44 @@
 import { fromJSONSchema } from "zod";
 import * as z from "zod/mini";
 import { badField, isFields, parseWith } from "../../protocol/parse.ts";
-import { decisionsIn, EDITED_CALL, parseReview } from "../../protocol/reviews.ts";
+import { decisionsIn, parseReview } from "../../protocol/reviews.ts";
 import { fieldsSchema, type Fields } from "../../protocol/view.ts";
 import { refuseReservedKeys } from "./input.ts";
-import { isStandardSchema, problemsOf, type Problem } from "../internals/schemas.ts";
-import type { Shape } from "../internals/shape.ts";
+import type { Problem } from "../../engines/shape.ts";
 import type { Approval } from "../port.ts";
 
 const taggedOptions = z.array(z.looseObject({ properties: z.record(z.string(), fieldsSchema) }));
 
+/** For each of a graph's tools that has the name, the first problem with each value as its arguments. */
+export type CheckArguments = (tool: string, values: unknown[]) => Promise<(Problem | null)[][]>;
+
 /** LangGraph stores an answer before it reads it, so one that it cannot use would fail every later attempt. */
-export function checkAnswer(approval: Approval, answer: unknown, tools: Shape["toolSchemas"]): void {
+export async function checkAnswer(approval: Approval, answer: unknown, check: CheckArguments): Promise<void> {
   const id = approval.approval_id;
   refuseReservedKeys(answer, `answers.${id}`);
   const schema = z.object({ answers: z.object({ [id]: answerSchema(approval, answer) }) });
   parseWith(schema, { answers: { [id]: answer } }, (problem, field) => badField(field, `The field ${problem}.`));
-  checkEdits(approval, answer, tools);
+  await checkEdits(approval, answer, check);
 }
 
 /** A tool checks its arguments only as it is about to run, by when a wrong edit has used the approval up. */
-function checkEdits(approval: Approval, answer: unknown, tools: Shape["toolSchemas"]): void {
-  const { form, calls } = parseReview(approval) ?? {};
-  if (!form || !calls) return;
+async function checkEdits(approval: Approval, answer: unknown, check: CheckArguments): Promise<void> {
+  const review = parseReview(approval);
+  if (!review) return;
+  const { form, calls, editedCall } = review;
   for (const [index, decision] of decisionsIn(form, answer).entries()) {
-    const edited = isFields(decision) && decision.type === "edit" ? decision[EDITED_CALL[form]] : undefined;
+    const edited = isFields(decision) && decision.type === "edit" ? decision[editedCall] : undefined;
     const call = calls[index];
     if (!isFields(edited) || !call) continue;
     // An agent inside a tool may have another tool of the same name, so there a schema must fit the model's own call.
-    const problems = tools
-      .filter(({ name }) => name === call.name)
-      .filter(({ schema }) => approval.parent_id === undefined || !problemWith(schema, call.args))
-      .map(({ schema }) => problemWith(schema, edited.args));
-    if (problems.length === 0 || problems.includes(undefined)) continue;
+    const problems = (await check(call.name, [call.args, edited.args]))
+      .filter(([withOwn]) => approval.parent_id === undefined || !withOwn)
+      .map(([, withEdited]) => withEdited);
+    if (problems.length === 0 || problems.includes(null)) continue;
     const { path, message } = problems[0]!;
     const place = form === "batch" ? ["decisions", index] : [];
-    const field = ["answers", approval.approval_id, ...place, EDITED_CALL[form], "args", ...path]
-      .join(".")
-      .slice(0, 200);
+    const field = ["answers", approval.approval_id, ...place, editedCall, "args", ...path].join(".").slice(0, 200);
     throw badField(field, `The field "${field}" is wrong: ${message.replace(/^Invalid input: |\.$/g, "")}.`);
-  }
-}
-
-function problemWith(schema: unknown, args: unknown): Problem | undefined {
-  try {
-    return problemsOf(isFields(schema) && !isStandardSchema(schema) ? schemaFrom(schema) : schema, args)[0];
-  } catch {
-    // A rule that throws is the tool's to report, when it runs.
-    return undefined;
   }
 }
 
@@ -63,7 +54,7 @@ function answerSchema(approval: Approval, answer: unknown): z.core.$ZodType {
     switch (isFields(decision) && decision.type) {
       case "edit": {
         const args = argsSchema ? schemaFrom(argsSchema) : fieldsSchema;
-        return z.object({ type, [EDITED_CALL.batch]: z.object({ name: z.literal(name), args }) });
+        return z.object({ type, [request.editedCall]: z.object({ name: z.literal(name), args }) });
       }
       case "respond":
         return z.object({ type, message: z.string() });
@@ -77,7 +68,12 @@ function answerSchema(approval: Approval, answer: unknown): z.core.$ZodType {
 /** Of a union of objects that differ in one constant field, the one that the answer chose, so an error can name a field. */
 function narrowed(schema: Fields, answer: unknown): Fields {
   const { oneOf, anyOf, ...rest } = schema;
-  const options = taggedOptions.safeParse(oneOf ?? anyOf).data ?? [];
+  // Pydantic keeps each option among the definitions.
+  const defined = (option: unknown) =>
+    isFields(option) && isFields(schema.$defs)
+      ? (schema.$defs[String(option.$ref).replace("#/$defs/", "")] ?? option)
+      : option;
+  const options = taggedOptions.safeParse([oneOf ?? anyOf].flat().map(defined)).data ?? [];
   const tagsOf = (key: string) => options.map(({ properties }) => properties[key]?.const);
   const tag = Object.keys(options[0]?.properties ?? {}).find(
     (key) => !tagsOf(key).includes(undefined) && new Set(tagsOf(key)).size === options.length,

@@ -1,14 +1,10 @@
-import { coerceMessageLikeToMessage, RemoveMessage } from "@langchain/core/messages";
-import type { BaseMessage, BaseMessageLike } from "@langchain/core/messages";
 import * as z from "zod/mini";
+import { START } from "../../engines/channels.ts";
 import { messageId } from "../../protocol/ids.ts";
 import { fieldsSchema, type Fields, type Message, type MessageOf } from "../../protocol/view.ts";
-import { parsedIfJson } from "../events/json.ts";
+import { parsedIfJson } from "../../engines/json.ts";
 
 // The messages that an open graph takes: those of any role, with whatever LangChain's message of that role has.
-
-/** LangGraph's name, in every language, for where a graph's input comes from. */
-const START_NODE = "__start__";
 
 const name = z.string().check(z.minLength(1), z.maxLength(256));
 const content = z.union([z.string(), z.array(fieldsSchema)], "expected text or a list of content blocks");
@@ -50,7 +46,7 @@ export function addToTranscript(shown: Message[], runId: string, message: AnyMes
     const part = () => ({ ...next(), ...(next().id !== first && { reply_id: first }), state_id, agent });
     const text = textOf(message.content);
     if (text !== "" || tool_calls.length === 0)
-      shown.push({ ...part(), kind: "text", channel: "answer", node: START_NODE, text, status: "complete" });
+      shown.push({ ...part(), kind: "text", channel: "answer", node: START, text, status: "complete" });
     for (const { id, name, args } of tool_calls)
       shown.push({ ...part(), kind: "tool", tool_call_id: id, name, args, status: "pending" });
   } else if (message.role === "tool") {
@@ -65,10 +61,4 @@ export function addToTranscript(shown: Message[], runId: string, message: AnyMes
 
 function isFor(call: MessageOf<"tool">, id: string): boolean {
   return call.tool_call_id === id && call.status === "pending";
-}
-
-/** The message as a graph gets it. Without an id of its own, it takes `id`. */
-export function graphMessage({ client_id: _, ...message }: AnyMessage, id: string): BaseMessage {
-  if (message.role === "remove") return new RemoveMessage({ id: message.id as string });
-  return coerceMessageLikeToMessage({ id, ...message } as BaseMessageLike);
 }

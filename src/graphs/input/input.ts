@@ -3,18 +3,16 @@ import * as z from "zod/mini";
 import { referenceSchema } from "../../protocol/attachments.ts";
 import type { RunConfig } from "../../protocol/commands.ts";
 import { OFFER, offerSchema } from "../../protocol/frontend-tools.ts";
-import type { ProtocolError } from "../../protocol/errors.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
 import { messageId } from "../../protocol/ids.ts";
 import { badField, parseWith } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
 import type { Log, StateCommand } from "../port.ts";
 import { FILE_TYPES } from "../history/blocks.ts";
-import { humanMessage } from "./blocks.ts";
-import type { GraphRules } from "../loading/rules.ts";
-import type { Problem } from "../internals/schemas.ts";
-import type { Shape } from "../internals/shape.ts";
-import { isReservedKey, isReservedType } from "../internals/markers.ts";
-import { addToTranscript, anyMessage, graphMessage, textOf, type AnyMessage } from "./any-role.ts";
+import type { GraphRules } from "../rules.ts";
+import type { Problem, Shape } from "../../engines/shape.ts";
+import { isReservedKey, isReservedType } from "../../engines/reserved.ts";
+import { addToTranscript, anyMessage, textOf, type AnyMessage } from "./any-role.ts";
 
 const words = z.string().check(z.regex(/\S/, "it is empty"));
 const content = z.union([z.string(), z.array(z.unknown())], "expected text or a list of content blocks");
@@ -54,7 +52,20 @@ const withMessages = z.object({
 });
 const withAnyMessages = z.object({ input: z.object({ messages: z.array(anyMessage) }) });
 
-function fieldsOf({ functional, assumed, input, state }: Shape): string[] | "any" {
+/** `assumed` says that the graph could not be made at start, so the shape is a guess. */
+export type KnownShape = Shape & { assumed?: true };
+
+/** What a filter needs of its graph. */
+interface Filtered {
+  name: string;
+  shape: KnownShape;
+  /** The fields that clients see. */
+  shown: () => string[];
+  /** Asks the author's own schemas, which run in the graph's engine. */
+  check: (what: "input" | "context", value: Fields) => Promise<Problem[]>;
+}
+
+function fieldsOf({ functional, assumed, input, state }: KnownShape): string[] | "any" {
   return functional || assumed ? "any" : [...new Set([...input, ...state])];
 }
 
@@ -65,11 +76,13 @@ export class InputFilter {
   readonly #context: string[];
   readonly #open: boolean;
   readonly #takesOffer: boolean;
-  readonly #shape: Shape;
+  readonly #shape: KnownShape;
+  readonly #filtered: Filtered;
   readonly #log: Log;
   #warnedOfLimit = false;
 
-  constructor(graph: string, rules: GraphRules, shape: Shape, { local, log }: { local: boolean; log: Log }) {
+  constructor(filtered: Filtered, rules: GraphRules, { local, log }: { local: boolean; log: Log }) {
+    const { name: graph, shape } = (this.#filtered = filtered);
     this.#graph = graph;
     this.#context = rules.context ?? [];
     this.#open = Boolean(rules.open);
@@ -97,34 +110,45 @@ export class InputFilter {
   }
 
   /** The input that a command's `text` or `input` stands for. */
-  input(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Fields {
+  async input(command: { type?: string; text?: string | undefined; input?: Fields | undefined }): Promise<Fields> {
     const input = this.#allowed(command.text, command.input);
     if (this.#takesOffer) parseWith(withOffer, { input }, (problem, field) => badField(field, `The field ${problem}.`));
     // A fork's edit goes on top of the input that it replaces, so it may leave fields out.
     const matters = (field: string) => field !== "messages" && (field in input || command.type !== "fork");
-    this.#refuse("input", this.#shape.checks.input(input), (field) => matters(field) && this.allows(field));
+    // Most graphs take only messages, and then the engine has nothing to add.
+    if (this.#fields === "any" || this.#fields.some(matters))
+      this.#refuse(
+        "input",
+        await this.#filtered.check("input", input),
+        (field) => matters(field) && this.allows(field),
+      );
     return input;
   }
 
-  context(context: Fields | undefined): Fields | undefined {
+  async context(context: Fields | undefined): Promise<Fields | undefined> {
     const allows = (field: string) => this.#open || this.#context.includes(field);
     const refused = Object.keys(context ?? {}).find((field) => !allows(field));
     if (refused !== undefined) throw this.#unlisted("context", refused);
     refuseReservedKeys(context, "context");
-    this.#refuse("context", this.#shape.checks.context(context ?? {}), allows);
+    this.#refuse(
+      "context",
+      context ? await this.#filtered.check("context", context) : this.#shape.contextNeeds,
+      allows,
+    );
     return context;
   }
 
-  state({ values, as_node, checkpoint_id, goto }: StateCommand, operator: boolean): Fields {
+  async state({ values, as_node, checkpoint_id, goto }: StateCommand, operator: boolean): Promise<Fields> {
     const open = this.#open || operator;
     const [steering] = Object.entries({ as_node, checkpoint_id, goto }).find(([, given]) => given !== undefined) ?? [];
     if (steering && !open) throw this.#notOpen(steering);
     refuseReservedKeys(goto, "goto");
     try {
-      return open ? this.#opened(values) : this.input({ type: "fork", input: values });
+      return open ? this.#opened(values) : await this.input({ type: "fork", input: values });
     } catch (error) {
+      if (!(error instanceof ProtocolError)) throw error;
       // The checks are those of an input, and name its fields.
-      const { message, details } = error as ProtocolError;
+      const { message, details } = error;
       const renamed = (text: string) => text.replace(/(^|"|field )input\b/, "$1values");
       throw badField(renamed(String(details?.field)), renamed(message));
     }
@@ -132,9 +156,17 @@ export class InputFilter {
 
   config(config: RunConfig | undefined): RunConfig | undefined {
     if (!config || Object.keys(config).length === 0) return undefined;
-    const { recursion_limit = 0, metadata, ...others } = config;
+    const { recursion_limit = 0, metadata, overwrite = [], ...others } = config;
     refuseReservedKeys(metadata, "config.metadata");
     if (this.#open) return config;
+    const isClients = (field: string) =>
+      field !== "messages" && this.allows(field) && this.#filtered.shown().includes(field);
+    const barred = overwrite.find((field) => !isClients(field));
+    if (barred !== undefined)
+      throw badField(
+        "config.overwrite",
+        `Clients may overwrite only fields that they may both set and see, and "${barred}" is not one.`,
+      );
     const [other] = Object.keys(others);
     if (other) throw this.#notOpen(`config.${other}`);
     if (recursion_limit <= this.#shape.recursionLimit) return config;
@@ -269,20 +301,4 @@ export function forkedInput(input: Fields, index: number, edit: Fields | undefin
   const earlier = messagesOf(input).slice(0, edit?.messages ? Math.max(0, place) : place + 1);
   const messages = [...earlier, ...messagesOf(edit ?? {})];
   return { ...input, ...edit, ...(messages.length > 0 && { messages }) };
-}
-
-/** What the graph receives. A message that has no id of its own gets that of the transcript's. */
-export function graphInput(runId: string, input: Fields): Fields {
-  const { positions } = transcriptOf(runId, input);
-  const messages = messagesOf(input).map((message, index) => {
-    const id = messageId(runId, positions[index]!);
-    // A result is part of its call's message in the transcript, so its position may be that of the next message.
-    if (message.role !== "user") return graphMessage(message, message.role === "tool" ? `${id}.${index}` : id);
-    const { role, content, client_id: _, ...others } = message;
-    const human = humanMessage(id, content);
-    if (Object.keys(others).length === 0) return human;
-    const { response_metadata } = human;
-    return graphMessage({ response_metadata, ...others, role, content: human.content as string | Fields[] }, id);
-  });
-  return { ...input, ...(messages.length > 0 && { messages }) };
 }

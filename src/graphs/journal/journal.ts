@@ -1,8 +1,7 @@
 import type { PlainMessage } from "../../engines/messages.ts";
-import type { Usage } from "../../protocol/events.ts";
-import type { Packed } from "../checkpoints/values.ts";
+import type { Packed } from "../values/values.ts";
 import type { Refusal } from "../history/flaws.ts";
-import { isControlChannel } from "../internals/channels.ts";
+import { isControlChannel } from "../../engines/channels.ts";
 import type { Effect, RunFacts, Step } from "../port.ts";
 import type { Answer, Held, MessageNote, Note, TaskWrites, ToolCall, Try } from "./notes.ts";
 
@@ -33,7 +32,6 @@ export class Journal {
   readonly askers = new Set<string>();
   /** The steers that the graph's state has: the ids of each one's messages, and the checkpoint that it came after. */
   readonly steers = new Map<string, { messages: string[]; after: string }>();
-  usage: Usage | undefined;
   /** A model gave a message that a provider would refuse to be sent. */
   flawed = false;
   /** By task: why the provider refused its last model call. */
@@ -154,12 +152,6 @@ export class Journal {
         if (note.refusal) this.refusals.set(note.task, note.refusal);
         else this.refusals.delete(note.task);
         return;
-      case "usage":
-        this.usage = {
-          input_tokens: (this.usage?.input_tokens ?? 0) + note.usage.input_tokens,
-          output_tokens: (this.usage?.output_tokens ?? 0) + note.usage.output_tokens,
-          total_tokens: (this.usage?.total_tokens ?? 0) + note.usage.total_tokens,
-        };
     }
   }
 

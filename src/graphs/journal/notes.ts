@@ -1,8 +1,8 @@
 import type { Role } from "../../engines/facts.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
-import type { Payload, Usage } from "../../protocol/events.ts";
+import type { Payload } from "../../protocol/events.ts";
 import type { FinishReason } from "../../protocol/view.ts";
-import type { Packed } from "../checkpoints/values.ts";
+import type { Packed } from "../values/values.ts";
 import type { Refusal } from "../history/flaws.ts";
 import type { Effect, Step } from "../port.ts";
 import type { NodeRule } from "../rules.ts";
@@ -28,6 +28,16 @@ export interface MessageNote {
   custom?: string | undefined;
   /** What an approval answers: an interrupt's id, or a key for a static one. */
   interrupt?: string | undefined;
+  asked?: Asked | undefined;
+}
+
+/** What an approval's answer counts for. */
+export interface Asked {
+  /** The fingerprint of the graph's code when it asked, and a hash of its question. */
+  code: string;
+  question: string;
+  /** For a review of several calls: the earlier decision on each call that the person was not asked about again. */
+  decided?: unknown[] | undefined;
 }
 
 export interface ToolCall {
@@ -170,6 +180,5 @@ export type Note =
   | { t: "steer"; id: string; messages: string[]; after: string }
   | { t: "task"; task: string; node: string }
   | { t: "seen"; keys: string[]; as: string | null }
-  | { t: "usage"; usage: Usage }
   | { t: "flawed" }
   | { t: "refused"; task: string; refusal?: Refusal };

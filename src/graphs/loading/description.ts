@@ -1,14 +1,10 @@
-import * as schemas from "@langchain/langgraph/zod/schema";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { shapeOf, type Compiled } from "../internals/shape.ts";
 import type { Graph } from "./graph.ts";
-
-type Schemas = Record<"input" | "output" | "state" | "config", Fields | undefined>;
 
 /** A graph's JSON Schemas. Of a graph that is not open they have only the fields that clients may set or see. */
 export async function schemasOf(graph: Graph): Promise<Fields> {
-  let { input, output, state, config } = await wholeSchemas(await compiled(graph));
+  let { input, output, state, config } = await graph.engine.request("schemas", { graph: graph.name });
   const { rules, filter, shown } = graph;
   if (!rules.open) {
     input = filter.settable === "any" ? input : narrowed(input, filter.settable);
@@ -24,51 +20,12 @@ export async function schemasOf(graph: Graph): Promise<Fields> {
   return { graph_id: graph.name, ...named, config_schema: config, context_schema: config };
 }
 
-export async function drawingOf(graph: Graph, xray: boolean | number): Promise<Fields> {
-  // A `StateGraph` reads `xray`, which the type of a bare `Pregel` lacks.
-  const config = { xray } as object;
-  return (await (await compiled(graph)).getGraphAsync(config)).toJSON();
+export function drawingOf({ engine, name }: Graph, xray: boolean | number): Promise<Fields> {
+  return engine.request("drawing", { graph: name, xray });
 }
 
-export async function subgraphsOf(graph: Graph, namespace: string | undefined, recurse: boolean): Promise<Fields> {
-  const found: Fields = {};
-  for await (const [name, subgraph] of (await compiled(graph)).getSubgraphsAsync(namespace, recurse))
-    found[name] = await wholeSchemas(subgraph);
-  return found;
-}
-
-function compiled(graph: Graph): Promise<Compiled> {
-  return graph.compiled({ configurable: { graph_id: graph.name }, store: graph.store }, "assistants.read");
-}
-
-/** A state made with `Annotation` has its types only in the source, so its schemas have the fields' names alone. */
-async function wholeSchemas(graph: Compiled): Promise<Schemas> {
-  const shape = await shapeOf(graph);
-  const named = (fields: string[]) => ({
-    type: "object",
-    properties: Object.fromEntries(fields.map((field) => [field, {}])),
-  });
-  const state = tried(schemas.getStateTypeSchema, graph) ?? named(shape.state);
-  const outputs = shape.state.filter((field) => [graph.outputChannels].flat().includes(field));
-  const input = tried(schemas.getInputTypeSchema, graph) ?? named(shape.input);
-  // LangGraph describes every field of an input as optional, also one without which it starts no run.
-  const missed = shape.declaresInput ? shape.checks.input({}).map(({ path }) => path[0]) : [];
-  const required = Object.keys(propertiesOf(input)).filter((field) => missed.includes(field));
-  return {
-    input: required.length > 0 ? { ...input, required } : input,
-    output: tried(schemas.getOutputTypeSchema, graph) ?? named(outputs),
-    state,
-    config: tried(schemas.getConfigTypeSchema, graph),
-  };
-}
-
-/** Zod throws for a type that JSON Schema cannot say, such as a date or a class. */
-function tried(schemaOf: (graph: unknown) => object | undefined, graph: Compiled): Fields | undefined {
-  try {
-    return schemaOf(graph) as Fields | undefined;
-  } catch {
-    return undefined;
-  }
+export function subgraphsOf({ engine, name }: Graph, namespace: string | undefined, recurse: boolean): Promise<Fields> {
+  return engine.request("subgraphs", { graph: name, namespace, recurse });
 }
 
 function propertiesOf(schema: Fields | undefined): Fields {

@@ -1,86 +1,57 @@
-import type { BaseStore, LangGraphRunnableConfig } from "@langchain/langgraph";
+import type { Engine } from "../../engines/engine.ts";
+import type { Problem, Shape } from "../../engines/shape.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { InputFilter } from "../input/input.ts";
-import { toJson } from "../events/json.ts";
-import { storesOf } from "../memory/long-term-store.ts";
+import { InputFilter, type KnownShape } from "../input/input.ts";
 import type { Log } from "../port.ts";
-import type { GraphRules } from "./rules.ts";
-import { assumedShape, compiledFrom, shapeOf, type Compiled, type Shape } from "../internals/shape.ts";
-
-/** A compiled graph, a builder, a `createAgent` result, a promise of one, or a function of the run's config. */
-export type GraphSource = object;
-
-type Factory = (config: LangGraphRunnableConfig, runtime: object) => unknown;
-
-/** Why a factory is asked for its graph. */
-export type AccessContext = "threads.create_run" | "threads.update" | "threads.read" | "assistants.read";
+import type { GraphRules } from "../rules.ts";
 
 /** The rules that `open` brings with it. Those of single nodes and tools still count. */
 const OPEN = { show: "all", subagents: true } as const;
 
+const DEFAULT_RECURSION_LIMIT = 25;
+
 export interface GraphSetting {
   /** The gateway is on loopback and has no auth. */
   local: boolean;
-  /** The option `store`, which every graph gets. */
-  store: BaseStore | undefined;
-  /** The gateway's own long-term store, for a graph that has none. */
-  memory?: BaseStore;
   log: Log;
 }
 
-/** One of the graphs that a gateway serves, with its rules. */
+/** One of the graphs that a gateway serves, with its rules and the engine that runs it. */
 export class Graph {
   readonly name: string;
+  readonly engine: Engine;
+  readonly fingerprint: string;
   readonly rules: GraphRules;
+  /** What clients may send it, and what the author's own code may: anything that an open graph takes. */
   readonly filter: InputFilter;
-  /** The long-term store that runs are lent, which takes the place of the graph's own and its subgraphs'. */
-  readonly store: BaseStore | undefined;
-  readonly ownStores: BaseStore[];
-  readonly #source: unknown;
-  readonly #memory: BaseStore | undefined;
-  #shape: Shape;
+  readonly trustedFilter: InputFilter;
+  #shape: KnownShape;
 
-  static async prepare(name: string, source: GraphSource, rules: GraphRules, setting: GraphSetting): Promise<Graph> {
-    const value: unknown = await Promise.resolve(source);
-    const config = { configurable: { graph_id: name }, store: setting.store ?? setting.memory };
-    let made = value;
-    try {
-      if (typeof value === "function") made = await (value as Factory)(config, runtimeFor("assistants.read", config));
-    } catch (err) {
-      // LangGraph's own server calls a factory only for a request, so it may count on a user or a context.
+  /** Throws if a rule names something that the graph lacks. */
+  constructor(name: string, engine: Engine, rules: GraphRules, setting: GraphSetting) {
+    const { shape, error, fingerprint } = engine.loaded.graphs[name]!;
+    if (!shape) {
       const fix = `If it is no chat, list its fields in graphs.${name}.input, or return a graph when runtime.accessContext is "assistants.read".`;
       setting.log.warn(
-        { graph: name, err },
+        { graph: name, err: error },
         `the graph's factory fails without a run, so its rules are not checked. ${fix}`,
       );
-      const shape = assumedShape([...(rules.input ?? []), ...(rules.values ?? [])]);
-      return new Graph(name, value, rules, { ...shape, stores: [] }, setting);
     }
-    const compiled = compile(name, made);
-    const shape = { ...(await shapeOf(compiled)), stores: await storesOf(compiled) };
-    return new Graph(name, typeof value === "function" ? value : compiled, rules, shape, setting);
-  }
-
-  private constructor(
-    name: string,
-    source: unknown,
-    rules: GraphRules,
-    shape: Shape & { stores: BaseStore[] },
-    setting: GraphSetting,
-  ) {
     this.name = name;
+    this.engine = engine;
+    this.fingerprint = fingerprint;
+    this.#shape = shape ?? assumedShape([...(rules.input ?? []), ...(rules.values ?? [])]);
     // Every tool that was found gets a rule, if only an empty one, so that the rules also say which tools exist.
-    this.rules = { ...(rules.open && OPEN), ...rules, tools: { ...emptyRules(shape.tools), ...rules.tools } };
-    this.#shape = shape;
-    this.ownStores = shape.stores.filter((store) => store !== setting.memory);
-    this.store = setting.store ?? (this.ownStores.length > 0 ? undefined : setting.memory);
-    this.#source = source;
-    this.#memory = setting.memory;
+    this.rules = { ...(rules.open && OPEN), ...rules, tools: { ...emptyRules(this.#shape.tools), ...rules.tools } };
     this.#checkRules();
-    this.filter = new InputFilter(name, rules, shape, setting);
+    const check = (what: "input" | "context", value: Fields): Promise<Problem[]> =>
+      engine.request("check", { graph: name, what, value });
+    const checked = { name, shape: this.#shape, check, shown: () => this.shown };
+    this.filter = new InputFilter(checked, rules, setting);
+    this.trustedFilter = new InputFilter(checked, { ...rules, open: true }, setting);
   }
 
-  get shape(): Shape {
+  get shape(): KnownShape {
     return this.#shape;
   }
 
@@ -95,29 +66,11 @@ export class Graph {
     return Object.values(this.rules.tools ?? {}).some((tool) => tool.sideEffect);
   }
 
-  /**
-   * A factory is called for every attempt of a run. If it gives its graph a store that it did not give it at start,
-   * the gateway's memory is taken out of `config`, where it would override that store.
-   */
-  async compiled(config: LangGraphRunnableConfig, purpose: AccessContext = "threads.create_run"): Promise<Compiled> {
-    if (typeof this.#source !== "function") return this.#source as Compiled;
-    const compiled = compile(this.name, await (this.#source as Factory)(config, runtimeFor(purpose, config)));
-    if (config.store === this.#memory && (await storesOf(compiled)).some((own) => own !== this.#memory))
-      delete config.store;
-    if (this.#shape.assumed) {
-      this.#shape = await shapeOf(compiled);
-      Object.assign(this.rules.tools!, { ...emptyRules(this.#shape.tools), ...this.rules.tools });
-    }
-    return compiled;
-  }
-
-  /** The shown fields of `state` that differ from what clients have, if any do. */
-  changedValues(state: Fields, known: Fields): Fields | undefined {
-    const changed = this.shown
-      .filter((field) => state[field] !== undefined)
-      .map((field) => [field, toJson(state[field])] as const)
-      .filter(([field, value]) => JSON.stringify(value) !== JSON.stringify(known[field]));
-    return changed.length > 0 ? Object.fromEntries(changed) : undefined;
+  /** Takes the shape of a graph that could not be made at start, once a visit has made it. */
+  learn(shape: Shape): void {
+    if (!this.#shape.assumed) return;
+    this.#shape = shape;
+    Object.assign(this.rules.tools!, { ...emptyRules(shape.tools), ...this.rules.tools });
   }
 
   #checkRules(): void {
@@ -154,17 +107,10 @@ function emptyRules(tools: string[]): GraphRules["tools"] {
   return Object.fromEntries(tools.map((tool) => [tool, {}]));
 }
 
-/** A factory's second argument, as LangGraph's own server gives it. */
-function runtimeFor(accessContext: AccessContext, { context }: LangGraphRunnableConfig): object {
-  const runs = accessContext === "threads.create_run";
-  return { accessContext, executionRuntime: runs ? { context: (context as unknown) ?? {} } : null };
-}
-
-function compile(name: string, made: unknown): Compiled {
-  const graph = compiledFrom(made);
-  if (!graph) {
-    throw new Error(`The graph "${name}" is not a compiled graph, a builder, an agent or a function that makes one.`);
-  }
-  // The gateway lends each run its own saver, which a graph compiled with `checkpointer: false` would refuse.
-  return graph.checkpointer === false ? Object.assign(graph.withConfig({}), { checkpointer: undefined }) : graph;
+/** What is taken for a graph that cannot be looked at: a chat that also has these fields. */
+function assumedShape(fields: string[]): KnownShape {
+  const state = [...new Set(["messages", ...fields])];
+  const lists = { state, input: state, contextNeeds: [], nodes: [], rootNodes: [], tools: [], directTools: [] };
+  const flags = { functional: false, declaresInput: false, bindsContext: false, ownCheckpointer: false };
+  return { ...lists, ...flags, staticInterrupts: true, recursionLimit: DEFAULT_RECURSION_LIMIT, assumed: true };
 }

@@ -1,5 +1,5 @@
 import type { Graph } from "./graph.ts";
-import { ruleFor } from "./rules.ts";
+import { ruleFor } from "../rules.ts";
 
 /** What will surprise someone who knows the graph from LangGraph's own server, each with its fix. */
 export function noticesFor({ name, rules, shape }: Graph, secured: boolean): string[] {
@@ -21,7 +21,7 @@ export function noticesFor({ name, rules, shape }: Graph, secured: boolean): str
       `the tool "${tool}" has returnDirect, so its result is the answer, which clients do not see; to show it, set ${option}.tools.${tool}.summary to (result) => result`,
     );
   }
-  const needed = rules.open ? [] : shape.checks.context({}).flatMap(({ path }) => path[0] ?? []);
+  const needed = rules.open ? [] : shape.contextNeeds.flatMap(({ path }) => path[0] ?? []);
   for (const field of new Set(shape.bindsContext ? [] : needed)) {
     // Where there is no context, LangGraph looks for the fields in `configurable`, which has the ids.
     if (rules.context?.includes(field) || /^(thread|run|graph|assistant|user)_id$/.test(field)) continue;
@@ -33,4 +33,34 @@ export function noticesFor({ name, rules, shape }: Graph, secured: boolean): str
     );
   }
   return notices;
+}
+
+/** What will surprise about a graph's own long-term store, with its fix. */
+export function storeNotices({ name, shape }: Graph, setting: StoreSetting): string[] {
+  return shape.ownStore
+    ? ownStoreNotices(`the graph "${name}" has`, "compile the graph without a store", shape.ownStore, setting)
+    : [];
+}
+
+export interface StoreSetting {
+  /** Other pods serve the same threads. */
+  shared: boolean;
+  /** The gateway's own memory has settings, such as an embedder. */
+  configured: boolean;
+}
+
+/** The same for any store that takes the place of the gateway's memory. `who` and `fix` are parts of the sentence. */
+export function ownStoreNotices(
+  who: string,
+  fix: string,
+  kind: "in memory" | "other",
+  { shared, configured }: StoreSetting,
+): string[] {
+  const instead = `${fix}, and it gets the gateway's memory`;
+  if (shared && kind === "in memory")
+    return [`${who} an InMemoryStore, so each pod remembers other things and a restart forgets them; ${instead}`];
+  if (!configured) return [];
+  return [
+    `${who} a store of its own, to which the settings for memory ("store" in langgraph.json) do not apply; ${instead}`,
+  ];
 }

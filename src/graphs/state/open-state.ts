@@ -1,31 +1,30 @@
-import type { LangGraphRunnableConfig } from "@langchain/langgraph";
-import { Saver } from "../checkpoints/saver.ts";
-import { Journal } from "../execution/journal.ts";
-import { lending, userKeys } from "../internals/config.ts";
-import type { Compiled } from "../internals/shape.ts";
-import type { AccessContext, Graph } from "../loading/graph.ts";
-import type { DocumentWriter, StatePoint } from "../port.ts";
+import type { Purpose } from "../../engines/engine.ts";
+import { userKeys } from "../../engines/reserved.ts";
+import type { Checkpoints } from "../checkpoints/checkpoints.ts";
+import { Heads } from "../checkpoints/heads.ts";
+import { againIfLost, Visitor } from "../checkpoints/visitor.ts";
+import { Journal } from "../journal/journal.ts";
+import type { Graph } from "../loading/graph.ts";
+import type { StatePoint } from "../port.ts";
 
-export interface OpenState {
-  /** A copy of the graph that owns the saver, which is how older releases of LangGraph find a delta channel's writes. */
-  compiled: Compiled;
-  config: LangGraphRunnableConfig;
-  saver: Saver;
-  journal: Journal;
-}
-
-/** A graph that stands where a thread does, outside any run. What it notes is not stored. */
-export async function openState(
+/** Does the work with a graph that stands where a thread does, outside any run. What it notes is not stored. */
+export function atState<Result>(
   graph: Graph,
-  { threadId, start, notes, user }: StatePoint,
-  documents: DocumentWriter,
-  purpose: AccessContext,
-): Promise<OpenState> {
-  const journal = new Journal(notes);
-  const saver = await new Saver({ ...documents, async stored() {} }, journal).startAt(start);
-  const configurable = { thread_id: threadId, graph_id: graph.name, ...(user && userKeys(user)) };
-  const made = await graph.compiled({ configurable, store: graph.store }, purpose);
-  const compiled = Object.assign(made.withConfig({}), { checkpointer: saver });
-  const config = { configurable: { ...configurable, ...lending(threadId, saver).configurable }, store: graph.store };
-  return { compiled, config, saver, journal };
+  { threadId: thread, start, notes, user }: StatePoint,
+  checkpoints: Checkpoints,
+  purpose: Purpose,
+  work: (visitor: Visitor, heads: Heads) => Promise<Result>,
+): Promise<Result> {
+  const config = { configurable: { thread_id: thread, graph_id: graph.name, ...(user && userKeys(user)) } };
+  const owner = user?.identity as string | undefined;
+  return againIfLost(async () => {
+    const heads = await new Heads(checkpoints, new Journal(notes)).startAt(start);
+    const visitor = new Visitor(graph.engine, { graph: graph.name, thread, purpose, config, owner }, checkpoints);
+    try {
+      if (graph.shape.assumed) graph.learn((await visitor.request(heads, "open", {})).shape);
+      return await work(visitor, heads);
+    } finally {
+      visitor.close();
+    }
+  });
 }

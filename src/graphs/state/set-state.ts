@@ -1,18 +1,17 @@
-import { END } from "@langchain/langgraph";
+import { END } from "../../engines/channels.ts";
+import { EngineLost, type Update } from "../../engines/engine.ts";
+import { errorText } from "../../engines/json.ts";
 import { badField, isFields } from "../../protocol/parse.ts";
 import type { Fields, Message } from "../../protocol/view.ts";
-import { isCheckpointName } from "../checkpoints/checkpoints.ts";
-import { Saver } from "../checkpoints/saver.ts";
-import { errorText } from "../events/json.ts";
+import { Checkpoints, isCheckpointName } from "../checkpoints/checkpoints.ts";
+import { Heads } from "../checkpoints/heads.ts";
+import type { Visitor } from "../checkpoints/visitor.ts";
 import { shownOfCall } from "../events/tool-rules.ts";
-import { Journal } from "../execution/journal.ts";
-import { asHistory } from "../execution/model-history.ts";
-import { graphInput, transcriptOf } from "../input/input.ts";
-import { NO_TASK } from "../internals/channels.ts";
-import { lending } from "../internals/config.ts";
+import { graphInput } from "../input/graph-input.ts";
+import { transcriptOf } from "../input/input.ts";
 import type { Graph } from "../loading/graph.ts";
 import type { DocumentWriter, Log, StateChange, StateSet } from "../port.ts";
-import { openState, type OpenState } from "./open-state.ts";
+import { atState } from "./open-state.ts";
 
 /** Puts values through the graph's reducers, outside any run. Throws `bad_request` if the graph refuses them. */
 export async function setState(
@@ -23,78 +22,65 @@ export async function setState(
 ): Promise<StateSet> {
   if (graph.shape.functional)
     throw badField("values", `The graph "${graph.name}" is an entrypoint, and has no state to set.`);
-  const open = await openState(graph, change, documents, "threads.update");
-  const { compiled, config, saver } = open;
-  const read = async () => (await compiled.getState(config)).values as Fields;
-  const held = new Set(asHistory((await read()).messages)?.map(({ id }) => id));
-  const update = graphInput(change.id, change.values);
-  saver.checkpoints.run = change.id;
-  try {
-    if (change.how === "amend") await amend(open, change.threadId, update, documents);
-    else if (change.asNode === END) await endWith(open, update);
-    else await asNode(open, update, change.asNode);
-  } catch (err) {
-    if (isFields(err) && err.name === "StoreUnavailable") throw err;
-    log.warn({ err, thread_id: change.threadId }, "the graph refused a state");
-    throw badField("values", `The graph refused these values${graph.rules.open ? `: ${errorText(err)}` : "."}`);
-  }
+  const { how, ns = "", asNode } = change;
+  let passing = false;
+  const put = (name: string, body: string) => (passing && isCheckpointName(name)) || documents.put(name, body);
+  const checkpoints = new Checkpoints({ ...documents, put }, change.id);
+  return atState(graph, change, checkpoints, "threads.update", async (visitor, heads) => {
+    passing = false;
+    if (how === "amend" && !heads.of(ns)) throw badField("checkpoint_ns", "The run has not paused in that subgraph.");
+    const held = how === "amend" ? await visitor.request(heads, "messages", {}) : undefined;
+    const values = graphInput(change.id, change.values, graph.engine.language);
+    const overwrite = how === "import" ? Object.keys(values).filter((field) => field !== "messages") : undefined;
+    try {
+      if (how === "amend") {
+        // The values of the checkpoint that is made for this are stored, and the checkpoint itself is not.
+        passing = true;
+        const amended = await amendment(visitor, ns, heads.of(ns)!, { values });
+        passing = false;
+        checkpoints.put(amended);
+      } else if (how === "import" || asNode === END) await visitor.update(heads, { as: "end", values, overwrite });
+      else await visitor.update(heads, { as: "node", values, node: asNode });
+    } catch (err) {
+      if (err instanceof EngineLost || (isFields(err) && err.name === "StoreUnavailable")) throw err;
+      log.warn({ err, thread_id: change.threadId }, "the graph refused a state");
+      throw badField("values", `The graph refused these values${graph.rules.open ? `: ${errorText(err)}` : "."}`);
+    }
 
-  // The run that is amended already shows the messages that it has, and goes on to say what becomes of them.
-  const given = (change.stored.messages ?? []) as Fields[];
-  const messages = change.how === "amend" ? given.filter(({ id }) => !id || !held.has(id as string)) : given;
-  const { shown } = transcriptOf(change.id, { messages });
-  return {
-    checkpoint: saver.head("")!,
-    messages: shown.flatMap((message) => allowed(graph, message, log)),
-    values: graph.changedValues(await read(), {}) ?? {},
-  };
-}
-
-/** As LangGraph does it: the edges of that node, or else of the last one to run, say what is next. */
-async function asNode(open: OpenState, update: Fields, node: string | undefined): Promise<void> {
-  const values = Object.keys(update).length > 0 ? update : null;
-  await open.compiled.updateState(open.config, values, node).catch((error: unknown) => {
-    // Settling a run leaves no one node as the last.
-    if (node !== undefined || !errorText(error).startsWith("Ambiguous update")) throw error;
-    return endWith(open, update);
+    // The run that is amended already shows the messages that it has, and goes on to say what becomes of them.
+    const known = new Set<unknown>(held?.flatMap(({ id }) => id ?? []));
+    const messages = ns ? [] : ((change.stored.messages ?? []) as Fields[]).filter(({ id }) => !known.has(id));
+    const { shown } = transcriptOf(change.id, { messages });
+    return {
+      checkpoint: heads.of("")!,
+      messages: shown.flatMap((message) => allowed(graph, message, log)),
+      values: await visitor.values(heads, graph.shown),
+      ...(how === "import" && { state: await visitor.values(heads) }),
+    };
   });
 }
 
-/** Stores the update past every edge, and leaves nothing to run. */
-async function endWith({ compiled, config, saver }: Omit<OpenState, "journal">, update: Fields): Promise<void> {
-  if (!saver.head("")) await compiled.updateState(config, null, END);
-  const at = { configurable: { ...config.configurable, checkpoint_id: saver.head("") } };
-  await saver.putWrites(at, Object.entries(update), NO_TASK);
-  await compiled.updateState(config, null, END);
-}
-
 /**
- * Changes the checkpoint at which a run is paused. A new one would give the waiting tasks new ids, and so lose their
- * interrupts, the answers to them, and all that their subgraphs have done.
+ * The checkpoint at which a run is paused, with the update in it. A new checkpoint would give the waiting tasks new ids,
+ * and so lose their interrupts, the answers to them, and all that their subgraphs have done.
  */
-async function amend(open: OpenState, threadId: string, update: Fields, documents: DocumentWriter): Promise<void> {
-  const { checkpoints } = open.saver;
-  const head = (await checkpoints.get(open.saver.head("")))!;
-  // The values of the checkpoint that is made here are stored, and the checkpoint itself is not.
-  const put = (name: string, body: string) => isCheckpointName(name) || documents.put(name, body);
-  const saver = new Saver({ ...documents, put, async stored() {} }, new Journal([]));
-  await saver.startAt([{ ns: "", checkpoint: head.checkpoint.id }]);
-  const compiled = Object.assign(open.compiled.withConfig({}), { checkpointer: saver });
-  await endWith({ compiled, config: lending(threadId, saver), saver }, update);
-
-  const next = (await saver.checkpoints.get(saver.head("")))!;
+async function amendment(visitor: Visitor, ns: string, checkpoint: string, update: Update) {
+  const { checkpoints } = visitor;
+  const scratch = await new Heads(checkpoints).startAt([{ ns, checkpoint }]);
+  await visitor.update(scratch, { as: "end", ns, ...update });
+  const [head, next] = [(await checkpoints.get(checkpoint))!, (await checkpoints.get(scratch.of(ns)))!];
   const merged = <Value>(own: Record<string, Value>, updated: Record<string, Value>) =>
     Object.fromEntries([
-      ...Object.entries(own).filter(([field]) => !(field in update)),
-      ...Object.entries(updated).filter(([field]) => field in update),
+      ...Object.entries(own).filter(([field]) => !(field in update.values)),
+      ...Object.entries(updated).filter(([field]) => field in update.values),
     ]);
   const channel_versions = merged(head.checkpoint.channel_versions, next.checkpoint.channel_versions);
-  checkpoints.put({
+  return {
     ...head,
     checkpoint: { ...head.checkpoint, channel_versions },
     values: merged(head.values, next.values),
     deltas: merged(head.deltas, next.deltas),
-  });
+  };
 }
 
 /** An operator can give any graph a history, of which clients see only what the graph's rules show. */

@@ -1,81 +1,72 @@
-import type { RunnableConfig } from "@langchain/core/runnables";
-import type { StateSnapshot } from "@langchain/langgraph";
+import type { Address, Snapshot } from "../../engines/engine.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
-import { Saver } from "../checkpoints/saver.ts";
-import { errorText, toJson } from "../events/json.ts";
+import { Checkpoints } from "../checkpoints/checkpoints.ts";
+import type { Heads } from "../checkpoints/heads.ts";
 import { NO_ANSWER } from "../history/closing.ts";
-import { Journal } from "../execution/journal.ts";
 import type { Graph } from "../loading/graph.ts";
 import type { DocumentReader, GraphState, Lineage, StatePoint, StateQuery } from "../port.ts";
-import { openState, type OpenState } from "./open-state.ts";
+import { atState } from "./open-state.ts";
 
 /** Each state may hold the whole conversation, so a page of history ends once it has this much. */
 const PAGE_CHARS = 8 * 1024 * 1024;
 
+function readOnly(reader: DocumentReader): Checkpoints {
+  return new Checkpoints({ ...reader, put() {} });
+}
+
 /** A graph's whole state where a run would start. */
-export async function valuesAt(graph: Graph, point: StatePoint, reader: DocumentReader): Promise<Fields> {
-  const { compiled, config } = await openState(graph, point, { ...reader, put() {} }, "threads.read");
-  const values: unknown = (await compiled.getState(config)).values;
-  return isFields(values) ? values : {};
+export function valuesAt(graph: Graph, point: StatePoint, reader: DocumentReader): Promise<Fields> {
+  return atState(graph, point, readOnly(reader), "threads.read", (visitor, heads) => visitor.values(heads));
 }
 
 /** A graph's own checkpoints, as LangGraph's server gives them. */
-export async function statesOf(
+export function statesOf(
   graph: Graph,
   point: StatePoint,
   reader: DocumentReader,
-  { checkpoint_id, checkpoint_ns = "", subgraphs, history }: StateQuery,
+  { checkpoint_id: id, checkpoint_ns: ns = "", subgraphs, history }: StateQuery,
 ): Promise<GraphState[]> {
-  const open = await openState(graph, point, { ...reader, put() {} }, "threads.read");
-  const { compiled, saver } = open;
-  if (checkpoint_id !== undefined && !(await saver.checkpoints.get(checkpoint_id))) throw noCheckpoint(checkpoint_id);
-  // A graph that is lent a saver takes itself for the subgraph of the namespace, and would read it with its own channels.
-  const own = checkpoint_ns ? { thread_id: point.threadId } : open.config.configurable;
-  const config = { ...open.config, configurable: { ...own, checkpoint_ns, ...(checkpoint_id && { checkpoint_id }) } };
-  // A subgraph whose run has ended has no head, so its state is the latest of its history.
-  const hasHead = !checkpoint_ns || checkpoint_id !== undefined || saver.head(checkpoint_ns) !== undefined;
-  if (!history && hasHead) return [await described(graph, open, await compiled.getState(config, { subgraphs }))];
-
-  const { limit, before: checkpoint, metadata: filter } = history ?? { limit: 1 };
-  const before = checkpoint === undefined ? undefined : { configurable: { checkpoint_id: checkpoint } };
-  const states: GraphState[] = [];
-  let size = 0;
-  for await (const snapshot of compiled.getStateHistory(config, { limit, before, filter })) {
-    states.push(await described(graph, open, snapshot));
-    if ((size += JSON.stringify(states.at(-1)).length) > PAGE_CHARS) break;
-  }
-  return states;
+  return atState(graph, point, readOnly(reader), "threads.read", async (visitor, heads) => {
+    if (id !== undefined && !(await heads.checkpoints.get(id))) throw noCheckpoint(id);
+    // A subgraph whose run has ended has no head, so its state is the latest of its history.
+    const hasHead = !ns || id !== undefined || heads.of(ns) !== undefined;
+    const page = history ?? (hasHead ? undefined : { limit: 1 });
+    const snapshots = await visitor.request(heads, "state", {
+      ns,
+      id,
+      subgraphs,
+      history: page && { ...page, chars: PAGE_CHARS },
+    });
+    return Promise.all(snapshots.map((snapshot) => described(graph, point.threadId, heads, snapshot)));
+  });
 }
 
-async function described(graph: Graph, open: OpenState, snapshot: StateSnapshot): Promise<GraphState> {
-  const checkpoint = addressOf(snapshot.config);
-  const run_id = (await open.saver.checkpoints.get(checkpoint?.checkpoint_id))?.run;
+async function described(graph: Graph, thread_id: string, heads: Heads, snapshot: Snapshot): Promise<GraphState> {
+  const at = (address: Address | null) => address && { thread_id, ...address };
+  const checkpoint = at(snapshot.checkpoint);
+  const run_id = (await heads.checkpoints.get(checkpoint?.checkpoint_id))?.run;
   const ids = { thread_id: checkpoint?.thread_id, graph_id: graph.name, assistant_id: graph.name, run_id };
-  const notes = [...open.journal.messages.values()];
-  const tasks = snapshot.tasks.map(async ({ id, name, path, error, interrupts, state, result }) => ({
-    id,
-    name,
-    path,
-    error: error === undefined || error === null ? null : errorText(error),
+  const notes = [...heads.journal.messages.values()];
+  const tasks = snapshot.tasks.map(async ({ ns, state, interrupts, ...task }) => ({
+    ...task,
     // Clients answer an interrupt by the id of the approval that shows it.
     interrupts: interrupts.map((each) => ({
-      ...(toJson(each) as Fields),
+      ...each,
       id: notes.findLast(({ interrupt }) => interrupt === each.id)?.id ?? each.id,
     })),
-    checkpoint: state && "configurable" in state ? addressOf(state, true) : null,
-    state: state && "values" in state ? await described(graph, open, state) : null,
-    result: toJson(result),
+    // A task's subgraph has an address before it has a checkpoint.
+    checkpoint: ns === undefined ? null : at({ checkpoint_ns: ns }),
+    state: state ? await described(graph, thread_id, heads, state) : null,
   }));
   return {
-    values: withoutNotes(toJson(snapshot.values)),
-    next: snapshot.next,
+    ...snapshot,
+    values: withoutNotes(snapshot.values),
     tasks: await Promise.all(tasks),
     metadata: { ...snapshot.metadata, ...ids },
-    created_at: snapshot.createdAt ?? null,
     checkpoint,
-    parent_checkpoint: addressOf(snapshot.parentConfig),
+    parent_checkpoint: at(snapshot.parent_checkpoint),
   };
 }
 
@@ -86,16 +77,9 @@ function withoutNotes(values: unknown): unknown {
   return { ...values, messages: values.messages.filter((message) => !isNote(message)) };
 }
 
-/** A task's subgraph has an address before it has a checkpoint. */
-function addressOf(config: RunnableConfig | undefined, ofTask = false): GraphState["checkpoint"] {
-  const { thread_id, checkpoint_ns = "", checkpoint_id, checkpoint_map = null } = config?.configurable ?? {};
-  if (ofTask) return { thread_id, checkpoint_ns };
-  return checkpoint_id ? { thread_id, checkpoint_ns, checkpoint_id, checkpoint_map } : null;
-}
-
 /** Which run stored a checkpoint of the root graph, and what that run had done by then. */
 export async function lineageOf(id: string, reader: DocumentReader): Promise<Lineage> {
-  const { checkpoints } = new Saver({ ...reader, put() {}, async stored() {} }, new Journal([]));
+  const checkpoints = readOnly(reader);
   const stored = await checkpoints.get(id);
   if (stored?.ns !== "") throw noCheckpoint(id);
   const earlier: string[] = [];

@@ -41,7 +41,7 @@ async function end(run: Attempted): Promise<string> {
   await Promise.all([thread.meter.close(), thread.writer.stored()]);
   const { state, askForTitle } = await thread.change(async (draft, active) => {
     const view = await thread.view.current(draft.stored.revision);
-    const usage = thread.meter.total ?? (outcome.status === "completed" ? outcome.usage : undefined);
+    const usage = thread.meter.total;
     const state = active.stop ? "cancelled" : outcome.status;
     if (thread.hasHeaders) await eraseHeaders(draft, active.id);
     await finish(draft, active, { ending: endingFor(outcome), usage, view, facts: attempt.facts(), checkpoint });

@@ -55,7 +55,12 @@ export class Run {
     this.#metadata = record.metadata;
     this.#active = active;
     this.#occasion = occasion;
-    this.#log = pod.log.child({ thread_id: thread, run_id: active.id });
+    this.#log = pod.log.child({
+      thread_id: thread,
+      run_id: active.id,
+      principal: active.by ?? record.owner,
+      graph: record.graph,
+    });
     this.#trials = host.trials;
     this.#culprit = { log: this.#log, fail: (error) => this.#fail(error) };
     let awaitsFirstToken = occasion === "start";
@@ -108,7 +113,7 @@ export class Run {
     const { metrics } = this.#pod;
     const graph = this.#graph;
     metrics.runs.inc({ graph });
-    this.#log.debug({ graph, occasion: this.#occasion }, "run claimed");
+    this.#log.debug({ occasion: this.#occasion }, "run claimed");
     const endLoad = await this.#awaitLoad();
     this.#began = performance.now();
     try {
@@ -123,6 +128,7 @@ export class Run {
     } finally {
       metrics.runs.dec({ graph });
       clearTimeout(this.#timeout);
+      this.#attempt?.close();
       endLoad();
       this.thread.lease.release();
     }
@@ -140,7 +146,14 @@ export class Run {
       this.#timeout = setTimeout(() => this.abort("timeout"), settings.limits.run_ms - active.ranMs);
       const loaded = await loadJob(thread, active, this.#occasion, graph, request);
       const job = { ...loaded, metadata: this.#metadata, attempt: active.crashes + 1 };
-      attempt = this.#attempt = graphs.attempt(this.#graph, job, thread.writer, log, new Steers(thread, active));
+      attempt = this.#attempt = graphs.attempt(
+        this.#graph,
+        job,
+        thread.writer,
+        log,
+        new Steers(thread, active),
+        thread.meter,
+      );
       outcome = await this.#execute(graph, attempt, suspect.guilty, job.refusal);
     } finally {
       this.#trials.leave(suspect);

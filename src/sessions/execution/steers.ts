@@ -27,11 +27,11 @@ export class Steers implements SteerPort {
     return this.#thread.change(async (draft, active) => (await mergeable(draft, active)).length > 0);
   }
 
-  async take(): Promise<void> {
+  async take(most: number): Promise<void> {
     // The results must be in the log before the steer is, and their checkpoint must outlast a crash.
     await this.#thread.writer.stored();
     this.#merged = await this.#thread.change(async (draft, active) => {
-      for (const steer of await mergeable(draft, active)) merge(draft, active, steer);
+      for (const steer of (await mergeable(draft, active)).slice(0, most)) merge(draft, active, steer);
       return active.steers ?? [];
     });
   }

@@ -1,11 +1,11 @@
 import { BaseCheckpointSaver } from "@langchain/langgraph";
 import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpoint-validation";
 import { nanoid } from "nanoid";
-import { Journal } from "../../../src/graphs/execution/journal.ts";
-import { Saver } from "../../../src/graphs/checkpoints/saver.ts";
+import { Journal } from "../../../src/graphs/journal/journal.ts";
 import { Lease } from "../../../src/sessions/execution/lease.ts";
 import { Writer } from "../../../src/sessions/execution/writer.ts";
 import { onBothStores } from "../../support/stores.ts";
+import { withSaver } from "../../support/values.ts";
 
 /**
  * The suite expects one saver for all threads, and ours serves one run. This opens a run for each thread, and makes a
@@ -43,7 +43,7 @@ class AllThreads extends BaseCheckpointSaver {
     if (!this.runs.has(thread)) this.runs.set(thread, await this.open(thread));
     const { writer } = this.runs.get(thread);
     const journal = new Journal(await this.store.notes(thread), (note) => writer.note(note));
-    const result = await call(await new Saver(writer, journal).startAt([]));
+    const result = await withSaver(writer, journal, call);
     await writer.stored();
     return result;
   }

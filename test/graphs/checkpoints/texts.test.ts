@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { MemorySaver } from "@langchain/langgraph";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Values } from "../../../src/graphs/checkpoints/values.ts";
+import { visitValues } from "../../support/values.ts";
 
 const { serde } = new MemorySaver();
 
@@ -14,7 +14,7 @@ function storage() {
     documents: async (names) => names.map((name) => stored.get(name)?.toString() ?? null),
   };
   const size = () => [...stored.values()].reduce((sum, bytes) => sum + bytes.length, 0);
-  return { open: () => new Values(port, serde), size };
+  return { open: () => visitValues(port, serde), size };
 }
 
 const lineOf = (seed) => createHash("sha512").update(String(seed)).digest("hex");

@@ -2,7 +2,7 @@ import { AIMessage, AIMessageChunk, ChatMessage, HumanMessage } from "@langchain
 import { SystemMessage, ToolMessage } from "@langchain/core/messages";
 import { MemorySaver } from "@langchain/langgraph";
 import { expect, test, vi } from "vitest";
-import { Values } from "../../../src/graphs/checkpoints/values.ts";
+import { visitValues } from "../../support/values.ts";
 
 const { serde } = new MemorySaver();
 
@@ -11,7 +11,7 @@ function storage() {
   const stored = new Map();
   const port = { put: (name, text) => stored.set(name, text), documents: async (all) => all.map((n) => stored.get(n)) };
   const spied = { dumpsTyped: vi.fn((v) => serde.dumpsTyped(v)), loadsTyped: vi.fn((t, d) => serde.loadsTyped(t, d)) };
-  return { open: () => new Values(port, spied), spied, stored };
+  return { open: () => visitValues(port, spied), spied, stored };
 }
 
 async function byLangGraph(value) {
@@ -112,4 +112,20 @@ test("a streamed answer that a task writes takes no document, and gets one if th
   expect(whole(loaded)).toEqual(whole(await byLangGraph(streamed)));
   expect(JSON.stringify(await takenOver.pack(loaded))).not.toContain("An answer");
   expect(stored.size).toBe(1);
+});
+
+test("an order whose lines each point back at it is stored once, as LangGraph would store it", async () => {
+  const { open, stored } = storage();
+  const order = { id: "A-1", lines: [] };
+  order.lines = Array.from({ length: 300 }, (_, index) => ({ sku: `item ${index}`, order }));
+  expect(await open().unpack(await open().pack(order))).toEqual(await byLangGraph(order));
+  expect([...stored.values()].join("").length).toBeLessThan(20_000);
+});
+
+test("a value that the serialiser cannot write is refused by its name", async () => {
+  for (const value of [{ total: 10n }, [{ fine: 1 }, { total: 10n }]]) {
+    await expect(storage().open().pack(value, "state", 'The field "cart"')).rejects.toThrow(
+      'The field "cart" holds something that cannot be stored',
+    );
+  }
 });

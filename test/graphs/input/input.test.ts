@@ -4,10 +4,14 @@ import { ToolNode } from "@langchain/langgraph/prebuilt";
 import { createAgent, createMiddleware, todoListMiddleware } from "langchain";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
+import { loadJsEngine } from "../../../src/engines/js/engine.ts";
 import { Graph } from "../../../src/graphs/loading/graph.ts";
 import { chain } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 import { saying, toolOf } from "../../support/turns.ts";
+
+const load = async (name, source, rules, setting) =>
+  new Graph(name, await loadJsEngine({ graphs: { [name]: source } }), rules, setting);
 
 const state = Annotation.Root({ ...MessagesAnnotation.spec, topic: Annotation(), admin: Annotation() });
 const user = (content, more?) => ({ messages: [{ role: "user", content, ...more }] });
@@ -176,13 +180,13 @@ describe.each([
 ])("%s", (_, make) => {
   test("takes every field on a local gateway, with a warning", async () => {
     const warnings = [];
-    await Graph.prepare("graph", make(), {}, { local: true, log: { warn: (_, message) => warnings.push(message) } });
+    await load("graph", make(), {}, { local: true, log: { warn: (_, message) => warnings.push(message) } });
     expect(warnings).toEqual([expect.stringContaining("graphs.graph.input")]);
     await run(await threadOf(make()), { input: { topic: "art", admin: true } });
   });
 
   test("does not start on any other", async () => {
-    await expect(Graph.prepare("graph", make(), {}, { local: false })).rejects.toThrow("graphs.graph.input");
+    await expect(load("graph", make(), {}, { local: false })).rejects.toThrow("graphs.graph.input");
   });
 
   test("takes only the fields that are listed", async () => {
@@ -211,7 +215,7 @@ describe("at start", () => {
   });
 
   test("a tool rule is an error where no tool can be found, and the error says how to allow it", async () => {
-    const prepare = (source, rule) => Graph.prepare("shop", source, { tools: { find: rule } }, { local: true });
+    const prepare = (source, rule) => load("shop", source, { tools: { find: rule } }, { local: true });
     const own = chain({ look: () => find.invoke({}) });
     await expect(prepare(createAgent({ model: saying("Done.") }), {})).rejects.toThrow('names the tool "find"');
     await expect(prepare(own, {})).rejects.toThrow("add dynamic: true");

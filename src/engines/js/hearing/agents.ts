@@ -8,9 +8,9 @@ import {
   isAgent,
   wrapsToolCalls,
   type GuardHook,
-} from "../../../graphs/internals/create-agent.ts";
-import { isErrorHandler, type TaskStart } from "../../../graphs/internals/tasks.ts";
-import type { WatchedGraph } from "../../../graphs/internals/watching.ts";
+} from "../internals/create-agent.ts";
+import { isErrorHandler, type TaskStart } from "../internals/tasks.ts";
+import type { WatchedGraph } from "../internals/watching.ts";
 import type { Guard, Role, TaskStart as TaskFact } from "../../facts.ts";
 
 /** What is known of the graph that runs a task, if `createAgent` built it. */

@@ -6,9 +6,9 @@ import {
   type ToolMessage,
 } from "@langchain/core/messages";
 import { isCommand, REMOVE_ALL_MESSAGES } from "@langchain/langgraph";
-import { agentToolCall } from "../../../graphs/internals/create-agent.ts";
-import { isFinal, withoutOverwrite } from "../../../graphs/internals/markers.ts";
-import { stateIdOf } from "../../../graphs/internals/models.ts";
+import { agentToolCall } from "../internals/create-agent.ts";
+import { isFinal, withoutOverwrite } from "../internals/markers.ts";
+import { stateIdOf } from "../internals/models.ts";
 import { isFields } from "../../../protocol/parse.ts";
 import type { Fields } from "../../../protocol/view.ts";
 import type { Changes } from "../../facts.ts";

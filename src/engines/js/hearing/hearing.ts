@@ -4,8 +4,8 @@ import type { CallbackManager } from "@langchain/core/callbacks/manager";
 import { ToolMessage, type AIMessageChunk, type BaseMessage } from "@langchain/core/messages";
 import type { ChatGeneration, LLMResult } from "@langchain/core/outputs";
 import { getConfig, isCommand, isGraphBubbleUp, isGraphInterrupt, isParentCommand, START } from "@langchain/langgraph";
-import { isSchedulingChannel } from "../../../graphs/internals/channels.ts";
-import { AGENT_OUTPUT, guardsAround, hasNodeConfig } from "../../../graphs/internals/create-agent.ts";
+import { isSchedulingChannel } from "../../channels.ts";
+import { AGENT_OUTPUT, guardsAround, hasNodeConfig } from "../internals/create-agent.ts";
 import {
   asksForStructuredOutput,
   isStructuredOutputChain,
@@ -15,8 +15,8 @@ import {
   PREFER_STREAMING,
   stateIdOf,
   streamsBlankThoughts,
-} from "../../../graphs/internals/models.ts";
-import { callerNamespace, taskNamespace } from "../../../graphs/internals/namespaces.ts";
+} from "../internals/models.ts";
+import { callerNamespace, taskNamespace } from "../../namespaces.ts";
 import {
   graphNameIn,
   nodeInPath,
@@ -25,9 +25,9 @@ import {
   wrappedList,
   type ChainStart,
   type TaskStart,
-} from "../../../graphs/internals/tasks.ts";
-import { wrappedCall, wrapTools, type WrappedCall } from "../../../graphs/internals/tools.ts";
-import { watch, WATCHER_NAME, type WatchedGraph, type Watcher } from "../../../graphs/internals/watching.ts";
+} from "../internals/tasks.ts";
+import { wrappedCall, wrapTools, type WrappedCall } from "../internals/tools.ts";
+import { watch, WATCHER_NAME, type WatchedGraph, type Watcher } from "../internals/watching.ts";
 import type { Fields } from "../../../protocol/view.ts";
 import type {
   Audience,

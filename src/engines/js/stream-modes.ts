@@ -1,0 +1,91 @@
+import type { StreamEvent } from "@langchain/core/tracers/log_stream";
+import type { LangGraphRunnableConfig, StreamMode } from "@langchain/langgraph";
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
+import { INTERRUPTS } from "../channels.ts";
+import type { RunFact, RunRequest, VisitHost } from "../engine.ts";
+import { toJson } from "../json.ts";
+import type { Compiled } from "./internals/shape.ts";
+import type { Saver } from "./saver.ts";
+
+type Chunk = [namespace: string[], mode: StreamMode, data: unknown];
+
+/**
+ * Streams a graph in the modes that a run of an open graph asked for, and records LangGraph's own chunks. The root's
+ * state is recorded as the id of the checkpoint that holds it, since each step would otherwise repeat the conversation.
+ */
+export class StreamModes {
+  readonly #host: VisitHost;
+  readonly #saver: Saver;
+  readonly #modes: Set<string>;
+  readonly #subgraphs: boolean;
+  #changed = false;
+  #recorded = Promise.resolve();
+
+  constructor({ modes, subgraphs }: NonNullable<RunRequest["stream"]>, host: VisitHost, saver: Saver) {
+    this.#host = host;
+    this.#saver = saver;
+    this.#modes = new Set(modes);
+    this.#subgraphs = subgraphs;
+  }
+
+  /** Yields the root graph's state after each step. */
+  async *stream(graph: Compiled, input: unknown, config: LangGraphRunnableConfig): AsyncGenerator {
+    const asked = (["updates", "tasks"] as const).filter((mode) => this.#modes.has(mode));
+    const options = {
+      ...config,
+      streamMode: ["values", "checkpoints", ...asked] as StreamMode[],
+      subgraphs: this.#subgraphs,
+    };
+    const chunks = this.#modes.has("events")
+      ? this.#amongEvents(graph.streamEvents(input, { ...options, version: "v2" }), config.signal)
+      : await graph.stream(input, options);
+    try {
+      for await (const given of chunks as AsyncIterable<unknown[]>) {
+        if (config.signal?.aborted) continue;
+        const [namespace, mode, data] = (this.#subgraphs ? given : [[], ...given]) as Chunk;
+        // An interrupt reaches clients as an approval, under another id.
+        if (!isFields(data) || (mode !== "tasks" && INTERRUPTS in data)) continue;
+        if (namespace.length > 0) this.#ofSubgraph(namespace, mode, data);
+        else this.#ofRoot(mode, data);
+        if (namespace.length === 0 && mode === "values") yield data;
+      }
+    } finally {
+      await this.#recorded;
+    }
+  }
+
+  async *#amongEvents(events: AsyncIterable<StreamEvent>, signal: AbortSignal | undefined): AsyncGenerator {
+    let root: string | undefined;
+    for await (const event of events) {
+      root ??= event.run_id;
+      if (event.event === "on_chain_stream" && event.run_id === root) yield event.data.chunk;
+      else if (!signal?.aborted && !event.tags?.includes("langsmith:hidden"))
+        this.#record({ mode: "events", data: toJson(event) });
+    }
+  }
+
+  #ofRoot(mode: StreamMode, data: Fields): void {
+    if (mode === "values") this.#changed = true;
+    else if (mode !== "checkpoints") this.#record({ mode, data: toJson(data) });
+    else if (isFields(data.config)) {
+      const checkpoint_id = (data.config as LangGraphRunnableConfig).configurable?.checkpoint_id as string;
+      if (this.#changed) this.#record({ mode: "values", checkpoint_id });
+      this.#changed = false;
+      this.#record({ mode, checkpoint_id });
+    }
+  }
+
+  #ofSubgraph(namespace: string[], mode: StreamMode, data: Fields): void {
+    const { values, metadata, next } = data;
+    this.#record({ mode, namespace, data: toJson(mode === "checkpoints" ? { values, metadata, next } : data) });
+  }
+
+  /** A reader asks for a checkpoint as soon as it sees its id, so the saver's writes go first. */
+  #record(payload: Omit<Extract<RunFact, { t: "stream" }>, "t">): void {
+    if (!this.#modes.has(payload.mode)) return;
+    this.#recorded = this.#recorded.then(async () => {
+      if (await this.#saver.caughtUp()) this.#host.fact({ t: "stream", ...payload });
+    });
+  }
+}
