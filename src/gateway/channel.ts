@@ -148,8 +148,11 @@ export class Channel {
   /** The view and the pages of history that are read after it count as one answer. */
   view(thread_id: string): Promise<ThreadView> {
     this.answer.begin();
-    const view = () => this.#services.sessions.view(this.principal, thread_id, this.allowance.reads.inTurn);
-    return this.#observed({ type: "view", thread_id }, () => this.answer.read(view));
+    return this.#observed({ type: "view", thread_id }, (seen) =>
+      this.answer.read(() =>
+        this.#services.sessions.view(this.principal, thread_id, this.allowance.reads.inTurn, seen),
+      ),
+    );
   }
 
   /** Does work that has no command of its own, such as on memory. What it returns is charged as read. */
@@ -164,8 +167,10 @@ export class Channel {
   /** Like a view, it begins a new answer. */
   states(thread_id: string, query: StateQuery): Promise<GraphState[]> {
     this.answer.begin();
-    const states = () => this.#services.sessions.states(this.principal, thread_id, query, this.allowance.reads.inTurn);
-    return this.#observed({ type: "view", thread_id }, () => this.answer.read(states));
+    const { sessions } = this.#services;
+    return this.#observed({ type: "view", thread_id }, (seen) =>
+      this.answer.read(() => sessions.states(this.principal, thread_id, query, this.allowance.reads.inTurn, seen)),
+    );
   }
 
   upload(
@@ -200,7 +205,7 @@ export class Channel {
 
   /** Replaces any subscription to the same log. The caller replies, then starts it. */
   subscribe(params: Params<"subscribe">, sink: Sink, ended?: () => void): Promise<Subscription> {
-    return this.#observed({ type: "subscribe", thread_id: params.thread_id }, async () => {
+    return this.#observed({ type: "subscribe", thread_id: params.thread_id }, async (seen) => {
       const subscriptions = (this.#subscriptions ??= new Map());
       const key = keyOf(params);
       const forget = () => {
@@ -213,6 +218,7 @@ export class Channel {
         new PacedSink(sink, this.allowance),
         forget,
         this.allowance.reads.inTurn,
+        seen,
       );
       this.unsubscribe(params);
       return this.#keep(subscriptions, key, subscription);
