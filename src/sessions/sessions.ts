@@ -94,10 +94,11 @@ export class Sessions {
     return this.#pod.graphs.find(graph)!;
   }
 
-  /** The graphs that the principal may use, and those among them that are open. */
-  graphsFor(principal: Principal): { graphs: string[]; open: string[] } {
+  /** The graphs that the principal may use, and those among them that are open or take steers. */
+  graphsFor(principal: Principal): { graphs: string[]; open: string[]; steerable: string[] } {
     const graphs = this.#pod.graphs.names.filter((name) => this.#access.mayUse(principal, name));
-    return { graphs, open: graphs.filter((name) => this.#pod.graphs.find(name)!.open) };
+    const those = (term: "open" | "steerable") => graphs.filter((name) => this.termsOf(name)[term]);
+    return { graphs, open: those("open"), steerable: those("steerable") };
   }
 
   async execute(principal: Principal, command: ThreadCommand, inTurn: InTurn, seen: Seen = {}): Promise<object> {

@@ -38,7 +38,7 @@ test("the committed schemas are current", async () => {
 });
 
 test("every frame of a real conversation fits both documents", async () => {
-  const { url } = await startGateway({ support: { graph: agent, show: "all", debug: true, open: true } });
+  const { url } = await startGateway({ support: { graph: agent, show: "all", debug: true, schedules: true } });
   const client = await connect(url);
   const sent = [];
   const send = client.socket.send.bind(client.socket);

@@ -18,8 +18,9 @@ export function spender(between = async () => {}) {
     if (messages.at(-2)?.text === "hang") await never;
     calls.finished++;
     const details = { input_token_details: { cache_read: 50 }, output_token_details: { reasoning: 10 } };
-    yield { usage_metadata: { ...CALL, ...details }, response_metadata: { model_name: "small-1" } };
+    yield { usage_metadata: { ...CALL, ...details } };
   });
+  model.getLsParams = () => ({ ls_model_type: "chat", ls_model_name: "small-1" });
   const call = async ({ messages }) => ({ messages: [await model.invoke(messages)] });
   const act = async ({ messages }) => {
     await between();

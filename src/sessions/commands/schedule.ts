@@ -31,8 +31,7 @@ export async function schedule(
   const { record } = draft;
   if (Boolean(new_thread) !== Boolean(record.hidden) || (new_thread && new_thread.graph !== record.graph))
     throw badField("new_thread", "A schedule cannot move to another thread or graph. Remove it, and make a new one.");
-  const { open, schedulable = open } = draft.graph as Draft["graph"] & { schedulable?: boolean };
-  if (!schedulable && principal.run?.graph !== record.graph)
+  if (!draft.graph.schedulable && principal.run?.graph !== record.graph)
     throw new ProtocolError(
       "forbidden",
       `The graph "${record.graph}" takes no schedules. It needs the rule "schedules".`,

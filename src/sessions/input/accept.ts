@@ -9,14 +9,17 @@ import type { Draft } from "../state/draft.ts";
 const SET_STATE_MS = 60_000;
 
 export function acceptInput(
-  { graph, consult }: Draft,
+  { graph, consult, asker }: Draft,
   command: Parameters<ServedGraph["acceptInput"]>[0],
 ): Promise<Fields> {
-  return consult.once("The graph's check of the input", () => graph.acceptInput(command));
+  return consult.once("The graph's check of the input", () => graph.acceptInput(command, asker?.authored));
 }
 
-export function acceptContext({ graph, consult }: Draft, context: Fields | undefined): Promise<Fields | undefined> {
-  return consult.once("The graph's check of the context", () => graph.acceptContext(context));
+export function acceptContext(
+  { graph, consult, asker }: Draft,
+  context: Fields | undefined,
+): Promise<Fields | undefined> {
+  return consult.once("The graph's check of the context", () => graph.acceptContext(context, asker?.authored));
 }
 
 export function acceptState({ graph, consult }: Draft, command: StateCommand, operator: boolean): Promise<Fields> {
@@ -27,6 +30,6 @@ export function writeState({ graph, consult, port }: Draft, change: StateChange)
   return consult.anew("The graph's update of its state", () => graph.setState(change, port), SET_STATE_MS);
 }
 
-export function acceptConfig({ graph }: Draft, config: RunConfig | undefined): RunConfig | undefined {
-  return graph.acceptConfig(config);
+export function acceptConfig({ graph, asker }: Draft, config: RunConfig | undefined): RunConfig | undefined {
+  return graph.acceptConfig(config, asker?.authored);
 }

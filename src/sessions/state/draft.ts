@@ -43,7 +43,7 @@ export class Draft {
   webhookCalls: readonly WebhookCall[];
   lease: Commit["lease"];
   /** The principal who has asked for the change. Limits can refuse only a change that somebody has asked for. */
-  asker: { id: string; user?: object | undefined } | undefined;
+  asker: { id: string; user?: object | undefined; authored?: true } | undefined;
   appended: Appended | undefined;
   /** Once it is committed: the record's text, and where the log then ended. A commit that had to be resent does not say. */
   committed: (Position & { record: string }) | undefined;

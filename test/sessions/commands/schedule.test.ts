@@ -9,7 +9,7 @@ import { onBothStores } from "../../support/stores.ts";
 import { payloads } from "../../support/turns.ts";
 import { travellingClock } from "../clock.ts";
 
-const chat = () => ({ graph: echo().graph, open: true });
+const chat = () => ({ graph: echo().graph, schedules: true });
 const HOUR = 3_600_000;
 
 const byHeader = { authenticate: (request) => JSON.parse(request.headers.get("x-user")) };
@@ -225,6 +225,17 @@ test.each([
   expect((await thread.event("schedule.removed")).payload).toEqual({ schedule_id, reason: "refused" });
   expect(await complaint(thread, "schedule_refused")).toMatchObject({ schedule_id });
   expect(payloads(thread, "run.queued")).toEqual([]);
+});
+
+test("a graph that is not open takes schedules only by a rule, and only the input that it takes from a message", async () => {
+  const closed = await threadOf(echo().graph);
+  expect(await closed.refused("schedule", { text: "hi", after_ms: 0 })).toMatchObject({
+    code: "forbidden",
+    message: expect.stringContaining('the rule "schedules"'),
+  });
+  const ruled = await threadOf(chat());
+  for (const fields of [{ input: { role: "admin" } }, { text: "hi", context: { role: "admin" } }])
+    expect((await ruled.refused("schedule", { ...fields, after_ms: 0 })).code).toBe("bad_request");
 });
 
 test("a wrong expression, zone or time is a bad_request that names its field", async () => {
