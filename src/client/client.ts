@@ -26,6 +26,8 @@ const COMMANDS = [
   "fork",
   "switch",
   "set_state",
+  "schedule",
+  "unschedule",
   "history",
   "usage",
 ] as const satisfies CommandType[];

@@ -18,7 +18,7 @@ const teams = {
 
 describe.each(["websocket", "http"])("over %s", (transport) => {
   async function start() {
-    const { url } = await startGateway({ chat }, teams);
+    const { url } = await startGateway({ chat: { graph: chat, schedules: true } }, teams);
     const proxy = await startProxy(Number(new URL(url).port));
     const client = clientOf(`http://127.0.0.1:${proxy.port}`, { transport, token: await tokenFor("ann", { org: 7 }) });
     return { proxy, client, bob: await connectAs(url, "bob", { org: 7 }) };
@@ -47,6 +47,16 @@ describe.each(["websocket", "http"])("over %s", (transport) => {
     const unlisted = client.threads({ group: { team: "x" } });
     unlisted.subscribe(() => {});
     await expect.poll(() => unlisted.state).toMatchObject({ status: "failed", error: { code: "bad_request" } });
+  });
+
+  test("a schedule is set once however often it is pressed, shows in the view, and can be ended", async () => {
+    const { client } = await start();
+    const thread = client.thread((await client.create({ graph: "chat" })).thread_id);
+    const [first, second] = await Promise.all([1, 2].map(() => thread.schedule({ text: "later", cron: "0 9 * * 1" })));
+    expect(second).toEqual(first);
+    expect((await thread.until(({ schedules }) => schedules)).schedules).toMatchObject([{ ...first, by: "ann" }]);
+    await thread.unschedule(first.schedule_id);
+    await thread.until(({ schedules }) => schedules.length === 0);
   });
 
   test("the usage report follows the caller's runs, up to the budget's refusal", async () => {

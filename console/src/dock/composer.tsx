@@ -124,7 +124,7 @@ export function Composer({ draft, graph, send, stop, textless = false, paused = 
           </div>
         )}
         {draft !== "" && mayOmit && (
-          <small className="muted">A field that is left out keeps its value from the last run.</small>
+          <small className="muted">A field that is left out may keep its value from the last run.</small>
         )}
         <Structured
           key={`${graph} ${round}`}

@@ -4,6 +4,7 @@ import { useSubmissions, useThread, useThreads, useThreadState } from "threadwir
 import { Approvals } from "../dock/approvals.tsx";
 import { Composer } from "../dock/composer.tsx";
 import { Queue } from "../dock/queue.tsx";
+import { Schedules } from "../dock/schedules.tsx";
 import { Waiting } from "../dock/waiting.tsx";
 import { useRecording } from "../inspector/events.tsx";
 import { Inspector, type Tab } from "../inspector/inspector.tsx";
@@ -112,6 +113,7 @@ function Page({ id, menu, tab, setTab }: { id: string; menu: ReactNode; tab?: Ta
                 <Approvals id={id} />
                 <StrandedEdits thread={id} />
                 <Queue id={id} />
+                <Schedules id={id} />
               </div>
               <Composer
                 draft={id}

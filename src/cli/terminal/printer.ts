@@ -10,6 +10,8 @@ const CUT_OFF = {
   content_filter: "the provider's filter held back the rest",
 };
 
+const ORIGINS = { schedule: "(scheduled) ", run: "(sent by an agent) " };
+
 /** Takes text that is safe to print, with the style to give it. */
 export type Print = (text: string, style?: Style) => void;
 
@@ -98,6 +100,7 @@ export class Printer {
         this.#write(added, message.channel === "thinking" ? "dim" : undefined);
       }
       if (message.status !== "streaming" && this.#open === message.id) this.endLine();
+      for (const source of sourcesOf(message)) if (!sourcesOf(before).includes(source)) this.note(source);
       const marked = before?.kind === "text" && before.finish_reason;
       if (message.finish_reason && !marked) this.note(`Cut off: ${CUT_OFF[message.finish_reason]}.`, "yellow");
       return;
@@ -129,10 +132,17 @@ export class Printer {
   }
 }
 
+function sourcesOf(message: Message | undefined): string[] {
+  const citations = (message?.kind === "text" && message.citations) || [];
+  return [...new Set(citations.map(({ title, url }) => ["Source:", title, url].filter(Boolean).join(" ")))];
+}
+
 function describe(message: Message): string | undefined {
   switch (message.kind) {
     case "user":
-      return `\n> ${message.text || line(message.input)}`;
+      return `\n> ${message.origin ? ORIGINS[message.origin] : ""}${message.text || line(message.input)}`;
+    case "file":
+      return `[file] ${message.name ?? message.media_type}, ${message.bytes} bytes, attachment ${message.attachment_id}`;
     case "tool": {
       const { name, status, args, summary, interrupted } = message;
       if (interrupted) return `[${name}] outcome unknown: it was cut short, and may or may not have taken effect`;

@@ -49,7 +49,7 @@ interface Entry {
 /** The gateway remembers a key for a day. Past that, sending a command again could repeat it. */
 const KEPT_MS = 23 * 3_600_000;
 /** Doing one of these again means nothing, even after other commands. */
-const ONCE = /^(cancel|dequeue|resume|steer|fork|delete)$/;
+const ONCE = /^(cancel|dequeue|resume|steer|fork|delete|unschedule)$/;
 
 /** The changes that a client has been asked to make, as state and in the `storage`, until they are made or given up. */
 export class Pending extends Store<{ commands: PendingCommand[] }> {

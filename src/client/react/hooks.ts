@@ -1,5 +1,5 @@
 import type { Params } from "../../protocol/commands.ts";
-import type { Fields, Message, MessageOf, RunView } from "../../protocol/view.ts";
+import type { Fields, Message, MessageOf, RunView, Schedule } from "../../protocol/view.ts";
 import type { ConnectionState } from "../connection/connection.ts";
 import type { PendingCommand } from "../connection/pending.ts";
 import type { DebugState } from "../threads/debug-log.ts";
@@ -93,6 +93,11 @@ export function useMessages(id: string): Message[] {
 /** The runs that wait behind the active one, in order. */
 export function useQueue(id: string): View["queue"] {
   return useThreadState(id, ({ view }) => view?.queue ?? []);
+}
+
+/** The runs that will start later, soonest first. */
+export function useSchedules(id: string): Schedule[] {
+  return useThreadState(id, ({ view }) => view?.schedules ?? []);
 }
 
 /** The messages that this client has sent to the thread, until their runs end. */

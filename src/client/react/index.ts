@@ -10,6 +10,7 @@ export {
   useMessages,
   usePending,
   useQueue,
+  useSchedules,
   useSubmissions,
   useThread,
   useThreads,

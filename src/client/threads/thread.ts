@@ -180,6 +180,16 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
     return this.#request("set_state", { values, ...options });
   }
 
+  /** Has a run start later: once with `at` or `after_ms`, or again and again with `cron`. */
+  schedule(fields: Own<"schedule">): Promise<Result<"schedule">> {
+    return this.#request("schedule", fields);
+  }
+
+  /** Ends a schedule. A run that it has already queued stays. */
+  unschedule(schedule_id: string): Promise<Result<"unschedule">> {
+    return this.#request("unschedule", { schedule_id });
+  }
+
   /** Changes the title or the metadata, or archives the thread. */
   update(changes: Own<"update">): Promise<Result<"update">> {
     return this.#request("update", changes);
