@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { connect } from "../../support/client.ts";
 import { hanging, stop } from "../../support/controls.ts";
 import { obey, strictModel, toolNamed } from "../../support/agents.ts";
+import { echo, gate } from "../../support/graphs.ts";
 import { threadOf } from "../../support/pods.ts";
 import { createAgent } from "langchain";
 
@@ -27,4 +28,23 @@ test("a fork on a busy thread is told `busy` only if it would work once the run 
   await hanging(thread, await thread.say("call:pay hang"));
   expect(await codeOf(harmless)).toBe("confirmation_required");
   expect((await (await connect(thread.url)).follow(thread.id)).view.status).toBe("running");
+});
+
+test("while a graph's own code is slow to set a state, the thread takes other commands, and both take effect", async () => {
+  const [{ graph }, reached, held] = [echo(), gate(), gate()];
+  let slow = false;
+  const factory = async () => {
+    if (slow) await (reached.open(), held.opened);
+    return graph;
+  };
+  const thread = await threadOf({ graph: factory });
+  slow = true;
+  const values = { messages: [{ role: "user", content: "noted" }] };
+  const setting = (await connect(thread.url)).send({ type: "set_state", thread_id: thread.id, values });
+  await reached.opened;
+
+  await thread.send("update", { title: "Meanwhile" });
+  held.open();
+  await thread.ended((await setting).run_id);
+  expect([thread.view.title, ...thread.lines]).toEqual(["Meanwhile", "user: noted"]);
 });
