@@ -4,14 +4,14 @@ import { Redis } from "ioredis";
 import { sql } from "../support/servers/postgres.ts";
 
 /** All that the stores which these options name hold, as one text to search. Close the gateway first. */
-export async function contentsOf({ data, redis, redisPrefix, postgres, postgresSchema }) {
+export async function contentsOf({ data, redis, redisPrefix, postgres, postgresSchema }, skippedTable?) {
   const parts = [];
   if (data)
     for (const name of readdirSync(dirname(data))) parts.push(readFileSync(join(dirname(data), name), "latin1"));
   if (redis) parts.push(await redisContents(redis, redisPrefix));
   if (postgres) {
     const tables = await sql(postgres, "SELECT tablename FROM pg_tables WHERE schemaname = $1", [postgresSchema]);
-    for (const { tablename } of tables) {
+    for (const { tablename } of tables.filter((table) => table.tablename !== skippedTable)) {
       const rows = await sql(postgres, `SELECT * FROM "${postgresSchema}"."${tablename}"`);
       parts.push(...rows.flatMap((row) => Object.values(row).map(String)));
     }

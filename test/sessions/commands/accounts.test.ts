@@ -42,7 +42,8 @@ onBothStores("a user's account", ({ options }) => {
           .trim()
           .split("\n")
           .map((line) => JSON.parse(line)),
-      stored: () => gateway.close().then(() => contentsOf(store)),
+      // Postgres keeps long notifications between pods in a table, and drops them after 30 seconds.
+      stored: () => gateway.close().then(() => contentsOf(store, "notices")),
     };
   }
 
