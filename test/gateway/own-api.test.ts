@@ -2,8 +2,10 @@ import { Client } from "@langchain/langgraph-sdk";
 import { Hono } from "hono";
 import { expect, test } from "vitest";
 import { saying } from "../dialects/langgraph/gateway.ts";
-import { echo } from "../support/graphs.ts";
+import { chain, echo } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
+import { hasRedis } from "../support/servers/redis.ts";
+import { redisOptions } from "../support/stores.ts";
 import { bearer, connectAs, withAuth } from "../support/tokens.ts";
 
 const graphs = { chat: echo().graph };
@@ -74,3 +76,22 @@ test("middleware that calls the gateway on every request is stopped, and told wh
   const { url } = await startGateway(graphs, { app });
   expect(await (await fetch(`${url}/v1/info`)).text()).toContain("nested 4 deep");
 });
+
+test.skipIf(!hasRedis)(
+  "a graph on a worker, which serves no clients, calls the gateway as its run's user",
+  async () => {
+    async function count() {
+      const threads = await new Client().threads.search();
+      return { messages: [{ role: "assistant", content: `${threads.length} threads` }] };
+    }
+    const [counting, options] = [{ count: chain({ count }) }, { ...redisOptions(), ...withAuth }];
+    const { url } = await startGateway(counting, { ...options, role: "gateway" });
+    const worker = await startGateway(counting, { ...options, role: "worker" });
+    const [ada, bob] = [await connectAs(url, "ada"), await connectAs(url, "bob")];
+    const threads = [await ada.create("count"), await ada.create("count"), await bob.create("count")];
+    await Promise.all(threads.map((thread) => thread.turn("hi")));
+
+    expect(threads.map(({ lines }) => lines.at(-1))).toEqual([2, 2, 1].map((number) => `answer: ${number} threads`));
+    for (const path of ["/v1/info", "/langgraph/ok"]) expect((await ask(worker.url + path, "ada")).status).toBe(404);
+  },
+);

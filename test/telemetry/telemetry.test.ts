@@ -152,7 +152,7 @@ test("each line about a command or a run names its principal and graph", async (
   await thread.refused("dequeue", { run_id: "gone" });
 
   await expect.poll(() => lines.map(({ msg }) => msg)).toContain("run completed");
-  for (const about of ["create", "subscribe", "enqueue", "dequeue"])
+  for (const about of ["create", "subscribe", "enqueue", "run completed", "dequeue"])
     expect(lines.find(({ command, msg }) => (command ?? msg) === about)).toMatchObject({
       principal: "ada",
       graph: "chat",

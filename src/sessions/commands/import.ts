@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { acceptState, writeState } from "../input/accept.ts";
@@ -34,8 +35,8 @@ interface Imported {
 
 /**
  * One commit makes the thread and gives it its state, so an import that is cut short leaves no half of one. Where the
- * source has gone on since, the state is built again from nothing, as a reducer would add what it already has, and
- * the transcript gets only the new messages.
+ * source has gone on since, the state is built again from nothing, and the transcript gets only the new messages. The
+ * state is read back before the commit, so a thread that would differ from its source is not stored.
  */
 export async function importThread(draft: Draft, thread: ImportedThread): Promise<ImportOutcome> {
   const { owner, graph, metadata, values, version } = thread;
@@ -44,6 +45,11 @@ export async function importThread(draft: Draft, thread: ImportedThread): Promis
   else if (!draft.live) return "kept";
   else if (!earlier) throw new ProtocolError("conflict", "Another thread has its id here.");
   const { record } = draft;
+  if (record.owner !== owner)
+    throw new ProtocolError(
+      "conflict",
+      `It was imported as ${record.owner}'s, and would now be ${owner}'s. Delete it here first.`,
+    );
   if (earlier?.version === version) return "same";
   if (record.tip?.run !== earlier?.run || record.active || record.queue.length > 0) return "kept";
   if (earlier) update(draft, { thread_id: draft.thread, graph, metadata: { ...record.metadata, ...metadata } });
@@ -65,7 +71,7 @@ async function setValues(draft: Draft, given: Fields, shown: unknown[]): Promise
   const id = newRunId();
   const change = {
     id,
-    how: "step" as const,
+    how: "import" as const,
     asNode: END,
     start: [],
     notes: [],
@@ -73,5 +79,15 @@ async function setValues(draft: Draft, given: Fields, shown: unknown[]): Promise
     user: undefined,
   };
   const made = await writeState(draft, { ...change, values: await withFiles(draft.port, all), stored });
+  const differing = Object.keys(given).filter((field) => !isKept(field, given[field], made.state![field]));
+  if (differing.length > 0)
+    throw new ProtocolError("bad_request", `The graph here would not hold the same ${differing.join(" and ")}.`);
   await asRun(draft, { id, createdAt: draft.now }, { input: stored }, made);
+}
+
+/** Each language spells the other fields of a message in its own way, so messages are compared by their content. */
+function isKept(field: string, given: unknown, held: unknown): boolean {
+  const gist = (value: unknown) =>
+    field === "messages" && Array.isArray(value) ? (value as Fields[]).map(({ content }) => content) : (value ?? null);
+  return isDeepStrictEqual(gist(given), gist(held));
 }

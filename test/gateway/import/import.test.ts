@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
+import { Annotation, messagesStateReducer } from "@langchain/langgraph";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { importFrom } from "../../../src/gateway/import/import.ts";
@@ -9,6 +10,7 @@ import { clientOf } from "../../dialects/langgraph/gateway.ts";
 import { graph } from "../../fixtures/moving/graph.ts";
 import { onLastingStores, sqliteFile } from "../../pods/project.ts";
 import { connect } from "../../support/client.ts";
+import { chain } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { connectAs, withAuth } from "../../support/tokens.ts";
 
@@ -121,6 +123,38 @@ test("a long imported thread pages, and a message in its middle can be edited", 
   expect(thread.lines.slice(-3)).toEqual(["answer: m587", "user: other", expect.stringContaining("589 messages")]);
 });
 
+test("values arrive as they were, whatever the reducers and defaults, and a thread that would differ does not", async () => {
+  const State = Annotation.Root({
+    messages: Annotation({ reducer: (all, more) => messagesStateReducer(all, more).slice(-2), default: () => [] }),
+    credit: Annotation({ reducer: (sum, change) => sum + change, default: () => 100 }),
+    steps: Annotation({ reducer: (all, step) => [...all, step], default: () => ["start"] }),
+    note: Annotation(),
+  });
+  const spending = { agent: { graph: chain({ spend: () => ({ credit: -1, steps: "b" }) }, State), open: true } };
+  const photo = [{ type: "image_url", image_url: { url: `data:image/png;base64,${"QUJD".repeat(50_000)}` } }];
+  const withValues = (id, texts, values) => {
+    const thread = threadOf(id, texts);
+    const { messages } = thread.state.values;
+    return { ...thread, state: { ...thread.state, values: { messages, ...values } } };
+  };
+  const from = await sourceWith([
+    withValues("same", [photo, "a cat"], { credit: 98, steps: ["start", "a"], note: null }),
+    withValues("trimmed", ["one", "two", "three"], {}),
+  ]);
+  const options = sqliteFile();
+  expect(await bring(from, { ...options, graphs: spending })).toMatchObject({
+    imported: 1,
+    failed: [expect.stringMatching(/trimmed.*not hold the same messages/)],
+  });
+
+  const client = await connect((await startGateway(spending, options)).url);
+  expect((await client.send({ type: "list" })).threads).toMatchObject([{ thread_id: "same" }]);
+  const thread = await client.follow("same");
+  expect(thread.view.values).toMatchObject({ credit: 98, steps: ["start", "a"] });
+  await thread.turn("go on");
+  expect(thread.view.values).toMatchObject({ credit: 97, steps: ["start", "a", "b"] });
+});
+
 test("a chat message's role is read in any case", async () => {
   const options = sqliteFile();
   const messages = ["Human", "AI", "USER", "Assistant"].map((role) => ({ type: "chat", role, content: role }));
@@ -191,6 +225,9 @@ test("an owner is never guessed from metadata that a client could have written",
     failed: ["misleading", "unconfirmed", "helped"].map((id) => expect.stringMatching(`${id}.*--owner-key.*user_id`)),
   });
   expect(await bring(from, options, { ownerKey: "user_id" })).toMatchObject({ imported: 3, same: 1, failed: [] });
+  expect((await bring(from, options, { ownerKey: "owner", owner: "ops" })).failed[0]).toMatch(
+    /as alice's.*now be bob's/,
+  );
   const { url } = await startGateway(graphs, options);
   const count = async (user) => (await (await connectAs(url, user)).send({ type: "list" })).threads.length;
   expect([await count("alice"), await count("bob")]).toEqual([3, 1]);

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { memoryOption } from "../../../src/graphs/memory/store-settings.ts";
 import { letters } from "../../memory/contract.ts";
 import { write } from "../../package/project.ts";
-import { onLastingStores } from "../../pods/project.ts";
+import { onLastingStores, sqliteFile } from "../../pods/project.ts";
 import { connect } from "../../support/client.ts";
 import { chain } from "../../support/graphs.ts";
 import { warnings } from "../../support/logs.ts";
@@ -13,6 +13,7 @@ import { ROOT, scratchFolder } from "../../support/programs.ts";
 import { startProvider } from "../../support/servers/providers.ts";
 import { hasRedis } from "../../support/servers/redis.ts";
 import { redisOptions } from "../../support/stores.ts";
+import { connectAs, withAuth } from "../../support/tokens.ts";
 
 /** Remembers each message, and answers with all that it has remembered. */
 async function note({ messages }, { store }) {
@@ -21,13 +22,20 @@ async function note({ messages }, { store }) {
 }
 const noting = (store?) => chain({ note }, MessagesAnnotation, { store });
 
-async function ask({ url }, text, graph = "graph") {
-  const thread = await (await connect(url)).create(graph);
+async function ask({ url }, text, graph = "graph", user?) {
+  const thread = await (await (user ? connectAs(url, user) : connect(url))).create(graph);
   expect((await thread.turn(text)).type).toBe("run.completed");
   return thread.view.messages.at(-1).text;
 }
 
-const keysIn = async (store) => (await store.search([])).map(({ key }) => key);
+const keysIn = async (store) => (await store.search(["notes"])).map(({ key }) => key);
+
+/** As a project fills one at import, which makes it the graph's own. */
+async function filledStore() {
+  const store = new InMemoryStore();
+  await store.put(["handbook"], "hours", {});
+  return store;
+}
 
 onLastingStores("config.store", (newStore) => {
   test("remembers across threads and graphs, and after a restart", async () => {
@@ -40,6 +48,57 @@ onLastingStores("config.store", (newStore) => {
   });
 });
 
+test("an empty InMemoryStore becomes the gateway's memory, for a tool that holds it too, and keeps its index", async () => {
+  function project() {
+    const store = new InMemoryStore({ index: { embeddings: letters, dims: 26, fields: ["text"] } });
+    async function recall({ messages }) {
+      const { text } = messages.at(-1);
+      const [nearest] = await store.search(["notes"], { query: text });
+      await store.put(["notes"], text, { text, other: "zzz jazz jazz" });
+      return { messages: [{ role: "assistant", content: nearest?.key ?? "nothing" }] };
+    }
+    return { graph: chain({ recall }, MessagesAnnotation, { store }) };
+  }
+  const options = { ...sqliteFile(), ...withAuth };
+  const first = await startGateway(project(), options);
+  for (const text of ["green tea", "jazz"]) await ask(first, text, "graph", "ada");
+  await first.close();
+
+  const restarted = await startGateway(project(), options);
+  expect([await ask(restarted, "jazzy", "graph", "ada"), await ask(restarted, "jazzy", "graph", "bob")]).toEqual([
+    "jazz",
+    "nothing",
+  ]);
+});
+
+test("with auth, runs that go side by side each have their own user's items, and what was stored without auth", async () => {
+  const held = new InMemoryStore();
+  const graphs = {
+    graph: noting(),
+    inner: chain({ inner: noting() }),
+    held: chain({ note: (state) => note(state, { store: held }) }, MessagesAnnotation, { store: held }),
+    factory: ({ store }) => noting(store),
+  };
+  const options = sqliteFile();
+  const before = await startGateway(graphs, options);
+  await ask(before, "older");
+  await before.close();
+
+  const gateway = await startGateway(graphs, { ...options, ...withAuth });
+  const users = Object.keys(graphs).flatMap((graph) => [1, 2, 3].map((number) => [graph, `${graph}${number}`]));
+  const answers = await Promise.all(users.map(([graph, user]) => ask(gateway, user, graph, user)));
+  expect(answers).toEqual(users.map(([, user]) => `older,${user}`));
+});
+
+test("a node finds items by a date", async () => {
+  async function recent(_, { store }) {
+    for (const year of [2024, 2026]) await store.put(["events"], `${year}`, { at: new Date(year, 0) });
+    const found = await store.search(["events"], { filter: { at: { $gt: new Date(2025, 0) } } });
+    return { messages: [{ role: "assistant", content: found.map(({ key }) => key).join() }] };
+  }
+  expect(await ask(await startGateway({ graph: chain({ recent }) }), "hi")).toBe("2026");
+});
+
 test.skipIf(!hasRedis)("what one pod remembers, another knows", async () => {
   const options = redisOptions();
   const pods = [await startGateway({ graph: noting() }, options), await startGateway({ graph: noting() }, options)];
@@ -48,7 +107,7 @@ test.skipIf(!hasRedis)("what one pod remembers, another knows", async () => {
 });
 
 test("a graph keeps its own store, or a subgraph's, unless the option names one", async () => {
-  const [own, inner, given] = [new InMemoryStore(), new InMemoryStore(), new InMemoryStore()];
+  const [own, inner, given] = [await filledStore(), await filledStore(), new InMemoryStore()];
   const graphs = {
     graph: noting(),
     own: noting(own),
@@ -65,7 +124,7 @@ test("a graph keeps its own store, or a subgraph's, unless the option names one"
 });
 
 test("a store that a factory gives only to a run's graph is that graph's own too", async () => {
-  const own = new InMemoryStore();
+  const own = await filledStore();
   await ask(await startGateway({ graph: ({ configurable }) => noting(configurable.thread_id && own) }), "one");
   expect(await keysIn(own)).toEqual(["one"]);
 });
@@ -87,7 +146,7 @@ test.skipIf(!hasRedis)("an in-memory store beside Redis gets a warning that says
 });
 
 test("settings for a memory that a graph does not use get a warning", async () => {
-  expect(await warningsOf({ own: noting(new InMemoryStore()) }, { memory: { ttlMs: 1000 } })).toEqual([
+  expect(await warningsOf({ own: noting(await filledStore()) }, { memory: { ttlMs: 1000 } })).toEqual([
     expect.stringMatching(/"own".*do not apply/),
   ]);
 });
