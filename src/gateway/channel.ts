@@ -111,8 +111,8 @@ export class Channel {
     for (const subscription of this.#subscriptions?.values() ?? []) subscription.reauthorize();
   }
 
-  /** The graphs that the caller may use, and those among them that are open. */
-  get served(): { graphs: string[]; open: string[] } {
+  /** The graphs that the caller may use, and which of them are open or take steers. */
+  get served(): { graphs: string[]; open: string[]; steerable: string[] } {
     return this.#services.sessions.graphsFor(this.principal);
   }
 
@@ -123,7 +123,7 @@ export class Channel {
 
   describe(): Result<"hello"> {
     const { limits } = this.#services.options;
-    const { graphs, open } = this.served;
+    const { graphs, open, steerable } = this.served;
     const { id, expiresAt } = this.principal;
     const expiry = expiresAt !== undefined && { expires_in_ms: Math.max(0, Math.floor(expiresAt - Date.now())) };
     return {
@@ -131,6 +131,7 @@ export class Channel {
       principal: id,
       graphs,
       ...(open.length > 0 && { open_graphs: open }),
+      steerable_graphs: steerable,
       limits,
       ...expiry,
     };

@@ -16,7 +16,7 @@ test("a file that Alice's deep agent keeps in StoreBackend is hers alone", async
   const { url } = await startGateway({ graph }, withAuth);
   async function call(user, name, args) {
     const thread = await (await connectAs(url, user)).create("graph");
-    await thread.turn(JSON.stringify([name, args]));
+    await thread.turn(JSON.stringify({ name, args }));
     return thread.view.messages.at(-1).text;
   }
   const file_path = "/memories/me.txt";

@@ -11,6 +11,7 @@ test("hello names the connection, the graphs and the limits", async () => {
   expect(await client.send({ type: "hello" })).toEqual({
     connection_id: expect.any(String),
     principal: "anonymous",
+    steerable_graphs: ["chat"],
     graphs: ["chat"],
     limits: expect.objectContaining({ queue_length: 3, frame_bytes: 16 * 1024 * 1024, json_depth: 64 }),
   });
