@@ -32,7 +32,10 @@ const COMMANDS = [
   "usage",
 ] as const satisfies CommandType[];
 
-/** A method for each command. Each waits through any outage for its reply, and rejects with a `ProtocolError` if the gateway refuses it. */
+/**
+ * A method for each command. Each waits through any outage for its reply, and rejects with a `ProtocolError` if the
+ * gateway refuses it.
+ */
 type Commands = {
   [Type in (typeof COMMANDS)[number]]: Type extends "ping" | "list" | "usage"
     ? (params?: Params<Type>) => Promise<Result<Type>>
@@ -40,13 +43,19 @@ type Commands = {
 };
 
 export interface Client extends Commands {
-  /** The state of the connection to the gateway. Runs go on whatever it is. */
+  /** The state of the connection to the gateway. Losing it stops no run. */
   readonly connection: Store<ConnectionState>;
   /** The changes that wait for the gateway, oldest first, and refused ones whose text would be missed. */
   readonly pending: Store<{ commands: PendingCommand[] }>;
-  /** Gives up a pending command. Returns true if it never left this client, and so has certainly had no effect. */
+  /**
+   * Gives up a pending command. Returns false if this tab or another may have sent it, so that it can still take
+   * effect.
+   */
   withdraw(key: string): boolean;
-  /** The same object each time for the same id. `Values` is the graph's state. */
+  /**
+   * A thread's store and commands, and the same object each time for the same id. `Values` is the type of the graph's
+   * state.
+   */
   thread<Values = Fields>(id: string): Thread<Values>;
   /** A live list of threads, and the same object each time for the same filter. */
   threads(filter?: ThreadFilter): ThreadList;
@@ -54,13 +63,16 @@ export interface Client extends Commands {
   usageReport(params?: Params<"usage">): UsageReport;
   /** Connects now. It is needed only after `disconnect`, or to try again after "unauthorized". */
   connect(): void;
-  /** Leaves until `connect`. Runs go on, and commands wait. */
+  /** Closes the connection until `connect`. Runs go on, and commands wait. */
   disconnect(): void;
-  /** Leaves for good. Runs go on, and commands that have no reply yet reject. */
+  /** Closes the client for good. Runs go on, and commands that have no reply yet reject. */
   close(): void;
 }
 
-/** Nothing connects before the first command or subscription, so this is safe to call while a server renders. */
+/**
+ * Makes a client of one gateway, for one principal. Nothing connects before the first command or subscription, so this
+ * is safe to call while a server renders.
+ */
 export function createClient(options: ClientOptions = {}): Client {
   const multiplexer = new Multiplexer(options);
   const threads = new Instances<Thread>();

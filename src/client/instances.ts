@@ -1,6 +1,9 @@
 const RECENT = 50;
 
-/** One object for each key, for as long as anything holds it. The latest few are held here, to come back to. */
+/**
+ * Gives the same object for a key for as long as anything holds that object. It holds the latest few itself, so that a
+ * thread which the user comes back to still has its view.
+ */
 export class Instances<Instance extends object> {
   readonly #known = new Map<string, WeakRef<Instance>>();
   readonly #recent = new Set<Instance>();

@@ -1,7 +1,10 @@
 export interface ClientOptions {
   /** The gateway's address, such as "https://agents.example.com". In a browser, the default is the page's origin. */
   url?: string;
-  /** A function is asked again for each new connection, and before its token expires. */
+  /**
+   * The bearer token, or a function that gives one. A function is called for each new connection, and before its token
+   * expires.
+   */
   token?: string | (() => string | undefined | Promise<string | undefined>);
   /** "auto", the default, uses HTTP only where a WebSocket does not get through. */
   transport?: "auto" | "websocket" | "http";
@@ -10,12 +13,17 @@ export interface ClientOptions {
    * `Infinity` it never asks. While a command has no reply or a followed run is under way, it asks after 1.5 s.
    */
   silenceMs?: number;
-  /** How long the gateway then has to answer, and how long connecting may take. The default is 10 s. */
+  /**
+   * How long the gateway has to answer an idle client's ping, and how long connecting may take. The default is 10 s.
+   */
   timeoutMs?: number;
-  /** Such as `localStorage`. Waiting commands and refused text are kept there, apart for each principal. */
+  /**
+   * Where waiting commands and refused text outlast a reload, such as `localStorage`. Each principal's are kept apart.
+   */
   storage?: Storage;
-  /** In place of the platform's own, for instance to add headers. */
+  /** Replaces the platform's `fetch`, for instance to add headers. */
   fetch?: typeof fetch;
+  /** Replaces the platform's `WebSocket`. */
   WebSocket?: typeof WebSocket;
 }
 

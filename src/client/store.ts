@@ -13,14 +13,17 @@ export class Store<State extends object> {
     return this.#state;
   }
 
-  /** Calls the listener after each change, until the returned function is called. A store loads while it has one. */
+  /**
+   * Calls the listener after each change, until the returned function is called. A store is kept up to date only while
+   * it has a listener.
+   */
   subscribe(listener: (state: State) => void): () => void {
     const entry = { listener };
     this.#listeners.add(entry);
     this.watchChanged();
     return () => {
       this.#listeners.delete(entry);
-      // Leaving and coming straight back, as React does within a commit, should cost nothing.
+      // React unsubscribes and subscribes again within one commit. Waiting a moment spares the gateway both commands.
       if (!this.watched) setTimeout(() => this.watchChanged());
     };
   }
@@ -38,7 +41,7 @@ export class Store<State extends object> {
       try {
         listener(this.#state);
       } catch (error) {
-        // Reported as uncaught, but without costing the other listeners an event.
+        // The error is thrown later, so that the other listeners still hear of this change.
         queueMicrotask(() => {
           throw error;
         });

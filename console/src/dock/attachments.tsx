@@ -5,7 +5,9 @@ import { FileChip, isPicture, sizeOf, useObjectUrl } from "../messages/files.tsx
 import { IconButton } from "../parts/icon.tsx";
 import { useKeptFiles } from "../shell/storage.ts";
 
-/** The files of a draft or an edit. They are stored only when the message is sent, so one that is removed costs nothing. */
+/**
+ * The files of a draft or an edit. They are stored only when the message is sent, so one that is removed costs nothing.
+ */
 export function useAttachments(name: string) {
   const limit = useConnection().info?.limits.attachment_bytes ?? Infinity;
   const [files, setFiles] = useKeptFiles(name);

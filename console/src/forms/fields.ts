@@ -32,7 +32,10 @@ type Shape =
 export type Field = Slot & Shape;
 export type FieldOf<Kind extends Field["kind"]> = Field & { kind: Kind };
 
-/** A schema that refers to itself never ends, and one that repeats a reference at each level soon has millions of fields. */
+/**
+ * A schema that refers to itself never ends, and one that repeats a reference at each level soon has millions of
+ * fields.
+ */
 const MOST_DEPTH = 30;
 const MOST_STEPS = 5000;
 

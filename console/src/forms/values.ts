@@ -33,7 +33,9 @@ export function filledIn(field: Field): unknown {
   }
 }
 
-/** What a field holds once a person has emptied it. Leaving out a field that has a default would bring the default back. */
+/**
+ * What a field holds once a person has emptied it. Leaving out a field that has a default would bring the default back.
+ */
 export function emptied(field: Field): unknown {
   if (field.optional && field.preset === undefined) return undefined;
   if (field.nullable) return null;

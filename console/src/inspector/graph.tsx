@@ -15,7 +15,9 @@ function widthOf(id: string): number {
   return Math.ceil(canvas.measureText(labelOf(id)).width) + 24;
 }
 
-/** How the last try of each of the root graph's tasks stands, by the debug log, which knows them by their real names. */
+/**
+ * How the last try of each of the root graph's tasks stands, by the debug log, which knows them by their real names.
+ */
 function statusesIn(events: Envelope[]): [string, string][] {
   const outermost = new Map(
     events

@@ -87,7 +87,9 @@ function numberOf({ number, url }: Span): Element {
   );
 }
 
-/** Escapes and indents make the page's text shorter than its Markdown, so each character is looked for after the last. */
+/**
+ * Escapes and indents make the page's text shorter than its Markdown, so each character is looked for after the last.
+ */
 function leavesOf(tree: Root, markdown: string): Leaf[] {
   const leaves: Leaf[] = [];
   let cursor = 0;

@@ -35,7 +35,7 @@ export class Screen {
     this.#partial = lines.pop()!;
     const { rows } = this.reader.getCursorPos();
     this.#erase(rows);
-    // Readline goes up by as many rows before it draws.
+    // Readline moves the cursor up by this many rows before it draws the prompt again.
     process.stdout.write(lines.map((line) => `${styled(line, style)}\n`).join("") + "\n".repeat(rows));
     this.reader.setPrompt(this.#partial ? `${styled(this.#partial, style)}\n${PROMPT}` : PROMPT);
     this.reader.prompt(true);

@@ -5,7 +5,7 @@ export interface TailFlags extends ClientFlags {
   json?: boolean;
 }
 
-/** It only watches, so however it ends, no run is touched. */
+/** Prints a thread and follows it. It only watches, so leaving it touches no run. */
 export function tail(id: string, flags: TailFlags): Promise<void> {
   return withClient(flags, async (client) => {
     const thread = client.thread(id);

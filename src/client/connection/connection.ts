@@ -172,7 +172,7 @@ export class Connection extends Store<ConnectionState> {
   #greeted(reply: Reply): void {
     if (!reply.ok) return this.#turnedAway(new ProtocolError(reply.error.code, reply.error.message));
     const info = reply.result as Result<"hello">;
-    // Or one user's waiting commands would be sent, and stored, as another's.
+    // With another principal's token, one user's waiting commands would be sent and stored as the other's.
     if (this.#options.storage && info.principal !== (this.state.info ?? info).principal)
       return this.#turnedAway(new ProtocolError("forbidden", "This token is of another principal."));
     const { expires_in_ms } = reply.result;

@@ -2,7 +2,7 @@ import type { Command } from "../../protocol/commands.ts";
 import { listKey, type ListScope } from "../../protocol/list.ts";
 import type { Transport, TransportEvents } from "./transport.ts";
 
-/** The gateway writes a comment to each stream every 15 s. */
+/** The gateway writes a comment to each stream every 15 s, so a stream that is silent for this long is dead. */
 const SILENT_STREAM_MS = 35_000;
 const SLOW_REQUEST_MS = 120_000;
 
@@ -92,7 +92,10 @@ export class HttpTransport implements Transport {
     return this.#fetch(`${this.#base}/v1/${path}`, { method: body ? "POST" : "GET", headers, body, signal });
   }
 
-  /** Passes on the gateway's reply. Anything else is from a proxy, and only its 413 is final. */
+  /**
+   * Passes on the gateway's reply. Any other answer is a proxy's: its 413 refuses the command, and the rest count as an
+   * outage.
+   */
   async #relay(id: number, response: Response): Promise<void> {
     const reply = (await response.json().catch(() => null)) as { type?: unknown } | null;
     const message = strange(response);

@@ -83,7 +83,7 @@ export class Multiplexer {
     if ("id" in params) throw new ProtocolError("bad_request", `The command ${type} has no field "id".`);
     const reads = READS.includes(type);
     const { key: given } = params as { key?: string };
-    // A copy, as a resend must have the same content.
+    // The command is copied, because a resend must have the same content even if the caller changes its object.
     const command = JSON.parse(
       JSON.stringify({ ...params, key: given ?? (reads ? undefined : newKey()), type }),
     ) as Change;

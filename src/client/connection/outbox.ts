@@ -39,7 +39,7 @@ export class Outbox {
     this.#connection = connection;
   }
 
-  /** A letter may only go `ahead` while nothing is in flight. */
+  /** Adds a letter to its thread's lane. `ahead` puts it first, which is safe only while nothing is in flight. */
   post(thread: string, letter: Letter, ahead = false): void {
     this.#connection.need();
     const { status, error } = this.#connection.state;
@@ -97,7 +97,7 @@ export class Outbox {
     const id = this.#nextId++;
     const command = letter.command();
     this.#sent.set(id, thread);
-    // The gateway would close the socket, and the resend would close the next.
+    // A frame that is too large makes the gateway close the socket. It would then be resent, and close every later one.
     const limit = this.#connection.state.info?.limits.frame_bytes ?? Infinity;
     if (new TextEncoder().encode(JSON.stringify({ id, ...command })).length <= limit) {
       this.#connection.send(id, command);

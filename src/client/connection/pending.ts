@@ -14,7 +14,7 @@ export interface PendingCommand {
   command: Change;
   /** When it was made, in milliseconds since 1970. */
   at: number;
-  /** It has left at least once, so it may have taken effect. */
+  /** This tab or another may have sent it, so it may have taken effect. */
   sent?: boolean;
   /** Why it was refused. Without this it waits. */
   error?: ProtocolError;
@@ -48,7 +48,7 @@ interface Entry {
 
 /** The gateway remembers a key for a day. Past that, sending a command again could repeat it. */
 const KEPT_MS = 23 * 3_600_000;
-/** Doing one of these again means nothing, even after other commands. */
+/** A second press of one of these commands adds nothing, even if other commands were made in between. */
 const ONCE = /^(cancel|dequeue|resume|steer|fork|delete|unschedule)$/;
 
 /** The changes that a client has been asked to make, as state and in the `storage`, until they are made or given up. */
@@ -106,7 +106,10 @@ export class Pending extends Store<{ commands: PendingCommand[] }> {
     return !left;
   }
 
-  /** Called before the outbox sends anything on a new connection. What waited longer goes ahead of what is in there. */
+  /**
+   * Called before the outbox sends anything on a new connection. Restored commands are older than any in the outbox, so
+   * they go first.
+   */
   opened(principal: string): void {
     const { storage, url = "" } = this.#options;
     if (!storage) return;

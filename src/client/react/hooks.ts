@@ -34,7 +34,7 @@ export function useUsage(params?: Params<"usage">): UsageState & { refresh: () =
   return { ...useStore(report, (state) => state), refresh: report.refresh };
 }
 
-/** Any part of a thread's state. The other hooks are made of this one. */
+/** Any part of a thread's state. The component redraws when that part has changed, compared one level deep. */
 export function useThreadState<Part, Values = Fields>(id: string, select: (state: ThreadState<Values>) => Part): Part {
   return useStore(useClient().thread<Values>(id), select);
 }
@@ -52,7 +52,7 @@ export interface ThreadControls<Values> extends Pick<ThreadState, "status" | "er
   has_earlier: boolean;
 }
 
-/** What changes a few times in a run, and never with a token. */
+/** A thread's commands and its overall state. A token does not redraw a component that uses this. */
 export function useThread<Values = Fields>(id: string): ThreadControls<Values> {
   const thread = useClient().thread<Values>(id);
   return useStore(thread, ({ status, error, view }) => ({
@@ -67,7 +67,7 @@ export function useThread<Values = Fields>(id: string): ThreadControls<Values> {
   }));
 }
 
-/** With `useMessage` in each row, a token redraws only its own message. */
+/** The ids of the loaded messages. With `useMessage` in each row, a token redraws only its own message. */
 export function useMessageIds(id: string): string[] {
   return useThreadState(id, ({ view }) => view?.messages.map((message) => message.id) ?? []);
 }

@@ -6,7 +6,7 @@ import type { LogFrame } from "../connection/frames.ts";
 import { logKey, type Receiver, type Multiplexer } from "../connection/multiplexer.ts";
 
 export interface CursorState {
-  /** Only "live" is up to date. In every other, what was last seen is kept. */
+  /** Only "live" is up to date. In every other status, what was last seen is kept. */
   status: "loading" | "live" | "away" | "gone" | "forbidden" | "failed";
   /** Why it is "gone", "forbidden" or "failed". */
   error?: ProtocolError;
@@ -33,7 +33,7 @@ export class Cursor implements Receiver {
   readonly #reader: Reader;
   #wanted = false;
   #phase: "off" | "asking" | "open" | "ended" = "off";
-  /** Without one, the gateway starts with a snapshot. */
+  /** The last event that was seen. If there is none, the gateway starts with a snapshot. */
   #cursor: { after_seq: number; after_at?: string } | undefined;
   #head = 0;
   #wasLive = false;

@@ -20,7 +20,9 @@ export interface Submission {
   error?: ProtocolError;
 }
 
-/** The submissions as the view shows them, less those whose run has ended. Unchanged, it is the same array. */
+/**
+ * The submissions as the view shows them, less those whose run has ended. If none has changed, it gives the same array.
+ */
 export function placed(submissions: Submission[], view: ThreadView | null): Submission[] {
   const after = view ? submissions.flatMap((submission) => place(submission, view) ?? []) : submissions;
   return after.length === submissions.length && after.every((each, at) => each === submissions[at])

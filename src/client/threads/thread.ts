@@ -57,7 +57,8 @@ export class Thread<Values = Fields> extends Store<ThreadState<Values>> {
   readonly #cursor: Cursor;
   readonly #inboxes = new Set<Inbox<ThreadEvent | Snapshot>>();
   /**
-   * Submissions that were stored before the subscription began. One that the caught-up view lacks has therefore ended.
+   * The submissions that the gateway had accepted before the subscription began. Once the view has caught up, any of
+   * them that it does not show must have ended.
    */
   #covered: Submission[] = [];
   #lastSent: Promise<Submission> | undefined;
