@@ -48,12 +48,14 @@ function responses({ thought, text, calls = [], cut }) {
   return unique.with(-1, { type: "response.incomplete", response });
 }
 
-function messages({ thought, text, calls = [], cut }) {
+function messages({ thought, text, calls = [], cut, searches }) {
   const events = anthropicEvents(
     ...(thought ? [block.thinking(thought)] : []),
     ...(text ? [block.text(...text)] : []),
     ...calls.map(([name, args]) => block.tool("tool_use", `toolu_${callId()}`, name, args)),
+    ...(searches ? [block.tool("server_tool_use", `srvtoolu_${callId()}`, "web_search", "{}")] : []),
   );
+  if (searches) events.at(-2).delta.stop_reason = "pause_turn";
   if (cut) events.at(-2).delta.stop_reason = cut === "length" ? "max_tokens" : "refusal";
   return events;
 }

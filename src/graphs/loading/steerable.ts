@@ -6,7 +6,7 @@ import type { Graph } from "./graph.ts";
 
 /** The middleware of `langchain` and `deepagents` that has a hook before the agent, and checks no input there. */
 const CHECKS_NO_INPUT = new Set(
-  "Filesystem PatchToolCalls Memory Skills AsyncSubAgent ForkTaskTool ModelRouter ShellTool"
+  "Filesystem PatchToolCalls Memory AgentMemory Skills AsyncSubAgent ForkTaskTool ModelRouter ShellTool"
     .split(" ")
     .map((name) => `${name}Middleware.before_agent`.toLowerCase()),
 );

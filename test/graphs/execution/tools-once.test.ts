@@ -6,8 +6,8 @@ import { createAgent, humanInTheLoopMiddleware, toolRetryMiddleware } from "lang
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
 import { agents, obey, saying, strictModel, toolLoop, toolNamed } from "../../support/agents.ts";
-import { connect } from "../../support/client.ts";
-import { answer, completes, lasting, reloaded, showing } from "../../support/controls.ts";
+import { answer, completes, reloaded, showing } from "../../support/controls.ts";
+import { deployable } from "../../support/deploys.ts";
 import { asking, chain, gate, never } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 
@@ -21,21 +21,6 @@ function payments(more = {}) {
     toolNamed(name, () => (effects.push(name), body(effects.filter((each) => each === name).length))),
   );
   return { ...strictModel(obey), tools, effects };
-}
-
-/** A thread whose `deploy` ends its pod in mid-step, and goes on with it on the next one. */
-async function deployable(graph) {
-  const store = lasting({});
-  let pod = await startGateway({ graph }, store);
-  const thread = await (await connect(pod.url)).create("graph");
-  return Object.assign(thread, {
-    async deploy(next = graph) {
-      await pod.close();
-      pod = await startGateway({ graph: next }, store);
-      const { client } = await (await connect(pod.url)).follow(thread.id, { after_seq: 0 });
-      Object.assign(thread, { client, url: pod.url });
-    },
-  });
 }
 
 async function cutShort(graph, parts, text = "call:pay") {

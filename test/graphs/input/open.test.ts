@@ -23,7 +23,11 @@ test("clients of an open graph see every argument, result and error, and of a cl
   const graph = createAgent({ model, tools: [weather] });
 
   const open = await threadOf({ graph, open: true });
-  expect((await open.turn("go")).payload).toEqual({ code: "graph_error", message: "The key sk-1 has expired." });
+  expect((await open.turn("go")).payload).toEqual({
+    code: "graph_error",
+    message: "The key sk-1 has expired.",
+    name: "Error",
+  });
   expect(open.view.messages.slice(1, 3)).toMatchObject([
     { args: { city: "Oban" }, status: "ok", summary: { sky: "grey" } },
     { args: { city: "Atlantis" }, status: "error", summary: expect.stringContaining("No such city.") },

@@ -1,10 +1,10 @@
-import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
-import { createReactAgent, ToolNode } from "@langchain/langgraph/prebuilt";
+import { END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { createReactAgent, ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { createDeepAgent } from "deepagents";
 import { createAgent, createMiddleware, humanInTheLoopMiddleware } from "langchain";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { SqliteStore } from "../../../src/store/sqlite/store.ts";
-import { agents, CANCELLED, cast, toolLoop, toolNamed } from "../../support/agents.ts";
+import { agents, CANCELLED, cast, saying, toolLoop, toolNamed } from "../../support/agents.ts";
 import { connect } from "../../support/client.ts";
 import { answer, completes, fork, hanging, lasting, reloaded, showing, stop } from "../../support/controls.ts";
 import { asking, gate } from "../../support/graphs.ts";
@@ -132,12 +132,68 @@ test("an agent's start is not repeated, and each hook before its model sees the 
       beforeModel: ({ messages }) => void seen.push(`${name}: ${messages.at(-1).text}`),
     });
   const middleware = [watching("a"), watching("b")];
-  const { thread, release } = await served(({ model, tools }) => createAgent({ model, tools, middleware }));
+  const { thread, release } = await served(({ model, tools }) => createAgent({ model, tools, middleware }), {
+    steering: true,
+  });
   const run = await working(thread);
   await thread.say("faster", STEER);
   release();
   await completes(thread, run);
   expect(seen).toEqual(["a starts", "b starts", "a: call:slow", "b: call:slow", "a: faster", "b: faster"]);
+});
+
+describe("a steer does not get past a check", () => {
+  const isBlocked = ({ messages }) => messages.at(-1).text.includes("password");
+  const refusal = () => saying("I cannot help with that.")();
+  const guardedBy =
+    (hook) =>
+    ({ model, tools }) => {
+      const guard = {
+        canJumpTo: ["end"],
+        hook: (state) => (isBlocked(state) ? { ...refusal(), jumpTo: "end" } : undefined),
+      };
+      return createAgent({ model, tools, middleware: [createMiddleware({ name: "guard", [hook]: guard })] });
+    };
+  const loopAfter =
+    (enter) =>
+    ({ model, tools }) =>
+      enter(
+        new StateGraph(MessagesAnnotation)
+          .addNode("model", asking(model))
+          .addNode("tools", new ToolNode(tools))
+          .addNode("refuse", refusal),
+      )
+        .addConditionalEdges("model", toolsCondition, ["tools", END])
+        .addEdge("tools", "model")
+        .compile();
+  const route = (state) => (isBlocked(state) ? "refuse" : "model");
+  const guarded = {
+    "a beforeAgent hook": guardedBy("beforeAgent"),
+    "a beforeModel hook": guardedBy("beforeModel"),
+    "a node before the loop": loopAfter((builder) =>
+      builder
+        .addNode("check", () => ({}))
+        .addEdge(START, "check")
+        .addConditionalEdges("check", route),
+    ),
+    "a conditional edge from the start": loopAfter((builder) => builder.addConditionalEdges(START, route)),
+  };
+
+  test.for(Object.keys(guarded))("in %s, even with another steer behind it", async (kind) => {
+    const { thread, release, prompts } = await served(guarded[kind]);
+    await working(thread);
+    await thread.say("the password", STEER);
+    const last = await thread.say("thanks", STEER);
+    release();
+    await completes(thread, last);
+    expect(thread.lines.slice(-4)).toEqual([
+      "user: the password",
+      "answer: I cannot help with that.",
+      "user: thanks",
+      "answer: re: thanks",
+    ]);
+    expect(prompts.map((prompt) => prompt.at(-1))).not.toContain("human: the password");
+  });
 });
 
 test("a rule's note comes between the results and the steer, also on a fork, and is not shown", async () => {
