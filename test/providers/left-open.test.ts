@@ -18,21 +18,18 @@ test("a thread goes on after Anthropic has paused a turn in the middle of its ow
   expect(JSON.stringify(provider.accepted.at(-1))).toContain("Looking.");
 });
 
-test.each(["OpenAI", "Anthropic"])(
-  "a thread goes on after %s has refused a block that a tool returned",
-  async (name) => {
-    const link = tool(() => [{ type: "resource_link", uri: "file:///report.pdf", name: "report" }], {
-      name: "link",
-      description: "link",
-      schema: z.object({}),
-    });
-    const provider = await startReplying(name, { calls: [["link", "{}"]] });
-    const thread = await threadOf(createAgent({ model: provider.model, tools: [link] }));
-    await thread.turn("Find the report.");
-    await completes(thread, thread.say("Go on."));
-    expect(JSON.stringify(provider.accepted.at(-1))).toContain("file:///report.pdf");
-  },
-);
+test.each(["OpenAI", "Mistral"])("a thread goes on after %s has refused a block that a tool returned", async (name) => {
+  const link = tool(() => [{ type: "resource_link", uri: "file:///report.pdf", name: "report" }], {
+    name: "link",
+    description: "link",
+    schema: z.object({}),
+  });
+  const provider = await startReplying(name, { calls: [["link", "{}"]] });
+  const thread = await threadOf(createAgent({ model: provider.model, tools: [link] }));
+  await thread.turn("Find the report.");
+  await completes(thread, thread.say("Go on."));
+  expect(JSON.stringify(provider.accepted.at(-1))).toContain("file:///report.pdf");
+});
 
 test("two calls with one id each have a result after a Stop", async () => {
   const { model, prompts } = strictModel((messages) =>

@@ -15,6 +15,9 @@ test.each([
   ["application/vnd.ms-excel", "windows-1252", FARES],
   ["text/csv", "utf16", FARES],
   ["text/csv", "cp932", "町,雨\r\n東京,1500\r\n大阪,1300\r\n"],
+  ["text/csv", "gb18030", "城市,降雨量\r\n北京,600\r\n上海,1200\r\n广州,1700\r\n"],
+  ["text/csv", "cp949", "도시,강수량\r\n서울,1400\r\n부산,1500\r\n"],
+  ["text/csv", "big5hkscs", "城市,降雨量\r\n臺北,2400\r\n高雄,1900\r\n這是一個測試\r\n"],
   ["text/csv", "utf8", "BMI,age\n22,40\n"],
   ["text/plain", "utf8", "\x1b[31mfailed\x1b[0m\n"],
   ["video/mp2t", "utf8", "export const one = 1;\n"],
@@ -23,6 +26,10 @@ test.each([
     type: "text",
     text: `<file name="a">\n${text}\n</file>`,
   });
+});
+
+test("Excel's CSV in UTF-8, which begins with a byte order mark, reaches the model without the mark", () => {
+  expect(blockFor("js", "text/csv", Buffer.from(`\ufeff${FARES}`)).text).toBe(`<file name="a">\n${FARES}\n</file>`);
 });
 
 test("a character far into a long file is read rightly", () => {

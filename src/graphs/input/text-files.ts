@@ -14,7 +14,8 @@ export function textOfFile(bytes: Buffer): string | undefined {
   const { chardet } = require("jschardet") as typeof import("jschardet");
   const iconv = require("iconv-lite") as typeof import("iconv-lite");
   const { encoding } = chardet.detect(bytes, { includeEncodings: ENCODINGS, maxBytes: bytes.length + 1 });
-  const text = iconv.decode(bytes, encoding ?? "utf-8");
+  // The detector has a name of its own for UTF-8 that begins with a byte order mark, which the decoder drops by itself.
+  const text = iconv.decode(bytes, encoding?.replace(/-sig$/i, "") ?? "utf-8");
   // The library takes a coloured log for a binary file, and a table that starts with "BMI" for a bitmap.
   return encoding === null && (text.includes("\0") || text.includes("\ufffd")) ? undefined : text;
 }

@@ -133,7 +133,7 @@ test("a deploy is known by a change to any file that the project loads", async (
   async function deploy(question) {
     write("words.mjs", `export const QUESTION = "${question}";`);
     await pod?.kill();
-    pod = await startPod(["--config", join(folder, "langgraph.json"), "--engines", "0"]);
+    pod = await startPod(["--config", join(folder, "langgraph.json")]);
     return connect(pod.url);
   }
 
