@@ -11,8 +11,11 @@ const KEYS_PER_SCAN = 1000;
 const WARN_EVERY_MS = 60_000;
 
 /**
- * Keeps a link to each master, and sends a command to the one that has its key. ioredis's own Cluster and Sentinel
- * clients would not do: they hide the sockets that are corked, and do not tell when a subscription had a gap.
+ * Keeps a link to each master, and sends a command to the one that has its key.
+ *
+ * ioredis's own Cluster client gets through the same failovers, but a pod that relays tokens with it uses about twice the CPU.
+ * It writes each command to its socket alone, where a link sends all of one turn of the event loop in one write. Its Sentinel
+ * client costs the same as this one, and would only be a second way to do what takes a few lines in `Topology`.
  */
 export class Router {
   readonly #topology: Topology;

@@ -74,12 +74,13 @@ describe.skipIf(!hasRedis)("a Redis that evicts", () => {
 });
 
 describe.skipIf(!hasRedis)("a Redis that keeps nothing", () => {
-  test("is refused by a pod with auth on a new prefix, and warned of on one in use", async () => {
+  test("is refused by a pod with auth or beyond loopback on a new prefix, and warned of on one in use", async () => {
     const { url, master } = await fleetForTest().standalone();
 
     await expect(starts(url, withAuth)).rejects.toThrow(
       "it has no append-only file and no replica, so a restart would lose threads; set appendonly to yes, give it a replica, add --postgres, or pass --allow-data-loss.",
     );
+    await expect(starts(url, { host: "0.0.0.0", noAuth: true })).rejects.toThrow("no append-only file");
     expect(await master.admin.keys("*")).toEqual([]);
     expect(await starts(url, { redisPrefix: "trial:" })).toEqual([]);
     expect(await starts(url, { ...withAuth, allowDataLoss: true })).toEqual([]);
