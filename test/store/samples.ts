@@ -1,15 +1,20 @@
 import { createHash } from "node:crypto";
 import { AIMessage } from "@langchain/core/messages";
+import { tool } from "@langchain/core/tools";
 import { interrupt, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+import { ToolNode } from "@langchain/langgraph/prebuilt";
 import { expect } from "vitest";
+import { z } from "zod";
 import { clientOf } from "../dialects/langgraph/gateway.ts";
+import { spender } from "../sessions/spender.ts";
 import { connect } from "../support/client.ts";
 import { answer, completes, fork, hanging } from "../support/controls.ts";
 import { digestOf, download, inline, looking, photo, reference, show, upload } from "../support/files.ts";
-import { gate } from "../support/graphs.ts";
+import { chain, gate } from "../support/graphs.ts";
 import { startGateway } from "../support/pods.ts";
 import { outline, team } from "../support/subagents.ts";
 import { startReceiver } from "../support/servers/webhooks.ts";
+import { connectAs, withAuth } from "../support/tokens.ts";
 
 // What the samples of each format hold, and how each part must go on once it is opened.
 
@@ -29,15 +34,56 @@ const recalling = new StateGraph(MessagesAnnotation)
   })
   .addEdge("__start__", "recall");
 
+/** It pays, and in the same step asks whether to send a receipt. The samples hold its checkpoints too. */
+function paying(payments) {
+  const schema = z.object({});
+  const pay = tool(() => `payment ${payments.push("made")}`, { name: "pay", schema });
+  const ask = tool(() => interrupt("A receipt?"), { name: "ask", schema });
+  const tool_calls = ["pay", "ask"].map((name) => ({ id: name, name, args: {} }));
+  return chain({
+    plan: () => ({ messages: [new AIMessage({ content: "", tool_calls })] }),
+    tools: new ToolNode([pay, ask]),
+    tell: ({ messages }) => ({ messages: [new AIMessage(`${messages.at(-2).text}, ${messages.at(-1).text}`)] }),
+  });
+}
+
+/** It answers with what it has noted before, and notes what it is told. */
+const noting = chain({
+  async note({ messages }, { store }) {
+    const noted = await store.get(["notes"], "last");
+    await store.put(["notes"], "last", { text: messages.at(-1).text });
+    return { messages: [new AIMessage(noted?.value.text ?? "nothing")] };
+  },
+});
+
+async function tell(client, text) {
+  const thread = await client.create("noting");
+  await thread.turn(text);
+  return thread.lines.at(-1);
+}
+
+async function startWithAuth(options) {
+  const graphs = { spending: { graph: spender().graph, open: true }, noting };
+  const teams = { listBy: ["org"], authorizeMetadata: () => true };
+  const gateway = await startGateway(graphs, { ...options, ...withAuth, ...teams, retainMs: CENTURY_MS });
+  return { gateway, ann: await connectAs(gateway.url, "ann"), bob: await connectAs(gateway.url, "bob") };
+}
+
 async function start(options) {
+  const payments = [];
   const release = gate();
   const { graph, rootPrompts } = team({ hang: release.opened });
   // An open graph makes the gateway serve its memory.
-  const graphs = { graph: recalling, team: { graph, subagents: true }, files: { graph: looking(), open: true } };
+  const graphs = {
+    graph: recalling,
+    team: { graph, subagents: true },
+    files: { graph: looking(), open: true },
+    paying: paying(payments),
+  };
   const limits = { stored_bytes: 2 ** 30 };
   const gateway = await startGateway(graphs, { ...options, retainMs: CENTURY_MS, limits });
   const { url } = gateway;
-  return { gateway, url, client: await connect(url), sdk: clientOf(url), release, rootPrompts };
+  return { gateway, url, client: await connect(url), sdk: clientOf(url), release, rootPrompts, payments };
 }
 
 /** Each part has the format that brought it. `open` gets what `make` returned. */
@@ -139,6 +185,25 @@ const PARTS = {
     },
   },
 
+  /** A paused run, whose step has already made a call that must not be repeated. */
+  paid: {
+    since: 3,
+    async make({ client }) {
+      const thread = await client.create("paying", { thread_id: "paid" });
+      await thread.paused(await thread.say("pay"));
+    },
+    async open({ client, payments }) {
+      const thread = await client.follow("paid");
+      await answer(
+        thread,
+        thread.view.messages.find(({ kind }) => kind === "approval"),
+        "yes",
+      );
+      await completes(thread, thread.view.run.run_id);
+      expect([thread.lines.at(-1), payments]).toEqual(["answer: payment 1, yes", []]);
+    },
+  },
+
   /** A call that its receiver has not taken. */
   webhook: {
     since: 2,
@@ -155,6 +220,25 @@ const PARTS = {
   },
 };
 
+/** What format 3 stores only on a gateway with auth: a user's memory and usage, and a group's thread with a schedule. */
+const ACCOUNT = {
+  async make({ ann }) {
+    const thread = await ann.create("spending", { thread_id: "anns", metadata: { org: "acme" } });
+    await thread.turn("hi");
+    // The next 29 February may pass as the sample ages, and then the schedule moves on to the one after.
+    const { schedule_id } = await thread.send("schedule", { text: "leap", cron: "0 0 29 2 *" });
+    await tell(ann, "private");
+    return { schedule_id, days: (await ann.send({ type: "usage" })).days };
+  },
+  async open({ ann, bob }, { schedule_id, days }) {
+    const [{ day }] = days;
+    expect((await ann.send({ type: "usage", from: day, to: day })).days).toEqual(days);
+    expect((await ann.send({ type: "list", group: { org: "acme" } })).threads).toMatchObject([{ thread_id: "anns" }]);
+    expect((await ann.follow("anns")).view.schedules).toMatchObject([{ schedule_id, by: "ann" }]);
+    expect([await tell(bob, "hi"), await tell(ann, "hi")]).toEqual(["answer: nothing", "answer: private"]);
+  },
+};
+
 /** The steer's `run.cancelled` makes no call, so this is the sample's only one. */
 const webhooksFor = ({ webhook }) => [{ ...webhook, events: ["run.cancelled"] }];
 
@@ -164,6 +248,9 @@ export async function makeSample(options, store) {
   const sample = {};
   for (const [name, { make }] of Object.entries(PARTS)) sample[name] = await make(served);
   await served.gateway.close();
+  const secured = await startWithAuth({ ...options, webhooks: webhooksFor(receiver) });
+  sample.account = await ACCOUNT.make(secured);
+  await secured.gateway.close();
   // No limit lets an upload wait for a century, so its time is moved.
   const stored = JSON.stringify(await store.dump(options));
   const [, expiry] = /uploads.{0,200}?expiresAt\D+(\d+)/.exec(stored);
@@ -178,4 +265,6 @@ export async function openSample(options, store, version, sample) {
   await store.load(options, JSON.parse(stored));
   const served = { ...(await start({ ...options, webhooks: webhooksFor(receiver) })), receiver };
   for (const [name, { since, open }] of Object.entries(PARTS)) if (since <= version) await open(served, sample[name]);
+  await served.gateway.close();
+  if (version >= 3) await ACCOUNT.open(await startWithAuth(options), sample.account);
 }
