@@ -97,7 +97,7 @@ onBothStores("the queue", ({ options }) => {
     const seen = [];
     const stillValid = async (run, { messages = [] }) => {
       const { content } = run.input.messages[0];
-      seen.push([content, messages.at(-1)?.text]);
+      seen.push([content, messages.at(-1)?.content]);
       if (content === "broken") throw new Error("The secret check broke.");
       return content !== "old";
     };
