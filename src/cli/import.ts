@@ -1,7 +1,5 @@
-import { dirname } from "node:path";
 import { Command } from "commander";
-import type { Tally } from "../gateway/import/import.ts";
-import { checkVersions } from "../engines/js/versions.ts";
+import type { ImportReport, Tally } from "../gateway/import/import.ts";
 import { count, progressLine } from "./progress.ts";
 import { configPath } from "./serve/command.ts";
 import { flagOptions, type Flags } from "./serve/flags.ts";
@@ -36,22 +34,22 @@ export function importCommand(): Command {
 
 async function run({ from, header, ownerKey, owner, ...rest }: ImportFlags): Promise<void> {
   const flags: Flags = { ...rest, config: configPath(rest.config) };
-  const warnings = checkVersions(dirname(flags.config));
   const [{ openProject }, { importFrom }] = await Promise.all([
-    import("./serve/serve.ts"),
+    import("./serve/open.ts"),
     import("../gateway/import/import.ts"),
   ]);
-  const { options, log } = await openProject(flags, { logLevel: "warn" }, warnings);
+  const { options, log, pools } = await openProject(flags, { defaults: { logLevel: "warn" }, inProcess: true });
   const headers = headersOf([process.env.THREADWIRE_HEADER ?? "", ...header].filter(Boolean));
   const line = progressLine();
-  const tally = await importFrom({ from, headers, ownerKey, owner }, options, log, {
+  const report: ImportReport = {
     progress: ({ imported, same, kept, items, knownItems }) =>
       line.show(`${count(imported + same + kept, "thread")}, ${count(items + knownItems, "item")} of memory`),
     failed(what, why) {
       line.wipe();
       process.stderr.write(`Not imported: ${what}. ${why}\n`);
     },
-  }).finally(line.wipe);
+  };
+  const tally = await importFrom({ from, headers, ownerKey, owner }, options, log, report, pools).finally(line.wipe);
   // The project's graphs may have opened connections that would keep the process alive.
   process.stdout.write(`${summaryOf(tally)}\n`, () => process.exit(tally.failures > 0 ? 1 : 0));
 }

@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
+import type { Logger } from "pino";
 import type { Client } from "../client/client.ts";
 import { provideOwnApi } from "../engines/js/own-api.ts";
 import { noticesFor } from "../graphs/loading/notices.ts";
 import { provideSdkLogger } from "../engines/js/sdk-logger.ts";
-import { checkLangGraph } from "../engines/js/self-check.ts";
 import { checkVersions } from "../engines/js/versions.ts";
 import { Allowances } from "./limits/allowance.ts";
 import type { Caller } from "./auth/authenticate.ts";
@@ -15,8 +15,9 @@ import { Identity } from "./auth/identity.ts";
 import { adoptLogger, createLogger } from "../telemetry/log.ts";
 import { guardProcess } from "../telemetry/stray-errors.ts";
 import { mount, pathOf } from "./http/mount.ts";
-import { parseOptions, type GatewayOptions } from "./options.ts";
+import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
 import { openPod } from "./pod.ts";
+import type { Pools } from "./pools.ts";
 import { Routes } from "./http/routes.ts";
 import { Sockets } from "./socket/sockets.ts";
 import { noticesOfApp, ProjectApp } from "./http/project-app.ts";
@@ -51,17 +52,21 @@ export interface Gateway {
 export async function createGateway(given: GatewayOptions): Promise<Gateway> {
   checkVersions();
   const options = parseOptions(given);
-  await checkLangGraph();
+  const log = options.logger ? adoptLogger(options.logger) : await createLogger(options.logLevel);
+  provideSdkLogger()(log);
+  provideOwnApi();
+  return openGateway(options, log);
+}
+
+/** `pools` has the engines of the graphs that run in other processes. They are closed with the gateway. */
+export async function openGateway(options: Options, log: Logger, pools?: Pools): Promise<Gateway> {
   const { host, role, limits } = options;
   if (!options.server && !isLoopback(host) && !options.secured && !options.noAuth) {
     throw new Error(`Anyone who can reach ${host} could use every thread. Set up auth, or pass --no-auth.`);
   }
-  const log = options.logger ? adoptLogger(options.logger) : await createLogger(options.logLevel);
-  provideSdkLogger()(log);
-  provideOwnApi();
   for (const notice of options.app ? noticesOfApp(options.app) : []) log.warn(notice);
   const identity = new Identity(options, log);
-  const { store, close: closePod, ...pod } = await openPod(options, log);
+  const { store, close: closePod, ...pod } = await openPod(options, log, pools);
   const { graphs, sessions, metrics, ownApi } = pod;
   for (const graph of graphs) {
     for (const notice of noticesFor(graph, options.secured)) log.warn({ graph: graph.name }, notice);
@@ -120,9 +125,10 @@ export async function createGateway(given: GatewayOptions): Promise<Gateway> {
       throw new Error(`Cannot listen on ${host}:${options.port}: ${cause}`, { cause: error });
     }
   }
-  const failed = new Promise<Error>((resolve) => store.onSuperseded(resolve)).then(async (reason) => {
+  const superseded = new Promise<Error>((resolve) => store.onSuperseded(resolve));
+  const failed = Promise.race([superseded, ...(pools ? [pools.broken] : [])]).then(async (reason) => {
     log.error(reason.message);
-    // The store refuses everything now, so handing runs over fails too.
+    // A superseded store refuses everything, so handing runs over fails too.
     await (closing ??= close()).catch(() => {});
     return reason;
   });

@@ -7,6 +7,7 @@ import { handlersOf } from "../engines/js/internals/auth.ts";
 import type { GraphSource } from "../engines/js/graph.ts";
 import { callback, rulesSchema, type GraphRules } from "../graphs/rules.ts";
 import type { Embedder, MemoryOptions } from "../memory/memory.ts";
+import { splitEntry } from "../project/config.ts";
 import { isFields, parseWith } from "../protocol/parse.ts";
 import type {
   Authorize,
@@ -132,7 +133,28 @@ export interface GatewayOptions {
 }
 
 /** What a user's `threadwire.config` exports. Its graphs come from `langgraph.json`, so here they need only rules. */
-export type Config = Omit<GatewayOptions, "graphs"> & { graphs?: Record<string, GraphRules & { graph?: GraphSource }> };
+export interface Config extends Omit<GatewayOptions, "graphs"> {
+  /** By name, the rules of each graph. */
+  graphs?: Record<string, GraphRules & { graph?: GraphSource }>;
+  /**
+   * How many processes take new runs, for each language. With 0, JavaScript graphs run in the gateway's own process. The
+   * default is one for each core, up to four and as far as the memory holds them.
+   */
+  engines?: number;
+  /** The interpreter that runs Python graphs. The default is the project's own. */
+  python?: string;
+}
+
+/** Stands in for an `Auth` object that is in another process. */
+export class RemoteAuth {
+  readonly handlers: LangGraphAuth;
+
+  constructor(handlers: LangGraphAuth) {
+    this.handlers = handlers;
+  }
+}
+
+const handlersIn = (auth: unknown) => (auth instanceof RemoteAuth ? auth.handlers : handlersOf(auth));
 
 /** HS256 asks for a key that is as long as its hash. */
 const SECRET_BYTES = 32;
@@ -194,8 +216,8 @@ const optionsSchema = z.strictObject({
   authenticate: z.optional(callback as z.ZodMiniType<Authenticate>),
   langgraphAuth: z.optional(
     z.pipe(
-      z.unknown().check(z.refine(handlersOf, "expected an Auth object")),
-      z.transform((auth) => handlersOf(auth) as LangGraphAuth),
+      z.unknown().check(z.refine(handlersIn, "expected an Auth object")),
+      z.transform((auth) => handlersIn(auth) as LangGraphAuth),
     ),
   ),
   authorize: z.optional(callback as z.ZodMiniType<Authorize>),
@@ -241,23 +263,40 @@ const optionsSchema = z.strictObject({
 });
 
 export type Options = Omit<z.infer<typeof optionsSchema>, "graphs" | "limits"> & {
-  graphs: { name: string; source: GraphSource; rules: GraphRules }[];
+  /** A graph has no `source` if it runs in another process. */
+  graphs: { name: string; source: GraphSource | undefined; rules: GraphRules }[];
   limits: Limits;
   /** Callers must prove who they are. */
   secured: boolean;
 };
 
-export function parseOptions(given: unknown): Options {
-  const refuse = (problem: string) => new Error(`The option ${problem}.`);
+const engineOptionsSchema = z.object({
+  engines: z.optional(z.int().check(z.gte(0), z.lte(256))),
+  python: z.optional(text),
+  paceMs: optionsSchema.shape.paceMs,
+  logger: optionsSchema.shape.logger,
+  logLevel: optionsSchema.shape.logLevel,
+});
+
+const refuse = (problem: string) => new Error(`The option ${problem}.`);
+
+/** The options that engines' processes are started with. The others can only be checked once those have loaded the project. */
+export function parseEngineOptions(given: unknown): z.infer<typeof engineOptionsSchema> {
+  return parseWith(engineOptionsSchema, given, refuse);
+}
+
+/** `elsewhere` names the graphs that other processes have loaded. */
+export function parseOptions(given: unknown, elsewhere: string[] = []): Options {
   const options = parseWith(optionsSchema, given, refuse);
   if (options.role !== "all" && !options.redis && !options.postgres)
     throw new Error(`The role "${options.role}" needs Redis or Postgres, to share threads with other pods.`);
   const graphs = Object.entries(options.graphs).map(([name, entry]) => {
-    const withRules = typeof entry === "object" && entry !== null && Object.getPrototypeOf(entry) === Object.prototype;
-    const { graph: source, ...rest } = (withRules ? entry : { graph: entry }) as { graph?: GraphSource };
-    if (!source) throw new Error(`The option "graphs.${name}" has no graph. Is that its name in langgraph.json?`);
+    const { graph, rules } = splitEntry(entry);
+    const source = graph as GraphSource | undefined;
+    if (!source && !elsewhere.includes(name))
+      throw new Error(`The option "graphs.${name}" has no graph. Is that its name in langgraph.json?`);
     const schema = z.object({ graphs: z.record(z.string(), rulesSchema) });
-    return { name, source, rules: parseWith(schema, { graphs: { [name]: rest } }, refuse).graphs[name]! };
+    return { name, source, rules: parseWith(schema, { graphs: { [name]: rules } }, refuse).graphs[name]! };
   });
   return { ...options, secured: isSecured(options), graphs, limits: options.limits as Limits };
 }

@@ -4,7 +4,6 @@ import { serveGraphs } from "../graphs/graphs.ts";
 import { Graph } from "../graphs/loading/graph.ts";
 import { ownStoreNotices, storeNotices } from "../graphs/loading/notices.ts";
 import { requester, type Engine, type GatewayRequests, type Requester } from "../engines/engine.ts";
-import { loadJsEngine } from "../engines/js/engine.ts";
 import { isInMemory } from "../engines/js/internals/stores.ts";
 import type { Principal } from "../sessions/access/access.ts";
 import { Memory, type Admit, type Embedder, type MemoryOperation } from "../memory/memory.ts";
@@ -15,9 +14,10 @@ import { receiversOf } from "../sessions/webhooks/receivers.ts";
 import { openStore } from "./stores.ts";
 import type { Options } from "./options.ts";
 import { OwnApi } from "./own-api.ts";
+import type { Pools, ServicesFor } from "./pools.ts";
 
 /** Opens the store, and sets up all of a pod that needs no network of clients. It leaves nothing open if it rejects. */
-export async function openPod(options: Options, log: Logger) {
+export async function openPod(options: Options, log: Logger, pools?: Pools) {
   const { role, limits } = options;
   const metrics = createMetrics();
   const ownApi = new OwnApi(options.basePath);
@@ -25,10 +25,17 @@ export async function openPod(options: Options, log: Logger) {
   const admit: Admit = (owner, bytes) => sessions.admitMemory(owner, bytes);
   const memory = new Memory(store.memory, options.memory, log, limits.stored_bytes === undefined ? undefined : admit);
   const closeStore = () => memory.close().then(() => store.close());
-  const graphs = await prepareGraphs(options, memory, ownApi, log).catch(async (error: unknown) => {
-    await closeStore();
-    throw error;
+  const servicesFor: ServicesFor = (engine) => ({
+    gateway: gatewayFor(engine, memory),
+    fetch: (request, caller) => ownApi.fetch(request, caller as Principal),
   });
+  pools?.attach(servicesFor, metrics);
+  const graphs = await engineHere(options, servicesFor)
+    .then((here) => prepareGraphs(options, [...here, ...(pools?.all ?? [])], log))
+    .catch(async (error: unknown) => {
+      await closeStore();
+      throw error;
+    });
   const sessions = new Sessions(
     {
       store,
@@ -60,22 +67,30 @@ export async function openPod(options: Options, log: Logger) {
     assistants: new OwnRecords<Assistant>(store.memory, "assistants"),
     close: async () => {
       ownApi.close();
-      await sessions.close();
+      await Promise.all([sessions.close(), pools?.close()]);
       await closeStore();
     },
   };
 }
 
-async function prepareGraphs(options: Options, memory: Memory, ownApi: OwnApi, log: Logger): Promise<Graph[]> {
-  const { store, redis, postgres } = options;
-  const engine: Engine = await loadJsEngine({
-    graphs: Object.fromEntries(options.graphs.map(({ name, source }) => [name, source])),
+/** The engine in this process, if any graph runs here. Without one, the process loads no LangChain package. */
+async function engineHere({ graphs, store }: Options, servicesFor: ServicesFor): Promise<Engine[]> {
+  const sources = graphs.flatMap(({ name, source }) => (source ? [[name, source] as const] : []));
+  if (sources.length === 0) return [];
+  const { startJsEngine } = await import("../engines/js/start.ts");
+  const engine: Engine = await startJsEngine({
+    graphs: Object.fromEntries(sources),
     store,
-    gateway: gatewayFor(() => engine, memory),
-    fetch: (request, caller) => ownApi.fetch(request, caller as Principal),
+    ...servicesFor(() => engine),
   });
+  return [engine];
+}
+
+function prepareGraphs(options: Options, engines: Engine[], log: Logger): Graph[] {
+  const { store, redis, postgres } = options;
+  const engineOf = (name: string) => engines.find(({ loaded }) => Object.hasOwn(loaded.graphs, name))!;
   const setting = { local: !options.secured && !options.noAuth, log };
-  const graphs = options.graphs.map(({ name, rules }) => new Graph(name, engine, rules, setting));
+  const graphs = options.graphs.map(({ name, rules }) => new Graph(name, engineOf(name), rules, setting));
   const configured = Object.values({ ...options.memory, shared: undefined }).some((value) => value !== undefined);
   const stores = { shared: Boolean(redis ?? postgres), configured };
   const notices = store

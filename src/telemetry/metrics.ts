@@ -54,6 +54,18 @@ export function createMetrics() {
     ),
     tokens: new Counter(named("tokens_total", "Tokens that model calls used.", ["graph", "model", "kind"])),
     schedules: new Counter(named("schedules_total", "Firings of schedules, by how they went.", ["outcome"])),
+    engines: new Gauge(named("engines", "Processes that run graphs, by whether they answer.", ["language", "state"])),
+    engineLosses: new Counter(
+      named("engine_losses_total", "Processes that ran graphs, and died or were killed for their silence.", [
+        "language",
+      ]),
+    ),
+    engineCpu: new Counter(
+      named("engine_cpu_seconds_total", "CPU time of the processes that run graphs.", ["language"]),
+    ),
+    engineMemory: new Gauge(
+      named("engine_resident_memory_bytes", "Resident memory of the processes that run graphs.", ["language"]),
+    ),
     queueWait: seconds("queue_wait", "From run.queued to run.started."),
     firstToken: seconds("first_token", "From run.started to the first text.delta."),
     deliveryLag: seconds(

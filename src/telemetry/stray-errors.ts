@@ -1,11 +1,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { Logger } from "pino";
 
 // Node reports an error that nothing catches to the whole process, so what is kept here is the process's too.
 
+export type ErrorLog = Record<"error" | "fatal", (fields: object, message: string) => void>;
+
 /** The run that answers for some code, and for every timer, stream and promise that the code starts. */
 export interface Culprit {
-  log: Logger;
+  log: ErrorLog;
   /** Returns false if the run is past failing. */
   fail(error: unknown): boolean;
 }
@@ -19,13 +20,17 @@ export function blaming<Result>(culprit: Culprit, work: () => Result): Result {
   return culprits.run(culprit, work);
 }
 
+export function currentCulprit(): Culprit | undefined {
+  return culprits.getStore();
+}
+
 /** Whether the process is closing because of an exception that was traced to no run. */
 export function isProcessBroken(): boolean {
   return broken;
 }
 
 /** Keeps the process alive through errors that runs leave behind. After any other exception it closes, and exits with 1. */
-export function guardProcess(log: Logger, close: () => Promise<void>): void {
+export function guardProcess(log: ErrorLog, close: () => Promise<void>): void {
   if (closers.push(close) > 1) return;
   process.on("unhandledRejection", (err) => {
     (culprits.getStore()?.log ?? log).error({ err }, "a promise was rejected and nothing handled it");

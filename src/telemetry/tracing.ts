@@ -25,6 +25,20 @@ export function currentTrace(): TraceParent | undefined {
     : undefined;
 }
 
+/** The active span as a W3C `traceparent`, for another process to go on from. */
+export function currentTraceparent(): string | undefined {
+  const span = currentTrace();
+  return span && `00-${span.traceId}-${span.spanId}-${span.traceFlags.toString(16).padStart(2, "0")}`;
+}
+
+/** Does the work under a span of another process. */
+export function underTraceparent<Result>(traceparent: string | undefined, work: () => Result): Result {
+  if (!traceparent) return work();
+  const [, traceId, spanId, flags] = traceparent.split("-") as [string, string, string, string];
+  const parent = { traceId, spanId, traceFlags: parseInt(flags, 16), isRemote: true };
+  return context.with(trace.setSpanContext(ROOT_CONTEXT, parent), work);
+}
+
 export function inSpan<Result>(
   name: string,
   options: SpanOptions,

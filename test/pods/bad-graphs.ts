@@ -21,6 +21,8 @@ export function badGraphs(variables) {
   return {
     write,
     count,
+    /** The processes that have imported the graph, oldest first. */
+    pids: () => readFileSync(join(path, "pids"), "utf8").trim().split("\n").map(Number),
     serve: (flags) => startPod(["--config", join(PROJECT, "langgraph.json"), ...flags], { env }),
     embed: () => listening(launch(process.execPath, [join(PROJECT, "embedded.js")], { env })),
     /** Threads whose runs have begun that deed. */

@@ -6,7 +6,8 @@ import { redisOptions } from "../support/stores.ts";
 import { badGraphs, endings } from "./bad-graphs.ts";
 import { onLastingStores } from "./project.ts";
 
-const LEASE = ["--lease-ms", "2000"];
+/** Only a graph in the gateway's own process can kill or stall its pod. */
+const LEASE = ["--lease-ms", "2000", "--engines", "0"];
 
 onLastingStores("a run that kills its pod", (newStore) => {
   test("fails after three tries, and its neighbours complete", { timeout: 120_000 }, async () => {

@@ -28,10 +28,19 @@ function scratch() {
   return path;
 }
 
-/** The fixture project as a process, for a test to kill or freeze. */
+/** The fixture project as one process, for a test to kill or freeze. `test/engines` has the stories of engines' processes. */
 export function podOn(store, flags = []) {
   const project = join(ROOT, "test/fixtures/pods/langgraph.json");
-  return startPod(["--config", project, "--lease-ms", String(LEASE_MS), ...storeFlags(store), ...flags]);
+  return startPod([
+    "--config",
+    project,
+    "--engines",
+    "0",
+    "--lease-ms",
+    String(LEASE_MS),
+    ...storeFlags(store),
+    ...flags,
+  ]);
 }
 
 /** The fixture project in this process. */

@@ -33,8 +33,8 @@ test.for(["serve", "embed"])("under %s, what a graph leaves uncaught harms only 
   expect(pod.printed.stdout).not.toContain("draining");
 });
 
-test("an exception of no run drains the pod, and a step that outlasts the drain counts as crashed", async () => {
-  const store = ["--data", sqliteFile().data, "--drain-ms", "100"];
+test("in process, an exception of no run drains the pod, and a step that outlasts the drain counts as crashed", async () => {
+  const store = ["--data", sqliteFile().data, "--drain-ms", "100", "--engines", "0"];
   const project = badGraphs();
   const pod = await project.serve(store);
   const [thread] = await project.begin(pod, "wait");

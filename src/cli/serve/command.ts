@@ -1,6 +1,5 @@
-import { dirname, resolve } from "node:path";
+import { resolve } from "node:path";
 import { Command } from "commander";
-import { checkVersions } from "../../engines/js/versions.ts";
 import { flagOptions, type Flags } from "./flags.ts";
 
 export function serveCommand(): Command {
@@ -24,7 +23,7 @@ function serving(name: string, fixed: Partial<Flags>): Command {
       const flags = { ...given, config: configPath(given.config) };
       if (watch || /^(1|true)$/i.test(process.env.THREADWIRE_WATCH ?? "")) {
         await (await import("./watch.ts")).watch(flags);
-      } else await start(flags);
+      } else await (await import("./serve.ts")).serve(flags);
     });
   for (const option of flagOptions()) command.addOption(option);
   return command;
@@ -32,10 +31,4 @@ function serving(name: string, fixed: Partial<Flags>): Command {
 
 export function configPath(given: string | undefined): string {
   return resolve(given ?? (process.env.THREADWIRE_CONFIG || "langgraph.json"));
-}
-
-/** Serves the project and returns its URL. The gateway's code imports LangGraph, so it loads only after the check. */
-export async function start(flags: Flags, defaults: object = {}): Promise<string> {
-  const warnings = checkVersions(dirname(flags.config));
-  return (await import("./serve.ts")).serve(flags, defaults, warnings);
 }

@@ -67,6 +67,12 @@ const FLAGS: Flag[] = [
   { flag: "--role <role>", help: "all, gateway or worker (default: all)", parse: text },
   { flag: "--max-runs <count>", help: "graphs that this pod runs at once (default: 500)", parse: whole },
   {
+    flag: "--engines <count>",
+    help: "processes that run graphs; 0 keeps JavaScript in this one (default: by cores and memory, at most 4)",
+    parse: whole,
+  },
+  { flag: "--python <path>", help: "the interpreter for Python graphs (default: the project's own)", parse: text },
+  {
     flag: "--pace-ms <ms>",
     help: "send a run's text at most this often; 0 for each token (default: 50)",
     parse: whole,

@@ -1,39 +1,20 @@
 import { writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { provideOwnApi } from "../../engines/js/own-api.ts";
-import { createGateway, type Gateway } from "../../gateway/gateway.ts";
-import { adoptLogger, createLogger } from "../../telemetry/log.ts";
+import type { Gateway } from "../../gateway/gateway.ts";
+import type { Options } from "../../gateway/options.ts";
 import { guardProcess } from "../../telemetry/stray-errors.ts";
-import { parseOptions, type GatewayOptions, type Options } from "../../gateway/options.ts";
-import { loadProject } from "../../graphs/loading/project.ts";
-import { provideSdkLogger } from "../../engines/js/sdk-logger.ts";
-import { withFlags, type Flags } from "./flags.ts";
-import { forDevelopment } from "./dev.ts";
+import type { Flags } from "./flags.ts";
+import { DATA, openProject, type Opening } from "./open.ts";
 
-const DATA = ".threadwire/threads.db";
-
-/** Loads the project, and gives its options with what flags and variables set. */
-export async function openProject(flags: Flags, defaults: object, warnings: string[]) {
-  const manifest = flags.config;
-  const warn = (warning: string) => void warnings.push(warning);
-  const logGraphsTo = provideSdkLogger();
-  provideOwnApi();
-  const project = await loadProject(manifest, warn);
-  const data = resolve(dirname(manifest), DATA);
-  const chosen = withFlags({ data, ...defaults, ...project }, flags, process.env) as unknown as GatewayOptions;
-  const given = flags.dev ? forDevelopment(chosen, flags, warn) : chosen;
-  const options = parseOptions(given);
-  const log = options.logger ?? (await createLogger(options.logLevel));
-  for (const warning of warnings) log.warn(warning);
-  logGraphsTo(adoptLogger(log));
-  return { given, options, log };
-}
-
-export async function serve(flags: Flags, defaults: object, warnings: string[]): Promise<string> {
-  const { given, options, log } = await openProject(flags, defaults, warnings);
+/** Serves the project, and gives its URL. */
+export async function serve(flags: Flags, opening: Opening = {}): Promise<string> {
+  let gatewayCode: Promise<typeof import("../../gateway/gateway.ts")> | undefined;
+  const loadGateway = () => (gatewayCode ??= import("../../gateway/gateway.ts"));
+  const { options, log, pools } = await openProject(flags, { ...opening, meanwhile: loadGateway });
+  const { openGateway } = await loadGateway();
 
   // Signals are heard from now on, as a gateway can claim runs before it listens.
-  const starting = createGateway({ ...given, logger: log });
+  const starting = openGateway(options, log, pools);
   guardProcess(log, async () => (await starting).close());
   let signalledAt: number | undefined;
   const stop = (signal: string) => {

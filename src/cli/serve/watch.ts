@@ -5,13 +5,14 @@ import { dirname, relative, resolve, sep } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
+import { CONFIG_FILES } from "../../project/config.ts";
 import type { Flags } from "./flags.ts";
 
 const POLL_MS = 150;
 /** A pod whose graph blocks the event loop cannot stop by itself. */
 const KILL_MS = 10_000;
 const OWN_FILES = resolve(import.meta.dirname, "../..") + sep;
-const SETTINGS = ["tsconfig.json", "threadwire.config.ts", "threadwire.config.js", "threadwire.config.mjs"];
+const SETTINGS = ["tsconfig.json", ...CONFIG_FILES];
 
 /** Serves the project in a process of its own, and replaces that whenever a file that it loaded changes. */
 export async function watch(given: Flags): Promise<never> {

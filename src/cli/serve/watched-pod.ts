@@ -1,7 +1,6 @@
 // The process that `serve --watch` starts, and stops by closing the channel between them.
 import { Module, register } from "node:module";
 import { pathToFileURL } from "node:url";
-import { start } from "./command.ts";
 import type { Flags } from "./flags.ts";
 import { report } from "./import-hook.ts";
 
@@ -20,7 +19,12 @@ commonJs.load = function (file) {
 };
 
 try {
-  const url = await start(JSON.parse(process.argv[2]!) as Flags, { drainMs: DRAIN_MS });
+  const { serve } = await import("./serve.ts");
+  const url = await serve(JSON.parse(process.argv[2]!) as Flags, {
+    defaults: { drainMs: DRAIN_MS },
+    inProcess: true,
+    files: (files) => files.forEach((file) => report(pathToFileURL(file).href)),
+  });
   if (process.connected) process.send!(url);
 } catch (error) {
   process.stderr.write(`threadwire: ${(error as Error).message}\n`);

@@ -1,6 +1,4 @@
 import { format } from "node:util";
-import { getConfig } from "@langchain/langgraph";
-import type { Logger } from "pino";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { SDK_LOGGER } from "./internals/config.ts";
@@ -16,11 +14,18 @@ const LEVELS: Record<Level, string[]> = {
   debug: ["debug", "prompt", "http", "verbose", "input", "silly"],
 };
 
+let metadataOfRun = (): Fields | undefined => undefined;
+
+/** Tells the logger how to find the run that is logging. Only LangGraph knows that, and not every process loads it. */
+export function findRunsWith(find: () => Fields | undefined): void {
+  metadataOfRun = find;
+}
+
 /**
  * Provides what `getLogger()` of `@langchain/langgraph-sdk/logging` returns, unless the process has one. A graph may
  * log as it is imported, before the pod has a log, so lines are held until the returned function is given one.
  */
-export function provideSdkLogger(): (log: Logger) => void {
+export function provideSdkLogger(): (log: Record<Level, (fields: object, message: string) => void>) => void {
   const held: Line[] = [];
   let write = (line: Line): void => void held.push(line);
   const logger: Fields = {};
@@ -36,7 +41,7 @@ export function provideSdkLogger(): (log: Logger) => void {
 
 /** A graph's own fields go under `data`, where they cannot replace the line's level, time or ids. */
 function lineOf(level: Level, given: unknown[]): Line {
-  const { thread_id, run_id, langgraph_node: node } = getConfig()?.metadata ?? {};
+  const { thread_id, run_id, langgraph_node: node } = metadataOfRun() ?? {};
   const err = given.find((each) => each instanceof Error);
   const objects = given.filter((each) => isFields(each) && !(each instanceof Error));
   const words = given.filter((each) => !isFields(each));

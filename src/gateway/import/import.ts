@@ -9,6 +9,7 @@ import { StoreUnavailable } from "../../store/store.ts";
 import { ANONYMOUS } from "../auth/identity.ts";
 import type { Options } from "../options.ts";
 import { openPod } from "../pod.ts";
+import type { Pools } from "../pools.ts";
 import { useLongTermStore } from "../resources/memory.ts";
 import { ItemImport } from "./items.ts";
 import { importedMessages } from "./messages.ts";
@@ -44,9 +45,10 @@ export async function importFrom(
   options: Options,
   log: Logger,
   report: ImportReport,
+  pools?: Pools,
 ): Promise<Tally> {
   const source = new Source(settings.from, settings.headers);
-  const pod = await openPod({ ...options, role: "gateway", webhooks: [] }, log);
+  const pod = await openPod({ ...options, role: "gateway", webhooks: [] }, log, pools);
   const tally = {
     imported: 0,
     same: 0,

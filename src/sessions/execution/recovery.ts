@@ -1,6 +1,8 @@
-import type { RunFacts, RunPort, ServedGraph } from "../../graphs/port.ts";
+import type { Outcome, RunFacts, RunPort, ServedGraph } from "../../graphs/port.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Active, type Occasion } from "../state/record.ts";
+
+const SERVER_FAILED = "The server failed during this run.";
 
 /** Records that a step is under way, where a pod that takes the run over might be forbidden to repeat it. */
 export async function markMidStep(port: RunPort, graph: ServedGraph, run: string): Promise<void> {
@@ -20,11 +22,17 @@ export async function whyNotRecover(
   if (effectAtRisk) return "The server failed during an action, which may have taken effect.";
   // A run that comes from a copy may have gone any distance past it.
   const marks = graph.failsOnCrash ? await port.documents([documentNames.midStep, documentNames.copiedMidRun]) : [];
-  return marks.includes(run) || guilty ? "The server failed during this run." : undefined;
+  return marks.includes(run) || guilty ? SERVER_FAILED : undefined;
 }
 
-/** Leaves the run for any pod to claim. Unlike a lease that runs out, this does not count as a crash. */
+/** What becomes of a run whose engine's process has died or been given up. */
+export function afterLoss({ guilty, cause }: Extract<Outcome, { status: "lost" }>): Outcome {
+  return guilty ? { status: "failed", code: "crashed", message: SERVER_FAILED, cause } : { status: "aborted" };
+}
+
+/** Leaves the run for any pod to claim. Unlike a lease that runs out, this does not make it a suspect of killing pods. */
 export function handOver(draft: Draft, active: Active, occasion: Occasion): void {
+  if (occasion === "crash") active.restarts = (active.restarts ?? 0) + 1;
   active.state = { is: "waiting", occasion };
   draft.record.readyAt = draft.now;
   draft.lease = "drop";

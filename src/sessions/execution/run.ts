@@ -12,7 +12,7 @@ import { conclude } from "./conclude.ts";
 import { loadJob } from "./job.ts";
 import { LeaseLost } from "./lease.ts";
 import { LeasedThread, type RunHost } from "./leased-thread.ts";
-import { markMidStep, whyNotRecover } from "./recovery.ts";
+import { afterLoss, markMidStep, whyNotRecover } from "./recovery.ts";
 import { Steers } from "./steers.ts";
 
 type AbortCause = "stop" | "timeout" | "shutdown" | "lost" | "stray" | "full";
@@ -145,7 +145,7 @@ export class Run {
       if (this.#occasion === "crash" && !suspect.guilty && !this.#abortCause) await this.#awaitTurn(suspect);
       this.#timeout = setTimeout(() => this.abort("timeout"), settings.limits.run_ms - active.ranMs);
       const loaded = await loadJob(thread, active, this.#occasion, graph, request);
-      const job = { ...loaded, metadata: this.#metadata, attempt: active.crashes + 1 };
+      const job = { ...loaded, metadata: this.#metadata, attempt: active.crashes + (active.restarts ?? 0) + 1 };
       attempt = this.#attempt = graphs.attempt(
         this.#graph,
         job,
@@ -158,6 +158,9 @@ export class Run {
     } finally {
       this.#trials.leave(suspect);
     }
+    // A run whose engine is lost is handed over like any other, and the commit which does that claims it again.
+    const crashed = outcome.status === "lost";
+    if (outcome.status === "lost") outcome = afterLoss(outcome);
     if (outcome.status === "aborted" && this.#abortCause === "timeout")
       outcome = failed("timeout", "The run took too long.");
     if (outcome.status === "aborted" && this.#abortCause === "full")
@@ -165,7 +168,7 @@ export class Run {
     if (this.#abortCause === "stray")
       outcome = { ...failed("graph_error", "The agent ran into an error."), cause: this.#strayError };
 
-    const nextOccasion = this.#graphStarted ? "handover" : this.#occasion;
+    const nextOccasion = crashed ? "crash" : this.#graphStarted ? "handover" : this.#occasion;
     const state = await conclude({ thread, active, attempt, outcome, nextOccasion, ranMs: this.#ranMs, suspect, log });
     if (outcome.status === "failed") {
       markFailed(outcome.code);

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
-import { isFields } from "../../protocol/parse.ts";
-import type { Fields } from "../../protocol/view.ts";
+import { isFields } from "../protocol/parse.ts";
+import type { Fields } from "../protocol/view.ts";
 
 const minutes = z.nullish(z.number().check(z.gt(0)));
 
@@ -28,11 +28,11 @@ const PROVIDERS: Record<string, [module: string, name: string, modelField?: stri
 
 type Load = (reference: string) => Promise<unknown>;
 
-/** The option `memory` that the settings stand for. `load` imports a reference such as "./file.ts:export". */
-export async function memoryOption({ index, ttl }: z.infer<typeof storeSettings>, load: Load): Promise<Fields> {
+/** The option `memory` that the settings stand for. */
+export function memoryOption({ index, ttl }: z.infer<typeof storeSettings>, embeddings: unknown): Fields {
   const ms = (given: number | null | undefined) => (given ? Math.ceil(given * 60_000) : undefined);
   return {
-    embeddings: index ? await embedderOf(index.embed, load) : undefined,
+    embeddings,
     fields: index?.fields ?? undefined,
     ttlMs: ms(ttl?.default_ttl),
     refreshOnRead: ttl?.refresh_on_read,
@@ -40,10 +40,16 @@ export async function memoryOption({ index, ttl }: z.infer<typeof storeSettings>
   };
 }
 
-async function embedderOf(embed: string, load: Load): Promise<unknown> {
+/** Whether "store.index.embed" names a file of the project, and not a provider's model. */
+export function namesFile(embed: string): boolean {
+  return /\.(?:[cm]?[jt]s|py)(?::[^:/\\]+)?$/.test(embed);
+}
+
+/** The JavaScript embedder that "store.index.embed" names. `load` imports a reference such as "./file.ts:export". */
+export async function embedderOf(embed: string, load: Load): Promise<unknown> {
   const refuse = (problem: string, cause?: unknown) =>
     new Error(`In langgraph.json, "store.index.embed" is "${embed}", ${problem}`, { cause });
-  if (/\.(?:[cm]?[jt]s|py)(?::[^:/\\]+)?$/.test(embed)) {
+  if (namesFile(embed)) {
     const given = await load(embed);
     if (isFields(given) && typeof given.embedQuery === "function") return given;
     if (typeof given !== "function") throw refuse("which is neither LangChain embeddings nor a function of texts.");

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
-import { isFields } from "../../protocol/parse.ts";
-import type { Fields } from "../../protocol/view.ts";
-import { storeSettings } from "../memory/store-settings.ts";
+import { isFields } from "../protocol/parse.ts";
+import type { Fields } from "../protocol/view.ts";
+import { storeSettings } from "./store-settings.ts";
 
 const reference = z.string().check(z.minLength(1));
 const names = z.nullish(z.array(z.string()));
@@ -31,6 +31,7 @@ export type Manifest = z.infer<typeof manifestSchema>;
 /** These are honoured with all that is inside them, or only tell LangGraph's tools what to install. */
 const UNDERSTOOD = new Set([
   ..."$schema node_version dependencies graphs env store auth.path auth.disable_studio_auth".split(" "),
+  ..."python_version pip_config_file pip_installer keep_pkg_tools api_version source".split(" "),
   ..."http.app http.cors.allow_origins".split(" "),
   ..."includes include excludes exclude".split(" ").map((key) => `http.configurable_headers.${key}`),
 ]);

@@ -1,0 +1,62 @@
+import type { VisitFact } from "../../engine.ts";
+import type { Token } from "../../facts.ts";
+
+/** Lets the text that all of a process's visits are holding go at the same moment, so that it takes one write. */
+export class Pace {
+  readonly ms: number;
+  readonly #holding = new Set<Pacer>();
+
+  constructor(ms: number) {
+    this.ms = ms;
+  }
+
+  releaseSoon(pacer: Pacer): void {
+    if (this.#holding.size === 0) setTimeout(() => this.#release(), this.ms);
+    this.#holding.add(pacer);
+  }
+
+  #release(): void {
+    for (const pacer of this.#holding) pacer.release();
+    this.#holding.clear();
+  }
+}
+
+/** Joins a visit's tokens before they cross the pipe. A model call's first token is never held. */
+export class Pacer {
+  readonly #pace: Pace;
+  readonly #send: (facts: VisitFact[]) => void;
+  /** The model calls that have sent a token. */
+  readonly #begun = new Set<string>();
+  /** At most one token for each model call. */
+  #held: Token[] = [];
+
+  constructor(pace: Pace, send: (facts: VisitFact[]) => void) {
+    this.#pace = pace;
+    this.#send = send;
+  }
+
+  add(fact: VisitFact): void {
+    if (fact.t !== "token" || this.#pace.ms === 0) return this.#sendWithHeld(fact);
+    for (const held of this.#held) if (held.id === fact.id) return void (held.text += fact.text);
+    if (this.#begun.has(fact.id)) {
+      this.#held.push({ ...fact });
+      this.#pace.releaseSoon(this);
+    } else {
+      this.#begun.add(fact.id);
+      this.#sendWithHeld(fact);
+    }
+  }
+
+  /** Call this before anything else of the visit is sent, so that nothing overtakes its text. */
+  release(): void {
+    if (this.#held.length === 0) return;
+    const held = this.#held;
+    this.#held = [];
+    this.#send(held);
+  }
+
+  #sendWithHeld(fact: VisitFact): void {
+    this.release();
+    this.#send([fact]);
+  }
+}

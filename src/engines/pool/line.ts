@@ -1,0 +1,111 @@
+import type { Duplex, Readable } from "node:stream";
+import { errorOf, plainError } from "../errors.ts";
+import type { RequestFrame, SharedFrame } from "../pipe.ts";
+import { Bodies } from "./bodies.ts";
+
+/** What one end of the pipe does with what the other end sends. */
+export interface Listener<Frame> {
+  /** What it returns, or throws, is the reply. */
+  answer(request: RequestFrame): unknown;
+  hear(frame: Exclude<Frame, SharedFrame>): void;
+  /** The other end has sent something that is no frame, or that `hear` could not handle. */
+  garbled(error: unknown): void;
+}
+
+interface Pending {
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/** Either end of the pipe. It pairs requests with their replies, and writes all frames of one turn of the event loop at once. */
+export class Line<In extends object = object, Out extends object = object> {
+  readonly bodies = new Bodies(this);
+  readonly #socket: Duplex;
+  readonly #listener: Listener<In>;
+  readonly #pending = new Map<number, Pending>();
+  #requests = 0;
+  #unsent = "";
+  #closed: Error | undefined;
+
+  constructor(socket: Duplex, listener: Listener<In>) {
+    this.#socket = socket;
+    this.#listener = listener;
+    this.listenTo(socket);
+  }
+
+  /** Whether a reply is still to come, or a body is still being read. */
+  get inUse(): boolean {
+    return this.#pending.size > 0 || this.bodies.inUse;
+  }
+
+  listenTo(stream: Readable): void {
+    let begun = "";
+    // The owner of the line learns from the process, or from "close", that the other end has gone.
+    stream.on("error", () => {});
+    stream.setEncoding("utf8").on("data", (text: string) => {
+      try {
+        let from = 0;
+        for (let end; !this.#closed && (end = text.indexOf("\n", from)) !== -1; from = end + 1) {
+          const frame = JSON.parse(begun + text.slice(from, end)) as In | SharedFrame;
+          begun = "";
+          this.#take(frame);
+        }
+        begun += text.slice(from);
+      } catch (error) {
+        this.#listener.garbled(error);
+      }
+    });
+  }
+
+  send(frame: Out | SharedFrame): void {
+    if (this.#closed) return;
+    const text = JSON.stringify(frame);
+    if (this.#unsent === "") setImmediate(this.flush);
+    this.#unsent += `${text}\n`;
+  }
+
+  readonly flush = (): void => {
+    if (this.#unsent !== "" && this.#socket.writable) this.#socket.write(this.#unsent);
+    this.#unsent = "";
+  };
+
+  request(name: string, sent: unknown, visit?: number): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      if (this.#closed) throw this.#closed;
+      const id = ++this.#requests;
+      this.send({ id, name, sent, visit });
+      this.#pending.set(id, { resolve, reject });
+    });
+  }
+
+  /** Every request that waits for its reply, and every later one, is rejected with this error. */
+  close(error: Error): void {
+    this.#closed ??= error;
+    for (const pending of this.#pending.values()) pending.reject(error);
+    this.#pending.clear();
+    this.bodies.close();
+  }
+
+  #take(frame: In | SharedFrame): void {
+    if ("reply" in frame) {
+      const pending = this.#pending.get(frame.reply);
+      this.#pending.delete(frame.reply);
+      if ("error" in frame && frame.error) pending?.reject(errorOf(frame.error));
+      else pending?.resolve((frame as { result?: unknown }).result);
+    } else if ("id" in frame) void this.#reply(frame);
+    else if ("cancel" in frame) this.bodies.cancel(frame.cancel);
+    else this.#listener.hear(frame as Exclude<In, SharedFrame>);
+  }
+
+  async #reply(request: RequestFrame): Promise<void> {
+    try {
+      const reads = request.name === "read" && request.visit === undefined;
+      const result: unknown = await (reads
+        ? this.bodies.read((request.sent as { body: number }).body)
+        : this.#listener.answer(request));
+      this.send({ reply: request.id, result });
+    } catch (error) {
+      this.send({ reply: request.id, error: plainError(error) });
+    }
+  }
+}

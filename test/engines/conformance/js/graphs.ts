@@ -1,0 +1,106 @@
+// The graphs by which `../suite.ts` describes an engine. Each language has its own copy of this file, which does the same.
+import { appendFileSync, existsSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { AIMessage } from "@langchain/core/messages";
+import { tool } from "@langchain/core/tools";
+import { Annotation, END, getConfig, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
+import { Client } from "@langchain/langgraph-sdk";
+import { createAgent } from "langchain";
+import * as z from "zod";
+import { ScriptedModel, toolCalls } from "../../../../examples/scripted-model.ts";
+
+/** The suite sees what has run, and lets it go on, through files in FOLDER that are named after the thread. */
+const file = (suffix) => join(process.env.FOLDER, `${getConfig().configurable.thread_id}.${suffix}`);
+
+/**
+ * Does what the user's last message says, a word for each call: "call:a+b" calls those tools, "hang" says "so far " and
+ * never finishes, "fail" says the same and throws, and "recall" answers with all that came before. Past those, it
+ * answers "re: <message>".
+ */
+const model = new ScriptedModel(async function* (messages) {
+  const asked = messages.findLastIndex(({ type }) => type === "human");
+  const { text } = messages[asked];
+  const word = text.split(" ")[messages.slice(asked).filter(({ type }) => type === "ai").length] ?? "";
+  const calls = word.startsWith("call:") ? word.slice(5).split("+") : [];
+  if (calls.length > 0) return yield toolCalls(...calls.map((name) => ({ name, args: { note: "né 🙂" } })));
+  if (word === "recall") return yield messages.slice(0, asked).map(lineOf).join("\n");
+  if (word !== "hang" && word !== "fail") return yield* ["re", ": ", text];
+  yield* ["so ", "far "];
+  if (word === "fail") throw new Error("The provider is down.");
+  await new Promise(() => {});
+});
+
+function lineOf({ type, text, tool_calls }) {
+  return `${type}: ${[text, ...(tool_calls ?? []).map(({ name }) => `[${name}]`)].filter(Boolean).join(" ")}`;
+}
+
+/** A tool that adds its name to the file "ran" each time that it starts. */
+function noted(name, run) {
+  const start = (args) => (appendFileSync(file("ran"), `${name}\n`), run(args));
+  return tool(start, { name, description: name, schema: z.object({ note: z.string() }) });
+}
+
+const tools = [
+  noted("quick", ({ note }) => `quick ${note}`),
+  noted("slow", async () => {
+    while (!existsSync(file("go"))) await sleep(10);
+    return "slow result";
+  }),
+  noted("ask", () => `answered ${interrupt({ question: "May I?" })}`),
+];
+
+function oneNode(name, node, state = MessagesAnnotation, context?) {
+  return new StateGraph(state, context).addNode(name, node).addEdge(START, name).compile();
+}
+
+const saying = (text) => ({ messages: [new AIMessage(text)] });
+
+export const agent = createAgent({ model, tools });
+
+export const loop = new StateGraph(MessagesAnnotation)
+  .addNode("model", async ({ messages }) => ({ messages: [await model.invoke(messages)] }))
+  .addNode("tools", new ToolNode(tools))
+  .addEdge(START, "model")
+  .addConditionalEdges("model", toolsCondition, ["tools", END])
+  .addEdge("tools", "model")
+  .compile();
+
+export const nested = oneNode("inner", loop);
+
+/** Adds its context's `step`, which is 1 by default, to `count`. It keeps `secret` too, which no rule shows. */
+export const counter = oneNode(
+  "add",
+  ({ count }, { context, writer }) => {
+    writer({ type: "progress", from: count });
+    return { count: context?.step ?? 1, secret: "hidden", ...saying(`was ${count}`) };
+  },
+  Annotation.Root({
+    ...MessagesAnnotation.spec,
+    count: Annotation({ reducer: (a, b) => a + b, default: () => 0 }),
+    secret: Annotation(),
+  }),
+  z.object({ step: z.number().int().optional() }),
+);
+
+/** Answers with the last message that it was sent in any thread, and keeps this one in long-term memory. */
+export const memory = oneNode("swap", async ({ messages }, { store }) => {
+  const before = await store.get(["notes"], "last");
+  await store.put(["notes"], "last", { text: messages.at(-1).text });
+  return saying(before?.value.text ?? "nothing");
+});
+
+/** Is made anew for each run, and answers with the thread that its factory was told of. */
+export const factory = ({ configurable }) => oneNode("tell", () => saying(`made for ${configurable?.thread_id}`));
+
+/** Runs `loop` in a new thread through the gateway's own API, reads that run's stream, and answers with its answer. */
+export const caller = oneNode("call", async ({ messages }) => {
+  const client = new Client();
+  const { thread_id } = await client.threads.create();
+  const input = { messages: [{ role: "user", content: messages.at(-1).text }] };
+  let last;
+  for await (const { event, data } of client.runs.stream(thread_id, "open", { input, streamMode: "values" }))
+    if (event === "values") last = data.messages.at(-1).content;
+  return saying(`heard ${last}`);
+});
