@@ -32,6 +32,11 @@ export interface HearingRequest {
   debug?: boolean | undefined;
   /** Ask a `ModelPermit` before each model call. */
   permits?: boolean | undefined;
+  /**
+   * Make an agent's model stream even where a guard checks its answers. Without this an engine does not ask such a model
+   * to stream, because some clients then give blocks in place of a string, and `piiMiddleware` redacts only a string.
+   */
+  alwaysStream?: boolean | undefined;
 }
 
 /** Where in the run something happens. */

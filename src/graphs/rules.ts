@@ -2,19 +2,26 @@ import * as z from "zod/mini";
 import type { Fields } from "../protocol/view.ts";
 import type { QueuedRun } from "./port.ts";
 
+/** How clients see one node. It applies to every node of that name, in subgraphs too. */
 export interface NodeRule {
-  /** What events call the node, in place of its name. */
+  /** What events call the node. The default is its name. */
   key?: string;
+  /** A caption for people, such as "Finding sources". The default is the key. */
   label?: string;
+  /**
+   * How the node's text is shown. "answer", the default, streams it. "thinking" streams it on the thinking channel, cut at
+   * `maxChars`. "whole" sends it when the model has finished. "hidden" does not send it.
+   */
   text?: "answer" | "thinking" | "whole" | "hidden";
-  /** Where "thinking" text is cut. The default is 200. */
+  /** Where the text of each model call of a "thinking" node is cut. The default is 200. */
   maxChars?: number;
-  /** The node is in a graph that a function invokes, so it cannot be found at start. */
+  /** The node is in a graph that a function invokes, so its name cannot be checked at start. */
   dynamic?: boolean;
 }
 
+/** What clients see of one tool's calls, and whether a call may be repeated. With no rule they see its name and status. */
 export interface ToolRule {
-  /** The arguments that clients see. */
+  /** The names of the arguments that clients see. "all" shows every argument, and streams them as the model writes them. */
   args?: string[] | "all";
   /** Makes what clients see of a result. A result that is JSON arrives parsed. The function must not be async. */
   // oxlint-disable-next-line no-explicit-any -- each tool has its own types of result and artifact
@@ -31,23 +38,29 @@ export interface ToolRule {
    * that the call's outcome is unknown. The default is the graph's `repeatable`, or else what an MCP tool says of itself.
    */
   repeatable?: boolean;
-  /** The tool is invoked from a function, so it cannot be found at start. */
+  /** A function invokes the tool, so its name cannot be checked at start. */
   dynamic?: boolean;
 }
 
 /** What clients of one graph may see and send. */
 export interface GraphRules {
+  /** A rule for each node, by its name. For example: `{ route: { text: "hidden" } }`. */
   nodes?: Record<string, NodeRule>;
+  /** A rule for each tool, by its name. For example: `{ find_order: { args: ["order_id"] } }`. */
   tools?: Record<string, ToolRule>;
-  /** The tools whose agents' text and nodes clients see, nested in the call. `true` is every tool. */
+  /** The tools whose agents' text and nodes clients see, nested in the call. `true` means every tool. The default is none. */
   subagents?: boolean | string[];
-  /** State fields that clients see. */
+  /** The state fields that clients see. By default they see none. */
   values?: string[];
-  /** State fields that clients may set, beside user messages. */
+  /** The state fields that clients may set. By default they may send only user messages. */
   input?: string[];
-  /** Runtime context that clients may set. */
+  /** The fields of the runtime context that clients may set. By default they may set none. */
   context?: string[];
-  /** `false` makes each steer wait for its own turn. `note` is an assistant's message to put between results and a steer. */
+  /**
+   * Whether a run takes steers, which are messages that reach the model between two rounds of tools. By default it does,
+   * unless it has hooks or nodes before its loop, which a steer would not pass. `false` makes each steer wait for its own
+   * turn. `note` is an assistant's message to put between the tools' results and the steer.
+   */
   steering?: boolean | { note: string };
   /** Clients may offer tools that they run themselves: any, or those with these names. */
   frontendTools?: boolean | string[];
@@ -65,18 +78,18 @@ export interface GraphRules {
   schedules?: boolean;
   /** The `repeatable` of every tool that has neither that rule nor `sideEffect`. */
   repeatable?: boolean;
-  /** What a crash in the middle of a step leads to. */
+  /** After a crash in the middle of a step, "retry" goes on with the run, which is the default, and "fail" fails it. */
   recovery?: "retry" | "fail";
-  /** Record the debug log. */
+  /** Records the debug log, which has every prompt, argument, result and error. The default is `false`. */
   debug?: boolean;
-  /** Show every value, argument and result. */
+  /** Shows every state value, and the arguments and the result of every tool that has no rule for them. */
   show?: "all";
   /**
    * Serve the graph as LangGraph's own server would: clients see all of it, and may set its state and context. With the
    * name of a permission, only callers who have that may use the graph at all.
    */
   open?: boolean | string;
-  /** Asked before a queued run starts; `false` cancels it as stale. */
+  /** Is asked before a queued run starts, with the graph's state at that moment. `false` cancels the run as stale. */
   stillValid?: (run: QueuedRun, values: Fields) => boolean | Promise<boolean>;
 }
 
@@ -117,7 +130,7 @@ export const rulesSchema: z.ZodMiniType<GraphRules> = z.partial(
     context: names,
     steering: z.union(
       [z.boolean(), z.strictObject({ note: z.string().check(z.regex(/\S/)) })],
-      "expected false or { note } with some text",
+      "expected true, false or { note } with some text",
     ),
     frontendTools: z.union([z.boolean(), names], "expected true or a list of names"),
     repeatable: z.boolean(),

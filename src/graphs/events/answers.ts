@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import type { PlainMessage } from "../../engines/messages.ts";
-import type { FinishReason } from "../../protocol/view.ts";
-import type { Answer, Speaker } from "../journal/notes.ts";
+import type { Answer, Ending, Speaker } from "../journal/notes.ts";
 import type { Cards } from "./cards.ts";
+import { shownCitations } from "./citations.ts";
 import { answerOf, digest, openCalls } from "./content.ts";
-import { finishReasonOf } from "./finish-reason.ts";
+import { filesIn } from "./files.ts";
 import { ModelReply } from "./model-reply.ts";
 import type { Stage } from "./stage.ts";
 import { isWithin, speakerOf, type Task } from "./task.ts";
@@ -28,10 +28,10 @@ export class Answers {
   show(
     speaker: Speaker,
     message: PlainMessage,
-    { key = randomUUID(), cutOff = finishReasonOf(message), open = openCalls([message]) }: Showing = {},
+    { key = randomUUID(), ending, open = openCalls([message]) }: Showing = {},
   ): void {
     const reply = new ModelReply(this.#stage, this.#tools, speaker, key);
-    reply.complete(message, cutOff);
+    reply.complete(message, ending);
     reply.release(open);
     this.markSeen(speaker, message, reply, true);
     this.remember(message, reply);
@@ -66,13 +66,13 @@ export class Answers {
       speaker: speakerOf(reply.speaker, shown),
       messages: [...parts, ...reply.messageIds],
       text: reply.answerId,
-      digest: digest(answerOf(message)),
+      digest: digestOf(message),
     });
   }
 
   /** The task has returned a message that may be on show already, with other text or fewer calls. */
   follow(task: Task, message: PlainMessage, replaces: boolean): void {
-    const { journal, shown, port } = this.#stage;
+    const { journal, shown, port, rules } = this.#stage;
     // An id that a provider uses twice must not make one of its answers look like a change of the other.
     if (!replaces && (message.id === undefined || this.#isSeen(textKey(task.id, message)))) return;
     const answer = this.#find(task, message.id, replaces);
@@ -83,14 +83,16 @@ export class Answers {
     const dropped = calls.filter((call) => !call.result && call.ranAt === undefined && !isAsked(call.id));
     if (replaces) shown.discard(dropped.map((call) => call.message));
     const text = answerOf(message);
-    if (digest(text) === answer.digest) return;
+    if (digestOf(message) === answer.digest) return;
 
     const texts = answer.messages.filter((id) => !journal.calls.has(id));
     const hasCalls = calls.some((call) => shown.has(call.message));
-    if (hasCalls && answer.text && shown.has(answer.text) && text !== "") {
+    const onlyText = texts.length === 1 && text !== "" && filesIn(message).length === 0;
+    if (hasCalls && onlyText && answer.text && shown.has(answer.text)) {
+      const citations = shownCitations(rules, message);
       // A new message would come after the calls, which approvals and running tools refer to.
-      port.emit({ type: "text.replaced", payload: { message_id: answer.text, text } });
-      journal.add({ ...answer, t: "answer", id: message.id, digest: digest(text) });
+      port.emit({ type: "text.replaced", payload: { message_id: answer.text, text, citations } });
+      journal.add({ ...answer, t: "answer", id: message.id, digest: digestOf(message) });
       return this.markSeen(answer.speaker, { ...message, id: undefined }, undefined, true);
     }
     shown.discard(texts);
@@ -124,7 +126,7 @@ export class Answers {
 
 interface Showing {
   key?: string;
-  cutOff?: FinishReason | undefined;
+  ending?: Ending | undefined;
   /** The ids of the calls that are left for a tool to answer. */
   open?: Set<string | undefined>;
 }
@@ -137,8 +139,18 @@ export function isSameNest(one: Pick<Speaker, "nest">, other: Pick<Speaker, "nes
   return one.nest?.parent === other.nest?.parent && one.nest?.speaks === other.nest?.speaks;
 }
 
+function digestOf(message: PlainMessage): string {
+  return digest(saidIn(message));
+}
+
+/** The answer's text, and enough of each of its files to tell that from another. */
+function saidIn(message: PlainMessage): string {
+  const files = filesIn(message).map(({ base64 }) => `${base64.length} ${base64.slice(-KEY_CHARS / 64)}`);
+  return answerOf(message) + files.join();
+}
+
 function textKey(task: string, message: PlainMessage): string {
-  const text = `${answerOf(message) || message.tool_calls?.map((call) => call.id).join()}`;
+  const text = `${saidIn(message) || message.tool_calls?.map((call) => call.id).join()}`;
   // Hashing megabytes would stall the pod. A task's texts that are so long differ in their length or near an end.
   const ends = text.length > 2 * KEY_CHARS && [text.length, text.slice(0, KEY_CHARS), text.slice(-KEY_CHARS)].join();
   return digest(`${task} ${ends || text}`);

@@ -59,6 +59,12 @@ export function answerOf(message: Said): string {
   return answer;
 }
 
+export function hasThoughts(message: Said): boolean {
+  let found = false;
+  readText(message, (channel) => void (found ||= channel === "thinking"));
+  return found;
+}
+
 export function withoutThoughts(message: PlainMessage): PlainMessage {
   const { reasoning_content: _content, reasoning: _summary, ...additional_kwargs } = message.additional_kwargs ?? {};
   const { content } = message;

@@ -1,9 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { Changes, Guard } from "../../engines/facts.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
-import type { FinishReason } from "../../protocol/view.ts";
 import { WITHHELD } from "./unpassed.ts";
-import type { Held, HeldAnswer, Told, ToolCall } from "../journal/notes.ts";
+import type { Ending, Held, HeldAnswer, Told, ToolCall } from "../journal/notes.ts";
 import { isSameNest, withoutCalls, type Answers } from "./answers.ts";
 import { answerOf, withoutThoughts } from "./content.ts";
 import type { Stage } from "./stage.ts";
@@ -47,11 +46,11 @@ export class Holds {
   }
 
   /** A hook's answer that takes the place of a held one is checked by the guards that are still to come, if they run. */
-  holdAnswer(task: Task, message: PlainMessage, cutOff: FinishReason | undefined, displaced?: HeldAnswer): void {
+  holdAnswer(task: Task, message: PlainMessage, ending: Ending | undefined, displaced?: HeldAnswer): void {
     const speaker = displaced?.speaker ?? speakerOf(task, this.#stage.shown);
     const awaits = displaced?.awaits.filter((node) => node !== task.name) ?? awaited(task, "answers");
     const guarded = !displaced && awaits.length > 0;
-    const held = { key: randomUUID(), id: message.id, speaker, awaits, strict: guarded, message, cutOff, guarded };
+    const held = { key: randomUUID(), id: message.id, speaker, awaits, strict: guarded, message, ending, guarded };
     this.#stage.journal.add({ t: "held", ...held, state: "held" });
     this.#passIfFree(this.#stage.journal.held.get(held.key)!);
   }
@@ -213,8 +212,8 @@ export class Holds {
     if ("call" in held) return held.told ? this.#tools.show(this.#callOf(held), held.told) : undefined;
     // A guard reads only the answer, so the model's reasoning has not passed it.
     const message = held.guarded ? withoutThoughts(held.message) : held.message;
-    const { speaker, key, cutOff } = held;
-    this.#answers.show(speaker, held.callsShown ? withoutCalls(message) : message, { key, cutOff });
+    const { speaker, key, ending } = held;
+    this.#answers.show(speaker, held.callsShown ? withoutCalls(message) : message, { key, ending });
   }
 
   #showCalls(held: HeldAnswer): void {

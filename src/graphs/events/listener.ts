@@ -3,6 +3,7 @@ import type { Message } from "../../protocol/view.ts";
 import { noteAnswer, noteError } from "../history/flaws.ts";
 import { outerNamespace, taskIdsIn } from "../../engines/namespaces.ts";
 import type { Failure, MeterPort, Step } from "../port.ts";
+import { groundingIn } from "./citations.ts";
 import { finishReasonOf } from "./finish-reason.ts";
 import { MeteredCall } from "./meter.ts";
 import type { ModelReply } from "./model-reply.ts";
@@ -48,7 +49,7 @@ export class Listener {
   /** Every task that has started, by its own namespace. */
   readonly #tasks = new Map<string, Task>();
   readonly #started = new Set<string>();
-  #guarded = false;
+  #holding = false;
   #closed = false;
 
   constructor(stage: Stage, options: ListenerOptions) {
@@ -83,7 +84,7 @@ export class Listener {
 
   /** Whether this run has held anything for a check, or will. LangGraph's own streams would show it unchecked. */
   get holds(): boolean {
-    return this.#stage.rules.hold === true || this.#guarded;
+    return this.#stage.rules.hold === true || this.#holding;
   }
 
   /** The graph has returned, or waits for a person. Call it before the run asks anything, as it may show held messages. */
@@ -167,7 +168,7 @@ export class Listener {
     const again = this.#started.has(task.id);
     if (again || task.replaces) this.#abandon((task.replaces ?? task).id);
     this.#tools.taskStarted(task, fact.graph?.id, around);
-    this.#guarded ||= task.guards.length > 0;
+    if (task.guards.length > 0 || this.#stage.rules.hold === true) this.#beginHolding();
     this.#started.add(task.id);
     this.#tasks.set(taskNs, task);
     this.#running.set(id, { task, nest: task.nest, within: around.within });
@@ -175,6 +176,13 @@ export class Listener {
     const ids = { task_id: task.id, parent_task_id: task.path.at(-2)?.id };
     this.#timeline?.start("node", id, task.name, fact.parent, { ...ids, input });
     this.#presenter.taskStarted(task, again);
+  }
+
+  /** Clients of an open graph must know not to read its checkpoints, before one of those has the unchecked text. */
+  #beginHolding(): void {
+    if (!this.#holding && this.#stage.rules.open)
+      this.#stage.port.emit({ type: "thread.updated", payload: { holds: true } });
+    this.#holding = true;
   }
 
   #taskEnded(fact: Facts.TaskEnd): void {
@@ -208,7 +216,8 @@ export class Listener {
     this.#timeline?.end(id, "completed", { output: message });
     if (!message) return;
     if (!task) return;
-    this.#presenter.modelEnded(task, message, { reply, aside, cutOff: finishReasonOf(message, info) });
+    const ending = { cutOff: finishReasonOf(message, info), grounding: groundingIn(info) };
+    this.#presenter.modelEnded(task, message, { reply, aside, ending });
     if (!nest) noteAnswer(this.#stage.journal, task.id, message);
   }
 

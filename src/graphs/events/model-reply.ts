@@ -1,8 +1,12 @@
 import type { CallChunk, Chunk } from "../../engines/facts.ts";
 import type { PlainCall, PlainMessage } from "../../engines/messages.ts";
-import type { FinishReason, TextChannel } from "../../protocol/view.ts";
-import type { Speaker, ToolCall } from "../journal/notes.ts";
-import { answerOf, readText, type TakeText } from "./content.ts";
+import type { Citation, FinishReason, TextChannel } from "../../protocol/view.ts";
+import type { Ending, Speaker, ToolCall } from "../journal/notes.ts";
+import type { InlineFile } from "../port.ts";
+import { shownCitations } from "./citations.ts";
+import { answerOf, hasThoughts, readText, type TakeText } from "./content.ts";
+import { filesIn } from "./files.ts";
+import { finishReasonOf } from "./finish-reason.ts";
 import type { Stage } from "./stage.ts";
 import type { ReplyIdentity, ToolCalls } from "./tool-calls.ts";
 
@@ -13,7 +17,7 @@ interface RequestedCall extends PlainCall {
   invalid?: boolean;
 }
 
-/** One AI message on its way to clients: a message for each of its text channels and each of its tool calls. */
+/** One AI message on its way to clients: a message for each of its text channels, files and tool calls. */
 export class ModelReply {
   readonly speaker: Speaker;
   state: "open" | "complete" | "failed" = "open";
@@ -25,6 +29,7 @@ export class ModelReply {
   /** Only an open graph shows it. */
   #stateId: string | undefined;
   readonly #texts = new Map<TextChannel, string>();
+  readonly #files: string[] = [];
   readonly #calls = new Map<unknown, ToolCall>();
   /** What has come token by token, on each of the model's own channels. */
   #streamed = { answer: "", thinking: "" };
@@ -44,7 +49,7 @@ export class ModelReply {
   }
 
   get messageIds(): string[] {
-    return [...this.#texts.values(), ...[...this.#calls.values()].map((call) => call.message)];
+    return [...this.#texts.values(), ...this.#files, ...[...this.#calls.values()].map((call) => call.message)];
   }
 
   get key(): string {
@@ -84,15 +89,22 @@ export class ModelReply {
   }
 
   /** `message` is missing if the node stopped reading the model's stream before its end. */
-  complete(message?: PlainMessage, cutOff?: FinishReason): void {
+  complete(message?: PlainMessage, ending?: Ending): void {
     if (this.state !== "open") return;
+    const cutOff = ending?.cutOff ?? (message && finishReasonOf(message));
     if (message && this.#stage.rules.open) this.#stateId = message.id;
     this.finished = message && { id: message.id, answer: answerOf(message) };
     if (message) this.#agreeWith(message, this.finished!.answer);
     // Hidden reasoning can use up every token, and then only an empty answer can say that it was cut off.
     const calls = [message?.tool_calls, message?.invalid_tool_calls].some((list) => list?.length);
     if (cutOff && !calls && this.speaker.rule.text !== "thinking") this.#open("answer");
-    this.#close("complete", cutOff);
+    const answers = message !== undefined && this.speaker.rule.text !== "thinking";
+    this.#close(
+      "complete",
+      cutOff,
+      answers ? shownCitations(this.#stage.rules, message, ending?.grounding) : undefined,
+    );
+    if (answers) for (const file of filesIn(message)) this.#showFile(file);
     const unmatched = new Set(this.#calls.values());
     const invalid = (message?.invalid_tool_calls ?? []).map((request) => ({ ...request, invalid: true }));
     for (const request of [...(message?.tool_calls ?? []), ...invalid]) {
@@ -164,6 +176,14 @@ export class ModelReply {
       if (answer.startsWith(streamed)) this.#text("answer", answer.slice(streamed.length), undefined);
       else this.#startOver();
     }
+    // What looked like a thought was something else, so the place that was kept for it must go.
+    if (
+      this.#blankThought &&
+      this.#texts.has("thinking") &&
+      !hasThoughts(message) &&
+      this.speaker.rule.text !== "thinking"
+    )
+      this.#startOver();
     readText(message, (channel, text, part) => this.#streamed[channel] || this.#text(channel, text, part));
   }
 
@@ -177,7 +197,7 @@ export class ModelReply {
     this.#key += "+";
   }
 
-  #close(state: "complete" | "failed", cutOff?: FinishReason): void {
+  #close(state: "complete" | "failed", cutOff?: FinishReason, citations?: Citation[]): void {
     this.state = state;
     const last = this.#texts.get("answer") ?? this.#texts.get("thinking");
     for (const message_id of this.#texts.values()) {
@@ -187,9 +207,20 @@ export class ModelReply {
           message_id,
           status: state === "failed" ? "partial" : state,
           ...(cutOff && message_id === last && { finish_reason: cutOff }),
+          ...(message_id === this.answerId && citations && { citations }),
         },
       });
     }
+  }
+
+  #showFile(file: InlineFile): void {
+    const { port, shown } = this.#stage;
+    const { nest, agent } = this.speaker;
+    const { name, ...attachment } = port.attach(file);
+    const opened = shown.open({ steps: shown.stepsOf(this.speaker), reply: this.#key, parent: nest?.parent });
+    this.#files.push(opened.message_id);
+    const payload = { ...opened, ...attachment, name: name ?? undefined, agent, state_id: this.#stateId };
+    port.emit({ type: "file", payload });
   }
 
   readonly #token: TakeText = (channel, text, part) => {

@@ -1,8 +1,7 @@
 import type { Changes, ModelStart, TaskEnd, ToolEnd } from "../../engines/facts.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
-import type { FinishReason } from "../../protocol/view.ts";
-import { tellsModelError } from "./reviewed-results.ts";
-import type { HeldAnswer, ToolCall } from "../journal/notes.ts";
+import { tellsModelError } from "../../engines/agent-messages.ts";
+import type { Ending, HeldAnswer, ToolCall } from "../journal/notes.ts";
 import { Answers } from "./answers.ts";
 import { Cards } from "./cards.ts";
 import { answerOf, openCalls } from "./content.ts";
@@ -20,7 +19,7 @@ interface Calls {
   /** Those that are shown as they are made. */
   replies: ModelReply[];
   /** Those that have ended, by the id of their message. With `waits`, the message is shown only if the task returns it. */
-  ended: Map<string | undefined, { cutOff: FinishReason | undefined; waits: boolean }>;
+  ended: Map<string | undefined, { ending: Ending; waits: boolean }>;
 }
 
 /** Decides what clients see of each task, and turns that into events. */
@@ -82,12 +81,12 @@ export class Presenter {
   modelEnded(
     task: Task,
     message: PlainMessage,
-    call: { reply: ModelReply | undefined; aside: ModelStart["aside"]; cutOff: FinishReason | undefined },
+    call: { reply: ModelReply | undefined; aside: ModelStart["aside"]; ending: Ending },
   ): void {
-    const { reply, aside, cutOff } = call;
-    reply?.complete(message, cutOff);
+    const { reply, aside, ending } = call;
+    reply?.complete(message, ending);
     const waits = !reply && showsCalls(task) && (aside === undefined || aside === "middleware");
-    this.#callsOf(task).ended.set(message.id, { cutOff, waits });
+    this.#callsOf(task).ended.set(message.id, { ending, waits });
     if (waits) return;
     // Copies count as seen only if the text was shown in full. A node that returns a copy of hidden or shortened text
     // has chosen to show it.
@@ -154,7 +153,7 @@ export class Presenter {
     const newest = added.findLastIndex(({ type }) => type === "ai");
     for (const [index, message] of added.entries()) {
       if (message.type === "tool") this.#results.answered(task, message, index > newest);
-      else if (answers.includes(message)) this.#add(task, message, open, ended.get(message.id)?.cutOff, displaced);
+      else if (answers.includes(message)) this.#add(task, message, open, ended.get(message.id)?.ending, displaced);
       else if (end.structured) this.#answers.markSeen(task, message, undefined, true);
     }
     this.#results.taskCompleted(task);
@@ -197,18 +196,12 @@ export class Presenter {
   }
 
   /** Shows or holds an AI message that no stream has shown. `open` is the calls that the task leaves for a tool to answer. */
-  #add(
-    task: Task,
-    message: PlainMessage,
-    open: Set<string | undefined>,
-    cutOff?: FinishReason,
-    displaced?: HeldAnswer,
-  ) {
+  #add(task: Task, message: PlainMessage, open: Set<string | undefined>, ending?: Ending, displaced?: HeldAnswer) {
     if (!speaks(task) || task.rule.text === "hidden") return this.#answers.markSeen(task, message, undefined, true);
-    if (!displaced && !this.#holds.holdsAnswersOf(task)) return this.#answers.show(task, message, { open, cutOff });
+    if (!displaced && !this.#holds.holdsAnswersOf(task)) return this.#answers.show(task, message, { open, ending });
     // A call that the task has answered itself was shown when its tool ran.
     const tool_calls = message.tool_calls?.filter(({ id }) => open.has(id));
-    this.#holds.holdAnswer(task, { ...message, tool_calls }, cutOff, displaced);
+    this.#holds.holdAnswer(task, { ...message, tool_calls }, ending, displaced);
   }
 
   /** `modelRetryMiddleware` gives up with an answer that quotes the error, and the text of errors is private. */

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { ToolEnd } from "../../engines/facts.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
 import { WITHHELD } from "./unpassed.ts";
-import { isClearedResult, isErrorResult, rejectionIn } from "./reviewed-results.ts";
+import { isClearedResult, isErrorResult, rejectionIn } from "../../engines/agent-messages.ts";
 import type { NotedResult, Told, ToolCall } from "../journal/notes.ts";
 import { digest } from "./content.ts";
 import type { Holds } from "./holds.ts";
@@ -87,8 +87,8 @@ export class ToolResults {
     const before = call?.result;
     if (!call || !before || !candidates.includes(call) || this.#holds.isBlocked(call)) return;
     if (isClearedResult(message)) return;
-    // Middleware that rewrites a result often leaves out its status.
-    const status = message.id === before.id ? (message.status ?? before.status) : statusOf(message);
+    // A rewritten result often has no status, and neither has the one that older releases make of an error.
+    const status = message.status ?? (isErrorResult(message) ? "error" : before.status);
     const looksNew =
       status !== before.status || (status === "success" && this.#digestOf(call, message) !== before.digest);
     if (!looksNew && !differs) return;
@@ -140,7 +140,7 @@ export class ToolResults {
 
   /** Notes the result for settling, and returns what clients may be told of it. */
   #note({ call, message, marks: given, keptBy, bare }: Outcome): Told {
-    const { rules, log } = this.#stage;
+    const { rules } = this.#stage;
     const { id, content } = message;
     const status = statusOf(message);
     const rejected = given.rejected ?? rejectionIn(message);
@@ -152,7 +152,7 @@ export class ToolResults {
     this.#calls.note(call, Object.keys(marks).length > 0 ? { ...noted, marks } : noted);
     const result_id = rules.open ? id : undefined;
     if (status === "error") return { status, result_id, ...marks, ...(rules.open && { summary: content }) };
-    return { status: "ok", result_id, ...marks, ...shownOfResult(rules, call.name, message, log) };
+    return { status: "ok", result_id, ...marks, ...shownOfResult(this.#stage, call.name, message) };
   }
 
   /** It is missing where clients see nothing of a result's content. */

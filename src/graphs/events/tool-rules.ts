@@ -4,6 +4,8 @@ import type { MessageOf } from "../../protocol/view.ts";
 import { ruleFor, type GraphRules } from "../rules.ts";
 import type { Log } from "../port.ts";
 import { parsedIfJson, toJson } from "../../engines/json.ts";
+import { withAttachments } from "./files.ts";
+import type { Stage } from "./stage.ts";
 
 // What a graph's rules let clients see of a tool call.
 
@@ -24,9 +26,11 @@ export function showsResults(rules: GraphRules, name: string): boolean {
 }
 
 /** The summary and the artifact of a result that is no error. */
-export function shownOfResult(rules: GraphRules, name: string, { content, artifact }: PlainMessage, log: Log) {
+export function shownOfResult({ rules, port, log }: Stage, name: string, { content, artifact }: PlainMessage) {
   if (!showsResults(rules, name)) return {};
-  const summary = summaryOf(rules, name, parsedIfJson(content), artifact ?? undefined, log);
+  const isWhole = rules.show === "all" && !ruleFor(rules.tools, name).summary;
+  const result = isWhole ? withAttachments(content, port) : content;
+  const summary = summaryOf(rules, name, parsedIfJson(result), artifact ?? undefined, log);
   return { summary, artifact: showsArtifact(rules, name) ? (artifact ?? undefined) : undefined };
 }
 

@@ -3,7 +3,7 @@ import type { Failed, ToolAnswer, ToolEnd, ToolPause, ToolStart, WireValue } fro
 import { ERROR_CHARS } from "../../engines/json.ts";
 import type { Message } from "../../protocol/view.ts";
 import type { Packed } from "../values/values.ts";
-import { rejectionOf } from "./reviewed-results.ts";
+import { rejectionOf } from "../../engines/agent-messages.ts";
 import type { Nest, ToolCall } from "../journal/notes.ts";
 import { showsAgentsIn } from "../rules.ts";
 import type { Presenter } from "./presenter.ts";

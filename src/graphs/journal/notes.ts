@@ -1,7 +1,7 @@
 import type { Role } from "../../engines/facts.ts";
 import type { PlainMessage } from "../../engines/messages.ts";
 import type { Payload } from "../../protocol/events.ts";
-import type { FinishReason } from "../../protocol/view.ts";
+import type { Fields, FinishReason } from "../../protocol/view.ts";
 import type { Packed } from "../values/values.ts";
 import type { Refusal } from "../history/flaws.ts";
 import type { Effect, Step } from "../port.ts";
@@ -102,9 +102,16 @@ export interface Answer {
   key: string;
   messages: string[];
   text: string | undefined;
-  /** Stands for the text of its answer, so that a change is noticed. */
+  /** Stands for the text and the files of its answer, so that a change is noticed. */
   digest: string;
   speaker: Speaker;
+}
+
+/** What a model's client says of a finished call, which the call's message may lack or lose. */
+export interface Ending {
+  cutOff: FinishReason | undefined;
+  /** Gemini's sources. */
+  grounding: Fields | undefined;
 }
 
 /** A message that waits for the graph to check it, or has waited. `events/holds.ts` says when it passes. */
@@ -126,7 +133,7 @@ interface Holding {
 
 export interface HeldAnswer extends Holding {
   message: PlainMessage;
-  cutOff: FinishReason | undefined;
+  ending: Ending | undefined;
   /** It was held for a guard, and not only by the rule. */
   guarded: boolean;
   /** Its tool calls had to be shown before its text. */

@@ -52,7 +52,7 @@ export async function setState(
     const messages = ns ? [] : ((change.stored.messages ?? []) as Fields[]).filter(({ id }) => !known.has(id));
     const { shown } = transcriptOf(change.id, { messages });
     return {
-      checkpoint: heads.of("")!,
+      checkpoint: heads.of(ns)!,
       messages: shown.flatMap((message) => allowed(graph, message, log)),
       values: await visitor.values(heads, graph.shown),
       ...(how === "import" && { state: await visitor.values(heads) }),

@@ -1,3 +1,4 @@
+import { ChatAnthropic } from "@langchain/anthropic";
 import { AIMessage, RemoveMessage, ToolMessage } from "@langchain/core/messages";
 import { entrypoint, interrupt, task } from "@langchain/langgraph";
 import { ToolNode } from "@langchain/langgraph/prebuilt";
@@ -9,6 +10,7 @@ import { answer, completes, fork, lasting, stop } from "../../support/controls.t
 import { asking, chain, gate, never, toolCalls } from "../../support/graphs.ts";
 import { ADDRESS, moderation, SECRET, storyLines } from "../../support/middleware.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
+import { anthropicEvents, block, startProvider } from "../../support/servers/providers.ts";
 import { afterTurn, payloads, replying, saying, toolOf, wire } from "../../support/turns.ts";
 
 const find = toolOf("find", () => `Ask ${ADDRESS}.`);
@@ -171,6 +173,20 @@ test("a regenerate of a held answer asks the model again, and holds that answer 
   await completes(thread, fork(thread, thread.view.messages.at(-1)));
   expect(lines(thread)).toEqual(["answer: Second [REDACTED_EMAIL]"]);
   expect(wire(thread)).not.toMatch(SECRET);
+});
+
+test("a guarded model is not made to stream, as Anthropic's client would then give blocks that piiMiddleware cannot read", async () => {
+  const text = `Ask ${ADDRESS}`;
+  const whole = {
+    type: "message",
+    role: "assistant",
+    content: [{ type: "text", text }],
+    usage: { input_tokens: 1, output_tokens: 1 },
+  };
+  const { url } = await startProvider(({ stream }) => (stream ? anthropicEvents(block.text(text)) : whole));
+  const model = new ChatAnthropic({ model: "test", apiKey: "none", anthropicApiUrl: url });
+  const thread = await afterTurn(createAgent({ model, tools: [find], middleware: [onAnswers()] }));
+  expect(lines(thread)).toEqual(["answer: Ask [REDACTED_EMAIL]"]);
 });
 
 test("a run's context can switch piiMiddleware on", async () => {

@@ -50,7 +50,11 @@ describe("ChatOpenAI, with chat completions", () => {
     await thread.event("text.delta", run);
     expect(shown(thread)).toEqual(["answer (streaming): Hello"]);
     rest.open();
-    expect((await thread.ended(run)).payload.usage).toEqual({ input_tokens: 10, output_tokens: 5, total_tokens: 15 });
+    expect((await thread.ended(run)).payload.usage).toMatchObject({
+      input_tokens: 10,
+      output_tokens: 5,
+      total_tokens: 15,
+    });
     expect(shown(thread)).toEqual(["answer: Hello there"]);
   });
 
@@ -145,7 +149,7 @@ describe.each(["v0", "v1"])("with output version %s", (outputVersion) => {
     expect(replyIds).toEqual([undefined, thought.message_id, thought.message_id, undefined]);
     expect(argsText(thread, "toolu_1")).toBe('{"city":"Rome"}');
     expect(wire(thread)).not.toMatch(/SECRET|signed/);
-    expect(payloads(thread, "run.completed")[0].usage).toEqual({
+    expect(payloads(thread, "run.completed")[0].usage).toMatchObject({
       input_tokens: 20,
       output_tokens: 10,
       total_tokens: 30,

@@ -4,6 +4,7 @@ import {
   AGENT_TOOLS,
   agentToolCall,
   guardHooksIn,
+  hasTools,
   hookAt,
   isAgent,
   wrapsToolCalls,
@@ -33,7 +34,7 @@ export async function agentOf(graph: WatchedGraph, context: unknown): Promise<Ag
   for (const hook of guardHooksIn(graph)) {
     if (await isOn(hook, context ?? {})) guards.push({ node: hook.node, checks: hook.checks });
   }
-  return { probed: true, guards, hasTools: AGENT_TOOLS in graph.builder!.nodes, wrapsTools: wrapsToolCalls(graph) };
+  return { probed: true, guards, hasTools: hasTools(graph), wrapsTools: wrapsToolCalls(graph) };
 }
 
 /**

@@ -52,6 +52,10 @@ export function guardsAround(node: string, known: Guard[]): Guard[] {
   ];
 }
 
+export function hasTools({ builder }: WatchedGraph): boolean {
+  return builder?.nodes[AGENT_TOOLS] !== undefined;
+}
+
 /** Whether any of an agent's middleware has `wrapToolCall`. */
 export function wrapsToolCalls({ builder }: WatchedGraph): boolean {
   return builder?.nodes[AGENT_TOOLS]?.runnable?.wrapToolCall !== undefined;

@@ -5,8 +5,10 @@ import type { Fields } from "../../../protocol/view.ts";
 
 // What LangChain's chat models and their callback handlers tell each other.
 
-/** With these fields, a handler makes `invoke` stream its tokens. */
-export const PREFER_STREAMING = { lc_prefer_streaming: true };
+/** Has a handler make `invoke` stream its tokens. `prefers` is asked for each call, in that call's async context. */
+export function preferStreaming(handler: object, prefers: () => boolean): void {
+  Object.defineProperty(handler, "lc_prefer_streaming", { get: prefers, enumerable: true });
+}
 
 /** With this metadata, a message tells a provider's client that its content is LangChain's standard blocks. */
 export const STANDARD_BLOCKS = { output_version: "v1" };
@@ -31,13 +33,18 @@ export function offersTools(extra: Fields | undefined): boolean {
   return [extra?.options, extra?.invocation_params].some((fields) => isFields(fields) && Boolean(fields.tools));
 }
 
+export const NO_STREAM = "nostream";
+
 export function isTaggedNoStream(tags: string[] | undefined): boolean {
-  return tags?.some((tag) => tag === "nostream" || tag === "langsmith:nostream") ?? false;
+  return tags?.some((tag) => tag === NO_STREAM || tag === "langsmith:nostream") ?? false;
 }
 
-/** Whether the client reports each piece of a thought as an empty token with no chunk, as Gemini's does. */
+/**
+ * Whether the client reports each piece of a thought as an empty token with no chunk, as Gemini's does. It reports a
+ * picture in the same way, so models that draw are left out.
+ */
 export function streamsBlankThoughts(metadata: Fields | undefined): boolean {
-  return metadata?.ls_provider === "google_genai";
+  return metadata?.ls_provider === "google_genai" && !String(metadata.ls_model_name).includes("image");
 }
 
 /** The provider's name for the model, or else the name of its class. */

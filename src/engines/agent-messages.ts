@@ -1,7 +1,8 @@
-import type { PlainMessage } from "../../engines/messages.ts";
-import { isFields } from "../../protocol/parse.ts";
+import type { PlainMessage } from "./messages.ts";
+import { isFields } from "../protocol/parse.ts";
 
-// What `createAgent` and its middleware write into messages, and how it is recognised.
+// What `createAgent` and its middleware write into messages, and how it is recognised. It is the same in
+// every language.
 
 /** Whether a tool's result is an error. Older releases give no status to the one for arguments that do not fit. */
 export function isErrorResult({ status, content }: Pick<PlainMessage, "status" | "content">): boolean {
