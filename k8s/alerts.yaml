@@ -17,7 +17,7 @@ groups:
             or (threadwire_recoveries_total{reason="crash"} > 0 unless threadwire_recoveries_total offset 10m)
           ) > 0
         labels: { severity: warning }
-        annotations: { summary: "A pod died or stalled, and its runs were taken over." }
+        annotations: { summary: "A pod or one of its engines died or stalled, and its runs were taken over." }
 
       - alert: ThreadwireStoreDown
         expr: min(threadwire_store_up) == 0

@@ -45,11 +45,16 @@ spec:
             - { name: THREADWIRE_HOST, value: 0.0.0.0 }
             - { name: THREADWIRE_PORT, value: "8787" }
             - { name: THREADWIRE_DRAIN_MS, value: "25000" }
-            - { name: NODE_OPTIONS, value: --max-old-space-size=700 }
-          # A pod is one thread of JavaScript. A CPU limit would only add latency.
+            # Without a CPU limit, the default would go by the cores of the whole node.
+            - { name: THREADWIRE_ENGINES, value: "2" }
+            # The engines divide this heap between them. One that outgrows its share dies alone, whereas
+            # passing the memory limit kills the whole container.
+            - { name: NODE_OPTIONS, value: --max-old-space-size=1000 }
+          # The autoscaler aims at 60% of this request. That must stay under one core, so that it also
+          # notices a pod in which only the gateway's process is busy. A CPU limit would only add latency.
           resources:
-            requests: { cpu: "1", memory: 1Gi }
-            limits: { memory: 1Gi }
+            requests: { cpu: 1500m, memory: 2Gi }
+            limits: { memory: 2Gi }
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2

@@ -16,6 +16,8 @@ spec:
               valueFrom: null
             # 128 MiB for each user, so that no one fills a Redis of 512 MB.
             - { name: THREADWIRE_STORED_BYTES, value: "134217728" }
-          # Small enough for a cluster on a laptop.
+            # With these and the requests below, it fits a cluster on a laptop.
+            - { name: THREADWIRE_ENGINES, value: "1" }
+            - { name: NODE_OPTIONS, value: --max-old-space-size=700 }
           resources:
-            requests: { cpu: 250m, memory: 384Mi }
+            requests: { cpu: 250m, memory: 512Mi }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { InMemoryStore, MessagesAnnotation } from "@langchain/langgraph";
 import { expect, onTestFinished, test } from "vitest";
-import { memoryOption } from "../../../src/graphs/memory/store-settings.ts";
+import { embedderOf, memoryOption } from "../../../src/project/store-settings.ts";
 import { letters } from "../../memory/contract.ts";
 import { write } from "../../package/project.ts";
 import { onLastingStores, sqliteFile } from "../../pods/project.ts";
@@ -179,7 +179,8 @@ test("store.index in langgraph.json names a provider's embedder, and a node's qu
 test("store.index may name embeddings or a function in a file, and times are in minutes", async () => {
   const ttl = { default_ttl: 1.5, refresh_on_read: false, sweep_interval_minutes: 2 };
   for (const exported of [letters, letters.embedDocuments]) {
-    const option = await memoryOption({ index: { embed: "./src/embed.ts:embed" }, ttl }, async () => exported);
+    const embed = "./src/embed.ts:embed";
+    const option = memoryOption({ index: { embed }, ttl }, await embedderOf(embed, async () => exported));
     expect(option).toMatchObject({ ttlMs: 90_000, refreshOnRead: false, sweepMs: 120_000 });
     expect((await option.embeddings.embedQuery("baa")).slice(0, 3)).toEqual([2, 1, 0]);
   }
@@ -190,5 +191,5 @@ test.for([
   ["cohere:embed", "npm install @langchain/cohere"],
   ["./embed.ts:name", "neither LangChain embeddings nor a function"],
 ])("the embedder %s is refused with what to do", async ([embed, words]) => {
-  await expect(memoryOption({ index: { embed } }, async () => "a text")).rejects.toThrow(words);
+  await expect(embedderOf(embed, async () => "a text")).rejects.toThrow(words);
 });
