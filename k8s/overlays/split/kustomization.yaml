@@ -5,19 +5,10 @@ resources: [../../base, worker]
 patches:
   - target: { kind: Deployment, name: threadwire, labelSelector: app.kubernetes.io/component!=worker }
     patch: |
-      apiVersion: apps/v1
-      kind: Deployment
-      metadata: { name: threadwire }
-      spec:
-        template:
-          spec:
-            containers:
-              - name: threadwire
-                env:
-                  - { name: THREADWIRE_ROLE, value: gateway }
-                  # A gateway's engine only checks input and reads state.
-                  - { name: THREADWIRE_ENGINES, value: "1" }
-                  - { name: NODE_OPTIONS, value: --max-old-space-size=600 }
-                resources:
-                  requests: { cpu: "1", memory: 1536Mi }
-                  limits: { memory: 1536Mi }
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: { name: THREADWIRE_ROLE, value: gateway }
+      # A gateway's engine only checks input and reads state, so one is enough, and the pod needs one core.
+      - { op: test, path: /spec/template/spec/containers/0/env/4/name, value: THREADWIRE_ENGINES }
+      - { op: replace, path: /spec/template/spec/containers/0/env/4/value, value: "1" }
+      - { op: replace, path: /spec/template/spec/containers/0/resources/requests/cpu, value: "1" }
