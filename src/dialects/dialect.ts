@@ -8,7 +8,7 @@ import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { DialectParams } from "../sessions/commands/dialect.ts";
 import type { Ending } from "../sessions/state/record.ts";
 import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
-import type { DialectAssistants, DialectMemory } from "./resources.ts";
+import type { DialectAssistants, DialectCrons, DialectMemory } from "./resources.ts";
 import type { RunDetails } from "../sessions/queries/run-details.ts";
 import type { GraphState, StateQuery } from "../sessions/queries/states.ts";
 
@@ -36,12 +36,8 @@ export interface DialectChannel {
   readonly graphs: string[];
   /** Whether the caller may use the graph as on LangGraph's own server. */
   isOpen(graph: string): boolean;
-  /**
-   * Whether the caller may read the graph's own checkpoints and LangGraph's own chunks. An open graph that holds its
-   * answers for a guard is read from its transcript, as those have the text from before the guard.
-   */
-  showsState(graph: string): boolean;
   readonly assistants: DialectAssistants;
+  readonly crons: DialectCrons;
   readonly memory: DialectMemory;
   /** A dialect's commands have a few more fields than the protocol's, which their schemas explain. */
   command<Type extends ThreadCommand["type"]>(type: Type, params: DialectParams<Type>): Promise<Result<Type>>;
@@ -49,7 +45,7 @@ export interface DialectChannel {
   view(threadId: string): Promise<ThreadView>;
   /** For an answer that is made of many threads: from now on every read counts against `answer_bytes`. */
   keepAll(): void;
-  /** The graph's own checkpoints, where `showsState` allows them. */
+  /** The graph's own checkpoints, which only an open graph gives. They may have text that the graph holds for a guard. */
   states(threadId: string, query: StateQuery): Promise<GraphState[]>;
   /** Makes the caller a thread with the id `to` and all that an idle thread of an open graph holds. */
   copy(threadId: string, to: string): Promise<void>;

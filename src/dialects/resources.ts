@@ -1,5 +1,7 @@
 import type { Item } from "@langchain/langgraph";
 import type { Fields } from "../protocol/view.ts";
+import type { AssistantAction, Ruling } from "../sessions/access/langgraph-auth.ts";
+import type { ScheduleDetails } from "../sessions/schedules/details.ts";
 
 // What a gateway has beside threads, as one caller may use it. The names of fields are those of LangGraph's API.
 
@@ -76,4 +78,11 @@ export interface DialectAssistants {
   schemas(id: string): Promise<Fields>;
   drawing(id: string, xray: boolean | number): Promise<Fields>;
   subgraphs(id: string, namespace: string | undefined, recurse: boolean): Promise<Fields>;
+}
+
+export interface DialectCrons {
+  /** The caller's own schedules that repeat, in all threads. */
+  all(): Promise<ScheduleDetails[]>;
+  /** Asks the `Auth` object's handler, which may change `value`. */
+  ask(action: AssistantAction, value: Fields): Promise<Ruling>;
 }

@@ -6,7 +6,6 @@ import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
 import type { Fields } from "../protocol/view.ts";
 import { parseDialectCommand, rememberedFor } from "../sessions/commands/dialect.ts";
 import { runDetails, valuesAfter } from "../sessions/queries/run-details.ts";
-import { showsState } from "../sessions/queries/states.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Draft } from "../sessions/state/draft.ts";
 import type { Channel } from "./channel.ts";
@@ -14,7 +13,7 @@ import { EventStream, type EventStreams } from "./http/event-stream.ts";
 import { readBody } from "./http/requests.ts";
 import type { Outlet } from "./outlet.ts";
 import { httpStatus, refusalFor } from "./replies.ts";
-import { lendAssistants, lendMemory } from "./resources/lend.ts";
+import { lendAssistants, lendCrons, lendMemory } from "./resources/lend.ts";
 import { servesMemory } from "./resources/memory.ts";
 import type { Services } from "./services.ts";
 import type { Endpoint } from "./socket/sockets.ts";
@@ -37,12 +36,12 @@ export class LentChannel implements DialectChannel {
     return this.channel.served.open.includes(graph);
   }
 
-  showsState(graph: string): boolean {
-    return this.isOpen(graph) && showsState(this.channel.termsOf(graph));
-  }
-
   get assistants(): DialectChannel["assistants"] {
     return lendAssistants(this.channel);
+  }
+
+  get crons(): DialectChannel["crons"] {
+    return lendCrons(this.channel);
   }
 
   get memory(): DialectChannel["memory"] {

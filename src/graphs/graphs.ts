@@ -4,6 +4,7 @@ import { Attempt } from "./execution/attempt.ts";
 import { Journal } from "./journal/journal.ts";
 import { checkAnswer } from "./input/answers.ts";
 import { forkedInput, userMessages } from "./input/input.ts";
+import { schemasOf } from "./loading/description.ts";
 import type { Graph } from "./loading/graph.ts";
 import { isSteerable } from "./loading/steerable.ts";
 import type { Graphs, Job, Log, RunAttempt, ServedGraph } from "./port.ts";
@@ -58,6 +59,11 @@ function served(graph: Graph, log: Log): ServedGraph {
     takesMessages: graph.shape.state.includes("messages"),
     frontendTools: Boolean(rules.frontendTools),
     takes: (field) => filter.allows(field),
+    takesContext: (field) => Boolean(rules.open) || rules.context?.includes(field) === true,
+    debug: Boolean(rules.debug),
+    schemas: () => schemasOf(graph),
+    drawing: (xray) => graph.engine.request("drawing", { graph: graph.name, xray }),
+    subgraphs: (namespace, recurse) => graph.engine.request("subgraphs", { graph: graph.name, namespace, recurse }),
     allowedLimit: (asked) => filter.allowedLimit(asked),
     permission: typeof rules.open === "string" ? rules.open : undefined,
     checksQueuedRuns: rules.stillValid !== undefined,

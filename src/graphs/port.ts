@@ -25,7 +25,7 @@ export interface Graphs {
   checkAnswer(graph: string, approval: Approval, answer: unknown): Promise<void>;
 }
 
-/** What a dialect must know of a graph whose clients send more than they mean it to take. */
+/** What a dialect may know of a graph: what its clients may send it, and how it is described to them. */
 export interface GraphTerms {
   readonly open: boolean;
   readonly takesMessages: boolean;
@@ -35,6 +35,15 @@ export interface GraphTerms {
   readonly steerable: boolean;
   /** Whether clients may set this field of its state. */
   takes(field: string): boolean;
+  /** Whether clients may set this field of its context. */
+  takesContext(field: string): boolean;
+  /** It has the rule `debug`. */
+  readonly debug: boolean;
+  /** Its JSON Schemas. Unless it is open, they have only the fields that clients may set or see. */
+  schemas(): Promise<Fields>;
+  /** Its nodes and edges, and its subgraphs' schemas. The caller decides who may have those. */
+  drawing(xray: boolean | number): Promise<Fields>;
+  subgraphs(namespace: string | undefined, recurse: boolean): Promise<Fields>;
   /** The recursion limit that a client has asked for, unless it is more than it may have. The log then says so, once. */
   allowedLimit(asked: number | undefined): number | undefined;
 }

@@ -14,7 +14,19 @@ import { connectAs, tokenFor, withAuth } from "../support/tokens.ts";
 
 const cwd = import.meta.dirname;
 const RUNTIME = recipe("ag-ui.md", "new CopilotRuntime");
-const PAGE = recipe("ag-ui.md", "<CopilotKitProvider");
+/** CopilotKit leaves Regenerate to the page, which cuts the history back and runs the agent. */
+const REGENERATE = `import { useAgent, useCopilotKit } from "@copilotkit/react-core/v2";
+  function useRegenerate() {
+    const [{ agent }, { copilotkit }] = [useAgent(), useCopilotKit()];
+    window.regenerate = async () => {
+      while (agent.isRunning) await new Promise(requestAnimationFrame);
+      agent.setMessages(agent.messages.slice(0, -1));
+      await copilotkit.runAgent({ agent });
+    };
+  }
+  function Chat({ threadId }) {
+    useRegenerate();`;
+const PAGE = recipe("ag-ui.md", "<CopilotKitProvider").replace("function Chat({ threadId }) {", REGENERATE);
 const ELEMENT = "<App {...Object.fromEntries(new URLSearchParams(location.search))} />";
 
 const isConnect = (request) => request.url().endsWith("/connect") && request.method() === "POST";
@@ -134,6 +146,19 @@ export function testCopilotKit() {
     await page.getByRole("button", { name: "Approve" }).click();
     await shows("Name it", "re: Name it", "call:pay", "re: call:pay");
     expect([ran, page.errors]).toEqual([["pay"], []]);
+  });
+
+  test("Regenerate asks for another answer, right after the first and after a reload", async () => {
+    const { model, prompts } = cast(() => [`Answer ${prompts.length}`]);
+    const { page, visit, shows, send } = await chatWith(createAgent({ model }));
+    await send("Hi");
+    await shows("Hi", "Answer 1");
+    await page.evaluate(() => window.regenerate());
+    await shows("Hi", "Answer 2");
+    await visit("ada");
+    await shows("Hi", "Answer 2");
+    await page.evaluate(() => window.regenerate());
+    await shows("Hi", "Answer 3");
   });
 
   test("its middleware lets a model call a front-end tool and one of the graph's at once", async () => {

@@ -15,12 +15,6 @@ const TIME = /\d{4}-\d\d-\d\dT[\d:.]+Z/g;
 
 /** The methods that answer 501 here, each with its arguments. */
 const NOT_OFFERED = {
-  "crons.count": [],
-  "crons.create": ["chat", {}],
-  "crons.createForThread": ["t", "chat", {}],
-  "crons.delete": ["c"],
-  "crons.search": [],
-  "crons.update": ["c", {}],
   "runs.cancelMany": [{ status: "all" }],
   "runs.createBatch": [[{ assistantId: "chat", input: saying("hi") }]],
   "runs.delete": ["t", randomUUID()],
@@ -61,7 +55,8 @@ test("every method of the client is in a script, or else answers 501", async () 
   const source = Object.values(scripts).join();
   expect(
     methodsOf(client)
-      .filter((method) => !source.includes(`${method}(`))
+      // That server has no crons to compare with, so test/dialects/langgraph/resources/crons.test.ts has them.
+      .filter((method) => !source.includes(`${method}(`) && !method.startsWith("crons."))
       .sort(),
   ).toEqual(Object.keys(NOT_OFFERED));
   for (const [method, args] of Object.entries(NOT_OFFERED)) {

@@ -14,7 +14,7 @@ const ofThread = ({ status, metadata: { assistant_id: _, thread_id: __, ...metad
   status,
   metadata,
   values: values ?? {},
-  interrupts: Object.values(interrupts ?? {}).flat(),
+  interrupts: Object.entries(interrupts ?? {}).filter(([, asked]) => asked.length > 0),
 });
 const ofState = ({ tasks, metadata, ...state }) => ({
   ...state,
@@ -23,16 +23,53 @@ const ofState = ({ tasks, metadata, ...state }) => ({
 });
 const ofRun = ({ metadata, ...run }) => ({ ...only(run, "run_id thread_id created_at updated_at"), why: metadata.why });
 const ofAssistant = (assistant) => only(assistant, "graph_id name description config context metadata");
-const ofToken = ([{ type, content, tool_call_chunks: calls = [] }, { langgraph_node }]) => ({
+const ofMessage = ({ type, content, tool_call_id, tool_calls = [] }) => ({
   type,
   content,
+  tool_call_id,
+  calls: tool_calls.map((call) => only(call, "id name args")),
+});
+const ofToken = ([{ type, content, tool_call_id, tool_call_chunks: calls = [] }, { langgraph_node }]) => ({
+  type,
+  content,
+  tool_call_id,
   calls: calls.map((call) => only(call, "id name args")),
   langgraph_node,
 });
+const ofTask = ({ metadata: _, ...task }) => task;
+const ofDebug = ({ payload, ...chunk }) => ({
+  ...chunk,
+  payload: chunk.type === "checkpoint" ? { ...payload, config: undefined, parent_config: undefined } : ofTask(payload),
+});
+const DATA = {
+  metadata: (data) => only(data, "run_id attempt"),
+  messages: ofToken,
+  "messages/metadata": (data) => Object.values(data).map(({ metadata }) => metadata.langgraph_node),
+  "messages/partial": (data) => data.map((message) => only(message, "type content")),
+  "messages/complete": (data) => data.map(ofMessage),
+  tasks: ofTask,
+  debug: ofDebug,
+  tools: (data) => only(data, "event name toolCallId"),
+};
 
-/** That server adds parts called `checkpoints` to some streams that did not ask for them. */
-const ofParts = (parts) =>
-  parts.filter(({ event }) => !/^(metadata|checkpoints)/.test(event)).map(({ event, data }) => [event, data]);
+/** A whole stream. The gateway paces tokens, so those that follow each other are joined. */
+function ofParts(parts) {
+  const joined = [];
+  for (const { event, data } of parts) {
+    // That server adds parts called `checkpoints` to some streams that did not ask for them.
+    if (event.startsWith("checkpoints") && !("values" in data)) continue;
+    const part = [event, DATA[event.split("|")[0]]?.(data) ?? data];
+    const [lastEvent, last] = joined.at(-1) ?? [];
+    if (event === "messages/partial" && lastEvent === event) joined.pop();
+    if (event === "messages" && lastEvent === event && last.type === "ai" && data[0].type === "ai") {
+      last.content += part[1].content;
+      for (const call of part[1].calls)
+        if (call.name) last.calls.push(call);
+        else last.calls.at(-1).args += call.args;
+    } else joined.push(part);
+  }
+  return joined;
+}
 
 const refused = (attempt) =>
   attempt.then(
@@ -86,22 +123,63 @@ export const scripts = {
     };
   },
 
-  async "a turn with a tool, in every stream mode"(client) {
+  async "a turn with a tool, in each stream mode"(client) {
+    const streams = {};
+    for (const mode of [
+      "values",
+      "updates",
+      "messages-tuple",
+      "messages",
+      "custom",
+      "tasks",
+      "checkpoints",
+      "debug",
+      "tools",
+    ])
+      streams[mode] = ofParts(
+        await stream(client, await newThread(client), "chat", { input: saying("weather", "m"), streamMode: mode }),
+      );
+    return streams;
+  },
+
+  async "a turn with a tool, in several stream modes at once"(client) {
     const thread = await newThread(client);
-    const streamMode = ["values", "updates", "messages-tuple", "custom", "tasks", "checkpoints"];
+    const streamMode = ["values", "updates", "messages-tuple", "custom"];
     const parts = await stream(client, thread, "chat", { input: { ...saying("weather"), unknown: [] }, streamMode });
     const { values } = await client.threads.getState(thread);
     const streamed = new Set(dataOf(parts, "messages").map(([{ id }]) => id));
     return {
-      ends: [parts[0].event, only(parts.at(-1), "event data")],
-      ...Object.fromEntries(["values", "updates", "custom"].map((mode) => [mode, dataOf(parts, mode)])),
-      tasks: dataOf(parts, "tasks").map(({ metadata: _, ...task }) => task),
-      checkpoints: dataOf(parts, "checkpoints").map((each) => ofState({ ...each, tasks: [] })),
-      tokens: dataOf(parts, "messages").map(ofToken),
+      parts: ofParts(parts),
       idsAreTheState: values.messages.map(({ id }) => streamed.has(id)),
       history: await history(client, thread),
       thread: await atRest(client, thread),
     };
+  },
+
+  async "the messages that a node writes are streamed"(client) {
+    const streamed = (streamMode) => all(client.runs.stream(null, "writer", { input: saying("hi"), streamMode }));
+    return [ofParts(await streamed("messages-tuple")), ofParts(await streamed("messages"))];
+  },
+
+  async "a run is joined from its start, in the modes that it asked for"(client) {
+    const thread = await newThread(client);
+    await wait(client, thread, "chat", { input: saying("hi") });
+    const payload = { input: saying("weather"), streamMode: ["values", "custom"], streamResumable: true };
+    const live = await stream(client, thread, "chat", payload);
+    const joined = await all(client.runs.joinStream(thread, live[0].data.run_id, { lastEventId: "-1" }));
+    return [ofParts(live), ofParts(joined), joined.filter(({ id }) => id === "-1")];
+  },
+
+  async "a thread remembers its config, and its history is found by a run's metadata"(client) {
+    const thread = await newThread(client);
+    const run = (payload) => wait(client, thread, "steps", { input: { log: [] }, ...payload });
+    await run({ config: { configurable: { word: "kept" } }, metadata: { why: "first" } });
+    return [
+      await run({ metadata: { why: "second" } }),
+      (await client.threads.get(thread)).config.configurable.word,
+      await history(client, thread, { metadata: { why: "first" } }),
+      await history(client, thread, { metadata: { why: "second", source: "loop" }, limit: 2 }),
+    ];
   },
 
   async "events and tools"(client) {
@@ -144,7 +222,7 @@ export const scripts = {
     const thread = await newThread(client);
     const parts = await stream(client, thread, "steps", { input: { ask: true }, streamMode: ["values", "updates"] });
     return {
-      parts: ofParts(parts).slice(0, -1),
+      parts: ofParts(parts),
       thread: await atRest(client, thread),
       state: ofState(await client.threads.getState(thread)),
       end: await wait(client, thread, "steps", { command: { resume: "mine", update: { log: ["also"] } } }),
@@ -165,15 +243,31 @@ export const scripts = {
     ];
   },
 
+  async "a subgraph's state is set while it waits"(client) {
+    const thread = await newThread(client);
+    await wait(client, thread, "nested", { input: { log: [] } });
+    const [{ checkpoint }] = (await client.threads.getState(thread)).tasks;
+    await client.threads.updateState(thread, { values: { log: ["set"] }, checkpoint });
+    return [
+      only(await client.threads.getState(thread, checkpoint), "values next"),
+      await wait(client, thread, "nested", { command: { resume: "yes" } }),
+    ];
+  },
+
   async "breakpoints of a request, and a state that is set at one"(client) {
     const thread = await newThread(client);
     const next = async () => only(await client.threads.getState(thread), "values next");
     const parts = await stream(client, thread, "steps", { input: { log: [] }, interruptBefore: ["b"] });
-    const seen = [dataOf(parts, "values"), await atRest(client, thread), await next()];
+    const seen = [ofParts(parts), await atRest(client, thread), await next()];
     await wait(client, thread, "steps", { input: null, interruptAfter: ["b"] });
     seen.push(await next());
     await client.threads.updateState(thread, { values: { log: ["set"] }, asNode: "a" });
-    return [...seen, await next(), await wait(client, thread, "steps", { input: null })];
+    return [
+      ...seen,
+      await next(),
+      (await atRest(client, thread)).status,
+      await wait(client, thread, "steps", { input: null }),
+    ];
   },
 
   async "goto, and a run from an earlier checkpoint"(client) {
@@ -243,11 +337,28 @@ export const scripts = {
     return [ofRun(run), joined, dataOf(parts, "values").at(-1), busy, listed.map((each) => [ofRun(each), each.status])];
   },
 
+  async "a run starts after some seconds, or is cancelled before"(client) {
+    const thread = await newThread(client);
+    const delayed = (afterSeconds) => client.runs.create(thread, "chat", { input: saying("hi"), afterSeconds });
+    const status = async ({ run_id }) => (await client.runs.get(thread, run_id)).status;
+    const soon = await delayed(1);
+    const seen = [
+      soon.status,
+      await client.runs.join(thread, soon.run_id),
+      await atRest(client, thread),
+      await status(soon),
+    ];
+    const late = await delayed(3600);
+    seen.push(await status(late), (await client.runs.list(thread, { status: "pending" })).length);
+    await client.runs.cancel(thread, late.run_id);
+    return [...seen, await status(late)];
+  },
+
   async "runs with no thread"(client) {
     const parts = await all(client.runs.stream(null, "steps", { input: { log: [] } }));
     const run = await client.runs.create(null, "steps", { input: { log: [] }, onCompletion: "keep" });
     return [
-      dataOf(parts, "values"),
+      ofParts(parts),
       await client.runs.wait(null, "steps", { input: { log: [] }, context: { word: "mine" } }),
       await client.runs.join(run.thread_id, run.run_id),
     ];
@@ -259,7 +370,7 @@ export const scripts = {
     const parts = await stream(client, thread, "chat", { input: saying("fail") });
     const limited = { input: { log: [] }, config: { recursion_limit: 2 } };
     return [
-      parts.slice(-2).map(({ event, data }) => [event, data.message ?? data.status]),
+      ofParts(parts),
       (await atRest(client, thread)).status,
       await client.threads.count({ metadata: { team }, status: "error" }),
       (await all(client.runs.stream(null, "steps", limited))).at(-2).data.message,
@@ -310,6 +421,8 @@ export const scripts = {
       read: ofAssistant(await client.assistants.get(id)),
       versions: (await client.assistants.getVersions(id)).map((each) => only(each, "version name metadata")),
       first: only(await client.assistants.setLatest(id, 1), "version name context"),
+      third: (await client.assistants.update(id, { name: "Third" })).version,
+      missing: await refused(client.assistants.setLatest(id, 9)),
       found: (await client.assistants.search({ metadata })).map(ofAssistant),
       count: await client.assistants.count({ metadata }),
       drawing: [nodes.map(({ id }) => id), edges],

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { frontendCallOf } from "../../protocol/frontend-tools.ts";
 import { badField, isFields } from "../../protocol/parse.ts";
-import { answerWith, EDITED_CALL, parseReview } from "../../protocol/reviews.ts";
+import { answerWith, parseReview } from "../../protocol/reviews.ts";
 import { fieldsSchema, type Fields, type MessageOf, type ThreadView } from "../../protocol/view.ts";
 import { reviewsIn } from "../reviews.ts";
 import { owner } from "./messages.ts";
@@ -67,7 +67,7 @@ export function answerTo(approval: Approval, { status, payload = null }: Resume)
         `"editedArgs" fits one call, and this interrupt is about ${review.calls.length}. ${fix}`,
       );
     }
-    const edit = { type: "edit", [EDITED_CALL[review.form]]: { name: review.calls[0]!.name, args: editedArgs } };
+    const edit = { type: "edit", [review.editedCall]: { name: review.calls[0]!.name, args: editedArgs } };
     return answerWith(review.form, [edit]);
   }
   const decision = approved ? { type: "approve" } : { type: "reject", ...(reason && { message: reason }) };

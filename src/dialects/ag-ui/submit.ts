@@ -164,7 +164,7 @@ export class Submission {
 }
 
 function overwriting(fields: string[]): { config?: RunConfig } {
-  return fields.length > 0 ? { config: {} } : {};
+  return fields.length > 0 ? { config: { overwrite: [...new Set(fields)] } } : {};
 }
 
 function isInstruction(role: string): boolean {

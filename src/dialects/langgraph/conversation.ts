@@ -77,7 +77,7 @@ export function isWriting(part: ReplyPart): boolean {
   return part.kind === "text" && part.status === "streaming";
 }
 
-/** A part as one of LangChain's standard content blocks. With `piece`, it has only that piece of the part's text. */
+/** A part as one of LangChain's standard content blocks. With `piece`, it has only that piece of the text, and the sources come with an empty one. */
 export function blockOf({ thread_id }: ModelTurn, part: ReplyPart, piece?: string): Fields {
   if (part.kind === "file") return attachmentBlock(part, attachmentsRoute(thread_id));
   if (part.kind === "tool")
@@ -87,7 +87,7 @@ export function blockOf({ thread_id }: ModelTurn, part: ReplyPart, piece?: strin
   return {
     type: "text",
     text,
-    ...(piece === undefined && part.citations && { annotations: part.citations.map(annotationOf) }),
+    ...(!piece && part.citations && { annotations: part.citations.map(annotationOf) }),
   };
 }
 

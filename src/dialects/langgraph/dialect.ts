@@ -3,6 +3,7 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Dialect, DialectEnv, DialectHost } from "../dialect.ts";
 import { assistantRoutes } from "./resources/assistants.ts";
+import { cronRoutes } from "./resources/crons.ts";
 import { storeRoutes } from "./resources/store.ts";
 import { commandRoutes, threadSocket } from "./thread-stream/commands.ts";
 import { NotOffered } from "./request.ts";
@@ -14,8 +15,9 @@ import { stateRoutes } from "./threads/state-routes.ts";
 export function langgraphDialect(host: DialectHost): Dialect {
   const routes = new Hono<DialectEnv>()
     .get("/ok", (c) => c.json({ ok: true }))
-    .get("/info", (c) => c.json({ flags: { assistants: true, crons: false, store: host.servesMemory } }))
+    .get("/info", (c) => c.json({ flags: { assistants: true, crons: true, store: host.servesMemory } }))
     .route("/", assistantRoutes(host))
+    .route("/", cronRoutes(host))
     .route("/", storeRoutes(host))
     .route("/", threadRoutes(host))
     .route("/", stateRoutes(host))
@@ -23,7 +25,6 @@ export function langgraphDialect(host: DialectHost): Dialect {
     .route("/", commandRoutes(host))
     .on("POST", ["/threads/prune", "/runs/batch", "/runs/cancel"], notOffered)
     .on("GET", ["/threads/:thread/stream", "/runs/:run/stream"], notOffered)
-    .on(["POST", "PATCH", "DELETE"], ["/runs/crons/*", "/threads/:thread/runs/crons"], notOffered)
     .patch("/threads/:thread/state", notOffered)
     .delete("/threads/:thread/runs/:run", notOffered)
     .all("*", (c) => {

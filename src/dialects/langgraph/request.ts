@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { canonicalJson } from "../../protocol/list.ts";
-import { fieldsSchema, type Fields } from "../../protocol/view.ts";
+import { fieldsSchema, type Fields, type ThreadView } from "../../protocol/view.ts";
 
 /** A part of LangGraph's server that the gateway does not have. */
 export class NotOffered extends Error {
@@ -13,10 +13,10 @@ export function onlyOpen(what: string, graph: string): NotOffered {
   return new NotOffered(`${what} for a graph that is not open`, `To allow it, set graphs.${graph}.open.`);
 }
 
-/** The refusal of what needs the graph's own checkpoints or chunks. */
-export function onlyWithState(what: string, graph: string, open: boolean): NotOffered {
-  const why = `It would show answers before the guard has passed them. To stream them all the same, set graphs.${graph}.hold to false.`;
-  return open ? new NotOffered(`${what} for a graph that holds its answers for a guard`, why) : onlyOpen(what, graph);
+/** The refusal of what needs the graph's own checkpoints. */
+export function onlyWithState(what: string, { graph, holds }: ThreadView): NotOffered {
+  const why = "The graph's checkpoints have answers from before its guard passed them.";
+  return holds ? new NotOffered(`${what} in a thread whose graph holds its answers`, why) : onlyOpen(what, graph);
 }
 
 /** An update of the state is an object, or a list of its entries. */
@@ -58,4 +58,9 @@ export function refuseFields(given: object, names: string[], prefix = ""): void 
 /** Whether the fields pass a search's filter. */
 export function holdsAll(fields: Fields, wanted: Fields): boolean {
   return Object.entries(wanted).every(([field, value]) => canonicalJson(fields[field]) === canonicalJson(value));
+}
+
+/** The fields that a search's `select` names, or all of them. */
+export function selected(fields: object, select: string[] | undefined): Fields {
+  return Object.fromEntries(Object.entries(fields).filter(([field]) => !select || select.includes(field)));
 }

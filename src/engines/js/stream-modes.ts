@@ -1,3 +1,5 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import type { StreamEvent } from "@langchain/core/tracers/log_stream";
 import type { LangGraphRunnableConfig, StreamMode } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
@@ -30,12 +32,17 @@ export class StreamModes {
   }
 
   /** Yields the root graph's state after each step. */
-  async *stream(graph: Compiled, input: unknown, config: LangGraphRunnableConfig): AsyncGenerator {
+  async *stream(
+    graph: Compiled,
+    input: unknown,
+    config: LangGraphRunnableConfig & { callbacks: BaseCallbackHandler[] },
+  ): AsyncGenerator {
     const asked = (["updates", "tasks"] as const).filter((mode) => this.#modes.has(mode));
     const options = {
       ...config,
       streamMode: ["values", "checkpoints", ...asked] as StreamMode[],
       subgraphs: this.#subgraphs,
+      callbacks: [this.#keepingOrder(), ...config.callbacks],
     };
     const chunks = this.#modes.has("events")
       ? this.#amongEvents(graph.streamEvents(input, { ...options, version: "v2" }), config.signal)
@@ -53,6 +60,21 @@ export class StreamModes {
     } finally {
       await this.#recorded;
     }
+  }
+
+  /**
+   * LangGraph queues its chunks and goes on, so the next node's first tokens could overtake them. A client would then
+   * lose those tokens from its page when the older state arrives. So a node starts once the queue has been read.
+   */
+  #keepingOrder(): BaseCallbackHandler {
+    const handler = BaseCallbackHandler.fromMethods({
+      handleChainStart: async (_chain, _inputs, _run, _parent, tags) => {
+        if (!tags?.some((tag) => tag.startsWith("graph:step:"))) return;
+        await nextTurn();
+        await this.#recorded;
+      },
+    });
+    return Object.assign(handler, { awaitHandlers: true });
   }
 
   async *#amongEvents(events: AsyncIterable<StreamEvent>, signal: AbortSignal | undefined): AsyncGenerator {

@@ -8,9 +8,8 @@ import type {
   AssistantVersion,
   DialectAssistants,
 } from "../../dialects/resources.ts";
-import { drawingOf, schemasOf, subgraphsOf } from "../../graphs/loading/description.ts";
-import type { Graph } from "../../graphs/loading/graph.ts";
 import { graphUuid } from "../../graphs/loading/graph-uuid.ts";
+import type { GraphTerms } from "../../graphs/port.ts";
 import type { OwnRecords } from "../../memory/own-records.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { badField } from "../../protocol/parse.ts";
@@ -27,6 +26,8 @@ const ASSISTANT_BYTES = 64 * 1024;
 const VERSIONS = { count: 100, bytes: 256 * 1024 };
 const STARTED = new Date().toISOString();
 
+type Graph = { name: string; terms: GraphTerms };
+
 /** An assistant with its versions, latest first. One that was never updated has no list. */
 type Stored = Assistant & { versions?: AssistantVersion[] };
 
@@ -41,10 +42,9 @@ export class Assistants implements DialectAssistants {
   readonly #principal: Principal;
   readonly #inTurn: InTurn;
 
-  constructor({ options, graphs, assistants, sessions }: Services, principal: Principal, inTurn: InTurn) {
-    const usable = sessions.graphsFor(principal).graphs;
+  constructor({ options, assistants, sessions }: Services, principal: Principal, inTurn: InTurn) {
     this.#options = options;
-    this.#graphs = graphs.filter(({ name }) => usable.includes(name));
+    this.#graphs = sessions.graphsFor(principal).graphs.map((name) => ({ name, terms: sessions.termsOf(name) }));
     this.#records = assistants;
     this.#principal = principal;
     this.#inTurn = inTurn;
@@ -137,19 +137,23 @@ export class Assistants implements DialectAssistants {
   }
 
   async schemas(id: string): Promise<Fields> {
-    return schemasOf(await this.#described(id));
+    return (await this.#described(id)).terms.schemas();
   }
 
   async drawing(id: string, xray: boolean | number): Promise<Fields> {
     const graph = await this.#described(id);
-    if (!graph.rules.open && (!graph.rules.debug || this.#options.secured)) return outlineOf(graph.name);
-    return drawingOf(graph, xray);
+    if (!graph.terms.open && (!graph.terms.debug || this.#options.secured)) return outlineOf(graph.name);
+    return graph.terms.drawing(xray);
   }
 
   async subgraphs(id: string, namespace: string | undefined, recurse: boolean): Promise<Fields> {
     const graph = await this.#described(id);
-    if (!graph.rules.open) throw closed(graph, "subgraphs");
-    return subgraphsOf(graph, namespace, recurse);
+    if (graph.terms.open) return graph.terms.subgraphs(namespace, recurse);
+    const { name } = graph;
+    throw new ProtocolError(
+      "forbidden",
+      `The subgraphs of "${name}" are private. The rule graphs.${name}.open shows them.`,
+    );
   }
 
   async #described(id: string): Promise<Graph> {
@@ -188,9 +192,8 @@ export class Assistants implements DialectAssistants {
     };
     const graph = this.#graphNamed(assistant.graph_id);
     if (!graph) throw new ProtocolError("not_found", `There is no graph ${assistant.graph_id.slice(0, 200)}.`);
-    const { open, context = [] } = graph.rules;
     const fields = Object.keys({ ...assistant.config.configurable, ...assistant.context });
-    const unlisted = open ? undefined : fields.find((field) => !context.includes(field));
+    const unlisted = fields.find((field) => !graph.terms.takesContext(field));
     if (unlisted !== undefined) {
       const shown = unlisted.slice(0, 200);
       throw badField(`context.${shown}`, `Clients may not set "${shown}". List it in graphs.${graph.name}.context.`);
@@ -277,11 +280,4 @@ function ofGraph(name: string): Assistant {
     created_at: STARTED,
     updated_at: STARTED,
   };
-}
-
-function closed({ name }: Graph, what: string): ProtocolError {
-  return new ProtocolError(
-    "forbidden",
-    `The ${what} of "${name}" are private. The rule graphs.${name}.open shows them.`,
-  );
 }

@@ -1,4 +1,5 @@
-import type { DialectAssistants, DialectMemory } from "../../dialects/resources.ts";
+import type { DialectAssistants, DialectCrons, DialectMemory } from "../../dialects/resources.ts";
+import { askHandler } from "../../sessions/access/langgraph-auth.ts";
 import type { Channel } from "../channel.ts";
 import { Assistants } from "./assistants.ts";
 import { GuardedMemory } from "./memory.ts";
@@ -31,5 +32,20 @@ export function lendAssistants(channel: Channel): DialectAssistants {
     schemas: (id) => use((assistants) => assistants.schemas(id)),
     drawing: (id, xray) => use((assistants) => assistants.drawing(id, xray)),
     subgraphs: (...asked) => use((assistants) => assistants.subgraphs(...asked)),
+  };
+}
+
+export function lendCrons(channel: Channel): DialectCrons {
+  return {
+    all: () =>
+      channel.use("crons", async ({ sessions }, principal, inTurn) =>
+        (await sessions.schedules(principal, inTurn)).filter(({ cron }) => cron !== undefined),
+      ),
+    ask: (action, value) =>
+      channel.use(
+        "crons",
+        async ({ options: { langgraphAuth } }, { claims }) =>
+          claims && langgraphAuth && askHandler(langgraphAuth, "crons", action, value, claims),
+      ),
   };
 }

@@ -51,6 +51,8 @@ export class Attempt implements RunAttempt {
   /** Why the graph has been told to end before its next step. */
   #drain: "handover" | "steer" | undefined;
   #completed = false;
+  /** How many of LangGraph's own chunks wait for a checkpoint to be written. */
+  #waitingChunks = 0;
 
   constructor(graph: Graph, job: Job, lent: Lent) {
     const { port, log, steers, meter, warm } = lent;
@@ -321,9 +323,17 @@ export class Attempt implements RunAttempt {
     if (fact.t === "values") return signal.aborted ? undefined : this.#showValues(fact.values);
     if (fact.t !== "stream") return this.#listener.hear(fact);
     if (this.#listener.holds && fact.data !== undefined) return;
-    // A reader asks for a checkpoint as soon as it sees its id, so the checkpoint's write goes first.
     const { t: _, ...payload } = fact;
-    void this.#heads.caughtUp().then((open) => open && this.#lent.port.emit({ type: "graph.chunk", payload }));
+    const emit = () => this.#lent.port.emit({ type: "graph.chunk", payload });
+    // A reader asks for a checkpoint as soon as it sees its id, so the checkpoint's write goes first. A chunk that need
+    // not wait for that goes at once, or the next node's tokens would overtake it.
+    const written = payload.checkpoint_id === undefined || payload.checkpoint_id === this.#journal.heads.get("");
+    if (written && this.#waitingChunks === 0) return signal.aborted ? undefined : emit();
+    this.#waitingChunks++;
+    void this.#heads.caughtUp().then((open) => {
+      this.#waitingChunks--;
+      if (open) emit();
+    });
   }
 
   /**

@@ -1,10 +1,11 @@
 import type { PlainMessage } from "../../engines/messages.ts";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
+import type { Message } from "../../protocol/view.ts";
 import type { RunPort } from "../port.ts";
 import { asPlainText, hasFiles, withContent } from "./blocks.ts";
 import { malformedCalls, saysNothing, type FlawNotes } from "./flaws.ts";
-import { withResults, type CallNotes, type ReplyNotes } from "./model-history.ts";
+import { chosenResultIds, withResults, type CallNotes, type ReplyNotes } from "./model-history.ts";
 import { withoutOpenCalls } from "./provider-calls.ts";
 import { NO_ANSWER, refusedIn } from "./refusals.ts";
 
@@ -28,7 +29,19 @@ export function needsClosing(journal: ReplyNotes & FlawNotes, isShown: (message:
  */
 export function closed(
   history: PlainMessage[],
-  { job, journal, port }: { job: { runId: string }; journal: CallNotes & FlawNotes; port: Pick<RunPort, "emit"> },
+  {
+    job,
+    journal,
+    port,
+    graph,
+    messages = [],
+  }: {
+    graph?: { rules: { open?: unknown } };
+    messages?: Message[];
+    job: { runId: string };
+    journal: CallNotes & FlawNotes;
+    port: Pick<RunPort, "emit">;
+  },
 ): PlainMessage[] {
   const refused = refusedIn(history, [...journal.refusals.values()]);
   const losingFiles = [...refused].filter(hasFiles);
@@ -40,7 +53,9 @@ export function closed(
   const readable = history.map(withValidCalls).map((message, index) => {
     return refused.has(history[index]!) || isGarbled(message) ? asPlainText(message) : message;
   });
-  const whole = withResults(withoutOpenCalls(readable).map(withSomethingSaid).map(wellFormed), journal);
+  // An id that a client chose could name an older message, which only an open graph lets it replace.
+  const resultIds = graph?.rules.open ? chosenResultIds(messages) : undefined;
+  const whole = withResults(withoutOpenCalls(readable).map(withSomethingSaid).map(wellFormed), journal, resultIds);
   // Mistral refuses a user's message after a tool's, and many chat templates refuse one after another user's.
   const unanswered = ["human", "tool"].includes(whole.at(-1)?.type ?? "");
   return unanswered ? [...whole, { type: "ai", id: `${job.runId}:end`, content: NO_ANSWER }] : whole;

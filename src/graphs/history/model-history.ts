@@ -27,6 +27,12 @@ export interface ReplyNotes extends CallNotes {
   readonly messages: ReadonlyMap<string, { id: string; reply?: string | undefined; steps: { task: string }[] }>;
 }
 
+/** The ids that an open graph's client has made up for the results of calls that it cancelled, by each call's message. */
+export function chosenResultIds(messages: Message[]): Map<string, string> {
+  const cancelled = messages.filter((each) => each.kind === "tool").filter(({ status }) => status === "cancelled");
+  return new Map(cancelled.flatMap(({ id, result_id }) => (result_id === undefined ? [] : [[id, result_id]])));
+}
+
 /** Rebuilds AI messages from what the user saw. `has` says which root tasks' output is in the history, to leave out. */
 export function shownReplies(messages: Message[], journal: ReplyNotes, has: (task: string) => boolean): PlainMessage[] {
   const replies = new Map<string, { id: string; content: string; calls: NotedCall[] }>();
@@ -49,9 +55,14 @@ export function shownReplies(messages: Message[], journal: ReplyNotes, has: (tas
 
 /**
  * Providers demand a result right after each tool call. A call that lacks one gets the result that the journal noted,
- * or else a cancellation. Every message of `history` stays the same object.
+ * or else a cancellation. Every message of `history` stays the same object. `resultIds` has the ids that a client has
+ * chosen for such results, by the id of the transcript's message for each call.
  */
-export function withResults(history: PlainMessage[], journal: CallNotes): PlainMessage[] {
+export function withResults(
+  history: PlainMessage[],
+  journal: CallNotes,
+  resultIds = new Map<string, string>(),
+): PlainMessage[] {
   const noted = [...journal.calls.values()].filter((call) => !call.nested);
   const reversed: PlainMessage[] = [];
   let results: PlainMessage[] = [];
@@ -61,7 +72,7 @@ export function withResults(history: PlainMessage[], journal: CallNotes): PlainM
       results.unshift(message);
       continue;
     }
-    if (message.type === "ai" && message.tool_calls?.length) results = resultsOf(message, results, noted);
+    if (message.type === "ai" && message.tool_calls?.length) results = resultsOf(message, results, noted, resultIds);
     reversed.push(...results.reverse(), message);
     results = [];
   }
@@ -72,11 +83,22 @@ export function withResults(history: PlainMessage[], journal: CallNotes): PlainM
  * One result for each of the reply's calls. Some providers give several calls the same id, and then only the order of
  * the results says which is which. The notes that this reply's calls use are taken out of `noted`.
  */
-function resultsOf(reply: PlainMessage, given: PlainMessage[], noted: NotedCall[]): PlainMessage[] {
+function resultsOf(
+  reply: PlainMessage,
+  given: PlainMessage[],
+  noted: NotedCall[],
+  resultIds: Map<string, string>,
+): PlainMessage[] {
   const calls = reply.tool_calls!.toReversed().map(({ id = "", name }) => {
     const index = noted.findLastIndex((call) => call.id === id);
-    const outcome = index < 0 ? undefined : noted.splice(index, 1)[0]!.result;
-    return { id, name, outcome, result: undefined as PlainMessage | undefined };
+    const note = index < 0 ? undefined : noted.splice(index, 1)[0];
+    return {
+      id,
+      name,
+      outcome: note?.result,
+      chosenId: note && resultIds.get(note.message),
+      result: undefined as PlainMessage | undefined,
+    };
   });
   calls.reverse();
 
@@ -95,11 +117,11 @@ function resultsOf(reply: PlainMessage, given: PlainMessage[], noted: NotedCall[
   }
 
   const results = [...given];
-  for (const [index, { id, name, outcome, result }] of calls.entries()) {
+  for (const [index, { id, name, outcome, chosenId, result }] of calls.entries()) {
     if (result) continue;
     const { content, status } = outcome ?? { content: CANCELLED, status: "error" as const };
     const repeated = calls.findIndex((call) => call.id === id) < index;
-    const ids = { id: `${reply.id}:${id}${repeated ? `:${index}` : ""}`, tool_call_id: id };
+    const ids = { id: chosenId ?? `${reply.id}:${id}${repeated ? `:${index}` : ""}`, tool_call_id: id };
     const later = calls.slice(index).find((call) => call.id === id && call.result)?.result;
     const place = later ? results.indexOf(later) : results.length;
     results.splice(place, 0, { type: "tool", ...ids, name, status, content: content as PlainMessage["content"] });

@@ -20,14 +20,6 @@ export async function schemasOf(graph: Graph): Promise<Fields> {
   return { graph_id: graph.name, ...named, config_schema: config, context_schema: config };
 }
 
-export function drawingOf({ engine, name }: Graph, xray: boolean | number): Promise<Fields> {
-  return engine.request("drawing", { graph: name, xray });
-}
-
-export function subgraphsOf({ engine, name }: Graph, namespace: string | undefined, recurse: boolean): Promise<Fields> {
-  return engine.request("subgraphs", { graph: name, namespace, recurse });
-}
-
 function propertiesOf(schema: Fields | undefined): Fields {
   return isFields(schema?.properties) ? schema.properties : {};
 }

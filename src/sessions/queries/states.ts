@@ -1,4 +1,4 @@
-import type { GraphState, GraphTerms, StateQuery as GraphQuery } from "../../graphs/port.ts";
+import type { GraphState, StateQuery as GraphQuery } from "../../graphs/port.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { canonicalJson } from "../../protocol/list.ts";
 import type { Fields } from "../../protocol/view.ts";
@@ -17,11 +17,6 @@ const MOST_SCANNED = 1000;
 
 type Threads = { read(thread: string): Promise<Draft> };
 
-/** The checkpoints of a graph that holds its answers have the text from before its guard, so even an open one hides them. */
-export function showsState(graph: GraphTerms & { holds?: boolean }): boolean {
-  return graph.open && !graph.holds;
-}
-
 /** An open graph's own checkpoints. As on LangGraph's server, each also has the metadata of its thread and its run. */
 export async function states(
   threads: Threads,
@@ -30,8 +25,7 @@ export async function states(
   query: StateQuery,
 ): Promise<GraphState[]> {
   const { record, graph, thread } = first;
-  if (!showsState(graph))
-    throw new ProtocolError("forbidden", `The checkpoints of the graph "${record.graph}" are private.`);
+  if (!graph.open) throw new ProtocolError("forbidden", `The checkpoints of the graph "${record.graph}" are private.`);
   const { draft, ...point } = await standing(threads, first);
   const read = async (asked: GraphQuery) => {
     const found = await graph.states({ threadId: thread, ...point, user }, draft.port, asked);

@@ -1,8 +1,8 @@
-import { Annotation, MessagesAnnotation } from "@langchain/langgraph";
+import { Annotation, interrupt, MessagesAnnotation } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import { cast, saying, toolLoop } from "../../support/agents.ts";
 import { connect } from "../../support/client.ts";
-import { asking, chain, echo, gate, ScriptedModel } from "../../support/graphs.ts";
+import { asking, chain, echo, gate, recordingModel, ScriptedModel } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { shop } from "../ai-sdk/chat.ts";
 import { agentOn, agentWith } from "./agent.ts";
@@ -124,6 +124,19 @@ describe("a client's state", () => {
     await agent.say("Thanks");
     expect(agent.state.draft).toBe("mine");
   });
+
+  test("is the whole of a list whose reducer concatenates, also in an edit", async () => {
+    const agent = await agentWith(writer());
+    for (const items of [["milk"], ["milk", "eggs"], ["eggs"]]) {
+      agent.setState({ ...agent.state, items });
+      await agent.say("Noted?");
+      expect(agent.state.items).toEqual(items);
+    }
+    agent.setMessages(agent.messages.slice(0, -1));
+    agent.setState({ ...agent.state, tone: "dry" });
+    await agent.go();
+    expect(agent.state).toEqual({ items: ["eggs"], tone: "dry" });
+  });
 });
 
 describe("as AG-UI 1.0 says", () => {
@@ -160,6 +173,19 @@ describe("as AG-UI 1.0 says", () => {
     const agent = await agentWith(graph);
     await agent.say("Hi", { resume: [{ interruptId: "none", status: "resolved" }] });
     expect([prompts.length, agent.of("CUSTOM")]).toMatchObject([1, [{ value: { code: "unknown_interrupt" } }]]);
+  });
+
+  test("each side of an interrupt has its own usage", async () => {
+    const { model, prompts } = recordingModel(() => {
+      const [input_tokens, output_tokens] = [10 * prompts.length, prompts.length];
+      return [{ content: "Hm.", usage_metadata: { input_tokens, output_tokens, total_tokens: 11 * prompts.length } }];
+    });
+    const ask = () => void interrupt("Go on?");
+    const agent = await agentWith(chain({ first: asking(model), ask, second: asking(model) }));
+    const paused = await agent.say("Hi");
+    const done = await agent.go(resolving(paused, true));
+    expect([paused.usage, done.usage]).toMatchObject([[{ totalTokens: 11 }], [{ inputTokens: 20, totalTokens: 22 }]]);
+    expect((await agent.go()).usage).toBeUndefined();
   });
 });
 

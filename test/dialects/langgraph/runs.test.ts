@@ -10,11 +10,29 @@ import { startGateway } from "../../support/pods.ts";
 import { agentGateway, clientOf, saying } from "./gateway.ts";
 import { line } from "./line.ts";
 import { clientsOf } from "./resources/support.ts";
-import { all, dataOf, refusal, textOf, upTo } from "./sdk.ts";
+import { all, dataOf, linesOf, refusal, textOf, upTo } from "./sdk.ts";
 
 const served = async (agent, options?) => clientOf((await startGateway({ agent }, options)).url);
 
 describe.each([false, true])("with open: %s", (open) => {
+  test("assistant-ui types over an approval, and finds the checkpoint from which to regenerate", async () => {
+    const { client } = await agentGateway({}, { open });
+    const { messages } = await client.runs.wait("t", "agent", { input: saying("refund", "first") });
+    const [{ id: tool_call_id, name }] = messages[1].tool_calls;
+    const typed = [
+      { type: "tool", id: "made-up", tool_call_id, name, content: '{"cancelled":true}', status: "error" },
+      { type: "human", id: "second", content: "roll" },
+    ];
+    await client.runs.wait("t", "agent", { input: { messages: typed } });
+
+    const ids = [...messages, ...typed].map(({ id }) => id).join();
+    const { checkpoint } = (await client.threads.getHistory("t")).find(
+      ({ values }) => values.messages?.map(({ id }) => id).join() === ids,
+    );
+    await client.runs.wait("t", "agent", { input: null, checkpointId: checkpoint.checkpoint_id });
+    expect((await linesOf(client, "t")).slice(3)).toEqual(["human: roll", "ai: roll 2"]);
+  });
+
   test("a join from the start has the run's own events, also after an answer and a later turn", async () => {
     const { client } = await agentGateway({}, { open });
     const streamMode = ["values", "custom", "messages-tuple"];

@@ -456,7 +456,6 @@ test("what is not offered answers 501 and names it", async () => {
     debug: () => run({ streamMode: "debug" }),
     "command.update": () => run({ command: { update: { topic: "sky" } } }),
     supersteps: () => client.threads.create({ graphId: "agent", supersteps: [{ updates: [{ asNode: "chat" }] }] }),
-    after_seconds: () => run({ afterSeconds: 5 }),
     interrupt_before: () => run({ interruptBefore: ["tools"] }),
     "command.goto": () => run({ command: { goto: "tools" } }),
     rollback: () => client.runs.cancel("t", "r", false, "rollback"),

@@ -17,11 +17,17 @@ export function recipe(page, words) {
 }
 
 /** Serves a page that renders `element` after `source`, with the packages of `resolveDir`. The caller must `close` it. */
-export async function startSite(source, element, resolveDir = ROOT) {
+export function startSite(source, element, resolveDir = ROOT) {
   const contents = `${source}
     import { createRoot } from "react-dom/client";
     createRoot(document.querySelector("main")).render(${element});`;
+  return startPage(contents, resolveDir);
+}
+
+/** The same for a script that renders by itself, and that may need plugins of esbuild. */
+export async function startPage(contents, resolveDir, plugins = []) {
   const { outputFiles } = await build({
+    plugins,
     stdin: { contents, loader: "jsx", resolveDir },
     bundle: true,
     splitting: true,
@@ -32,7 +38,8 @@ export async function startSite(source, element, resolveDir = ROOT) {
     outdir: "/",
     write: false,
   });
-  const server = createServer(({ url }, response) => {
+  const server = createServer(({ url: target }, response) => {
+    const [url] = target.split("?");
     const type = url.endsWith(".css") ? "css" : url.endsWith(".js") ? "javascript" : "html";
     response.setHeader("content-type", `text/${type}; charset=utf-8`);
     response.end(type === "html" ? HTML : outputFiles.find(({ path }) => path === url)?.contents);

@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { fieldsSchema } from "../../../protocol/view.ts";
 import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
-import { holdsAll, maybe, paging } from "../request.ts";
+import { holdsAll, maybe, paging, selected } from "../request.ts";
 
 const searchSchema = z.object({
   ...paging,
@@ -55,8 +55,7 @@ export function assistantRoutes(host: DialectHost): Hono<DialectEnv> {
       const end = query.offset + query.limit;
       if (end < total) c.header("X-Pagination-Next", String(end));
       c.header("X-Pagination-Total", String(total));
-      const selected = (each: object) => Object.entries(each).filter(([field]) => !select || select.includes(field));
-      return c.json(assistants.map((each) => Object.fromEntries(selected(each))));
+      return c.json(assistants.map((each) => selected(each, select)));
     })
     .post("/assistants/count", async (c) => {
       const query = { ...parse(searchSchema, await host.body(c)), limit: 0 };

@@ -6,24 +6,31 @@ import { FromState, type StreamPart } from "./stream-part.ts";
 
 /** The stream mode `debug`, which is the modes `checkpoints` and `tasks` with a step and a time around each chunk. */
 export class DebugParts {
-  /** The step of each task that has started. Its result does not say. */
-  readonly #steps = new Map<unknown, unknown>();
+  /** A task belongs to the step after its graph's last checkpoint. The root's is known by its id, and a subgraph's by its step. */
+  #checkpoint: string | undefined;
+  readonly #steps = new Map<string, unknown>();
 
-  of({ mode, data, checkpoint_id }: Payload<"graph.chunk">, timestamp: string | null): StreamPart[] {
-    const ofCheckpoint = (payload: Fields) => ({
-      step: (payload.metadata as Fields).step,
-      type: "checkpoint",
-      timestamp,
-      payload,
-    });
-    if (mode === "checkpoints" && checkpoint_id !== undefined)
-      return [["debug", new FromState(checkpoint_id, (state) => ofCheckpoint(payloadOf(state)))]];
+  of({ mode, namespace = [], data, checkpoint_id }: Payload<"graph.chunk">, timestamp: string | null): StreamPart[] {
+    const chunk = (type: string, step: unknown, payload: unknown) => ({ step, type, timestamp, payload });
+    if (mode === "checkpoints" && checkpoint_id !== undefined) {
+      this.#checkpoint = checkpoint_id;
+      return [
+        ["debug", new FromState(checkpoint_id, (state) => chunk("checkpoint", state.metadata.step, payloadOf(state)))],
+      ];
+    }
     if (!isFields(data)) return [];
-    if (mode === "checkpoints") return [["debug", ofCheckpoint(data)]];
+    const graph = namespace.join("|");
+    if (mode === "checkpoints") {
+      this.#steps.set(graph, (data.metadata as Fields).step);
+      return [["debug", chunk("checkpoint", this.#steps.get(graph), data)]];
+    }
     if (mode !== "tasks") return [];
-    if (isFields(data.metadata)) this.#steps.set(data.id, data.metadata.langgraph_step);
-    const type = "result" in data || "error" in data ? "task_result" : "task";
-    return [["debug", { step: this.#steps.get(data.id), type, timestamp, payload: data }]];
+    const ofTask = (after: unknown) =>
+      chunk("result" in data || "error" in data ? "task_result" : "task", Number(after) + 1, data);
+    const known = graph === "" ? this.#checkpoint : undefined;
+    return [
+      ["debug", known ? new FromState(known, ({ metadata }) => ofTask(metadata.step)) : ofTask(this.#steps.get(graph))],
+    ];
   }
 }
 

@@ -27,22 +27,36 @@ export function closedInput(input: Fields, earlier: ConversationEntry[], view: T
   const sent = readMessages(given);
   const closings = closingsIn(sent, view);
   const messages = sent.flatMap((message, index) => {
-    const { role, id, content } = message;
+    const { id, content } = message;
     const held = known.get(id);
     if (held && "content" in held && !sameData(held.content, content)) {
       const fix = "To edit it, send it from its parent checkpoint.";
       throw new ProtocolError("conflict", `The thread has another message with the id ${String(id)}. ${fix}`);
     }
     if (held || closings.has(message)) return [];
-    const field = `input.messages.${index}`;
-    if (role !== "user") {
-      const fix = `To take any role, set graphs.${view.graph}.open.`;
-      throw badField(field, `Clients may only add user messages, and "${field}" is not one. ${fix}`);
-    }
-    return { role, content, ...(typeof id === "string" && { client_id: id }) };
+    return userMessage(message, index, view.graph);
   });
   if (messages.length > 0) return { input: { ...fields, messages } };
   return sent.length > 0 ? { repeats: known.get(sent.at(-1)!.id)!.run_id } : { input: fields };
+}
+
+function userMessage({ role, id, content }: Fields, index: number, graph: string): Fields {
+  if (role === "user") return { role, content, ...(typeof id === "string" && { client_id: id }) };
+  const [field, fix] = [`input.messages.${index}`, `To take any role, set graphs.${graph}.open.`];
+  throw badField(field, `Clients may only add user messages, and "${field}" is not one. ${fix}`);
+}
+
+/** The input of a run that starts later. If it `repeats`, its messages lose their ids, or each would replace the last. */
+export function laterInput(
+  { messages: given, ...fields }: Fields,
+  { graph, open, repeats }: { graph: string; open: boolean; repeats: boolean },
+): Fields {
+  const messages = readMessages(given)
+    .map(({ id, ...message }) =>
+      id === undefined || (repeats && message.role !== "remove") ? message : { ...message, id },
+    )
+    .map((message, index) => (open ? message : userMessage(message, index, graph)));
+  return messages.length > 0 ? { ...fields, messages } : fields;
 }
 
 /** The input of an open graph. Sent again while its run is queued or under way, it makes no second run. */

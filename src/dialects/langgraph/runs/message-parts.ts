@@ -11,8 +11,9 @@ const AFTER_REPLY = /^(node\.(completed|failed)|tool\.(start|result)|run\.(pause
 
 /** A run's replies and tool calls, in the stream modes `messages-tuple`, `messages`, `tools` and `events`. */
 export class MessageParts {
+  /** It has `events` only where those must be made from the transcript. */
+  modes: Set<string>;
   readonly #runId: string;
-  readonly #modes: Set<string>;
   /** For each text, call and result that was sent, the id of the message that it went in. */
   readonly #streamed = new Map<string, string>();
   /** The ids of the messages that `messages/complete` has had. */
@@ -24,10 +25,9 @@ export class MessageParts {
   /** The node that started last. Only text names its own. */
   #node: string | undefined;
 
-  /** `modes` has `events` only where those must be made from the transcript. */
   constructor(runId: string, modes: Set<string>) {
     this.#runId = runId;
-    this.#modes = modes;
+    this.modes = modes;
   }
 
   /** What the run has said so far, for a client that has none of it. */
@@ -55,7 +55,7 @@ export class MessageParts {
 
   /** The same from the transcript, as a part. */
   complete(view: ThreadView): StreamPart[] {
-    if (!this.#modes.has("messages")) return [];
+    if (!this.modes.has("messages")) return [];
     const whole = entriesOf(view, view.messages).filter(
       (entry) => entry.kind === "user" || !entry.parts.some(isWriting),
     );
@@ -65,7 +65,7 @@ export class MessageParts {
 
   /** The messages in a node's update that the transcript has no place for, such as a result that answers no call. */
   written(view: ThreadView, updates: Fields): StreamPart[] {
-    if (!this.#modes.has("messages-tuple")) return [];
+    if (!this.modes.has("messages-tuple")) return [];
     return Object.entries(updates).flatMap(([node, update]) =>
       [isFields(update) ? update.messages : []].flat().flatMap((message) => {
         // Only an instance of one of LangChain's classes is streamed, and only the transcript says which answers are shown.
@@ -81,11 +81,8 @@ export class MessageParts {
   #progress(event: ThreadEvent, view: ThreadView, reply: ModelTurn, part: ReplyPart): StreamPart[] {
     if (event.type === "text.delta") return this.#chunk(view, reply, part, event.payload.text);
     if (event.type === "file") return this.#chunk(view, reply, part, "");
-    if (event.type === "text.end") {
-      // A text that was sent as a string cannot be given its sources by one more chunk.
-      if (event.payload.citations) return this.#takeBack(view, [part.id]);
-      return event.payload.finish_reason ? this.#chunk(view, reply, part, "") : [];
-    }
+    if (event.type === "text.end")
+      return event.payload.finish_reason || event.payload.citations ? this.#chunk(view, reply, part, "") : [];
     if (part.kind !== "tool") return [];
     if (event.type === "tool.call") return this.#chunk(view, reply, part, event.payload.args_text ?? "");
     const [call, input] = [{ toolCallId: part.tool_call_id, name: part.name }, argsOf(part)];
@@ -147,14 +144,14 @@ export class MessageParts {
 
     const node = reply.parts.find((each) => each.kind === "text")?.node;
     const parts: StreamPart[] = [];
-    if (this.#modes.has("events")) {
+    if (this.modes.has("events")) {
       const model = { id: reply.id, name: "model", node };
       if (!this.#speaking.has(reply.id)) parts.push(...this.#event(view, "on_chat_model_start", model, {}));
       this.#speaking.add(reply.id);
       parts.push(...this.#event(view, "on_chat_model_stream", model, { chunk: { ...chunk, response_metadata: {} } }));
     }
     parts.push(...this.#tuple(view, chunk, node));
-    if (!this.#modes.has("messages")) return parts;
+    if (!this.modes.has("messages")) return parts;
     if (begins) parts.push(["messages/metadata", { [id]: { metadata: this.#metadata(view, node) } }]);
     return [...parts, ["messages/partial", [aiMessage(reply)]]];
   }
@@ -209,7 +206,7 @@ export class MessageParts {
   }
 
   #in(mode: string, data: unknown, name = mode): StreamPart[] {
-    return this.#modes.has(mode) ? [[name, data]] : [];
+    return this.modes.has(mode) ? [[name, data]] : [];
   }
 }
 

@@ -1,6 +1,6 @@
 import type { RunConfig } from "../../../protocol/commands.ts";
 import type { DialectChannel } from "../../dialect.ts";
-import { NotOffered, onlyWithState } from "../request.ts";
+import { NotOffered, onlyOpen } from "../request.ts";
 
 export type RecordedMode = NonNullable<RunConfig["stream_mode"]>[number];
 
@@ -31,8 +31,8 @@ export function checkModes(modes: string[]): void {
 }
 
 export function checkModesOf(channel: DialectChannel, graph: string, modes: string[]): void {
-  const mode = channel.showsState(graph) ? undefined : modes.find((each) => OF_STATE.includes(each));
-  if (mode) throw onlyWithState(`the stream mode "${mode}"`, graph, channel.isOpen(graph));
+  const mode = channel.isOpen(graph) ? undefined : modes.find((each) => OF_STATE.includes(each));
+  if (mode) throw onlyOpen(`the stream mode "${mode}"`, graph);
 }
 
 export function recordedFor(modes: string[]): RecordedMode[] {

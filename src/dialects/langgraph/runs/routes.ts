@@ -7,13 +7,23 @@ import type { RunDetails } from "../../../sessions/queries/run-details.ts";
 import type { DialectEnv, DialectHost } from "../../dialect.ts";
 import { parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
-import { sentMessages, valuesOf } from "../conversation.ts";
+import { sentMessages } from "../conversation.ts";
 import { recentView } from "../../history.ts";
 import { maybe, NotOffered, paging } from "../request.ts";
 import { checkModes, checkModesOf, SUBGRAPHS } from "./modes.ts";
-import { findRun, replayOf, runOver, STATUS, streamRun, wireError, type RunState, type StreamStart } from "./run.ts";
+import {
+  findRun,
+  pendingRuns,
+  replayOf,
+  runOver,
+  STATUS,
+  streamRun,
+  wireError,
+  type RunState,
+  type StreamStart,
+} from "./run.ts";
 import { withDefault, type Delivery } from "./run-request.ts";
-import { shownInterrupts, stateOf } from "../threads/graph-states.ts";
+import { shownInterrupts, shownValues } from "../threads/graph-states.ts";
 import { submit } from "./submission.ts";
 import { runNamed } from "../thread-stream/thread-events.ts";
 
@@ -93,11 +103,7 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
   function stream(c: RouteContext, view: ThreadView, run: RunState, how: Parameters<typeof streamRun>[3]): Response {
     const { channel } = c.var;
     const { modes, start } = how;
-    const recorded = channel.showsState(view.graph)
-      ? (how.recorded ?? [])
-      : channel.isOpen(view.graph)
-        ? []
-        : undefined;
+    const recorded = channel.isOpen(view.graph) ? (how.recorded ?? []) : undefined;
     const query = new URLSearchParams(modes.map((mode) => ["stream_mode", mode]));
     const location = `${pathOf(view, run)}/stream?${query}`;
     const { wire, response } = host.stream(c, { ...headersOf(view, run), Location: location });
@@ -117,9 +123,7 @@ export function runRoutes(host: DialectHost): Hono<DialectEnv> {
       .then(async ({ view, error }) => {
         if (error) return send(failure(error));
         const open = c.var.channel.isOpen(view.graph);
-        const values = c.var.channel.showsState(view.graph)
-          ? (await stateOf(c.var.channel, view.thread_id)).values
-          : valuesOf(view);
+        const values = await shownValues(c.var.channel, view);
         const paused = view.run?.run_id === run_id && view.status === "paused";
         send(paused ? { ...(values as Fields), __interrupt__: shownInterrupts(view, open) } : (values as Fields));
       })
@@ -208,8 +212,9 @@ function startAfter(lastEventId = ""): StreamStart | "start" {
 }
 
 /** The current branch's runs, latest first. The queue alone is in its own order, which is how the SDK shows it. */
-function runIdsOf({ queue, run, messages }: ThreadView, status: string | undefined): string[] {
-  const queued = queue.map(({ run_id }) => run_id);
+function runIdsOf(view: ThreadView, status: string | undefined): string[] {
+  const { run, messages } = view;
+  const queued = pendingRuns(view);
   if (status === "pending") return queued;
   const started = [...(status === "running" ? [] : messages), ...(run ? [run] : [])].map(({ run_id }) => run_id);
   return [...new Set([...started, ...queued])].reverse();

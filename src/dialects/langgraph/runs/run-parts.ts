@@ -17,7 +17,7 @@ const CHANGES_STATE = new Set(["run.started", "run.steered", "values.changed", "
 export class RunParts {
   readonly #runId: string;
   readonly #modes: Set<string>;
-  readonly #recorded: string[] | undefined;
+  #recorded: string[] | undefined;
   readonly #updates = new Updates();
   readonly #messages: MessageParts;
   readonly #debug = new DebugParts();
@@ -50,6 +50,7 @@ export class RunParts {
 
   /** What the run has shown so far, with each text in one piece. */
   soFar(view: ThreadView): StreamPart[] {
+    this.#heed(view);
     const messages = view.messages.filter((message) => message.run_id === this.#runId);
     const custom = messages.flatMap((message) =>
       message.kind === "custom" ? this.#in("custom", cardOf(message)) : [],
@@ -64,7 +65,8 @@ export class RunParts {
 
   /** While a client catches up, `view` is ahead of the event and no state is sent. */
   of(event: ThreadEvent, view: ThreadView): StreamPart[] {
-    if (event.run_id !== this.#runId) return [];
+    this.#heed(view);
+    if (event.run_id !== this.#runId || (event.type === "graph.chunk" && view.holds)) return [];
     if (event.type === "graph.chunk") {
       const { mode, data } = event.payload;
       const parts = this.#ofChunk(event.payload, view);
@@ -134,7 +136,8 @@ export class RunParts {
 
   #ofOwn(event: ThreadEvent, view: ThreadView): StreamPart[] {
     const said = this.#messages.of(event, view);
-    this.#early?.push(...said.splice(0));
+    if (this.#records("events")) this.#early?.push(...said.splice(0));
+    else if (this.#early) said.unshift(...this.#early.splice(0));
     if (event.type === "text.delta") return said;
     if (event.type === "custom") return this.#in("custom", cardOf(event.payload));
     const updates = this.#updates.take(event, view);
@@ -160,6 +163,7 @@ export class RunParts {
 
   /** The last parts, for a run that has paused or ended. */
   rest(view: ThreadView): StreamPart[] {
+    this.#heed(view);
     const status = view.run?.run_id === this.#runId ? view.run.status : undefined;
     // A run that was stopped is settled, which changes the state once more.
     if (status === "cancelled") this.#current = false;
@@ -174,6 +178,13 @@ export class RunParts {
   /** As on LangGraph's server, an open graph's stream ends with the run's status. */
   end(status: string): StreamPart[] {
     return this.#recorded ? [["end", { run_id: this.#runId, status }]] : [];
+  }
+
+  /** Once a graph holds its answers for a guard, everything is made from the transcript, which has only what has passed. */
+  #heed({ holds }: ThreadView): void {
+    if (!holds || !this.#recorded?.length) return;
+    this.#recorded = [];
+    this.#messages.modes = this.#modes;
   }
 
   #records(mode: string): boolean {

@@ -40,6 +40,7 @@ const requestSchema = z.object({
   interrupt_before: nodes,
   interrupt_after: nodes,
   multitask_strategy: maybe(z.enum(["enqueue", "reject", "interrupt", "rollback"])),
+  after_seconds: maybe(z.number().check(z.gte(0))),
   if_not_exists: maybe(z.enum(["create", "reject"])),
 });
 
@@ -65,8 +66,9 @@ export async function readRunRequest(
 ) {
   const { body, defaults, saved } = await withAssistant(channel, sent);
   const request = parse(requestSchema, body);
-  const { checkpoint_id, checkpoint_ns, confirm, thread_id: _, ...configurable } = request.config?.configurable ?? {};
-  refuseFields(body, ["after_seconds"]);
+  const { checkpoint_id, checkpoint_ns, confirm, thread_id: _, ...given } = request.config?.configurable ?? {};
+  // Keys that begin so are the server's own, such as the SDK's choice of a format for the stream.
+  const configurable = Object.fromEntries(Object.entries(given).filter(([key]) => !key.startsWith("__")));
   refuseFields({ checkpoint_ns, ...request.checkpoint }, ["checkpoint_ns"]);
   const graph = graphNamed(host.graphs, request.assistant_id);
   const open = channel.isOpen(graph);
@@ -83,7 +85,7 @@ export async function readRunRequest(
     if (field) throw onlyOpen(`"${field}"`, graph);
   }
   if (how !== "background") checkModesOf(channel, graph, modes);
-  const records = how !== "wait" && channel.showsState(graph);
+  const records = how !== "wait" && open;
   const stream_mode = records ? recordedFor(withDefault(modes)) : [];
   const stream_subgraphs = records && modes.includes(SUBGRAPHS);
   const ofOpen = { tags: request.config?.tags, interrupt_before, interrupt_after, stream_mode, stream_subgraphs };
@@ -116,6 +118,7 @@ export async function readRunRequest(
     confirm,
     webhook: request.webhook || undefined,
     strategy: request.multitask_strategy ?? "enqueue",
+    afterMs: Math.round((request.after_seconds ?? 0) * 1000),
     mustExist: request.if_not_exists === "reject",
   };
 }

@@ -5,7 +5,7 @@ import type { RunDelivery } from "../../../sessions/commands/dialect.ts";
 import type { GraphState } from "../../../sessions/queries/states.ts";
 import type { DialectChannel, DialectHost, Wire } from "../../dialect.ts";
 import { follow } from "../../follower.ts";
-import { stateOf } from "../threads/graph-states.ts";
+import { BeganToHold, shownStates, stateOf } from "../threads/graph-states.ts";
 import { RunParts } from "./run-parts.ts";
 import { FromState, type StreamPart } from "./stream-part.ts";
 
@@ -27,10 +27,16 @@ export const STATUS: Record<RunState["status"], string> = {
 
 const FAILED = { code: "graph_error", message: "The run failed." };
 
-/** The run as the view knows it: the active one, the last one, or one in the queue. */
-function runIn({ run, queue }: ThreadView, run_id: string): RunState | undefined {
-  if (run?.run_id === run_id) return run;
-  return queue.some((entry) => entry.run_id === run_id) ? { run_id, status: "queued" } : undefined;
+/** The ids of the runs that have yet to start: those in the queue, and then those that wait for their time. */
+export function pendingRuns({ queue, schedules = [] }: ThreadView): string[] {
+  const delayed = schedules.filter(({ cron }) => cron === undefined);
+  return [...queue.map(({ run_id }) => run_id), ...delayed.map(({ schedule_id }) => schedule_id)];
+}
+
+/** The run as the view knows it: the active one, the last one, or one that has yet to start. */
+function runIn(view: ThreadView, run_id: string): RunState | undefined {
+  if (view.run?.run_id === run_id) return view.run;
+  return pendingRuns(view).includes(run_id) ? { run_id, status: "queued" } : undefined;
 }
 
 export async function findRun(channel: DialectChannel, view: ThreadView, run_id: string): Promise<RunState> {
@@ -66,7 +72,8 @@ export function runOver(
       {
         event(event, now) {
           if (event.type === "run.failed" && ends(event, run)) resolve({ view: now, error: event.payload });
-          else look(now);
+          // A delayed run leaves the schedules one event before it enters the queue.
+          else if (event.type !== "schedule.removed" || event.payload.reason !== "finished") look(now);
         },
         restart: look,
         lost: reject,
@@ -135,11 +142,16 @@ export function streamRun(
   /** Several parts are made of one state. */
   let lastRead: { checkpoint: string; state: GraphState } | undefined;
 
-  async function read(checkpoint: string | undefined): Promise<GraphState> {
-    if (lastRead && lastRead.checkpoint === checkpoint) return lastRead.state;
-    const state = await stateOf(channel, first.thread_id, checkpoint);
-    lastRead = checkpoint === undefined ? undefined : { checkpoint, state };
-    return state;
+  /** The latest state is undefined if the run has begun to hold its answers. The stream then goes on from the transcript. */
+  async function read(checkpoint: string | undefined): Promise<GraphState | undefined> {
+    if (checkpoint === undefined)
+      return shownStates(channel, first.thread_id, { bare: true }).then(
+        ([state]) => state,
+        (error: unknown) => (error instanceof BeganToHold ? undefined : Promise.reject(error)),
+      );
+    if (lastRead?.checkpoint !== checkpoint)
+      lastRead = { checkpoint, state: await stateOf(channel, first.thread_id, checkpoint) };
+    return lastRead.state;
   }
 
   function inOrder(work: () => Promise<void> | void): void {
@@ -162,7 +174,8 @@ export function streamRun(
       const made: StreamPart[] = [];
       for (const [name, given] of all) {
         if (over) return;
-        const data = given instanceof FromState ? given.data(await read(given.checkpoint)) : (given ?? null);
+        const state = given instanceof FromState ? await read(given.checkpoint) : undefined;
+        const data = given instanceof FromState ? state && given.data(state) : (given ?? null);
         if (data !== undefined) made.push([name, data]);
       }
       put(made, seq, previous);
@@ -220,6 +233,12 @@ export function streamRun(
         if (ends(event, run)) {
           const status = event.type.slice("run.".length) as RunState["status"];
           end(parts.rest(view), event.seq, { status, error: event.type === "run.failed" ? event.payload : undefined });
+        } else if (
+          event.type === "schedule.removed" &&
+          event.payload.schedule_id === run.run_id &&
+          event.payload.reason !== "finished"
+        ) {
+          end([], event.seq, { status: "cancelled" });
         } else if (event.seq === first.seq) {
           if (!replayed && runIn(view, run.run_id)?.status !== "queued") write(parts.values(view), event.seq);
           endIfOver(view, run);

@@ -12,6 +12,7 @@ import { isOfGraph } from "../threads/graph-states.ts";
 import { openThread } from "../threads/routes.ts";
 import { startingPoint, updateState } from "../threads/state-routes.ts";
 import { closedInput, openInput, openValues, resultIds } from "./input.ts";
+import { laterRun } from "./later.ts";
 import { readRunRequest, type Delivery, type RunRequest } from "./run-request.ts";
 
 export interface Submitted {
@@ -38,6 +39,11 @@ async function carryOut(channel: DialectChannel, thread_id: string, request: Run
   const { graph, open, saved, resume, update, goto } = request;
   if (request.mustExist) await channel.view(thread_id);
   const view = await openThread(channel, thread_id, graph);
+  if (request.afterMs > 0) {
+    const params = { ...(await laterRun(channel, request, view, false)), thread_id, after_ms: request.afterMs };
+    // A schedule that fires once has the id of the run that it will start.
+    return { run_id: (await channel.command("schedule", params)).schedule_id, before: view };
+  }
   if (resume !== undefined && !(open && isAtBreakpoint(view))) {
     if (goto.length > 0) throw new NotOffered('"command.goto" with "command.resume"', "Let the node return a Command.");
     return answer(channel, view, answersIn(view, resume), { update, ...ofResume(request, view) });

@@ -1,7 +1,8 @@
-import type { MessageOf, ThreadView } from "../../../protocol/view.ts";
+import type { ThreadEvent } from "../../../protocol/events.ts";
+import { isOpen, type MessageOf, type ThreadView } from "../../../protocol/view.ts";
 import { digest } from "../../../sessions/digest.ts";
 import { argsOf, resultText } from "../../calls.ts";
-import { toolMessage, valuesOf } from "../conversation.ts";
+import { locate, toolMessage, valuesOf, wireIdOf, type WireMessage } from "../conversation.ts";
 import { segmentOf } from "../subagents.ts";
 import type { StreamEvent } from "./stream-event.ts";
 
@@ -15,6 +16,22 @@ export function valuesEvent(view: ThreadView): StreamEvent {
       return valuesOf(view);
     },
   };
+}
+
+/**
+ * The hooks keep their own copy of a message over the one in a state. So where the graph replaces a text or a result,
+ * a state without that message comes first, which makes them drop their copy.
+ */
+export function dropReplaced(event: ThreadEvent, before: ThreadView, view: ThreadView): StreamEvent[] {
+  if (event.type !== "text.replaced" && event.type !== "tool.result") return [];
+  const { message_id } = event.payload;
+  const earlier = before.messages.findLast(({ id }) => id === message_id);
+  const found = locate(view, message_id);
+  if (!earlier || !found || (earlier.kind === "tool" && isOpen(earlier))) return [];
+  const replaced = earlier.kind === "tool" ? toolMessage(view, earlier)?.id : wireIdOf(found.reply);
+  const { messages, ...fields } = valuesOf(view);
+  const data = { ...fields, messages: (messages as WireMessage[]).filter(({ id }) => id !== replaced) };
+  return [{ method: "values", id: `values:${view.seq}:without`, replaces: true, data }];
 }
 
 /** The client ignores the result of a call that it has not seen start, such as one that was rejected. */

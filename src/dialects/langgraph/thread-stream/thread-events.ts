@@ -6,7 +6,7 @@ import { digest } from "../../../sessions/digest.ts";
 import { headOf, idOf, type Checkpoint } from "../threads/checkpoints.ts";
 import { cardOf, interruptsOf, locate, wireMessagesOf } from "../conversation.ts";
 import { ReplyEvents } from "./reply-events.ts";
-import { toolEvents, valuesEvent } from "./state-events.ts";
+import { dropReplaced, toolEvents, valuesEvent } from "./state-events.ts";
 import { SubagentEvents } from "./subagent-events.ts";
 import { callAround } from "../subagents.ts";
 import type { StreamEvent } from "./stream-event.ts";
@@ -93,7 +93,10 @@ export class ThreadEvents {
     // The hook only ever removes a message that some state has held, so a reply is in one from its start.
     const opens =
       view.messages.length > before.messages.length && ["text.start", "tool.call", "file"].includes(event.type);
-    const state = opens || CHANGES_STATE.has(event.type) ? [...checkpointsSince(before, view), valuesEvent(view)] : [];
+    const state =
+      opens || CHANGES_STATE.has(event.type)
+        ? [...checkpointsSince(before, view), ...dropReplaced(event, before, view), valuesEvent(view)]
+        : [];
     const own = this.#own(event, before, view);
     if (event.type === "run.started" || event.type === "run.resumed") return [...replies, ...own, ...state];
     return opens ? [...state, ...replies] : [...replies, ...updates, ...state, ...own];

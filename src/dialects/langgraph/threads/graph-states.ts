@@ -1,17 +1,26 @@
+import { ProtocolError } from "../../../protocol/errors.ts";
 import { isFields } from "../../../protocol/parse.ts";
 import type { Fields, ThreadView } from "../../../protocol/view.ts";
 import type { GraphState, StateQuery } from "../../../sessions/queries/states.ts";
 import type { DialectChannel } from "../../dialect.ts";
-import { entriesOf, interruptsOf, wireIdOf } from "../conversation.ts";
+import { entriesOf, interruptsOf, valuesOf, wireIdOf } from "../conversation.ts";
 import { tasksAfter } from "../subagents.ts";
 import { staticStop, tasksOf } from "./checkpoints.ts";
 
 // An open graph's clients get its own checkpoints. They may still name one of the transcript's, as the hooks of
 // `@langchain/react` know no others.
 
+/**
+ * Whether the caller may read the graph's own checkpoints. Where a graph holds its answers for a guard, those have the
+ * text from before the guard, so even an open graph's thread is then read from its transcript.
+ */
+export function showsState(channel: DialectChannel, { graph, holds }: ThreadView): boolean {
+  return channel.isOpen(graph) && !holds;
+}
+
 /** Whether a request that names this checkpoint, or none, is about the graph's own. Their ids are UUIDs. */
-export function isOfGraph(channel: DialectChannel, { graph }: ThreadView, checkpoint: string | undefined): boolean {
-  return channel.showsState(graph) && (checkpoint === undefined || /^[\da-f-]{36}$/.test(checkpoint));
+export function isOfGraph(channel: DialectChannel, view: ThreadView, checkpoint: string | undefined): boolean {
+  return showsState(channel, view) && (checkpoint === undefined || /^[\da-f-]{36}$/.test(checkpoint));
 }
 
 /** The graph's states, with what only the view knows of their tasks. */
@@ -25,7 +34,7 @@ export async function graphStates(channel: DialectChannel, view: ThreadView, que
       : [],
   );
   const fromHead = !query.checkpoint_id && !query.checkpoint_ns && !query.history?.before && !query.history?.metadata;
-  return (await channel.states(view.thread_id, query)).map((state, index) => {
+  return (await shownStates(channel, view.thread_id, query)).map((state, index) => {
     // A failed run is settled, which leaves the graph no task to hold its error.
     if (fromHead && index === 0 && view.run?.error) return { ...state, tasks: tasksOf(view) };
     const tasks = state.tasks.map((task) => ({
@@ -59,7 +68,26 @@ export function latestBranchFirst(states: GraphState[]): GraphState[] {
   return placed.sort((a, b) => a.place - b.place).map(({ state }) => state);
 }
 
-/** One state as the graph has it, with nothing of its run's. */
+/** A run may begin to hold its answers while the states are read, so the thread is looked at again afterwards. */
+export async function shownStates(channel: DialectChannel, thread: string, query: StateQuery): Promise<GraphState[]> {
+  const states = await channel.states(thread, query);
+  if ((await channel.view(thread)).holds)
+    throw new BeganToHold("unavailable", "The thread changed while it was read. Ask again.");
+  return states;
+}
+
+export class BeganToHold extends ProtocolError {}
+
+/** The graph's values, or the transcript's where the caller may not have those. */
+export async function shownValues(channel: DialectChannel, view: ThreadView): Promise<unknown> {
+  if (!showsState(channel, view)) return valuesOf(view);
+  return shownStates(channel, view.thread_id, { bare: true }).then(
+    ([state]) => state!.values,
+    (error: unknown) => (error instanceof BeganToHold ? valuesOf(view) : Promise.reject(error)),
+  );
+}
+
+/** One state as the graph has it. Only a checkpoint that is known to be from before any held answer may be sent on. */
 export async function stateOf(channel: DialectChannel, thread: string, checkpoint_id?: string): Promise<GraphState> {
   return (await channel.states(thread, { checkpoint_id, bare: true }))[0]!;
 }

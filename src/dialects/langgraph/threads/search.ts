@@ -3,7 +3,7 @@ import { ProtocolError } from "../../../protocol/errors.ts";
 import { fieldsSchema, type Fields } from "../../../protocol/view.ts";
 import type { DialectChannel } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
-import { holdsAll, maybe, paging, refuseFields } from "../request.ts";
+import { holdsAll, maybe, paging, refuseFields, selected } from "../request.ts";
 import { rowOf, summaryOf, wireThread } from "./wire-thread.ts";
 
 const LIST_PAGE = 200;
@@ -39,10 +39,7 @@ export async function searchThreads(channel: DialectChannel, body: Fields): Prom
     const whole = () => channel.view(summary.thread_id).then((view) => wireThread(channel, view));
     const rest = select?.every((field) => field in summary) ? {} : await whole().catch(ignoring("not_found"));
     if (!rest) continue;
-    const fields = Object.entries({ ...summary, ...rest, updated_at: summary.updated_at }).filter(
-      ([field]) => select?.includes(field) !== false,
-    );
-    threads.push(Object.fromEntries(fields));
+    threads.push(selected({ ...summary, ...rest, updated_at: summary.updated_at }, select));
   }
   return threads;
 }

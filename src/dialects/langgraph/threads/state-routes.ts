@@ -12,7 +12,7 @@ import { isEmpty, maybe, NotOffered, onlyOpen, onlyWithState, paging, updateSche
 import { openValues, repeatsNothing } from "../runs/input.ts";
 import { checkpointHistory, findCheckpoint, headOf, idOf, pastState } from "./checkpoints.ts";
 import { stateAt, subagentStates, type Checkpoint } from "./checkpoints.ts";
-import { graphStates, isOfGraph, latestBranchFirst, messagesIn, stateOf } from "./graph-states.ts";
+import { graphStates, isOfGraph, latestBranchFirst, messagesIn, showsState, stateOf } from "./graph-states.ts";
 
 const address = z.object({ checkpoint_id: maybe(z.string()), checkpoint_ns: maybe(z.string()) });
 type Address = z.infer<typeof address>;
@@ -58,7 +58,6 @@ export function stateRoutes(host: DialectHost): Hono<DialectEnv> {
     })
     .post("/threads/:thread/state", async (c) => {
       const { values, as_node, checkpoint, checkpoint_id } = parse(changeSchema, await host.body(c));
-      if (checkpoint?.checkpoint_ns) throw new NotOffered('"checkpoint_ns"');
       const view = await viewOf(c);
       const named = checkpoint?.checkpoint_id ?? checkpoint_id;
       const checkpoint_ns = checkpoint?.checkpoint_ns ?? "";
@@ -92,16 +91,17 @@ export async function updateState(
     as_node,
     checkpoint_id,
   });
-  return channel.showsState(graph) ? made.checkpoint_id : idOf(headOf(await channel.view(thread_id)));
+  return showsState(channel, view) ? made.checkpoint_id : idOf(headOf(await channel.view(thread_id)));
 }
 
 /** Only the checkpoint at which a subgraph waits can be changed, as its run goes on from no other. */
 async function updateSubgraph(
   channel: DialectChannel,
-  { thread_id, graph }: ThreadView,
+  view: ThreadView,
   { values = {}, as_node, checkpoint_ns, checkpoint_id }: Parameters<typeof updateState>[2] & { checkpoint_ns: string },
 ): Promise<string | undefined> {
-  if (!channel.showsState(graph)) throw onlyWithState('"checkpoint_ns"', graph, true);
+  const { thread_id } = view;
+  if (!showsState(channel, view)) throw onlyWithState('"checkpoint_ns"', view);
   const [latest] = await channel.states(thread_id, { checkpoint_ns, bare: true });
   if (!latest) throw new ProtocolError("not_found", `The thread has no subgraph in ${checkpoint_ns.slice(0, 200)}.`);
   if (checkpoint_id !== undefined && checkpoint_id !== latest.checkpoint?.checkpoint_id)
@@ -120,9 +120,9 @@ export async function startingPoint(
   named: string | undefined,
   values: Fields,
 ) {
-  const { thread_id, graph } = view;
-  if (!channel.showsState(graph)) {
-    if (named !== undefined) throw onlyWithState("an earlier checkpoint here", graph, true);
+  const { thread_id } = view;
+  if (!showsState(channel, view)) {
+    if (named !== undefined) throw onlyWithState("an earlier checkpoint here", view);
     return {
       checkpoint_id: undefined,
       held: headOf(await reachBackAsAllowed(channel, view)).branch.flatMap(wireMessagesOf),
@@ -155,7 +155,7 @@ async function state(channel: DialectChannel, recent: ThreadView, at: Address, s
 async function forPage(channel: DialectChannel, view: ThreadView): Promise<object> {
   // Only the transcript has an answer's text so far.
   const resting = view.status === "idle" || view.status === "paused";
-  if (resting && channel.showsState(view.graph)) {
+  if (resting && showsState(channel, view)) {
     const [latest] = await graphStates(channel, view, {});
     return {
       ...latest,
@@ -177,7 +177,7 @@ async function history(
   const before = typeof given === "string" ? given : (given?.configurable ?? given)?.checkpoint_id;
   const metadata = isEmpty(query.metadata) ? undefined : query.metadata;
   const ofGraph = isOfGraph(channel, recent, checkpoint.checkpoint_id ?? before);
-  if (metadata && !ofGraph) throw onlyWithState('"metadata"', recent.graph, channel.isOpen(recent.graph));
+  if (metadata && !ofGraph) throw onlyWithState('"metadata"', recent);
   const view = await (ofGraph ? reachBackAsAllowed(channel, recent) : reachBack(channel, recent));
   if (checkpoint.checkpoint_ns) {
     const ofAgent = subagentStates(view, checkpoint.checkpoint_ns);

@@ -3,7 +3,7 @@ import type { Fields, ThreadStatus, ThreadView } from "../../../protocol/view.ts
 import type { DialectChannel } from "../../dialect.ts";
 import { reachBack } from "../../history.ts";
 import { valuesOf } from "../conversation.ts";
-import { graphStates, shownInterrupts } from "./graph-states.ts";
+import { graphStates, shownInterrupts, showsState } from "./graph-states.ts";
 
 const STATUS: Record<ThreadStatus, string> = { idle: "idle", running: "busy", stopping: "busy", paused: "interrupted" };
 
@@ -25,7 +25,7 @@ export async function wireThread(channel: DialectChannel, view: ThreadView) {
   const open = channel.isOpen(view.graph);
   const configurable = open ? await channel.remembered(view.thread_id) : {};
   const row = { ...rowOf(view), state_updated_at: view.occurred_at, config: { configurable } };
-  if (!channel.showsState(view.graph)) {
+  if (!showsState(channel, view)) {
     const interrupts = shownInterrupts(view, open);
     const values = valuesOf(await reachBack(channel, view));
     return { ...row, values, interrupts: view.run && interrupts.length > 0 ? { [view.run.run_id]: interrupts } : {} };
