@@ -316,6 +316,7 @@ export class Attempt implements RunAttempt {
       stream: modes && { modes, subgraphs },
       debug: this.#graph.rules.debug,
       permits: this.#lent.meter?.budgeted,
+      alwaysStream: this.#graph.rules.hold === false,
     };
   }
 
