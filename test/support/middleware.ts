@@ -132,6 +132,16 @@ const harmless = {
   "humanInTheLoopMiddleware on another tool": working(() =>
     langchain.humanInTheLoopMiddleware({ interruptOn: { pay: true } }),
   ),
+  "piiRedactionMiddleware, which puts back what it kept from the model": {
+    make() {
+      const model = new ScriptedModel((messages) =>
+        messages.at(-1).type === "tool" ? [messages.at(-1).text] : calling(),
+      );
+      const middleware = [langchain.piiRedactionMiddleware({ rules: { word: /Found/g } })];
+      return createAgent({ model, tools: [finding()], middleware });
+    },
+    lines: ["find: Found.", "answer: Found."],
+  },
   todoListMiddleware: working(() => langchain.todoListMiddleware()),
   dynamicSystemPromptMiddleware: working(() => langchain.dynamicSystemPromptMiddleware(() => "SECRET")),
   "the prompt caching of Anthropic and Bedrock": working(() =>

@@ -167,6 +167,33 @@ describe("an approval that comes before the guard", () => {
   });
 });
 
+test("a pod that takes over between the model and its guard shows the answer once, and does not ask again", async () => {
+  const { hang, reached } = hangingOnce();
+  const { model, prompts } = modelOf([`Ask ${ADDRESS}`]);
+  const graph = createAgent({ model, middleware: [onAnswers(), createMiddleware({ name: "Slow", afterModel: hang })] });
+  const options = lasting({});
+  const first = await startGateway({ graph }, options);
+  const before = await (await connect(first.url)).create("graph");
+  const run = await before.say("one");
+  await reached;
+  await first.close();
+
+  const second = await startGateway({ graph }, options);
+  const thread = await (await connect(second.url)).follow(before.id, { after_seq: 0 });
+  await completes(thread, run);
+  expect([lines(thread), prompts.length]).toEqual([["answer: Ask [REDACTED_EMAIL]"], 1]);
+  expect(wire(thread)).not.toMatch(SECRET);
+});
+
+test("an open graph's thread says that it holds before its model is called, and only if it does", async () => {
+  const agentWith = (guard) => createAgent({ model: saying(ADDRESS), middleware: [guard] });
+  const thread = await afterTurn(agentWith(onAnswers()), { open: true });
+  const types = thread.events.map(({ type }) => type);
+  expect([thread.view.holds, types.indexOf("thread.updated") < types.indexOf("node.started")]).toEqual([true, true]);
+  expect(wire(thread)).not.toMatch(SECRET);
+  expect((await afterTurn(agentWith(piiMiddleware("email")), { open: true })).view.holds).toBeUndefined();
+});
+
 test("a regenerate of a held answer asks the model again, and holds that answer too", async () => {
   const model = replying([`First ${ADDRESS}`], [`Second ${ADDRESS}`]);
   const thread = await afterTurn(createAgent({ model, middleware: [onAnswers()] }));

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Writer } from "../../../src/sessions/execution/writer.ts";
 import { agents, strictModel, toolNamed } from "../../support/agents.ts";
 import { completes, hanging, stop } from "../../support/controls.ts";
 import { never, toolCalls } from "../../support/graphs.ts";
@@ -19,11 +20,14 @@ test.each(["createAgent", "a subgraph"])(
       yield "so far ";
       await never;
     });
-    // A second copy of the results would take the run past this limit.
+    const noted = vi.spyOn(Writer.prototype, "note");
+    onTestFinished(() => noted.mockRestore());
+    // A second copy among the thread's documents would take the run past this limit.
     const limits = { thread_bytes: 1.5 * RESULTS * CHARS };
     const thread = await threadOf(agents[name]({ model, tools: [fetching] }), { limits });
     const run = await thread.say("hi");
     await Promise.race([hanging(thread, run), thread.ended(run)]);
+    expect(noted.mock.calls.join().length).toBeLessThan(CHARS);
     await stop(thread, run);
     await completes(thread, thread.say("again"));
     const remembered = prompts.at(-1).filter((line) => line.startsWith("tool: "));

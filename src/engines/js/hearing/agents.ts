@@ -42,12 +42,14 @@ export async function agentOf(graph: WatchedGraph, context: unknown): Promise<Ag
  * empty answer and an empty result, which it has no reason to send anywhere. It is on if it reads the one that it checks.
  */
 async function isOn({ run, checks }: GuardHook, context: unknown): Promise<boolean> {
-  const messages: BaseMessage[] = [new AIMessage(""), new ToolMessage({ content: "", tool_call_id: "" })];
-  let read = false;
-  Object.defineProperty(messages[checks === "answers" ? 0 : 1], "content", { get: () => ((read = true), "") });
+  const reads = { answers: 0, results: 0 };
+  const counting = (message: BaseMessage, what: Guard["checks"]) =>
+    Object.defineProperty(message, "content", { get: () => (reads[what]++, "") });
+  const result = new ToolMessage({ content: "", tool_call_id: "" });
   try {
-    await run({ messages }, { context });
-    return read;
+    await run({ messages: [counting(new AIMessage(""), "answers"), counting(result, "results")] }, { context });
+    // A hook that only checks input reads each message once too, as it looks for the user's.
+    return checks === "answers" ? reads.answers > 0 : reads.results > reads.answers;
   } catch {
     return true;
   }
