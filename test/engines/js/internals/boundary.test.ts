@@ -11,6 +11,9 @@ const ENGINE_NAME = /__pregel|\blg_[a-z]|\blc_[a-z]|branch:to:|~handlerCache|\.l
 /** Clients read this one in a task's `path`, and a dialect may not import `graphs`. `tasks.test.ts` holds it to LangGraph's. */
 const SENT_TASK = /^dialects.*path: \["__pregel_push", /;
 
+/** The globals by which LangGraph's SDK finds its own server. The tests of a graph's own API use the real SDK. */
+const SDK_GLOBAL = /^own-api.*Symbol\.for\("langgraph_api:/;
+
 function linesIn(folder, pattern) {
   return readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" })
     .filter((file) => file.endsWith(".ts"))
@@ -23,10 +26,12 @@ function linesIn(folder, pattern) {
 }
 
 /** The JavaScript engine's own, and those that are the same in every language. */
-const NAMED_IN = /^(engines.)?(js.internals|channels|namespaces|reserved)/;
+const NAMED_IN = /^(engines.)?(js.internals|agent-messages|channels|namespaces|reserved)/;
 
 test("the JavaScript engine uses LangGraph's private names only in its internals", () => {
-  expect(linesIn("src/engines/js", PRIVATE_NAME).filter((line) => !line.startsWith("internals"))).toEqual([]);
+  expect(
+    linesIn("src/engines/js", PRIVATE_NAME).filter((line) => !line.startsWith("internals") && !SDK_GLOBAL.test(line)),
+  ).toEqual([]);
   expect(linesIn("src/engines/js/internals", PRIVATE_NAME).length).toBeGreaterThan(30);
 });
 

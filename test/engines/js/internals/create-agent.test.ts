@@ -1,4 +1,4 @@
-import { createAgent, createMiddleware, toolStrategy } from "langchain";
+import { createAgent, createMiddleware, piiMiddleware, toolStrategy } from "langchain";
 import { expect, test } from "vitest";
 import * as z from "zod";
 import * as layout from "../../../../src/engines/js/internals/create-agent.ts";
@@ -29,4 +29,23 @@ test("an agent's structured output is in a known field", async () => {
   const model = replying([toolCalls({ name: responseFormat[0].name, args: { ok: true } })]);
   const { result } = await observe(createAgent({ model, responseFormat }).graph);
   expect(result[layout.AGENT_OUTPUT]).toEqual({ ok: true });
+});
+
+test("an agent's guards, its tools and what wraps them are found in its graph", () => {
+  const agentWith = (...middleware) =>
+    createAgent({ model: replying(), tools: [toolOf("work", () => "")], middleware }).graph;
+  const wrapping = createMiddleware({
+    name: "m",
+    wrapToolCall: (request, handler) => handler(request),
+    afterModel() {},
+  });
+  const [plain, guarded] = [agentWith(), agentWith(piiMiddleware("email"), wrapping)];
+  expect([plain, guarded].map(layout.wrapsToolCalls)).toEqual([false, true]);
+  expect([plain, createAgent({ model: replying() }).graph].map(layout.hasTools)).toEqual([true, false]);
+  const hooks = layout.guardHooksIn(guarded).map(({ node, checks }) => ({ node, checks }));
+  expect(hooks).toEqual([
+    { node: "PIIMiddleware[email].before_model", checks: "results" },
+    { node: "PIIMiddleware[email].after_model", checks: "answers" },
+  ]);
+  expect(layout.guardsAround(hooks[0].node, [])).toEqual(hooks.toReversed());
 });

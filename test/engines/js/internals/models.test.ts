@@ -18,13 +18,14 @@ test("a message keeps the id that it is given, in the state and when it is store
 });
 
 test("a handler that prefers streaming hears the tokens of an invoke, and another does not", async () => {
-  const tokensWith = async (fields) => {
+  const tokensWith = async (prefers) => {
     const tokens = [];
-    const handler = { ...fields, awaitHandlers: true, handleLLMNewToken: (token) => tokens.push(token) };
+    const handler = { awaitHandlers: true, handleLLMNewToken: (token) => tokens.push(token) };
+    models.preferStreaming(handler, () => prefers);
     await saying("a", "b").invoke("hi", { callbacks: [handler] });
     return tokens;
   };
-  expect([await tokensWith(models.PREFER_STREAMING), await tokensWith({})]).toEqual([["a", "b"], []]);
+  expect([await tokensWith(true), await tokensWith(false)]).toEqual([["a", "b"], []]);
 });
 
 test("the chain around a structured output is known by its name", async () => {
