@@ -32,10 +32,11 @@ export const MessageRow = memo(function MessageRow({ thread, id }: { thread: str
         <UserMessage thread={thread} message={message} />
       ) : message.kind === "text" && message.channel === "answer" ? (
         <Answer thread={thread} message={message} />
+      ) : message.kind === "file" ? (
+        <MadeFile thread={thread} message={message} />
       ) : (
         <>
           {message.kind === "tool" && <Call thread={thread} message={message} />}
-          {message.kind === "file" && <Files thread={thread} blocks={[{ ...message, type: "attachment" }]} />}
           {message.kind === "approval" && <ApprovalCard approval={message} />}
           {message.kind === "custom" && <CustomCard event={message} />}
           {message.kind === "text" && <Thought message={message} />}
@@ -88,9 +89,7 @@ function UserMessage({ thread, message }: Props<"user">) {
 }
 
 function Answer({ thread, message }: Props<"text">) {
-  const fork = useFork(thread);
-  const { report } = usePrompts();
-  const { id, text, status, finish_reason, citations, parent_id } = message;
+  const { text, status, finish_reason, citations } = message;
   return (
     <>
       <Markdown text={text} streaming={status === "streaming"} citations={citations} />
@@ -99,17 +98,37 @@ function Answer({ thread, message }: Props<"text">) {
         {finish_reason && <span className="chip warning">{CUT_OFF[finish_reason]}</span>}
         <Switcher thread={thread} message={message} />
         {status !== "streaming" && <CopyButton label="Copy" text={text} />}
-        {parent_id === undefined && (
-          <IconButton
-            className="rewinds"
-            icon="redo"
-            label="Regenerate"
-            onClickCapture={ignoreSecondClick}
-            onClick={() => report(fork(id), "Not regenerated.")}
-          />
-        )}
+        <Regenerate thread={thread} message={message} />
       </div>
     </>
+  );
+}
+
+/** A picture or other file that the model made. */
+function MadeFile({ thread, message }: Props<"file">) {
+  return (
+    <>
+      <Files thread={thread} blocks={[{ ...message, type: "attachment" }]} />
+      <div className="actions">
+        <Switcher thread={thread} message={message} />
+        <Regenerate thread={thread} message={message} />
+      </div>
+    </>
+  );
+}
+
+function Regenerate({ thread, message: { id, parent_id } }: Props) {
+  const fork = useFork(thread);
+  const { report } = usePrompts();
+  if (parent_id !== undefined) return null;
+  return (
+    <IconButton
+      className="rewinds"
+      icon="redo"
+      label="Regenerate"
+      onClickCapture={ignoreSecondClick}
+      onClick={() => report(fork(id), "Not regenerated.")}
+    />
   );
 }
 

@@ -59,9 +59,7 @@ export async function obey(thread: Thread, line: string): Promise<string | undef
         rest,
       );
     case "regenerate":
-      return fork(
-        last("answer", (message) => message.kind === "text" && message.channel === "answer" && !message.parent_id),
-      );
+      return fork(last("answer", isAnswer));
     case "switch": {
       const { ids } = last("fork", (message) => message.alternatives).alternatives!;
       const id = ids[Number(rest) - 1];
@@ -76,6 +74,10 @@ export async function obey(thread: Thread, line: string): Promise<string | undef
     default:
       throw new Error(`There is no command /${command}.\n${HELP}`);
   }
+}
+
+function isAnswer(message: Message): boolean {
+  return !message.parent_id && (message.kind === "file" || (message.kind === "text" && message.channel === "answer"));
 }
 
 function inputIn(text: string): Fields {
