@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { Mutex } from "../../async/mutex.ts";
 import type { DueIndex, Hint } from "../../store/store.ts";
 import type { Background } from "../background.ts";
 import type { Draft } from "../state/draft.ts";
@@ -15,8 +16,8 @@ const SWEEP_MS = 250;
 const BATCH = 64;
 /** How many threads' schedules a pod fires at once. Firing waits for the application's hooks, which may be slow. */
 const FIRING_AT_ONCE = 32;
-/** Firings begin at least this far apart, so that a crowd which is due in one second leaves room for people's own runs. */
-const FIRING_GAP_MS = 5;
+/** Firings begin at least so far apart, and on a busy pod up to so far. */
+const FIRING_GAP_MS = { least: 3, most: 50 };
 /** A pod that lacks a run's graph puts the hint back for this long, so that other pods find it before this one sweeps again. */
 const PASS_MS = SWEEP_MS / 5;
 
@@ -31,8 +32,8 @@ export class Sweeper {
   readonly #asking = new Set<string>();
   /** Threads whose schedules are being fired. */
   readonly #firing = new Set<string>();
+  readonly #firingGate = new Mutex();
   readonly #firingHost: FiringHost;
-  #nextFiringAt = 0;
   /** More schedules may be due than the last sweep had room for. */
   #schedulesWait = false;
   #state: "idle" | "sweeping" | "again" = "idle";
@@ -129,8 +130,7 @@ export class Sweeper {
     this.#firing.add(thread);
     const fireAll = async () => {
       for (const scheduled of record.schedules!.filter(({ at = Infinity }) => at <= now)) {
-        this.#nextFiringAt = Math.max(this.#nextFiringAt + FIRING_GAP_MS, performance.now());
-        await sleep(Math.max(0, this.#nextFiringAt - performance.now()));
+        await this.#firingGate.take(leaveRoom);
         if (this.#capacity.open) await new Firing(this.#firingHost, draft, scheduled).carryOut();
       }
     };
@@ -159,4 +159,15 @@ export class Sweeper {
     // If the pod filled up in the meantime, the thread keeps its place in the line.
     await store.moveHint(hint, graphs.find(live.graph) ? due : now + PASS_MS);
   }
+}
+
+/**
+ * Waits between two firings, so that a crowd of schedules which are due in one second leaves room for people's own runs.
+ * A timer that comes late shows that the pod is busy, and then the wait is made twice as long.
+ */
+async function leaveRoom(): Promise<void> {
+  const began = performance.now();
+  await sleep(FIRING_GAP_MS.least);
+  const took = performance.now() - began;
+  if (took > 2 * FIRING_GAP_MS.least) await sleep(Math.min(took, FIRING_GAP_MS.most));
 }
