@@ -61,7 +61,7 @@ onLastingStores("a time to live that is turned on later", (newStore) => {
 
 describe.skipIf(!hasRedis)("on Redis", () => {
   test("when a principal's last thread goes, no key of the principal stays", async () => {
-    const { url, master } = await fleetForTest().standalone();
+    const { url, master } = await fleetForTest().standalone(["appendonly yes"]);
     const { threads } = await idleThreads({ redis: url }, 2);
 
     for (const thread of threads) await thread.send("delete");
@@ -71,7 +71,7 @@ describe.skipIf(!hasRedis)("on Redis", () => {
   });
 
   test("a user without SCAN starts with a warning, and an expired thread is erased when it is asked for", async () => {
-    const { url, master } = await fleetForTest().standalone();
+    const { url, master } = await fleetForTest().standalone(["appendonly yes"]);
     await master.admin.acl("SETUSER", "old", "on", ">secret", ...DOCUMENTED_RULES, "-scan");
     const redis = url.replace("//", "//old:secret@");
     const { pod, threads } = await idleThreads({ redis }, 2);

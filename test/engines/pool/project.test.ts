@@ -1,0 +1,111 @@
+import { appendFileSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { expect, onTestFinished, test } from "vitest";
+import { connect } from "../../support/client.ts";
+import { startPod } from "../../support/pods.ts";
+import { ROOT, scratchFolder } from "../../support/programs.ts";
+
+const GRAPHS = `
+import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { Client } from "@langchain/langgraph-sdk";
+
+export const answering = (answer) =>
+  new StateGraph(MessagesAnnotation)
+    .addNode("say", async (_, config) => ({ messages: [{ role: "assistant", content: String(await answer(config)) }] }))
+    .addEdge(START, "say")
+    .compile();
+
+export const pid = answering(() => process.pid);
+export const stored = answering(async ({ store }) => (await store.get(["a"], "b"))?.value.text);
+export const threads = answering(async () => (await new Client().threads.search()).map(({ thread_id }) => thread_id).sort());
+export const leaves = answering(async ({ configurable }) => {
+  const signal = AbortSignal.timeout(100);
+  const stream = new Client().runs.joinStream(configurable.thread_id, configurable.run_id, { signal });
+  try {
+    for await (const _ of stream);
+  } catch {}
+  return signal.aborted;
+});
+`;
+
+/** A project in a folder of its own, which names these exports of `GRAPHS`. */
+function project(names, files = {}) {
+  const { path, remove } = scratchFolder();
+  onTestFinished(remove);
+  symlinkSync(join(ROOT, "node_modules"), join(path, "node_modules"));
+  const graphs = Object.fromEntries(names.map((name) => [name, `./graphs.mjs:${name}`]));
+  const all = { "langgraph.json": JSON.stringify({ graphs }), "graphs.mjs": GRAPHS, ...files };
+  for (const [name, text] of Object.entries(all)) writeFileSync(join(path, name), text);
+  return { path, serve: (env?) => startPod(["--data", ":memory:", "--engines", "1"], { cwd: path, env }) };
+}
+
+async function answerOf({ url }, graph, user?, thread_id?) {
+  const thread = await (await connect(url, user && { headers: { "x-user": user } })).create(graph, { thread_id });
+  await thread.turn("hi");
+  return thread.view.messages[1]?.text;
+}
+
+test("the gateway's own process loads no LangChain package", async () => {
+  const { path, serve } = project(["pid"], {
+    "threadwire.config.mjs": "export default { graphs: { pid: { debug: true } } };",
+    "spy.mjs": `import { register } from "node:module"; register("./hook.mjs", import.meta.url);`,
+    "hook.mjs": `import { appendFileSync } from "node:fs";
+      export const load = (url, context, next) => (appendFileSync("loaded-" + process.pid, url + "\\n"), next(url, context));`,
+  });
+  const pod = await serve({ NODE_OPTIONS: `--import ${pathToFileURL(join(path, "spy.mjs")).href}` });
+  const engine = await answerOf(pod, "pid");
+
+  const loadedBy = (pid) => readFileSync(join(path, `loaded-${pid}`), "utf8");
+  expect(loadedBy(engine)).toContain("@langchain/langgraph");
+  expect(loadedBy(pod.child.pid)).toContain("gateway/pod.js");
+  expect(loadedBy(pod.child.pid).match(/.*(node_modules\/@?langchain|graphs\.mjs).*/g)).toBeNull();
+});
+
+test("the config file's graph and store reach the engine, and its hooks run in the gateway", async () => {
+  const pod = await project(["stored"], {
+    "threadwire.config.mjs": `
+      import { InMemoryStore } from "@langchain/langgraph";
+      import { pid } from "./graphs.mjs";
+      const store = new InMemoryStore();
+      await store.put(["a"], "b", { text: "from the option" });
+      export default { store, graphs: { extra: { graph: pid } }, authenticate: () => "in " + process.pid };`,
+  }).serve();
+
+  expect(await answerOf(pod, "stored")).toBe("from the option");
+  expect(Number(await answerOf(pod, "extra"))).not.toBe(pod.child.pid);
+  expect(await (await fetch(`${pod.url}/v1/info`)).json()).toMatchObject({ principal: `in ${pod.child.pid}` });
+});
+
+test("a graph's calls to its gateway are made as its run's user, and can be aborted", async () => {
+  const pod = await project(["threads", "leaves"], {
+    "threadwire.config.mjs": `export default { authenticate: ({ headers }) => headers.get("x-user") };`,
+  }).serve();
+
+  expect(await answerOf(pod, "threads", "ann", "ann-1")).toBe("ann-1");
+  expect(await answerOf(pod, "threads", "bob", "bob-1")).toBe("bob-1");
+  expect(await answerOf(pod, "threads", "ann", "ann-2")).toBe("ann-1,ann-2");
+  expect(await answerOf(pod, "leaves", "ann")).toBe("true");
+});
+
+test("a new process does not serve files that have changed since the pod started", async () => {
+  const { path, serve } = project(["pid"]);
+  const pod = await serve();
+  const engine = Number(await answerOf(pod, "pid"));
+
+  appendFileSync(join(path, "graphs.mjs"), "// A deploy in place.\n");
+  process.kill(engine, "SIGKILL");
+
+  expect(await pod.exited).toBe(1);
+  expect(pod.printed.stdout).toContain("files have changed since the pod started");
+});
+
+test("the project's own listener for SIGTERM is called once the pod has drained", async () => {
+  const farewell = `${GRAPHS} process.on("SIGTERM", () => setTimeout(() => console.log("farewell"), 10));`;
+  const pod = await project(["pid"], { "graphs.mjs": farewell }).serve();
+
+  pod.child.kill("SIGTERM");
+
+  expect(await pod.exited).toBe(0);
+  expect(pod.printed.stdout).toMatch(/draining[^]*farewell/);
+});
