@@ -30,7 +30,7 @@ export async function story(a, b) {
   ).send({ type: "enqueue", thread_id: thread.id, text: "What is your returns policy?" });
   await thread.event("text.delta", long);
   expect(await thread.send("cancel", { run_id: long })).toEqual({ status: "stopping" });
-  expect((await thread.ended(long)).payload).toEqual({ reason: "stop" });
+  expect((await thread.ended(long)).payload).toMatchObject({ reason: "stop", usage: { estimated: true } });
   const old = view().messages;
   expect(old).toMatchObject([
     { kind: "user", text: "Where is order 2026-001?" },

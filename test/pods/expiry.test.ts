@@ -67,7 +67,8 @@ describe.skipIf(!hasRedis)("on Redis", () => {
     for (const thread of threads) await thread.send("delete");
 
     await expect.poll(async () => master.admin.keys("*directory*")).toEqual([]);
-    await expect.poll(async () => master.admin.keys("*due*")).toEqual([]);
+    // The index of tombstones is one key for all principals, and names only threads.
+    await expect.poll(async () => master.admin.keys("*due*")).toEqual(["threadwire:due:tombstones"]);
   });
 
   test("a user without SCAN starts with a warning, and an expired thread is erased when it is asked for", async () => {
