@@ -27,9 +27,6 @@ export interface ReviewRequest {
   calls: ReviewedCall[];
 }
 
-/** The field of an "edit" decision that holds the changed call. */
-export const EDITED_CALL = { single: "edited_action", batch: "editedAction" } as const;
-
 const call = { name: z.string(), args: z.optional(z.unknown()), description: z.optional(z.unknown()) };
 const singleSchema = z.object({ ...call, type: z.literal("tool_approval"), tool_call_id: z.optional(z.string()) });
 const batchSchema = z.object({ actionRequests: z.array(z.object(call)) });
