@@ -18,6 +18,13 @@ export async function audit({ url, losses, receiver }, users, patienceMs) {
     await Promise.all(users.map((user) => auditThread(url, link, receiver, user, until)));
     const listed = [...(await list(link, false)), ...(await list(link, true))];
     for (const { record } of users) record.listed = listed.filter((id) => id === record.thread_id).length;
+    const { days } = (await link.send({ type: "usage", from: "2000-01-01" })).result;
+    const wentBack = losses.some(({ thread_id }) => thread_id.startsWith("usage/"));
+    for (const { record } of users) {
+      const rows = days.filter(({ model }) => model === record.thread_id);
+      const charged = rows.reduce((sum, { cached_tokens = 0 }) => sum + cached_tokens, 0);
+      record.ledger = { charged, finished: receiver.finishedIn(record.thread_id), wentBack };
+    }
   } finally {
     link.close();
   }
@@ -38,7 +45,8 @@ async function auditThread(url, link, receiver, user, until) {
     if (!response.ok) return response.status === 404;
     const view = (record.view = JSON.parse(body));
     if (view.status === "paused") await user.answer(view);
-    return view.status === "idle" && view.queue.length === 0;
+    await user.endRepeats(view);
+    return view.status === "idle" && view.queue.length === 0 && !view.schedules?.length;
   };
   await until(async () => {
     await nudgeIfStuck();

@@ -9,7 +9,7 @@ const FENCE = /if (\S+) ~= token then return 'refused' end/;
 const atHome = {
   name: "at home",
   setup: ({ onLoad }) =>
-    onLoad({ filter: /src\/graphs\/loading\/versions\.ts$/ }, ({ path }) => ({
+    onLoad({ filter: /src\/engines\/js\/versions\.ts$/ }, ({ path }) => ({
       contents: readFileSync(path, "utf8").replace("import.meta.url", JSON.stringify(path)),
       loader: "ts",
     })),

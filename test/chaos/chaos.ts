@@ -1,6 +1,7 @@
 import { once } from "node:events";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { scratchFolder } from "../support/programs.ts";
+import { ROOT, scratchFolder } from "../support/programs.ts";
 import { audit } from "./audit.ts";
 import { bundlePod } from "./bundle.ts";
 import { Cluster } from "./cluster.ts";
@@ -18,8 +19,8 @@ const COPY_MS = 5000;
 /** One run. It ends all that it started, however it ends, and at once when the signal aborts. */
 export async function runChaos(settings, signal) {
   const folder = scratchFolder();
-  const bundle = await bundlePod(folder.path, settings);
-  const cluster = new Cluster({ ...settings, bundle });
+  const command = settings.engines > 0 ? serving(settings) : [await bundlePod(folder.path, settings)];
+  const cluster = new Cluster({ ...settings, command });
   const links = [];
   try {
     const aborted = once(signal, "abort").then(() => signal.throwIfAborted());
@@ -29,6 +30,12 @@ export async function runChaos(settings, signal) {
     await cluster.stop();
     folder.remove();
   }
+}
+
+/** Only `threadwire serve` starts engines, so such pods run from the build, and take longer to start. */
+function serving({ engines }) {
+  const project = join(ROOT, "test/fixtures/chaos/langgraph.json");
+  return [join(ROOT, "dist/cli/main.js"), "serve", "--config", project, "--engines", String(engines)];
 }
 
 async function drive(cluster, links, settings) {

@@ -65,9 +65,21 @@ const sentAt = (at) => ({ ...accepted({ type: "update", title: "x" }), sentAt: a
 const PAID = { run_id: "r", purpose: "tool #1" };
 const paying = (...effects) => spoilt((record) => (record.effects = effects));
 
+const charged = (ledger) => spoilt((record) => (record.ledger = ledger));
+
+const LATER = { messages: [{ role: "user", content: "chat #2" }] };
+const setFor = (next_at, schedule_id = "s") => ["schedule.set", { schedule_id, input: LATER, next_at }, null];
+const SET = setFor("2026-01-01T00:00:00.000Z");
+const removed = (reason, schedule_id = "s") => ["schedule.removed", { schedule_id, reason }, null];
+const fired = (run) => [
+  ["run.queued", { input: LATER, position: 0, origin: "schedule" }, run],
+  ["run.cancelled", { reason: "dequeued" }, run],
+];
+
 const cases = {
   [FAILOVER_COST]: {
     "a command in the lost tail": failedOver(({ commands }) => commands.push(sentAt(15))),
+    "a charge": charged({ charged: 0, finished: 1, wentBack: true }),
     "an event in it": failedOver(({ tabs, view }, lost) => tabs[0].splice(4, 3, lost, snapshot("diverged", view))),
   },
   "webhooks lost": {
@@ -107,6 +119,8 @@ const cases = {
     "a clear": sent({ type: "clear" }, { removed: ["r"] }),
     "an answer": sent({ type: "resume", answers: { a: "x" } }),
     "a switch": sent({ type: "switch", message_id: "s.0" }),
+    "a schedule": sent({ type: "schedule", text: "chat #2" }),
+    "its end": sent({ type: "unschedule", schedule_id: "s" }),
     "a delete": sent({ type: "delete" }),
     "a thread that is not listed": spoilt((record) => (record.listed = 0)),
   },
@@ -123,6 +137,18 @@ const cases = {
     "one that the model has twice": steered([QUEUED, TAKEN, MERGED], 3),
   },
   "tools doubled": { "two payments for one question": paying(PAID, PAID) },
+  "firings lost": {
+    "a schedule that stays": logged(SET),
+    "one that ends with no run": logged(SET, removed("finished")),
+    "a time that is passed over": logged(SET, setFor("2026-01-01T00:01:00.000Z"), removed("unscheduled")),
+  },
+  "firings doubled": {
+    "two runs for one time": logged(SET, removed("finished"), ...fired("a"), ...fired("b")),
+    "one time twice": logged(SET, SET, ...fired("a"), removed("finished"), ...fired("b")),
+    "a run of one that was taken back": logged(SET, removed("unscheduled"), ...fired("a")),
+  },
+  "charges lost": { "an answer that cost nothing": charged({ charged: 0, finished: 1 }) },
+  "charges doubled": { "two for one call": charged({ charged: 2, finished: 1 }) },
   "runs with no ending": { "a run left open": recordOf((events) => events.slice(0, -1)) },
   "runs with two endings": { "a second ending": logged(["run.cancelled", { reason: "stop" }]) },
   "views that differ": {
@@ -149,6 +175,7 @@ const cases = {
       1,
     ),
     "a run that fails with no crash": recordOf((events) => events.with(-1, ["run.failed", { code: "crashed" }])),
+    "a schedule that fires early": logged(setFor("2026-01-02T00:00:00.000Z"), removed("finished"), ...fired("a")),
     "an internal error": spoilt(({ commands }) => (commands[1].reply = { ok: false, error: { code: "internal" } })),
   },
 };
@@ -159,6 +186,9 @@ test("a clean record raises no count", () => {
   expect(raisedBy(recordOf())).toEqual([]);
   expect(raisedBy(paying(PAID, { ...PAID, run_id: "a fork" }, { ...PAID, purpose: "a steer" }))).toEqual([]);
   expect(raisedBy(steered([QUEUED, TAKEN, MERGED], 2))).toEqual([]);
+  expect(raisedBy(logged(SET, removed("finished"), ...fired("a")))).toEqual([]);
+  expect(raisedBy(logged(SET, removed("unscheduled")))).toEqual([]);
+  expect(raisedBy(charged({ charged: 1, finished: 2 }))).toEqual([]);
 });
 
 test.each([...COUNTS, FAILOVER_COST])("%s are counted, and under no other name", (name) => {

@@ -9,6 +9,10 @@ export const COUNTS = [
   "steers lost",
   "steers doubled",
   "tools doubled",
+  "firings lost",
+  "firings doubled",
+  "charges lost",
+  "charges doubled",
   "runs with no ending",
   "runs with two endings",
   "views that differ",
@@ -27,7 +31,8 @@ const FAIR_REFUSALS = ["busy", "conflict", "not_found"];
 /**
  * Judges what clients saw, and returns the findings for each count. A record has the commands that were sent with their
  * replies, the frames of each tab, and, unless the thread is gone, its final `log`, `view` and `history`. `calls` are
- * its webhooks, and `effects` what its tool did. `losses` are what failovers took from it: the writes between two times, and the events after `kept`.
+ * its webhooks, `effects` are what its tool did, and `ledger` counts the calls that its model `finished` and those that were
+ * `charged`. `losses` are what failovers took from it: the writes between two times, and the events after `kept`.
  */
 export function check(records) {
   const findings = Object.fromEntries([...COUNTS, FAILOVER_COST].map((name) => [name, []]));
@@ -37,10 +42,12 @@ export function check(records) {
     checkExistence(record, report);
     checkCalls(record, report);
     checkEffects(record, report);
+    checkLedger(record, report);
     if (record.nudged) report(FAILOVER_COST, "it waited for its next command");
     if (!record.log) continue;
     checkRuns(record, report);
     checkSteers(record, report);
+    checkSchedules(record, report);
     checkViews(record, report);
     for (const sent of record.commands)
       if (sent.reply.ok) {
@@ -140,6 +147,43 @@ function checkEffects(record, report) {
     if (!effects.some((effect) => effect.run_id === run_id)) report("wrong outcomes", `nothing was paid at ${seq}`);
 }
 
+/**
+ * The ledger may not have more calls than the model finished, nor fewer than a client saw the end of. Between the two are calls
+ * whose pod died before it could store anything of their end.
+ */
+function checkLedger(record, report) {
+  const { ledger, log, tabs } = record;
+  if (!ledger) return;
+  const ends = ({ type, payload }) => type === "tool.start" || (type === "text.end" && payload.status === "complete");
+  const seen = new Set((log ?? tabs.flat()).filter(ends).map(({ payload }) => payload.message_id)).size;
+  const excused = ledger.wentBack || wentBack(record);
+  if (ledger.charged < seen)
+    report(excused ? FAILOVER_COST : "charges lost", `${ledger.charged} charges for ${seen} replies`);
+  if (ledger.charged > ledger.finished)
+    report(excused ? FAILOVER_COST : "charges doubled", `${ledger.charged} charges for ${ledger.finished} calls`);
+}
+
+/** Each time that a schedule was set for ends in one run that is not early, unless it was skipped or taken back. */
+function checkSchedules({ log, view }, report) {
+  for (const { schedule_id } of view.schedules ?? []) report("firings lost", `${schedule_id} never fired`);
+  const sets = log.filter(({ type }) => type === "schedule.set");
+  for (const [id, { input }] of new Map(sets.map(({ payload }) => [payload.schedule_id, payload]))) {
+    const own = log.filter(({ payload }) => payload.schedule_id === id);
+    // A fork of a scheduled message has the same input, and the key of its command.
+    const runs = log.filter(
+      ({ type, payload }) => type === "run.queued" && !payload.key && isDeepStrictEqual(payload.input, input),
+    );
+    const times = own.filter(({ type }) => type === "schedule.set").map(({ payload }) => Date.parse(payload.next_at));
+    const unfired = own.filter(({ type, payload }) => type === "error" || payload.reason === "unscheduled").length;
+    const due = times.length - unfired - Number(view.schedules?.some(({ schedule_id }) => schedule_id === id) ?? 0);
+    if (runs.length !== due)
+      report(`firings ${runs.length < due ? "lost" : "doubled"}`, `${runs.length} runs of ${id} for ${due} times`);
+    else if (new Set(times).size < times.length) report("firings doubled", `${id} was set twice for one time`);
+    if (runs.some(({ occurred_at }, index) => index < due && Date.parse(occurred_at) < times[index]))
+      report("wrong outcomes", `${id} fired early`);
+  }
+}
+
 function checkExistence(record, report) {
   const { commands, view, listed, losses = [] } = record;
   const lost = (excused, what) => report(excused ? FAILOVER_COST : "commands lost", what);
@@ -170,7 +214,9 @@ function checkRuns({ log, suspects = [] }, report) {
     // A run may have the bad luck to be on three pods as they die, even before any of them has stored an event.
     const crashed = () =>
       suspects.includes(run_id) || log.some((each) => each.run_id === run_id && each.payload.reason === "crash");
-    if (type === "error" || (type === "run.failed" && !(payload.code === "crashed" && crashed())))
+    // A schedule that repeats skips a time while its last run still waits.
+    const skipped = payload.code === "schedule_skipped" && payload.message.includes("still waiting");
+    if ((type === "error" && !skipped) || (type === "run.failed" && !(payload.code === "crashed" && crashed())))
       report("wrong outcomes", `${type} at ${seq}: ${payload.code}`);
   }
   for (const [run, count] of endings) {
@@ -281,6 +327,18 @@ function checkEffect({ command, reply: { result }, seen }, log, report) {
       return expect(
         "approval.resolved",
         ({ approval_id, answer }) => answer && answer === command.answers[approval_id],
+      );
+    case "schedule": {
+      const sets = log.filter(
+        ({ type, payload }) => type === "schedule.set" && payload.input.messages[0].content === command.text,
+      );
+      const { size } = new Set(sets.map(({ payload }) => payload.schedule_id));
+      return size === 1 || report(size === 0 ? "commands lost" : "commands doubled", what);
+    }
+    case "unschedule":
+      return expect(
+        "schedule.removed",
+        ({ schedule_id, reason }) => schedule_id === command.schedule_id && reason === "unscheduled",
       );
     case "switch":
       if (!isShownSince(seen, command.message_id, log)) report("commands lost", what);

@@ -29,11 +29,13 @@ export class Cluster {
   #proxies = [];
   #stopped = false;
 
-  constructor({ bundle, leaseMs, store = "redis", storeDelayMs, repeatable = false }) {
+  /** `command` holds the arguments with which Node starts a pod. */
+  constructor({ command, engines = 0, leaseMs, store = "redis", storeDelayMs, repeatable = false }) {
     this.storeDelayMs = storeDelayMs;
     this.repeatable = repeatable;
     this.store = store;
-    this.bundle = bundle;
+    this.command = command;
+    this.engines = engines;
     this.leaseMs = leaseMs;
   }
 
@@ -59,17 +61,15 @@ export class Cluster {
   async boot(pod) {
     const stores = { ...this.#stores, offloadAfterMs: 1000 };
     const options = { ...stores, port: pod.port, leaseMs: this.leaseMs, webhooks: [this.receiver.webhook] };
-    pod.program = this.#launch(
-      process.execPath,
-      [this.bundle, JSON.stringify({ ...options, repeatable: this.repeatable })],
-      { env: { CHAOS_RECEIVER: this.receiver.url } },
-    );
+    const CHAOS_OPTIONS = JSON.stringify({ ...options, repeatable: this.repeatable });
+    const env = { CHAOS_OPTIONS, CHAOS_RECEIVER: this.receiver.url, REDIS_URL: "", PORT: "" };
+    pod.program = this.#launch(process.execPath, this.command, { env });
     try {
       await pod.program.prints(/"listening"/);
       await (await fetch(`http://127.0.0.1:${pod.port}/healthz`)).text();
     } catch (error) {
       // A pod whose connection is cut while it starts exits, and its supervisor starts it again.
-      if (!/Redis|Postgres/.test(error.message)) throw error;
+      if (!/Cannot use (Redis|Postgres)|is out of reach/.test(error.message)) throw error;
       await sleep(200);
       await this.boot(pod);
     }

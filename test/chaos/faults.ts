@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Each resolves when its pod serves again. */
@@ -13,6 +14,9 @@ const OF_PODS = {
     await cluster.boot(pod);
   },
   freeze: ({ cluster, pod, random }) => freeze(pod.program, cluster.leaseMs * random.between(0.8, 2.5)),
+  "engine-kill": async ({ pod, random }) => engineOf(pod, random).signal("SIGKILL"),
+  // After 10 s of silence, the pod moves an engine's runs to another.
+  "engine-freeze": ({ pod, random }) => freeze(engineOf(pod, random), random.pick([1000, 3000, 12_000])),
 };
 
 /** Each resolves when the store is whole again. */
@@ -34,8 +38,23 @@ const ONLY_ON = {
 
 export const FAULT_KINDS = Object.keys({ ...OF_PODS, ...OTHERS });
 
-export function kindsOn(store, wanted) {
-  return wanted.filter((kind) => ONLY_ON[kind]?.includes(store) ?? true);
+export function kindsOn({ store, engines }, wanted) {
+  return wanted.filter((kind) => (kind.startsWith("engine-") ? engines > 0 : (ONLY_ON[kind]?.includes(store) ?? true)));
+}
+
+/** One of the processes that the pod has started for its graph. It may have none just now, or lose it at any moment. */
+function engineOf({ program }, random) {
+  const search = ["-P", String(program.child.pid), "-f", "process/main.js|python"];
+  const pid = random.pick(spawnSync("pgrep", search, { encoding: "utf8" }).stdout.match(/\d+/g) ?? []);
+  return {
+    signal(name) {
+      try {
+        if (pid) process.kill(Number(pid), name);
+      } catch (error) {
+        if (error.code !== "ESRCH") throw error;
+      }
+    },
+  };
 }
 
 async function freeze(program, ms) {
@@ -46,7 +65,7 @@ async function freeze(program, ms) {
 
 /** Faults overlap: up to two pods and the store suffer at once. Returns the kind of each. */
 export async function injectFaults(cluster, links, random, { faults, kinds: wanted, gapMs }) {
-  const kinds = kindsOn(cluster.store, wanted);
+  const kinds = kindsOn(cluster, wanted);
   const injected = [];
   const suffering = new Map();
   let ofStore;

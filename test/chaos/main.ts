@@ -28,6 +28,7 @@ const program = new Command("npm run chaos --")
   .option("--think-ms <ms>", "mean time between one user's moves", whole, 2500)
   .option("--lease-ms <ms>", "the pods' lease time", whole, 1500)
   .option("--store-delay-ms <ms>", "added to each round trip between a pod and its stores", whole)
+  .option("--engines <count>", "run the graph in so many processes of each pod, which get faults of their own", whole)
   .option("--repeatable", "mark the counted tool as repeatable, to see the checker fail")
   .option("--break-fence", "run pods that ignore leases, to see the checker fail")
   .option("--save <file>", "write all that clients saw, and the pods' logs, as JSON")
@@ -37,9 +38,10 @@ for (const name of settings.store === "postgres" ? ["nginx"] : ["redis-server", 
   if (!which(name)) program.error(`There is no ${name} on PATH.`);
 if (["postgres", "both"].includes(settings.store) && !hasPostgres) program.error("There is no initdb on PATH.");
 if (settings.store === "postgres" && settings.breakFence) program.error("--break-fence breaks the fence in Redis.");
+if (settings.engines && settings.breakFence) program.error("--break-fence needs pods without engines.");
 if (settings.store === "cluster" && settings.storeDelayMs)
   program.error("--store-delay-ms cannot delay a Cluster, whose nodes tell the pods their own addresses.");
-if (kindsOn(settings.store, settings.kinds).length === 0) program.error("That store has none of these faults.");
+if (kindsOn(settings, settings.kinds).length === 0) program.error("That set-up has none of these faults.");
 
 const stop = new AbortController();
 for (const name of ["SIGINT", "SIGTERM"]) process.on(name, () => stop.abort(new Error(`Stopped by ${name}.`)));
@@ -64,6 +66,11 @@ const unknown = events.filter(
 );
 console.log(
   `Tools: ${records.flatMap(({ effects }) => effects).length} effects, ${unknown.length} calls of unknown outcome.`,
+);
+const calls = (name) => records.reduce((sum, { ledger }) => sum + ledger[name], 0);
+console.log(`Model: ${calls("finished")} calls finished, ${calls("charged")} of them charged.`);
+console.log(
+  `Schedules: ${events.filter(({ type, payload }) => type === "run.queued" && !payload.key).length} firings.`,
 );
 console.log(`${records.length} threads and ${events.length} events in ${Math.round(performance.now() / 1000)} s.\n`);
 

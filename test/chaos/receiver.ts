@@ -5,17 +5,19 @@ import { text } from "node:stream/consumers";
 
 /**
  * The world outside the pods, which no fault reaches. It takes the pods' webhooks, and the graph reports to it what its
- * tool has done.
+ * tool has done, and which calls its model has finished.
  */
 export async function startReceiver() {
   const calls = new Map();
   const effects = [];
+  const finished = new Map();
   const routes = {
     "/webhook"({ type, data }, headers) {
       const ofThread = calls.get(data.thread_id) ?? new Map();
       calls.set(data.thread_id, ofThread.set(headers["webhook-id"], `${type} ${data.run_id}`));
     },
     "/effect": (effect) => effects.push(effect),
+    "/call": ({ thread_id }) => finished.set(thread_id, (finished.get(thread_id) ?? 0) + 1),
   };
   const server = createServer((request, response) => {
     const take = (body) => {
@@ -33,6 +35,8 @@ export async function startReceiver() {
     callsOf: (thread_id) => [...(calls.get(thread_id)?.values() ?? [])],
     /** One entry for each time that the tool ran in a thread. */
     effectsOf: (thread_id) => effects.filter((effect) => effect.thread_id === thread_id),
+    /** How many calls the model has finished in a thread. */
+    finishedIn: (thread_id) => finished.get(thread_id) ?? 0,
     stop: () => server.close().closeAllConnections(),
   };
 }

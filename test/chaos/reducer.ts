@@ -37,6 +37,10 @@ function leaveQueue(view, { run_id }) {
   view.queue = view.queue.filter((entry) => entry.run_id !== run_id);
 }
 
+function dropSchedule(view, { schedule_id }) {
+  view.schedules = (view.schedules ?? []).filter((each) => each.schedule_id !== schedule_id);
+}
+
 function runIs(status) {
   return ({ view, payload }) => {
     view.status = view.run.status = status;
@@ -93,7 +97,9 @@ const RULES = {
   },
   "run.steered": ({ view, payload }) => view.messages.push(...payload.messages),
   "run.edited"({ view, event, payload }) {
-    for (const entry of view.queue) if (entry.run_id === event.run_id) entry.input = payload.input;
+    for (const entry of view.queue)
+      if (entry.run_id === event.run_id)
+        Object.assign(entry, { input: payload.input, by: payload.by, origin: payload.origin });
   },
   "run.started"({ view, event, payload }) {
     leaveQueue(view, event);
@@ -105,6 +111,12 @@ const RULES = {
   "run.resumed": runIs("running"),
   "run.stopping": runIs("stopping"),
   ...Object.fromEntries(ENDINGS.map((type) => [type, end])),
+  "schedule.set"({ view, payload }) {
+    dropSchedule(view, payload);
+    view.schedules.push(payload);
+    view.schedules.sort((a, b) => Date.parse(a.next_at) - Date.parse(b.next_at));
+  },
+  "schedule.removed": ({ view, payload }) => dropSchedule(view, payload),
   "node.started": nodeIs("running"),
   "node.completed": nodeIs("completed"),
   "node.failed": nodeIs("failed"),

@@ -46,7 +46,7 @@ export class User {
 
   async move() {
     if (this.#view?.status === "paused" && this.#random.pick([true, true, true, false])) return this.answer(this.#view);
-    const { say, stop, overrule, queue, steer, attach, fork, rename, reload, browse, leave } = this.#moves;
+    const { say, stop, overrule, queue, steer, attach, schedule, fork, rename, reload, browse, leave } = this.#moves;
     const common = [
       say,
       say,
@@ -57,6 +57,7 @@ export class User {
       steer,
       steer,
       attach,
+      schedule,
       fork,
       fork,
       this.#moves.switch,
@@ -70,6 +71,12 @@ export class User {
   async answer({ messages }) {
     const approval = messages.findLast((message) => message.status === "pending" && message.kind === "approval");
     if (approval) await this.#send("resume", { run_id: approval.run_id, answers: { [approval.id]: this.#unique() } });
+  }
+
+  /** Ends the schedules that would go on for ever. One that is overdue stays, as it has yet to show that it fires. */
+  async endRepeats({ schedules = [] }) {
+    for (const { schedule_id, cron, next_at } of schedules)
+      if (cron && Date.parse(next_at) > Date.now()) await this.#send("unschedule", { schedule_id });
   }
 
   #moves = {
@@ -101,6 +108,14 @@ export class User {
       await this.#send("cancel", { run_id });
     },
     attach: async () => this.#say(await this.#withFile()),
+    schedule: async () => {
+      const soon = { after_ms: Math.round(this.#random.between(0, 2500)) };
+      const when = this.#random.pick([soon, soon, soon, { cron: "* * * * *" }]);
+      const { schedule_id } = (await this.#send("schedule", { text: this.#question(), ...when })) ?? {};
+      if (!schedule_id || this.#random.pick([true, true, true, false])) return;
+      await this.#hesitate();
+      await this.#send("unschedule", { schedule_id });
+    },
     fork: async () => {
       const message = this.#random.pick(this.#view?.messages.filter(({ kind }) => kind !== "approval") ?? []);
       const edit = message?.kind === "user" && this.#random.pick([{}, { text: this.#question() }]);
