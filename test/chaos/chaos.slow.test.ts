@@ -18,8 +18,17 @@ chaos("a short chaos run loses and repeats nothing", { timeout: 240_000 }, async
   expect(check(records)).toEqual(CLEAN);
   const events = records.flatMap((record) => record.log ?? []);
   expect(events.some(({ type, payload }) => type === "run.recovered" && payload.reason === "crash")).toBe(true);
-  for (const mark of ['"reason":"merged"', '"agent":"assistant"', '"type":"attachment"'])
+  for (const mark of ['"reason":"merged"', '"agent":"assistant"', '"type":"attachment"', '"origin":"schedule"'])
     expect(JSON.stringify(events).includes(mark), mark).toBe(true);
+  expect(records.some(({ ledger }) => ledger.charged > 0)).toBe(true);
+});
+
+chaos("nor does one that kills and freezes engines", { timeout: 240_000 }, async ({ signal }) => {
+  const kinds = ["disconnect", "engine-kill", "engine-freeze", "engine-kill"];
+  const { records, logs } = await runChaos({ ...short, threads: 15, engines: 1, kinds, faults: kinds.length }, signal);
+
+  expect(check(records)).toEqual(CLEAN);
+  expect(logs.join()).toContain("an engine's process was ended by SIGKILL");
 });
 
 test.skipIf(!hasRedis || !hasPostgres || !which("nginx")).for(["postgres", "both"])(

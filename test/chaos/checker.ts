@@ -167,7 +167,8 @@ function checkLedger(record, report) {
 function checkSchedules({ log, view }, report) {
   for (const { schedule_id } of view.schedules ?? []) report("firings lost", `${schedule_id} never fired`);
   const sets = log.filter(({ type }) => type === "schedule.set");
-  for (const [id, { input }] of new Map(sets.map(({ payload }) => [payload.schedule_id, payload]))) {
+  const inputs = Object.fromEntries(sets.map(({ payload }) => [payload.schedule_id, payload.input]));
+  for (const [id, input] of Object.entries(inputs)) {
     const own = log.filter(({ payload }) => payload.schedule_id === id);
     // A fork of a scheduled message has the same input, and the key of its command.
     const runs = log.filter(

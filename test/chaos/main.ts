@@ -1,8 +1,9 @@
 import { randomInt } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { hasPostgres } from "../support/servers/postgres.ts";
-import { which } from "../support/programs.ts";
+import { ROOT, which } from "../support/programs.ts";
 import { runChaos } from "./chaos.ts";
 import { check, COUNTS, FAILOVER_COST } from "./checker.ts";
 import { STORES } from "./cluster.ts";
@@ -38,6 +39,7 @@ for (const name of settings.store === "postgres" ? ["nginx"] : ["redis-server", 
   if (!which(name)) program.error(`There is no ${name} on PATH.`);
 if (["postgres", "both"].includes(settings.store) && !hasPostgres) program.error("There is no initdb on PATH.");
 if (settings.store === "postgres" && settings.breakFence) program.error("--break-fence breaks the fence in Redis.");
+if (settings.engines && !existsSync(join(ROOT, "dist/cli/main.js"))) program.error("Run npm run build first.");
 if (settings.engines && settings.breakFence) program.error("--break-fence needs pods without engines.");
 if (settings.store === "cluster" && settings.storeDelayMs)
   program.error("--store-delay-ms cannot delay a Cluster, whose nodes tell the pods their own addresses.");
