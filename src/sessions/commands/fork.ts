@@ -52,7 +52,11 @@ async function planFork(
     repeats = resent || !isDeepStrictEqual(input, edit);
     if (edit) input = await takeIn(draft, input, sent);
     base = branchBefore(transcript, { segment, index: first }, start);
-  } else if (message.kind === "tool" || (message.kind === "text" && message.channel === "answer")) {
+  } else if (
+    message.kind === "tool" ||
+    message.kind === "file" ||
+    (message.kind === "text" && message.channel === "answer")
+  ) {
     const field = command.text === undefined ? "input" : "text";
     if (edited) throw badField(field, `Only a user message can be edited. To regenerate, leave out "${field}".`);
     const { place, start } = await stepOf(transcript, { segment, index });
@@ -76,7 +80,7 @@ export async function switchBranch(draft: Draft, { message_id }: Params<"switch"
 /** An answer that a client brought was made by no step, so regenerating it asks the user's message before it again. */
 function forkable({ segment, index }: Place, edited: boolean): Place {
   const { id, kind } = segment.messages[index]!;
-  if ((kind !== "text" && kind !== "tool") || segment.steps[id]?.length) return { segment, index };
+  if ((kind !== "text" && kind !== "tool" && kind !== "file") || segment.steps[id]?.length) return { segment, index };
   const asked = segment.messages.slice(0, index).findLastIndex((message) => message.kind === "user");
   if (asked >= 0 && !edited) return { segment, index: asked };
   throw badField("message_id", `The agent did not make message ${id}. Fork a user message before it.`);

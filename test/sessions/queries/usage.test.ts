@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { SqliteStore } from "../../../src/store/sqlite/store.ts";
 import { connect } from "../../support/client.ts";
 import { answer, lasting } from "../../support/controls.ts";
 import { gate } from "../../support/graphs.ts";
@@ -115,6 +116,26 @@ test("neither a Stop nor deleting the thread is a way round the bill", async () 
   await secondCall(thread, await thread.say("hang"));
   await thread.send("delete");
   await expect.poll(() => totalOf(thread.client)).toBeGreaterThan(usage.total_tokens + 100);
+});
+
+test("a call that a dead pod had stored with its run, but not yet charged, is charged by the next attempt", async () => {
+  const file = lasting({});
+  const first = await startGateway({ graph: spender().graph }, file);
+  const before = await (await connect(first.url)).create("graph");
+  const [approval] = await before.paused(await before.say("ask"));
+  await first.close();
+
+  const store = await SqliteStore.open(file.data);
+  const { revision, record, now } = await store.read(before.id);
+  const unconfirmed = { attempt: "dead", began: now, count: 1, calls: [{ model: "small-1", ...times(1) }] };
+  const documents = new Map([[`usage:${approval.run_id}`, JSON.stringify({ total: times(2), unconfirmed })]]);
+  await store.commit(before.id, { id: "left", revision, record, documents, events: [], hints: [] });
+  await store.close();
+
+  const thread = await (await connect((await startGateway({ graph: spender().graph }, file)).url)).follow(before.id);
+  await answer(thread, approval, true);
+  expect((await thread.ended(approval.run_id)).payload.usage).toMatchObject(times(3));
+  expect(await totalOf(thread.client)).toBe(300);
 });
 
 test("rows go by the UTC day, and a budget renews with its day or month", async () => {
