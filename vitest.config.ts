@@ -1,5 +1,5 @@
 import { availableParallelism } from "node:os";
-import { defineConfig } from "vitest/config";
+import { defaultExclude, defineConfig } from "vitest/config";
 
 /** What `npm run test:postgres` runs again, on Postgres alone and beside Redis: the stories that lean most on a store. */
 const ON_POSTGRES = [
@@ -11,10 +11,14 @@ const ON_POSTGRES = [
   "test/dialects/langgraph/resources/*.test.ts",
 ];
 
+/** The tests of Python graphs need an environment, which `npm run test:python` makes. */
+const INCLUDED: Record<string, string[]> = { postgres: ON_POSTGRES, python: ["test/python/**/*.test.ts"] };
+
 export default defineConfig(({ mode }) => ({
   test: {
     // `npm test` leaves out the files that are named *.slow.test.ts, and `npm run test:all` adds them.
-    include: mode === "postgres" ? ON_POSTGRES : ["test/**/*.test.{ts,tsx}"],
+    include: INCLUDED[mode] ?? ["test/**/*.test.{ts,tsx}"],
+    exclude: mode === "python" ? defaultExclude : [...defaultExclude, "test/python/**"],
     globalSetup: "test/support/setup.ts",
     // LangGraph's validation suite for savers needs them.
     globals: true,

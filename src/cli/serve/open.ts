@@ -6,6 +6,7 @@ import { provideSdkLogger } from "../../engines/js/sdk-logger.ts";
 import { checkVersions } from "../../engines/js/versions.ts";
 import { Pool } from "../../engines/pool/pool.ts";
 import { defaultSize } from "../../engines/pool/size.ts";
+import { isPython, startPython } from "../../engines/python/engine.ts";
 import { parseEngineOptions, parseOptions, RemoteAuth, type Config, type Options } from "../../gateway/options.ts";
 import { Pools } from "../../gateway/pools.ts";
 import { graphsInConfig, importConfig, importGraphs, splitEntry } from "../../project/config.ts";
@@ -17,7 +18,6 @@ import type { Fields } from "../../protocol/view.ts";
 import { adoptLogger, createLogger } from "../../telemetry/log.ts";
 import { forDevelopment } from "./dev.ts";
 import { withFlags, type Flags } from "./flags.ts";
-import { isPython, startPython } from "./python.ts";
 
 export const DATA = ".threadwire/threads.db";
 

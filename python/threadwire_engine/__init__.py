@@ -1,0 +1,1 @@
+"""Runs LangGraph for the gateway. It reports facts and applies writes, as `src/engines/engine.ts` describes."""

@@ -1,0 +1,58 @@
+"""The graphs of `test/engines/conformance/js/graphs.ts`, in Python."""
+
+import operator
+from typing import Annotated
+
+from kit import loop_of, model, one_node, saying, tools
+from langchain.agents import create_agent
+from langgraph.graph import MessagesState
+from langgraph_sdk import get_client
+from pydantic import BaseModel
+
+agent = create_agent(model, tools)
+loop = loop_of(tools)
+nested = one_node("inner", loop)
+
+
+class Counted(MessagesState):
+    count: Annotated[int, operator.add]
+    secret: str
+
+
+class Step(BaseModel):
+    step: int = 1
+
+
+def add(state, runtime):
+    runtime.stream_writer({"type": "progress", "from": state["count"]})
+    return {"count": runtime.context.step, "secret": "hidden", **saying(f"was {state['count']}")}
+
+
+counter = one_node("add", add, Counted, Step)
+
+
+async def swap(state, runtime):
+    before = await runtime.store.aget(("notes",), "last")
+    await runtime.store.aput(("notes",), "last", {"text": state["messages"][-1].text})
+    return saying(before.value["text"] if before else "nothing")
+
+
+memory = one_node("swap", swap)
+
+
+def factory(config):
+    return one_node("tell", lambda _: saying(f"made for {config['configurable'].get('thread_id')}"))
+
+
+client = get_client()
+
+
+async def call(state):
+    thread = await client.threads.create()
+    given = {"messages": [{"role": "user", "content": state["messages"][-1].text}]}
+    parts = client.runs.stream(thread["thread_id"], "open", input=given, stream_mode="values")
+    states = [part.data async for part in parts if part.event == "values"]
+    return saying(f"heard {states[-1]['messages'][-1]['content']}")
+
+
+caller = one_node("call", call)
