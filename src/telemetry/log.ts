@@ -19,5 +19,10 @@ export function adoptLogger(logger: Logger): Logger {
 function describe(error: unknown): object {
   if (!(error instanceof Error)) return { type: typeof error };
   const { type, message, stack } = stdSerializers.err(error);
-  return { type, message: maskSecrets(message), stack: maskSecrets(stack) };
+  // An error that comes from an engine's process has lost its class, and keeps only its name.
+  return {
+    type: error.constructor === Error ? error.name : type,
+    message: maskSecrets(message),
+    stack: maskSecrets(stack),
+  };
 }
