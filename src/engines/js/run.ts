@@ -37,6 +37,7 @@ export class GraphRun {
     this.#hearing = new Hearing(audience, {
       debug: request.debug,
       permits: request.permits,
+      alwaysStream: request.alwaysStream,
       pack: (value) => saver.values.pack(value, "write", "A tool's result"),
       unpack: (value) => saver.values.unpack(value as WireValue),
     });

@@ -7,7 +7,7 @@ import { describe, expect, test } from "vitest";
 import { strictModel } from "../../support/agents.ts";
 import { connect } from "../../support/client.ts";
 import { answer, completes, fork, lasting, stop } from "../../support/controls.ts";
-import { asking, chain, gate, never, toolCalls } from "../../support/graphs.ts";
+import { asking, chain, gate, never, ScriptedModel, toolCalls } from "../../support/graphs.ts";
 import { ADDRESS, moderation, SECRET, storyLines } from "../../support/middleware.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 import { anthropicEvents, block, startProvider } from "../../support/servers/providers.ts";
@@ -235,7 +235,12 @@ test("a result that ends the run meets no guard, and is shown as the graph leave
 });
 
 test("hold: false streams past a guard, and the answer is then taken back", async () => {
-  const thread = await afterTurn(createAgent({ model: saying(ADDRESS), middleware: [onAnswers()] }), { hold: false });
+  const model = new ScriptedModel(async function* () {
+    yield ADDRESS;
+    await thread.event("text.delta");
+  });
+  const thread = await threadOf({ graph: createAgent({ model, middleware: [onAnswers()] }), hold: false });
+  await completes(thread, thread.say("hi"));
   expect(payloads(thread, "text.delta").map(({ text }) => text)).toEqual([ADDRESS, "[REDACTED_EMAIL]"]);
   expect(lines(thread)).toEqual(["answer: [REDACTED_EMAIL]"]);
 });

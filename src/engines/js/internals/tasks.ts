@@ -32,11 +32,16 @@ export function taskNamespaceIn(metadata: Fields | undefined): string | undefine
   return typeof taskNs === "string" ? taskNs : undefined;
 }
 
+/** Whether a chain has the tag that LangGraph gives each task of a step. */
+export function isTaggedAsStep(tags: string[] | undefined): boolean {
+  return tags?.some((tag) => tag.startsWith("graph:step:")) ?? false;
+}
+
 /** The task that a chain with these tags and metadata runs as. Taking in the input does not count as one. */
 export function taskStartIn(tags: string[] | undefined, metadata: Fields | undefined): TaskStart | undefined {
   const taskNs = taskNamespaceIn(metadata);
   const { langgraph_node: node, langgraph_path: path, lc_agent_name: name } = metadata ?? {};
-  if (taskNs === undefined || node === START || !tags?.some((tag) => tag.startsWith("graph:step:"))) return undefined;
+  if (taskNs === undefined || node === START || !isTaggedAsStep(tags)) return undefined;
   const id = taskNs.slice(taskNs.lastIndexOf(":") + 1);
   const agent = typeof name === "string" ? name : undefined;
   return { id, node: node as string, taskNs, call: Array.isArray(path) && path.at(-1) === true, agent };
