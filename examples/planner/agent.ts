@@ -4,6 +4,7 @@ import { todoListMiddleware, tool } from "langchain";
 import * as z from "zod";
 import { modelOr } from "../model.ts";
 import { recall, remember } from "./memory.ts";
+import { setReminder } from "./reminders.ts";
 import { planning, scouting } from "./script.ts";
 
 const PLACES = {
@@ -36,8 +37,9 @@ export const agent = createDeepAgent({
   name: "planner",
   model: modelOr(planning),
   systemPrompt: `You plan city breaks. Keep a to-do list, and send the sub-agents "sights" and "food" out at the same time.
-Write the plan to /plan.md. When users tell you something lasting about themselves, remember it.`,
-  tools: [remember],
+Write the plan to /plan.md. When users tell you something lasting about themselves, remember it.
+Set a reminder when you are asked for one, and pass it on when it is due.`,
+  tools: [remember, setReminder],
   subagents: [scout("sights", "Finds things to see in a city."), scout("food", "Finds places to eat in a city.")],
   middleware: [todoListMiddleware(), recall],
 });

@@ -2,11 +2,14 @@ import { AIMessage, type BaseMessage } from "@langchain/core/messages";
 import { spoken } from "../model.ts";
 import { toolCalls, type Piece, type Script } from "../scripted-model.ts";
 import { KNOWN } from "./memory.ts";
+import { DUE } from "./reminders.ts";
 
 // These scripts stand in for a model when there is no API key.
 
 const STEPS = ["Find things to see", "Find places to eat", "Write the plan"];
-const HELP = 'I plan city breaks. Try "I am vegetarian", and then, in a new thread, "Plan a weekend in Lisbon".';
+const HELP =
+  'I plan city breaks. Try "I am vegetarian", and then, in a new thread, "Plan a weekend in Lisbon". Or "Remind me in 10 seconds to pack".';
+const SECONDS: Record<string, number> = { second: 1, minute: 60, hour: 3600, day: 86_400 };
 
 /** The last request, the results of the tools called since, and how many rounds of calls those took. */
 function turnOf(messages: BaseMessage[]) {
@@ -30,7 +33,11 @@ export const planning: Script = async function* (messages, signal) {
   const known = messages[0]?.text.split(KNOWN)[1]?.match(/(?<=^- ).*/gm) ?? [];
   const fact = /\bI(?: am|'m|’m| like| love| prefer| hate) [^.!?]+/i.exec(request)?.[0];
 
-  if (/\b(plan|go on|continue)\b/i.test(request)) {
+  if (request.startsWith(DUE)) {
+    yield* spoken(`You asked me to remind you: **${request.slice(DUE.length).trim()}**.`, signal);
+  } else if (/\bremind me\b/i.test(request)) {
+    yield* remind(request, results, signal);
+  } else if (/\b(plan|go on|continue)\b/i.test(request)) {
     const requests = messages.filter(({ type }) => type === "human");
     const city = requests.map(({ text }) => cityIn(text)).findLast(Boolean) ?? "Lisbon";
     yield* plan(city, known, results, round, signal);
@@ -46,6 +53,19 @@ export const planning: Script = async function* (messages, signal) {
     yield* spoken(fact ? "I will keep that in mind, in this thread and in any other." : HELP, signal);
   }
 };
+
+async function* remind(request: string, [result]: BaseMessage[], signal?: AbortSignal): AsyncIterable<Piece> {
+  const [when, count, unit] = / in (\d+|an?) (second|minute|hour|day)s?/i.exec(request) ?? [];
+  if (!when) return yield* spoken('Tell me when, as in "Remind me in 10 seconds to pack".', signal);
+  const about =
+    request
+      .replace(when, "")
+      .replace(/^.*?remind me(?: to| of| about)?|[.!?]$/gi, "")
+      .trim() || "it is time";
+  const seconds = (Number(count) || 1) * SECONDS[unit!.toLowerCase()]!;
+  if (!result) return yield toolCalls({ name: "set_reminder", args: { about, seconds } });
+  yield* spoken(`I will remind you${when}, even if you close this page.`, signal);
+}
 
 async function* plan(
   city: string,

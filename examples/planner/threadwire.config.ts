@@ -9,6 +9,7 @@ export default {
       tools: {
         task: { args: "all" },
         remember: { args: ["fact"], repeatable: true },
+        set_reminder: { args: "all" },
         write_file: { args: ["file_path"] },
         find_places: {
           args: "all",

@@ -70,4 +70,22 @@ test("without a key, the planner remembers across threads, and plans with two su
   expect(values.todos.map(({ status }) => status)).toEqual(Array(3).fill("completed"));
   expect(Object.keys(values.files).sort()).toEqual(["/food.md", "/plan.md", "/sights.md"]);
   expect(values.files["/plan.md"].content).toMatch(/^(?!.*fish).*Green Table/s);
+
+  // It needs no rule to take a steer.
+  const run_id = await first.say("Plan a weekend in Oban");
+  await first.say("Hello", { on_busy: "steer" });
+  await first.ended(run_id);
+  expect(first.view.messages.find(({ text }) => text === "Hello")).toMatchObject({ run_id });
+});
+
+test("without a key, the planner sets a reminder, which wakes it in the same thread", async () => {
+  const { thread } = await serve("planner");
+  await thread.turn("Remind me in 1 second to pack.");
+  const { messages } = await thread.until((view) => view.messages.length === 5 && view.status === "idle");
+  expect(messages.slice(1)).toMatchObject([
+    { name: "set_reminder", status: "ok", args: { about: "pack", seconds: 1 } },
+    { text: expect.stringContaining("I will remind you in 1 second") },
+    { kind: "user", origin: "schedule" },
+    { text: "You asked me to remind you: **pack**." },
+  ]);
 });
