@@ -33,9 +33,10 @@ export async function runChaos(settings, signal) {
 }
 
 /** Only `threadwire serve` starts engines, so such pods run from the build, and take longer to start. */
-function serving({ engines }) {
-  const project = join(ROOT, "test/fixtures/chaos/langgraph.json");
-  return [join(ROOT, "dist/cli/main.js"), "serve", "--config", project, "--engines", String(engines)];
+function serving({ engines, python }) {
+  const project = join(ROOT, "test/fixtures/chaos", python ? "python" : "", "langgraph.json");
+  const flags = ["--config", project, "--engines", String(engines), ...(python ? ["--python", python] : [])];
+  return [join(ROOT, "dist/cli/main.js"), "serve", ...flags];
 }
 
 async function drive(cluster, links, settings) {
