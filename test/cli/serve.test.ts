@@ -112,7 +112,6 @@ test.each([
   ["broken JSON", { "langgraph.json": '{\n"graphs": {,\n}' }, [], /langgraph\.json as JSON/],
   ["no graphs", { "langgraph.json": {} }, [], /"graphs" is missing/],
   ["a missing file", graphAt("./nope.ts:graph"), [], /nope\.ts does not exist/],
-  ["a Python graph", { ...graphAt("./agent.py:graph"), "agent.py": "" }, [], /agent\.py is Python/],
   ["a wrong export name", graphAt("./src/graphs.ts:grahp"), [], /no export "grahp".*builder, compiled.*\.$/m],
   ["an export that is no graph", graphAt("./src/graphs.ts:notAGraph"), [], /"chat" is not a compiled graph/],
   ["a syntax error", { "src/greeting.ts": "export const = ;" }, [], /greeting\.ts:1:13/],

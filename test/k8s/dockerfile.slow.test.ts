@@ -7,7 +7,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { write } from "../package/project.ts";
 import { connect } from "../support/client.ts";
 import { listening } from "../support/pods.ts";
-import { launch, ROOT, scratchFolder } from "../support/programs.ts";
+import { launch, ROOT, scratchFolder, which } from "../support/programs.ts";
 import { unreadVariables } from "./variables.ts";
 
 const INSTALL_MS = 400_000;
@@ -72,6 +72,30 @@ describe.skipIf(process.platform === "win32")("the Dockerfile's script", { timeo
     expect(await pod.exited).toBe(1);
     expect(pod.printed.stderr).toMatch(/0\.0\.0\.0.*--no-auth/);
   });
+
+  test.skipIf(!which("python3"))(
+    "gives a Python project an environment of its own, and no LangChain for Node",
+    async () => {
+      const project = join(folder.path, "python-agent");
+      write(project, {
+        "langgraph.json": { graphs: { mine: "./agent/graph.py:graph" }, dependencies: ["."] },
+        "requirements.txt": "langgraph\n",
+        "agent/graph.py": [
+          "from langgraph.graph import MessagesState, StateGraph",
+          'graph = StateGraph(MessagesState).add_node("reply", lambda _: {"messages": [("ai", "from Python")]})',
+          'graph.add_edge("__start__", "reply")',
+        ].join("\n"),
+        "env/pyvenv.cfg": "home = /elsewhere",
+      });
+      await install(project);
+
+      expect(readdirSync(project)).not.toContain("env");
+      expect(readdirSync(join(project, "node_modules"))).not.toContain("@langchain");
+      const thread = await (await connectTo(project)).create("mine");
+      await thread.turn("Hello");
+      expect(thread.lines).toEqual(["user: Hello", "answer: from Python"]);
+    },
+  );
 
   test("packs a user's project, without its secrets or what only development needs", async () => {
     const project = join(folder.path, "my-agent");
