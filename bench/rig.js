@@ -1,6 +1,6 @@
-import { fork } from "node:child_process";
+import { fork, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { createConnection } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -83,17 +83,7 @@ export class Rig {
       cwd: import.meta.dirname,
       stdio: ["ignore", "pipe", "pipe", "ipc"],
     });
-    let printed = "";
-    for (const stream of [child.stdout, child.stderr])
-      stream.on("data", (text) => (printed = (printed + text).slice(-4000)));
-    const closed = once(child, "close");
-    const died = closed.then(([code, signal]) => {
-      throw new Error(`${script} ended with ${code ?? signal}:\n${printed}`);
-    });
-    died.catch(() => {});
-    const stop = () => (child.kill("SIGKILL"), closed);
-    this.defer(stop);
-
+    const { died, stop } = this.#own(child, script);
     const waiting = new Map();
     let calls = 0;
     child.on("message", ({ id, result }) => {
@@ -105,7 +95,30 @@ export class Rig {
       child.send({ id, name, given }, () => {});
       return Promise.race([died, new Promise((resolve) => waiting.set(id, resolve))]);
     };
-    return { call, died, stop, profiled, cpu: () => call("cpu") };
+    return { call, died, stop, profiled, cpu: async () => (await call("cpu")) + cpuBelow(child.pid) };
+  }
+
+  /** Any other server, which is told its port by `args(port)`. */
+  async program(command, args, { cwd, env }) {
+    const port = await freePort();
+    const child = spawn(command, args(String(port)), { cwd, env: { PATH: process.env.PATH, ...env } });
+    const { died } = this.#own(child, command);
+    while (!(await accepts(port))) await Promise.race([died, sleep(50)]);
+    return { died, url: `http://127.0.0.1:${port}`, cpu: () => exactCpuOf(child.pid) + cpuBelow(child.pid) };
+  }
+
+  #own(child, name) {
+    let printed = "";
+    for (const stream of [child.stdout, child.stderr])
+      stream.on("data", (text) => (printed = (printed + text).slice(-4000)));
+    const closed = once(child, "close");
+    const died = closed.then(([code, signal]) => {
+      throw new Error(`${name} ended with ${code ?? signal}:\n${printed}`);
+    });
+    died.catch(() => {});
+    const stop = () => (child.kill("SIGKILL"), closed);
+    this.defer(stop);
+    return { died, stop };
   }
 
   /** A process that listens on loopback at `PORT`. */
@@ -146,6 +159,26 @@ function readProc(pid, file) {
 function cpuOf(pid) {
   const fields = pid ? (readProc(pid, "stat").split(") ")[1] ?? "").split(" ") : [];
   return fields.slice(11, 15).reduce((sum, ticks) => sum + ticks * 10_000, 0);
+}
+
+function threadsOf(pid) {
+  return readProc(pid, "stat") ? readdirSync(`/proc/${pid}/task`) : [];
+}
+
+/** In microseconds, from the nanoseconds that the scheduler counts for each of a process's living threads. */
+function exactCpuOf(pid) {
+  return threadsOf(pid).reduce(
+    (sum, thread) => sum + (parseInt(readProc(pid, `task/${thread}/schedstat`)) || 0) / 1000,
+    0,
+  );
+}
+
+/** The CPU of all living processes below this one, such as a pod's engines. */
+function cpuBelow(pid) {
+  const children = threadsOf(pid).flatMap((thread) =>
+    readProc(pid, `task/${thread}/children`).split(" ").filter(Boolean),
+  );
+  return children.reduce((sum, child) => sum + exactCpuOf(child) + cpuBelow(child), 0);
 }
 
 async function accepts(port) {

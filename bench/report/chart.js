@@ -2,7 +2,7 @@ import { NAMES } from "./tables.js";
 import { figure, targets } from "./targets.js";
 
 const [PANEL_WIDTH, PANEL_HEIGHT, LABEL_WIDTH, BAR_WIDTH, LINE, MARGIN] = [430, 112, 146, 190, 22, 20];
-const VARIANTS = new Set(["embedded", "half", "socketIoHalf", "tenWorkers"]);
+const VARIANTS = new Set(["embedded", "pooled", "unpaced", "socketIoPaced", "tenWorkers"]);
 
 // It has a background of its own, since a page's theme need not be the system's.
 const STYLE = `

@@ -9,6 +9,7 @@ import { chart } from "./chart.js";
 import { machineList, ROW_TABLES, sizingTable, targetTable } from "./tables.js";
 
 const PAGE = join(ROOT, "docs/performance.md");
+const SCORECARD = join(ROOT, "bench/README.md");
 const PEERS = ["socket.io", "@socket.io/redis-streams-adapter", "ws", "@langchain/langgraph-api"];
 
 const readJson = (file) => JSON.parse(readFileSync(file, "utf8"));
@@ -37,7 +38,7 @@ function filled(page, results) {
 }
 
 /**
- * Puts one row's figures with those of the others, and writes the results, the page and its chart. Figures of a quick
+ * Puts one row's figures with those of the others, and writes the results, the page, its chart and the scorecard. Figures of a quick
  * or profiled run mean little, so they go to bench/out. Returns the row's tables.
  */
 export async function publish(row, figures, { quick, profile }) {
@@ -51,6 +52,7 @@ export async function publish(row, figures, { quick, profile }) {
     await format(JSON.stringify(results, rounded), { ...(await resolveConfig(file)), parser: "json" }),
   );
   writeFileSync(join(docs, "performance.md"), filled(readFileSync(PAGE, "utf8"), results));
+  writeFileSync(join(data, "README.md"), filled(readFileSync(SCORECARD, "utf8"), results));
   writeFileSync(join(docs, "performance.svg"), chart(results));
   const tables = [ROW_TABLES[row](figures), targetTable({ [row]: results[row] })];
   return format(tables.filter(Boolean).join("\n\n"), { parser: "markdown" });

@@ -8,14 +8,24 @@ export const NAMES = {
   postgresSaver: "PostgresSaver",
   inRedis: "a thread in Redis",
   offloaded: "threads that have left",
-  half: "Threadwire, half the streams",
+  pooled: "Threadwire, engine processes",
+  unpaced: "Threadwire, no pacing",
   socketIo: "Socket.IO",
-  socketIoHalf: "Socket.IO, half the streams",
+  socketIoPaced: "Socket.IO, paced alike",
   ws: "bare ws",
   quiet: "no other clients",
   langgraphApi: "langgraph-api",
   tenWorkers: "langgraph-api, default workers",
   inProcess: "the graph in process",
+  socket: "the socket",
+  sse: "server-sent events",
+  closed: "`/langgraph`, closed graph",
+  open: "`/langgraph`, open graph",
+  useChat: "`useChat`",
+  agUi: "AG-UI",
+  aegra: "Aegra on Postgres",
+  aegraTiered: "Aegra on Postgres and Redis",
+  langgraphDev: "`langgraph dev`",
 };
 
 const COMPANY = {
@@ -24,6 +34,13 @@ const COMPANY = {
   frames: "one with huge and deep frames",
   deaf: "a hundred that never read",
   all: "all of them",
+};
+
+const COSTS = {
+  tokenUs: "CPU per token, µs",
+  turnMs: "turn at 100 turns, ms",
+  loopMs: "loop of 50 tools, ms",
+  firstMs: "first token, ms",
 };
 
 const HELD = {
@@ -120,6 +137,23 @@ export const ROW_TABLES = {
     stopMs: "until the model stops, ms",
     cancelMs: "until the client knows, ms",
   }),
+  interfaces: bySystem(COSTS, NAMES, "through"),
+  engines: bySystem(
+    {
+      tokenUs: COSTS.tokenUs,
+      turnMs: COSTS.turnMs,
+      longMs: "at 1,000 turns",
+      perSecond: "most tokens per second",
+      quietMs: "quiet ping's p99, ms",
+      blockedMs: "while a graph blocks",
+    },
+    { pooled: "engine processes", threadwire: "`--engines 0`" },
+    "graphs run in",
+  ),
+  python: bySystem(
+    { ...COSTS, longMs: "turn at 1,000 turns, ms" },
+    { ...NAMES, socket: "Threadwire's socket, on Redis" },
+  ),
   stores: bySystem(
     { cpuUs: "CPU per token, µs", perSecond: "tokens per second" },
     { ...NAMES, threadwire: "Threadwire on Redis" },
@@ -141,15 +175,15 @@ export const ROW_TABLES = {
 };
 
 export function targetTable(results) {
-  const rows = targets(results).map(({ work, unit, peer, ours, theirs, result, target, met }) => [
+  const rows = targets(results).map(({ own, work, unit, peer, ours, theirs, result, target, met }) => [
     work,
-    figure(ours, unit),
+    `${NAMES[own] ?? "all together"}: ${figure(ours, unit)}`,
     peer ? `${NAMES[peer]}: ${figure(theirs, unit)}` : "–",
     result,
     target,
     met ? "yes" : "**no**",
   ]);
-  return rows.length > 0 ? table(["work", "Threadwire", "peer", "result", "target", "met"], rows) : undefined;
+  return rows.length > 0 ? table(["work", "ours", "peer", "result", "target", "met"], rows) : undefined;
 }
 
 export function machineList(results) {

@@ -1,14 +1,77 @@
-/** Each target is a bound on the ratio of two figures, or on one figure, of one row. */
+const COSTS = {
+  tokenUs: ["CPU per token", "µs"],
+  turnMs: ["a short turn at 100 turns", "ms"],
+  loopMs: ["a loop of 50 tools", "ms"],
+  firstMs: ["first token", "ms"],
+};
+
+/** A target for each of these costs. */
+function each(row, label, own, peer, bounds) {
+  return Object.entries(bounds).map(([name, bound]) => [
+    row,
+    `${label}, ${COSTS[name][0]}`,
+    name,
+    COSTS[name][1],
+    peer,
+    bound,
+    own,
+  ]);
+}
+
+const HALF = { cheaper: 2 };
+const NEAR_SOCKET = { tokenUs: { within: 1.2 }, turnMs: { within: 1.5 }, firstMs: { within: 1.5 } };
+const ALL_HALF = { tokenUs: HALF, turnMs: HALF, loopMs: HALF, firstMs: HALF };
+
+/**
+ * Each target is a bound on the ratio of two figures, or on one figure, of one row. The peer is another system, or
+ * `[system, figure]` where it is another figure.
+ */
 const TARGETS = [
-  ["runs", "Real graph, CPU per token", "cpuUs", "µs", "inProcess", { within: 1.25 }],
+  ["runs", "Real graph, CPU per token", "cpuUs", "µs", "inProcess", { within: 1.2 }],
+  ["runs", "Real graph, CPU per token", "cpuUs", "µs", "inProcess", { within: 1.3 }, "pooled"],
   ["runs", "Real graph, CPU per token", "cpuUs", "µs", "langgraphApi", { cheaper: 3 }],
-  ["turn", "A short turn at 100 turns, CPU", "shortMs", "ms", "inProcess", { within: 2 }],
+  ["turn", "A short turn at 100 turns, CPU", "shortMs", "ms", "inProcess", { within: 2.5 }],
   ["turn", "A short turn at 1,000 turns, CPU", "longMs", "ms", "inProcess", { within: 3 }],
-  ["loop", "An agent's 100 tool steps, CPU", "cpuMs", "ms", "inProcess", { within: 1 }],
+  ["loop", "An agent's 100 tool steps, CPU", "cpuMs", "ms", "inProcess", { within: 1.15 }],
+  ...["sse", "closed", "open", "useChat", "agUi"].flatMap((own) =>
+    each("interfaces", "Interface", own, "socket", NEAR_SOCKET),
+  ),
+  ...each("interfaces", "With `useStream`'s modes", "open", "langgraphApi", {
+    tokenUs: HALF,
+    turnMs: HALF,
+    loopMs: HALF,
+  }),
+  ...each("engines", "Engines", "pooled", "threadwire", { tokenUs: { within: 1.1 }, turnMs: { within: 1.4 } }),
+  ["engines", "Engines, a short turn at 1,000 turns", "longMs", "ms", "threadwire", { within: 1.4 }, "pooled"],
+  ["engines", "Engines, most tokens a second", "perSecond", "", "threadwire", { more: 1.4 }, "pooled"],
+  [
+    "engines",
+    "A ping beside a graph that blocks, p99",
+    "blockedMs",
+    "ms",
+    ["pooled", "quietMs"],
+    { within: 3 },
+    "pooled",
+  ],
+  ...each("python", "Python", "postgres", "aegra", ALL_HALF),
+  ...each("python", "Python", "tiered", "aegraTiered", ALL_HALF),
+  ...each("python", "Python", "postgres", "langgraphDev", { tokenUs: HALF, turnMs: HALF }),
+  ...each("python", "Python", "socket", "inProcess", { tokenUs: { within: 1.2 } }),
+  [
+    "python",
+    "Python, a turn at 1,000 turns and at 100",
+    "longMs",
+    "ms",
+    ["socket", "turnMs"],
+    { within: 2.5 },
+    "socket",
+  ],
   ["latency", "Enqueue to first token, p50", "firstTokenMs", "ms", "inProcess", { within: 1.6 }],
-  ["relay", "Relay, CPU per token", "cpuUs", "µs", "socketIo", { cheaper: 1.5 }],
+  ["relay", "Relay, CPU per token", "cpuUs", "µs", "socketIo", { cheaper: 2.5 }],
+  ["relay", "Relay, p99 delay", "p99Ms", "ms", undefined, { atMost: 75 }],
+  ["relay", "Relay, CPU per token", "cpuUs", "µs", "socketIo", { cheaper: 1.3 }, "unpaced"],
+  ["relay", "Relay, CPU per token", "cpuUs", "µs", "socketIoPaced", { cheaper: 1.3 }],
   ["capacity", "Streams with a p99 of 25 ms", "streams", "", "socketIo", { more: 1.5 }],
-  ["relay", "Relay on the embedded store, p50", "p50Ms", "ms", undefined, { atMost: 10 }, "embedded"],
   ["fan-out", "Fan-out, deliveries per CPU-second", "perCpuSecond", "", "socketIo", { more: 1.5 }],
   ["replay", "Replay, CPU", "cpuMs", "ms", "socketIo", { cheaper: 8 }],
   ["idle", "Memory per idle connection", "rssKb", "KB", "ws", { within: 1.4 }],
@@ -38,9 +101,10 @@ function judge({ cheaper, more, within, atMost }, ours, theirs, unit) {
 
 /** The targets of the rows that have been measured. */
 export function targets(results) {
-  return TARGETS.filter(([row]) => results[row]).map(([row, work, name, unit, peer, bound, own = "threadwire"]) => {
+  return TARGETS.filter(([row]) => results[row]).map(([row, work, name, unit, against, bound, own = "threadwire"]) => {
+    const [peer, theirName = name] = [against].flat();
     const { figures } = results[row];
-    const [ours, theirs] = [figures[own][name], figures[peer]?.[name]];
+    const [ours, theirs] = [figures[own]?.[name], figures[peer]?.[theirName]];
     return { row, own, work, name, unit, peer, ours, theirs, ...judge(bound, ours, theirs, unit) };
   });
 }

@@ -1,5 +1,5 @@
 import { compare, medians } from "../rounds.js";
-import { systems } from "../systems/index.js";
+import { systems, UNPACED } from "../systems/index.js";
 import { stream } from "./streaming.js";
 
 const P99_MS = 25;
@@ -9,7 +9,7 @@ const MOST_STREAMS = 1000;
 /** The most streams whose p99 delay is within the bound, found by halving the range. */
 export function measure(rig) {
   const [tokens, most] = rig.quick ? [20, 2 * STEP] : [100, MOST_STREAMS];
-  return compare(rig, systems(["threadwire", "socketIo"], { pods: 2 }), async (start) => {
+  return compare(rig, systems(["threadwire", "socketIo"], { pods: 2, args: UNPACED }), async (start) => {
     const system = await start();
     const relay = (streams) => stream(rig, system, { streams, readers: 1, tokens });
     await relay(2 * STEP);

@@ -10,7 +10,7 @@ const FORGET_MS = 30_000;
 /** A user of their own connects, has one run on a new thread and goes, without unsubscribing. */
 async function visit(system) {
   const tally = new Tally();
-  const chat = await system.chat(tally.reader(3), crypto.randomUUID());
+  const chat = await system.chat(tally.reader(3), "chat", crypto.randomUUID());
   await chat.run({ tokens: 3 });
   chat.close();
   await tally.complete();

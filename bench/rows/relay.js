@@ -4,10 +4,9 @@ import { stream } from "./streaming.js";
 
 export function measure(rig) {
   const tokens = rig.quick ? 50 : 200;
-  const { threadwire, socketIo, ...others } = systems(["threadwire", "embedded", "socketIo", "ws"], { pods: 2 });
-  const all = { threadwire, half: threadwire, socketIo, socketIoHalf: socketIo, ...others };
-  return compare(rig, all, async (start, name) => {
-    const streams = (rig.quick ? 50 : 500) / (/half$/i.test(name) ? 2 : 1);
+  const all = systems(["threadwire", "unpaced", "embedded", "socketIo", "socketIoPaced", "ws"], { pods: 2 });
+  return compare(rig, all, async (start) => {
+    const streams = rig.quick ? 50 : 500;
     const each = (total) => total / (streams * tokens);
     const system = await start();
     return medians(rig, async (warming) => {

@@ -1,5 +1,5 @@
 import { compare, medians, MOST_ROUNDS, times } from "../rounds.js";
-import { systems } from "../systems/index.js";
+import { systems, UNPACED } from "../systems/index.js";
 import { Tally } from "../tally.js";
 
 /** Enough for a profile of the round to show where its time goes. */
@@ -7,7 +7,7 @@ const REPLAYS_PER_ROUND = 20;
 
 export function measure(rig) {
   const events = rig.quick ? 1000 : 10_000;
-  const options = { args: ["--retain-events", String(events * 2)] };
+  const options = { args: ["--retain-events", String(events * 2), ...UNPACED] };
   return compare(rig, systems(["threadwire", "embedded", "socketIo"], options), async (start) => {
     const system = await start();
     const stream = await system.open();

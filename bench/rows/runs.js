@@ -3,7 +3,7 @@ import { systems } from "../systems/index.js";
 import { Tally } from "../tally.js";
 
 export function measure(rig) {
-  return runsOn(rig, ["threadwire", "embedded", "langgraphApi", "inProcess"]);
+  return runsOn(rig, ["pooled", "threadwire", "embedded", "langgraphApi", "inProcess"]);
 }
 
 export function runsOn(rig, names) {

@@ -6,5 +6,7 @@ await startServer({
   port: Number(process.env.PORT),
   nWorkers: Number(process.env.WORKERS),
   cwd: process.env.DATA_FOLDER,
-  graphs: { chat: `${join(import.meta.dirname, "project/chat.js")}:graph` },
+  graphs: Object.fromEntries(
+    ["chat", "loop"].map((name) => [name, `${join(import.meta.dirname, `project/${name}.js`)}:graph`]),
+  ),
 });

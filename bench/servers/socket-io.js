@@ -4,6 +4,7 @@ import { Redis } from "ioredis";
 import { Server } from "socket.io";
 import { speakThrough } from "./speaker.js";
 
+const PACE_MS = Number(process.env.PACE_MS);
 const redis = new Redis(process.env.REDIS_URL, { enableAutoPipelining: true });
 const server = createServer();
 const io = new Server(server, {
@@ -25,7 +26,24 @@ io.on("connection", (socket) => {
 speakThrough((stream) => {
   const room = io.to(stream);
   const message = `${crypto.randomUUID()}.1`;
-  return (text) => room.emit("e", message, text);
+  const send = (text) => room.emit("e", message, text);
+  return PACE_MS > 0 ? paced(send) : send;
 });
+
+/** Sends text at most once in the pace, as Threadwire does. */
+function paced(send) {
+  let [held, sentAt] = ["", -Infinity];
+  const flush = () => {
+    send(held);
+    [held, sentAt] = ["", performance.now()];
+  };
+  return (text) => {
+    const waits = held !== "";
+    held += text;
+    const wait = sentAt + PACE_MS - performance.now();
+    if (!waits && wait > 0) setTimeout(flush, Math.ceil(wait));
+    else if (!waits) flush();
+  };
+}
 
 server.listen(Number(process.env.PORT), "127.0.0.1");

@@ -7,9 +7,13 @@ export const JWT_SECRET = "the benchmark's own secret, for pods on loopback";
 const PATIENCE_MS = 120_000;
 const ENDINGS = new Set(["run.completed", "run.failed", "run.cancelled", "run.paused"]);
 
-export async function openSocket(url, sub) {
+export async function authHeaders(sub) {
   const jwt = new SignJWT({ sub }).setProtectedHeader({ alg: "HS256" }).setExpirationTime("1h");
-  const headers = { authorization: `Bearer ${await jwt.sign(Buffer.from(JWT_SECRET))}` };
+  return { authorization: `Bearer ${await jwt.sign(Buffer.from(JWT_SECRET))}` };
+}
+
+export async function openSocket(url, sub) {
+  const headers = await authHeaders(sub);
   const socket = new WebSocket(`${url.replace("http", "ws")}/v1/socket`, { headers });
   await once(socket, "open");
   return socket.on("error", () => {});

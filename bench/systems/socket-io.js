@@ -2,9 +2,10 @@ import { nanoid } from "nanoid";
 import { io } from "socket.io-client";
 import { Undelivered } from "../tally.js";
 
-export async function socketIo(rig, { pods = 1 } = {}) {
+export async function socketIo(rig, { pods = 1, paced = false } = {}) {
   const redis = await rig.redis();
-  const start = () => rig.server("servers/socket-io.js", { env: { REDIS_URL: redis.url } });
+  const start = () =>
+    rig.server("servers/socket-io.js", { env: { REDIS_URL: redis.url, PACE_MS: paced ? "50" : "0" } });
   const servers = await Promise.all(Array.from({ length: pods }, start));
   const [writer, reader = writer] = servers;
 

@@ -11,9 +11,13 @@ const RAISED_LIMITS = {
   command_burst: 1_000_000,
 };
 
-/** `threadwire serve` from dist/. With two pods, runs are on the first and their readers on the second. */
+/**
+ * `threadwire serve` from dist/. With two pods, runs are on the first and their readers on the second. Graphs run
+ * in the pod's own process, where the benchmark can reach them, unless it is `pooled`.
+ */
 export async function threadwire(rig, options = {}) {
   const { embedded = false, store: kind = "redis", pods = 1, limits = RAISED_LIMITS, node, args = [] } = options;
+  const { pooled = false, project = "servers/project" } = options;
   const redis = embedded || kind === "postgres" ? undefined : await rig.redis();
   const postgres = kind === "redis" ? undefined : await rig.postgres();
   const store = [
@@ -24,7 +28,16 @@ export async function threadwire(rig, options = {}) {
   const names = embedded ? ["embedded"] : pods === 2 ? ["writer", "reader"] : ["pod"];
   const start = async (profiled) => {
     const pod = await rig.server("../dist/cli/main.js", {
-      args: ["serve", "--config", "servers/project/langgraph.json", "--log-level", "warn", ...store, ...args],
+      args: [
+        "serve",
+        "--config",
+        join(project, "langgraph.json"),
+        "--log-level",
+        "warn",
+        ...(pooled ? [] : ["--engines", "0"]),
+        ...store,
+        ...args,
+      ],
       env: { THREADWIRE_JWT_SECRET: JWT_SECRET, BENCH_LIMITS: JSON.stringify(limits) },
       node,
       profiled,
@@ -71,9 +84,9 @@ export async function threadwire(rig, options = {}) {
       await client.send("unsubscribe", { thread_id });
     },
 
-    async chat(onText, principal) {
+    async chat(onText, graph, principal) {
       const client = Object.assign(await Client.connect(writer.url, principal), { onText });
-      const thread_id = await client.thread();
+      const thread_id = await client.thread(graph);
       let started;
       return {
         run(script, { cancelled = false } = {}) {

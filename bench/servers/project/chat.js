@@ -11,8 +11,9 @@ answer("stoppedAt", (name) => stops.get(name).finally(() => stops.delete(name)))
 
 /** The user's message is the script, as JSON. */
 const model = new ScriptedModel(async function* (messages, signal) {
-  const { tokens, first = 0, everyMs = 0, repeat = 1, name } = JSON.parse(messages.at(-1).text);
+  const { tokens, first = 0, everyMs = 0, repeat = 1, name, blockMs = 0 } = JSON.parse(messages.at(-1).text);
   if (name) stops.set(name, once(signal, "abort").then(now));
+  for (const end = now() + blockMs; blockMs > 0 && now() < end;);
   for (let index = 0; index < tokens; index++) {
     if (index > 0 && everyMs > 0) await sleep(everyMs, undefined, { signal });
     yield token(first + index).repeat(repeat);
