@@ -20,6 +20,7 @@ const ROWS = [
   "neighbours",
   "heavy",
   "leaks",
+  "schedules",
   "stores",
   "stored",
   "offload",

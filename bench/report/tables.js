@@ -18,6 +18,9 @@ export const NAMES = {
   tenWorkers: "langgraph-api, default workers",
   inProcess: "the graph in process",
   socket: "the socket",
+  few: "10,000 schedules",
+  many: "100,000 schedules",
+  crowd: "while they fire",
   sse: "server-sent events",
   closed: "`/langgraph`, closed graph",
   open: "`/langgraph`, open graph",
@@ -164,6 +167,17 @@ export const ROW_TABLES = {
     NAMES,
     "of",
   ),
+  schedules: ({ few, many, quiet, crowd }) =>
+    table(
+      ["what", "figure"],
+      [
+        ["idle CPU with 10,000 schedules, ms/s", figure(few.idleMs)],
+        ["idle CPU with 100,000, ms/s", figure(many.idleMs)],
+        ["the last of 1,000 starts after, s", figure(crowd.lastStartS)],
+        ["a bystander's first token, quiet p99, ms", figure(quiet.p99Ms)],
+        ["the same while they fire, ms", figure(crowd.p99Ms)],
+      ],
+    ),
   growth,
   neighbours,
   heavy,

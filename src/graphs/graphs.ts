@@ -1,4 +1,8 @@
 import { Warm } from "../content/warm.ts";
+import type { PlainMessage } from "../engines/messages.ts";
+import { isFields } from "../protocol/parse.ts";
+import type { Fields } from "../protocol/view.ts";
+import { answerOf } from "./events/content.ts";
 import type { WarmState } from "./checkpoints/checkpoints.ts";
 import { Attempt } from "./execution/attempt.ts";
 import { Journal } from "./journal/journal.ts";
@@ -76,9 +80,19 @@ function served(graph: Graph, log: Log): ServedGraph {
     stillValid: async (run, start, reader) =>
       (await rules.stillValid?.(
         run,
-        await valuesAt(graph, { threadId: run.thread_id, start, notes: [], user: undefined }, reader),
+        withTexts(await valuesAt(graph, { threadId: run.thread_id, start, notes: [], user: undefined }, reader)),
       )) !== false,
   };
+}
+
+/** A rule gets the state as JSON. Each message also gets the `text` that LangChain's own messages have. */
+function withTexts(values: Fields): Fields {
+  if (!Array.isArray(values.messages)) return values;
+  const withText = (message: unknown) =>
+    isFields(message) && (typeof message.content === "string" || Array.isArray(message.content))
+      ? { text: answerOf(message as PlainMessage), ...message }
+      : message;
+  return { ...values, messages: values.messages.map(withText) };
 }
 
 /** Only the graph can make a checkpoint, so the next run starts from where this one did. */

@@ -14,7 +14,7 @@ class OpenCall extends BaseChatModel {
 
   /** The user's message names the stream. */
   async _generate(messages, _options, { handlers, runId }) {
-    const gateway = handlers.find(({ name }) => name === "threadwire");
+    const gateway = handlers.find((handler) => handler.constructor.name === "Hearing");
     let text = "";
     const voice = (token) => {
       text += token;

@@ -1,4 +1,4 @@
 export default {
   limits: JSON.parse(process.env.BENCH_LIMITS),
-  graphs: { "open-chat": { open: true }, "open-loop": { open: true } },
+  graphs: { chat: { schedules: true }, "open-chat": { open: true }, "open-loop": { open: true } },
 };
