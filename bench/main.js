@@ -24,6 +24,7 @@ const ROWS = [
   "stores",
   "stored",
   "offload",
+  "distant",
 ];
 
 function refuse(problem) {

@@ -167,6 +167,14 @@ export const ROW_TABLES = {
     NAMES,
     "of",
   ),
+  distant: bySystem({
+    seconds: "until all are back, s",
+    refused: "refused",
+    leasesLost: "leases lost",
+    quietMs: "a bystander's quiet turn, ms",
+    turnMs: "meanwhile, ms",
+    lagS: "most lag of the copy, s",
+  }),
   schedules: ({ few, many, quiet, crowd }) =>
     table(
       ["what", "figure"],

@@ -83,6 +83,13 @@ const TARGETS = [
   ["schedules", "An idle pod with 100,000 schedules, CPU", "idleMs", "ms/s", "few", { within: 1.25 }, "many"],
   ["schedules", "1,000 schedules of one second have started", "lastStartS", "s", undefined, { atMost: 10 }, "crowd"],
   ["schedules", "First token while they fire, p99", "p99Ms", "ms", "quiet", { within: 3 }, "crowd"],
+  ...["postgres", "tiered"].flatMap((own) => [
+    ["distant", "5,000 tabs return, 5 ms from Postgres", "seconds", "s", undefined, { atMost: 10 }, own],
+    ["distant", "Tabs refused meanwhile", "refused", "", undefined, { atMost: 0 }, own],
+    ["distant", "Leases lost meanwhile", "leasesLost", "", undefined, { atMost: 0 }, own],
+    ["distant", "A bystander's turn meanwhile", "turnMs", "ms", [own, "quietMs"], { within: 5 }, own],
+  ]),
+  ["distant", "Lag of the copy to Postgres", "lagS", "s", undefined, { atMost: 5 }, "tiered"],
   ["stored", "100 turns in Postgres", "kb", "KB", "postgresSaver", { cheaper: 10 }, "postgres"],
   ["offload", "Redis memory for 90,000 more idle threads", "growthMb", "MB", undefined, { atMost: 5 }, "offloaded"],
   ["offload", "Snapshot of a thread that left Redis", "snapshotMs", "ms", "inRedis", { within: 5 }, "offloaded"],
@@ -94,7 +101,8 @@ export function figure(value, unit = "") {
 }
 
 function judge({ cheaper, more, within, atMost }, ours, theirs, unit) {
-  if (atMost) return { result: figure(ours, unit), target: `${atMost} ${unit} or less`, met: ours <= atMost };
+  if (atMost !== undefined)
+    return { result: figure(ours, unit), target: `${figure(atMost, unit)} or less`, met: ours <= atMost };
   const ratio = ours / theirs;
   const result = ratio < 1 && !more ? `${figure(1 / ratio)}× less` : `${figure(ratio)}× as ${more ? "many" : "much"}`;
   if (within) return { result, target: `within ${within}×`, met: ratio <= within };

@@ -7,7 +7,7 @@ const SHORT_TURN = { tokens: 10 };
 /** How much of its length a conversation gains in a round. The middle round, after one to warm up, is at that length. */
 const GAIN = 0.1;
 
-export const streamed = ({ quick }) => (quick ? [10, { tokens: 30, everyMs: 20 }] : [50, { tokens: 150, everyMs: 20 }]);
+export const streamed = ({ quick }) => ({ runs: quick ? 10 : 50, script: { tokens: quick ? 30 : 150, everyMs: 20 } });
 
 /** A chat whose every run checks that its tokens came once each, in order. */
 async function checkedChat(system, graph) {
@@ -28,7 +28,7 @@ async function cpuMs(rig, system, work, label) {
 }
 
 export function tokenUs(rig, system) {
-  const [runs, script] = streamed(rig);
+  const { runs, script } = streamed(rig);
   return medians(rig, async () => {
     const chats = await times(runs, () => checkedChat(system));
     const ms = await cpuMs(rig, system, () => Promise.all(chats.map((chat) => chat.run(script))), "token");

@@ -18,7 +18,7 @@ async function served(rig, store, overSocket) {
 }
 
 function inProcess(rig) {
-  const [runs, script] = streamed(rig);
+  const { runs, script } = streamed(rig);
   const args = ["-B", "in_process.py", rig.quick ? "2" : "4", String(runs), JSON.stringify(script)];
   const [, ...rounds] = JSON.parse(
     execFileSync(programOf("aegra", "python"), args, { cwd: PROJECT, encoding: "utf8" }),

@@ -38,7 +38,9 @@ async function idle(rig) {
 
 /** A bystander's times from `enqueue` to the first token, for runs that start on time until `done` resolves. */
 async function bystander(client, threads, done) {
-  const [began, taken, turns] = [new Map(), [], []];
+  const began = new Map();
+  const taken = [];
+  const turns = [];
   client.onText = (_, thread) => taken.push(performance.now() - began.get(thread));
   const starts = setInterval(() => {
     const thread = threads.pop();

@@ -48,8 +48,6 @@ export interface Loaded {
   graphs: Record<string, LoadedGraph>;
   /** The version of LangGraph. */
   version: string;
-  /** The installed LangGraph cannot end a run between two steps, so it takes no steers, and `drain` does nothing. */
-  cannotDrain?: boolean | undefined;
 }
 
 export interface LoadedGraph {

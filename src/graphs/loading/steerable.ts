@@ -17,8 +17,8 @@ export function firstHook({ rootNodes }: Shape): string | undefined {
 }
 
 /** Whether the graph takes a steer where `node` is the next to run. */
-export function takesSteersBefore({ rules, shape, engine }: Graph, node: string): boolean {
-  if (rules.steering === false || engine.loaded.cannotDrain) return false;
+export function takesSteersBefore({ rules, shape }: Graph, node: string): boolean {
+  if (rules.steering === false) return false;
   if (rules.steering !== undefined) return true;
   if (shape.modelNode === undefined) return shape.entry?.length === 1 && shape.entry[0] === node;
   return shape.rootNodes.every((each) => !each.endsWith(".before_agent") || CHECKS_NO_INPUT.has(each.toLowerCase()));
