@@ -27,7 +27,9 @@ export function tellsModelError({ type, content }: PlainMessage): boolean {
   return type === "ai" && typeof content === "string" && /^Model call failed after \d+ attempts? with /.test(content);
 }
 
-/** The middleware has words of its own for a person who gave no reason. */
+/** The middleware has words of its own for a person who gave no reason. In Python it puts those before a reason too. */
 export function rejectionOf(text: string): { reason?: string } {
-  return text.startsWith("User rejected the tool call for `") ? {} : { reason: text };
+  const opening = /^User rejected the tool call for `[^`]*`( with reason: )?/.exec(text);
+  if (!opening) return { reason: text };
+  return opening[1] ? { reason: text.slice(opening[0].length) } : {};
 }
