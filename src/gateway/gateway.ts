@@ -14,7 +14,7 @@ import { isLoopback } from "./auth/origin-guard.ts";
 import { Identity } from "./auth/identity.ts";
 import { adoptLogger, createLogger } from "../telemetry/log.ts";
 import { guardProcess } from "../telemetry/stray-errors.ts";
-import { mount, pathOf } from "./http/mount.ts";
+import { mount, pathOf } from "./mount.ts";
 import { parseOptions, type GatewayOptions, type Options } from "./options.ts";
 import { openPod } from "./pod.ts";
 import type { Pools } from "./pools.ts";

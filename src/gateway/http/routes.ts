@@ -9,7 +9,7 @@ import { CONSOLE_PATH, serveConsole } from "./console.ts";
 import { createDialects, dialectEndpoint, LentChannel } from "../dialects.ts";
 import { comeBackLater, EventStream, EventStreams, listScope, subscribeCommand } from "./event-stream.ts";
 import { admitCaller, admitOrigin, readBody, refuse, type Env } from "./requests.ts";
-import { pathOf } from "./mount.ts";
+import { pathOf } from "../mount.ts";
 import { userRoutes } from "./users.ts";
 import { refusalFor, success } from "../replies.ts";
 import type { Services } from "../services.ts";

@@ -9,9 +9,11 @@ export function importedMessages(messages: unknown[]): Fields[] {
   return withResults(messages.map(readMessage).map(imported));
 }
 
-/** A `ChatMessage` has whatever role its author gave it, such as "Human". */
-function imported({ tool_call_chunks: _, role, ...rest }: Fields): Fields {
-  return readMessage({ content: "", ...rest, role: String(role).toLowerCase() });
+/** A `ChatMessage` has whatever role its author gave it, such as "Human". In Python, a block may be a bare text. */
+function imported({ tool_call_chunks: _, role, content = "", ...rest }: Fields): Fields {
+  const asBlock = (block: unknown) => (typeof block === "string" ? { type: "text", text: block } : block);
+  const blocks = Array.isArray(content) ? content.map(asBlock) : content;
+  return readMessage({ ...rest, content: blocks, role: String(role).toLowerCase() });
 }
 
 /** A thread that was waiting for an approval, or had failed, has a call with no result, which providers refuse. */

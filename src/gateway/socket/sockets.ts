@@ -8,7 +8,7 @@ import { Channel } from "../channel.ts";
 import { guard } from "../auth/origin-guard.ts";
 import { tokenOf } from "../auth/identity.ts";
 import { Socket, type Speaker } from "./socket.ts";
-import { answerUpgrade, refuseUpgrade } from "../http/mount.ts";
+import { answerUpgrade, refuseUpgrade } from "../mount.ts";
 import { refusalFor } from "../replies.ts";
 import type { Services } from "../services.ts";
 

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { ProtocolError } from "../../protocol/errors.ts";
+import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { acceptState, writeState } from "../input/accept.ts";
 import { takeIn, withFiles } from "../input/files.ts";
@@ -79,15 +80,17 @@ async function setValues(draft: Draft, given: Fields, shown: unknown[]): Promise
     user: undefined,
   };
   const made = await writeState(draft, { ...change, values: await withFiles(draft.port, all), stored });
-  const differing = Object.keys(given).filter((field) => !isKept(field, given[field], made.state![field]));
+  const differing = Object.keys(given).filter((field) => !isKept(given[field], made.state![field]));
   if (differing.length > 0)
     throw new ProtocolError("bad_request", `The graph here would not hold the same ${differing.join(" and ")}.`);
   await asRun(draft, { id, createdAt: draft.now }, { input: stored }, made);
 }
 
 /** Each language spells the other fields of a message in its own way, so messages are compared by their content. */
-function isKept(field: string, given: unknown, held: unknown): boolean {
+function isKept(given: unknown, held: unknown): boolean {
+  const isMessage = (item: unknown) => isFields(item) && "content" in item && ("role" in item || "type" in item);
+  const areMessages = Array.isArray(given) && given.every(isMessage);
   const gist = (value: unknown) =>
-    field === "messages" && Array.isArray(value) ? (value as Fields[]).map(({ content }) => content) : (value ?? null);
+    areMessages && Array.isArray(value) ? (value as Fields[]).map(({ content }) => content) : (value ?? null);
   return isDeepStrictEqual(gist(given), gist(held));
 }

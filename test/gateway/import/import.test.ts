@@ -155,9 +155,9 @@ test("values arrive as they were, whatever the reducers and defaults, and a thre
   expect(thread.view.values).toMatchObject({ credit: 97, steps: ["start", "a", "b"] });
 });
 
-test("a chat message's role is read in any case", async () => {
+test("a chat message's role is read in any case, and a block may be a bare text", async () => {
   const options = sqliteFile();
-  const messages = ["Human", "AI", "USER", "Assistant"].map((role) => ({ type: "chat", role, content: role }));
+  const messages = ["Human", "AI", "USER", "Assistant"].map((role) => ({ type: "chat", role, content: [role] }));
   const state = { values: { messages }, checkpoint: { checkpoint_id: "1" } };
   expect((await bring(await sourceWith([threadOf("t", [], { state })]), options)).failed).toEqual([]);
   const thread = await (await connect((await startGateway(graphs, options)).url)).follow("t");

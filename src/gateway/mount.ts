@@ -1,7 +1,7 @@
 import { STATUS_CODES, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
-import type { ProtocolError } from "../../protocol/errors.ts";
-import { failure, httpStatus } from "../replies.ts";
+import type { ProtocolError } from "../protocol/errors.ts";
+import { failure, httpStatus } from "./replies.ts";
 
 export interface Handlers {
   /** Each returns whether it took the request. */
