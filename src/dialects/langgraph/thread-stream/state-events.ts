@@ -19,19 +19,23 @@ export function valuesEvent(view: ThreadView): StreamEvent {
 }
 
 /**
- * The hooks keep their own copy of a message over the one in a state. So where the graph replaces a text or a result,
- * a state without that message comes first, which makes them drop their copy.
+ * The hooks keep their own copy of a message over the one in a state. A state without the message makes them drop that
+ * copy, so one comes first wherever the graph may have replaced a text or a result.
  */
+export function stateWithout(view: ThreadView, ids: unknown[]): StreamEvent {
+  const { messages = [], ...fields } = valuesOf(view);
+  const data = { ...fields, messages: (messages as WireMessage[]).filter(({ id }) => !ids.includes(id)) };
+  return { method: "values", id: `values:${view.seq}:without`, replaces: true, data };
+}
+
+/** That state, if the event has replaced something. */
 export function dropReplaced(event: ThreadEvent, before: ThreadView, view: ThreadView): StreamEvent[] {
   if (event.type !== "text.replaced" && event.type !== "tool.result") return [];
   const { message_id } = event.payload;
   const earlier = before.messages.findLast(({ id }) => id === message_id);
   const found = locate(view, message_id);
   if (!earlier || !found || (earlier.kind === "tool" && isOpen(earlier))) return [];
-  const replaced = earlier.kind === "tool" ? toolMessage(view, earlier)?.id : wireIdOf(found.reply);
-  const { messages, ...fields } = valuesOf(view);
-  const data = { ...fields, messages: (messages as WireMessage[]).filter(({ id }) => id !== replaced) };
-  return [{ method: "values", id: `values:${view.seq}:without`, replaces: true, data }];
+  return [stateWithout(view, [earlier.kind === "tool" ? toolMessage(view, earlier)?.id : wireIdOf(found.reply)])];
 }
 
 /** The client ignores the result of a call that it has not seen start, such as one that was rejected. */

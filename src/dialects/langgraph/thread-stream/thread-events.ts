@@ -6,7 +6,7 @@ import { digest } from "../../../sessions/digest.ts";
 import { headOf, idOf, type Checkpoint } from "../threads/checkpoints.ts";
 import { cardOf, interruptsOf, locate, wireMessagesOf } from "../conversation.ts";
 import { ReplyEvents } from "./reply-events.ts";
-import { dropReplaced, toolEvents, valuesEvent } from "./state-events.ts";
+import { dropReplaced, stateWithout, toolEvents, valuesEvent } from "./state-events.ts";
 import { SubagentEvents } from "./subagent-events.ts";
 import { callAround } from "../subagents.ts";
 import type { StreamEvent } from "./stream-event.ts";
@@ -54,7 +54,7 @@ export class ThreadEvents {
     return [
       ...(active ? [running(view)] : []),
       ...(hook ? branch.flatMap((_, index) => checkpoint({ branch, length: index + 1 })) : []),
-      ...(hook ? laterStep(view) : [valuesEvent(view)]),
+      ...(hook ? laterStep(view, branch) : [valuesEvent(view)]),
       ...this.#replies.replay(view, hook),
       ...(hook ? view.messages : latest).flatMap((message) =>
         message.kind === "tool" && !message.parent_id ? toolEvents(view, message) : [],
@@ -140,11 +140,17 @@ export class ThreadEvents {
   }
 }
 
-/** The state, as a step after the one that `getState` gave. */
-function laterStep(view: ThreadView): StreamEvent[] {
-  const data = { id: idOf(headOf(view)), step: 1, source: "loop" };
+/**
+ * The state, as a step after the one that `getState` gave. The latest run may have replaced what it said since the
+ * client read that state, or lost its connection.
+ */
+function laterStep(view: ThreadView, branch: Checkpoint["branch"]): StreamEvent[] {
+  const data = { id: idOf({ branch, length: branch.length }), step: 1, source: "loop" };
+  const said = branch.filter(({ kind, run_id }) => kind === "reply" && run_id === view.run?.run_id);
+  const ids = said.flatMap(wireMessagesOf).map(({ id }) => id);
   return [
     { method: "checkpoints", id: `head:${view.seq}`, data },
+    ...(ids.length > 0 ? [{ ...stateWithout(view, ids), id: `head:${view.seq}:without` }] : []),
     { ...valuesEvent(view), id: `head:${view.seq}:values` },
   ];
 }
