@@ -8,6 +8,7 @@ import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { DialectParams } from "../sessions/commands/dialect.ts";
 import type { Ending } from "../sessions/state/record.ts";
 import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
+import type { EarlierMessages } from "./earlier-messages.ts";
 import type { DialectAssistants, DialectCrons, DialectMemory } from "./resources.ts";
 import type { RunDetails } from "../sessions/queries/run-details.ts";
 import type { GraphState, StateQuery } from "../sessions/queries/states.ts";
@@ -37,6 +38,8 @@ export interface DialectChannel {
   /** Whether the caller may use the graph as on LangGraph's own server. */
   isOpen(graph: string): boolean;
   readonly assistants: DialectAssistants;
+  /** What the pod keeps of long threads between two requests. A socket keeps its own view, and has none. */
+  readonly earlier?: EarlierMessages | undefined;
   readonly crons: DialectCrons;
   readonly memory: DialectMemory;
   /** A dialect's commands have a few more fields than the protocol's, which their schemas explain. */

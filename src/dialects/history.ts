@@ -23,12 +23,17 @@ export async function reachBack<Page extends Pick<ThreadView, "thread_id" | "mes
 
 /** The same for a turn, which is not to be refused: it keeps what it has when `answer_bytes` allows no more. */
 export async function reachBackAsAllowed(channel: DialectChannel, view: ThreadView): Promise<ThreadView> {
+  if (!view.has_earlier) return view;
+  const kept = channel.earlier?.complete(view);
+  if (kept) return kept;
   let reached = view;
   const remember = (page: ThreadView) => void (reached = page);
-  return reachBack(channel, view, remember).catch((error: unknown) => {
+  const whole = await reachBack(channel, view, remember).catch((error: unknown) => {
     if (error instanceof ProtocolError && error.details?.limit === "answer_bytes") return reached;
     throw error;
   });
+  if (!whole.has_earlier) channel.earlier?.keep(whole);
+  return whole;
 }
 
 /** As much of the branch as a turn may be given. */

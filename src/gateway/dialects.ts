@@ -1,7 +1,9 @@
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { Hono } from "hono";
 import { agUiDialect } from "../dialects/ag-ui/dialect.ts";
 import { aiSdkDialect } from "../dialects/ai-sdk/dialect.ts";
-import type { Dialect, DialectChannel, DialectHost, ThreadFrame, Wire } from "../dialects/dialect.ts";
+import type { Dialect, DialectChannel, DialectEnv, DialectHost, ThreadFrame, Wire } from "../dialects/dialect.ts";
+import { EarlierMessages } from "../dialects/earlier-messages.ts";
 import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
 import type { Fields } from "../protocol/view.ts";
 import { parseDialectCommand, rememberedFor } from "../sessions/commands/dialect.ts";
@@ -23,6 +25,7 @@ const LARGE_WRITE = 64 * 1024;
 /** A channel as a dialect gets it. */
 export class LentChannel implements DialectChannel {
   readonly channel: Channel;
+  earlier: EarlierMessages | undefined;
 
   constructor(channel: Channel) {
     this.channel = channel;
@@ -132,7 +135,14 @@ export function createDialects(services: Services, streams: EventStreams): Diale
       return { error, status: httpStatus(error) };
     },
   };
-  return [langgraphDialect(host), aiSdkDialect(host), agUiDialect(host)];
+  const earlier = new EarlierMessages();
+  return [langgraphDialect(host), aiSdkDialect(host), agUiDialect(host)].map((dialect) => {
+    const routes = new Hono<DialectEnv>().use((c, next) => {
+      (c.var.channel as LentChannel).earlier = earlier;
+      return next();
+    });
+    return { ...dialect, routes: routes.route("/", dialect.routes) };
+  });
 }
 
 export function dialectEndpoint(services: Services, dialects: Dialect[], path: string): Endpoint | undefined {

@@ -12,13 +12,13 @@ import { clientOf, saying } from "./langgraph/gateway.ts";
 // `say` sends a message, and `load` loads the thread and follows its run. Both resolve when the run is over. `messages`
 // is what the client holds, `error` what it shows as one, and `received` all that the gateway has sent it.
 
-/** A `fetch` that keeps the text of every response as it arrives. */
+/** A browser's `fetch` that keeps the text of every response as it arrives. */
 function tapped(headers) {
   const received = [];
   async function tap(url, init) {
     const response = await fetch(url, {
       ...init,
-      headers: { ...Object.fromEntries(new Headers(init?.headers)), ...headers },
+      headers: { ...Object.fromEntries(new Headers(init?.headers)), "user-agent": "Mozilla/5.0", ...headers },
     });
     const decoder = new TextDecoder();
     const transform = (bytes, next) => (received.push(decoder.decode(bytes, { stream: true })), next.enqueue(bytes));

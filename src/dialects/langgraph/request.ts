@@ -64,3 +64,8 @@ export function holdsAll(fields: Fields, wanted: Fields): boolean {
 export function selected(fields: object, select: string[] | undefined): Fields {
   return Object.fromEntries(Object.entries(fields).filter(([field]) => !select || select.includes(field)));
 }
+
+/** The id of a run. A thread's stream adds `~` and a number to it for each stretch after an answer. */
+export function runNamed(name: string): string {
+  return name.replace(/~\d+$/, "");
+}

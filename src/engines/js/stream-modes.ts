@@ -8,7 +8,11 @@ import { INTERRUPTS } from "../channels.ts";
 import type { RunFact, RunRequest, VisitHost } from "../engine.ts";
 import { toJson } from "../json.ts";
 import type { Compiled } from "./internals/shape.ts";
+import { isTaggedAsStep } from "./internals/tasks.ts";
 import type { Saver } from "./saver.ts";
+
+/** What is larger is read from its checkpoint, and not stored a second time in the log. */
+const GROWTH_CHARS = 16 * 1024;
 
 type Chunk = [namespace: string[], mode: StreamMode, data: unknown];
 
@@ -21,7 +25,10 @@ export class StreamModes {
   readonly #saver: Saver;
   readonly #modes: Set<string>;
   readonly #subgraphs: boolean;
-  #changed = false;
+  /** The root's state, from a step that changed it until that step's checkpoint is known. */
+  #changed: Fields | undefined;
+  /** The state that was recorded last, with its messages as they then were. */
+  #last: { checkpoint: string; messages: unknown[][] } | undefined;
   #recorded = Promise.resolve();
 
   constructor({ modes, subgraphs }: NonNullable<RunRequest["stream"]>, host: VisitHost, saver: Saver) {
@@ -69,7 +76,7 @@ export class StreamModes {
   #keepingOrder(): BaseCallbackHandler {
     const handler = BaseCallbackHandler.fromMethods({
       handleChainStart: async (_chain, _inputs, _run, _parent, tags) => {
-        if (!tags?.some((tag) => tag.startsWith("graph:step:"))) return;
+        if (!isTaggedAsStep(tags)) return;
         await nextTurn();
         await this.#recorded;
       },
@@ -88,14 +95,30 @@ export class StreamModes {
   }
 
   #ofRoot(mode: StreamMode, data: Fields): void {
-    if (mode === "values") this.#changed = true;
+    if (mode === "values") this.#changed = data;
     else if (mode !== "checkpoints") this.#record({ mode, data: toJson(data) });
     else if (isFields(data.config)) {
       const checkpoint_id = (data.config as LangGraphRunnableConfig).configurable?.checkpoint_id as string;
-      if (this.#changed) this.#record({ mode: "values", checkpoint_id });
-      this.#changed = false;
+      if (this.#changed && this.#modes.has("values"))
+        this.#record({ mode: "values", checkpoint_id, data: this.#growth(this.#changed, checkpoint_id) });
+      this.#changed = undefined;
       this.#record({ mode, checkpoint_id });
     }
+  }
+
+  /**
+   * Most steps only add messages. Such a state is also recorded as the messages that follow those of the last one, with
+   * its other fields, which spares a reader loading the whole conversation for each step.
+   */
+  #growth({ messages, ...fields }: Fields, checkpoint: string): Fields | undefined {
+    const last = this.#last;
+    const all: unknown[] | undefined = Array.isArray(messages) ? messages : undefined;
+    const now = all?.map(identityOf);
+    this.#last = now && { checkpoint, messages: now };
+    const same = (parts: unknown[], index: number) => parts.every((part, at) => part === now?.[index]?.[at]);
+    if (!all || !last?.messages.every(same)) return undefined;
+    const growth = { after: last.checkpoint, added: toJson(all.slice(last.messages.length)), fields: toJson(fields) };
+    return JSON.stringify(growth).length <= GROWTH_CHARS ? growth : undefined;
   }
 
   #ofSubgraph(namespace: string[], mode: StreamMode, data: Fields): void {
@@ -110,4 +133,9 @@ export class StreamModes {
       if (await this.#saver.caughtUp()) this.#host.fact({ t: "stream", ...payload });
     });
   }
+}
+
+/** A message and its fields, since a node may change a message in place. */
+function identityOf(message: unknown): unknown[] {
+  return [message, ...(isFields(message) ? Object.values(message) : [])];
 }

@@ -280,7 +280,7 @@ describe.skipIf(!hasChromium)("in a browser", () => {
       await page.reload();
       await page.shows(shown);
       await page.say("fail");
-      await expect.poll(() => page.evaluate(() => chat.error?.name)).toBe("graph_error");
+      await expect.poll(() => page.evaluate(() => chat.error?.name)).toBe(options.open ? "Error" : "graph_error");
     });
 
     test("stop cancels the run by dropping its request", async () => {

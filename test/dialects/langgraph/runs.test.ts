@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { LangGraphAgent } from "@ag-ui/langgraph";
+import { RemoveMessage } from "@langchain/core/messages";
 import { Annotation, interrupt, MessagesAnnotation } from "@langchain/langgraph";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
@@ -150,4 +151,33 @@ test("a thread remembers a config for each principal, between its assistant's an
 test("an unknown path is 404, which the SDK does not retry", async () => {
   const { url } = await agentGateway();
   expect((await fetch(`${url}/langgraph/no/such/path`)).status).toBe(404);
+});
+
+test("each state in a stream is its checkpoint's, however the step changed the messages", async () => {
+  const State = Annotation.Root({ ...MessagesAnnotation.spec, topic: Annotation() });
+  const nodes = {
+    add: () => ({ messages: [["ai", "one"]], topic: "sky" }),
+    mutate: ({ messages }) => ({ messages: [Object.assign(messages[1], { content: "two" })] }),
+    large: () => ({ messages: [["ai", "x".repeat(20_000)]] }),
+    remove: ({ messages }) => ({ messages: [new RemoveMessage({ id: messages[2].id })] }),
+    again: () => ({ messages: [["ai", "three"]] }),
+  };
+  const client = await served({ graph: chain(nodes, State), open: true });
+  const parts = await all(client.runs.stream("t", "agent", { input: saying("hi") }));
+  const stored = (await client.threads.getHistory("t")).map(({ values }) => values).reverse();
+  expect(dataOf(parts, "values")).toEqual(stored.slice(1));
+});
+
+test("a long thread's state is whole in each turn, also after an edit far back", async () => {
+  const { client } = await agentGateway();
+  const turn = async (input, more?) => (await client.runs.wait("t", "agent", { input, ...more })).messages;
+  const many = (name) => ({
+    messages: Array.from({ length: 70 }, (_, n) => ({ type: "human", content: `${name} ${n}` })),
+  });
+  for (const name of ["a", "b", "c"]) await turn(many(name));
+  const before = await turn(saying("last"));
+  expect(before).toEqual((await client.threads.getState("t")).values.messages);
+  await turn(many("d"), { checkpointId: before[141].id });
+  const after = await turn(saying("again"));
+  expect([after.length, after]).toEqual([215, (await client.threads.getState("t")).values.messages]);
 });

@@ -1,7 +1,7 @@
 import type { ThreadView } from "../../../protocol/view.ts";
 import type { DialectChannel } from "../../dialect.ts";
 import { isEmpty, refuseFields } from "../request.ts";
-import { laterInput } from "./input.ts";
+import { laterInput } from "../input.ts";
 import type { RunRequest } from "./run-request.ts";
 
 /**

@@ -9,7 +9,7 @@ import { parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
 import { sentMessages } from "../conversation.ts";
 import { recentView } from "../../history.ts";
-import { maybe, NotOffered, paging } from "../request.ts";
+import { maybe, NotOffered, paging, runNamed } from "../request.ts";
 import { checkModes, checkModesOf, SUBGRAPHS } from "./modes.ts";
 import {
   findRun,
@@ -25,7 +25,6 @@ import {
 import { withDefault, type Delivery } from "./run-request.ts";
 import { shownInterrupts, shownValues } from "../threads/graph-states.ts";
 import { submit } from "./submission.ts";
-import { runNamed } from "../thread-stream/thread-events.ts";
 
 type RouteContext = Context<DialectEnv>;
 

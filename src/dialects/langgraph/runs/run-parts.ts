@@ -9,7 +9,7 @@ import { Updates } from "../updates.ts";
 import { DebugParts } from "./debug-parts.ts";
 import { MessageParts } from "./message-parts.ts";
 import { SUBGRAPHS } from "./modes.ts";
-import { FromState, type StreamPart } from "./stream-part.ts";
+import { FromState, type Growth, type StreamPart } from "./stream-part.ts";
 
 const CHANGES_STATE = new Set(["run.started", "run.steered", "values.changed", "message.discarded", "text.replaced"]);
 
@@ -95,7 +95,7 @@ export class RunParts {
       const parts = this.#modes.has(SUBGRAPHS) && !twice ? [...this.#in(mode, data), ...debug] : [];
       return parts.map(([name, each]) => [[name, ...namespace].join("|"), each]);
     }
-    if (mode === "values" && checkpoint_id !== undefined) return this.#state(checkpoint_id);
+    if (mode === "values" && checkpoint_id !== undefined) return this.#state(checkpoint_id, data as Growth | undefined);
     const written = mode === "updates" && isFields(data) ? this.#messages.written(view, data) : [];
     const brief = ({ values, metadata: { source, step, parents }, next }: GraphState) => ({
       values,
@@ -110,10 +110,13 @@ export class RunParts {
   }
 
   /** The parts for one of the graph's own states, by default the latest. */
-  #state(checkpoint?: string): StreamPart[] {
+  #state(checkpoint?: string, growth?: Growth): StreamPart[] {
     this.#current = true;
-    const complete = new FromState(checkpoint, (state) => this.#messages.completing(messagesIn(state)));
-    return [...this.#in("values", new FromState(checkpoint)), ...this.#in("messages", complete, "messages/complete")];
+    const complete = new FromState(checkpoint, (state) => this.#messages.completing(messagesIn(state)), growth);
+    return [
+      ...this.#in("values", new FromState(checkpoint, undefined, growth)),
+      ...this.#in("messages", complete, "messages/complete"),
+    ];
   }
 
   /** A sub-agent's parts are those of a run of its own, with its namespace after each one's name. */

@@ -5,7 +5,7 @@ import { fieldsSchema, type Fields } from "../../../protocol/view.ts";
 import type { DialectChannel, DialectHost } from "../../dialect.ts";
 import { parse } from "../../refusals.ts";
 import { isEmpty, maybe, onlyOpen, refuseFields, updateSchema } from "../request.ts";
-import { graphNamed, withAssistant } from "../resources/run-assistant.ts";
+import { graphNamed, withAssistant } from "../run-assistant.ts";
 import { checkModesOf, recordedFor, SUBGRAPHS } from "./modes.ts";
 
 const END = "__end__";

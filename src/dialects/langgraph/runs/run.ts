@@ -2,11 +2,10 @@ import type { ThreadEvent } from "../../../protocol/events.ts";
 import { reduce } from "../../../protocol/reduce.ts";
 import type { RunView, ThreadView } from "../../../protocol/view.ts";
 import type { RunDelivery } from "../../../sessions/commands/dialect.ts";
-import type { GraphState } from "../../../sessions/queries/states.ts";
 import type { DialectChannel, DialectHost, Wire } from "../../dialect.ts";
 import { follow } from "../../follower.ts";
-import { BeganToHold, shownStates, stateOf } from "../threads/graph-states.ts";
 import { RunParts } from "./run-parts.ts";
+import { StateReader } from "./state-reader.ts";
 import { FromState, type StreamPart } from "./stream-part.ts";
 
 export interface RunState {
@@ -139,20 +138,7 @@ export function streamRun(
 
   /** Set while a state is being read. All that comes after it must wait. */
   let waiting: Promise<void> | undefined;
-  /** Several parts are made of one state. */
-  let lastRead: { checkpoint: string; state: GraphState } | undefined;
-
-  /** The latest state is undefined if the run has begun to hold its answers. The stream then goes on from the transcript. */
-  async function read(checkpoint: string | undefined): Promise<GraphState | undefined> {
-    if (checkpoint === undefined)
-      return shownStates(channel, first.thread_id, { bare: true }).then(
-        ([state]) => state,
-        (error: unknown) => (error instanceof BeganToHold ? undefined : Promise.reject(error)),
-      );
-    if (lastRead?.checkpoint !== checkpoint)
-      lastRead = { checkpoint, state: await stateOf(channel, first.thread_id, checkpoint) };
-    return lastRead.state;
-  }
+  const states = new StateReader(channel, first.thread_id);
 
   function inOrder(work: () => Promise<void> | void): void {
     const mine: Promise<void> = Promise.resolve(waiting)
@@ -174,7 +160,7 @@ export function streamRun(
       const made: StreamPart[] = [];
       for (const [name, given] of all) {
         if (over) return;
-        const state = given instanceof FromState ? await read(given.checkpoint) : undefined;
+        const state = given instanceof FromState ? await states.read(given) : undefined;
         const data = given instanceof FromState ? state && given.data(state) : (given ?? null);
         if (data !== undefined) made.push([name, data]);
       }

@@ -11,7 +11,7 @@ import { findCheckpoint, headOf, idOf, staticStop, type Checkpoint } from "../th
 import { isOfGraph } from "../threads/graph-states.ts";
 import { openThread } from "../threads/routes.ts";
 import { startingPoint, updateState } from "../threads/state-routes.ts";
-import { closedInput, openInput, openValues, resultIds } from "./input.ts";
+import { closedInput, openInput, openValues, resultIds } from "../input.ts";
 import { laterRun } from "./later.ts";
 import { readRunRequest, type Delivery, type RunRequest } from "./run-request.ts";
 

@@ -167,10 +167,6 @@ function lifecycle({ messages }: ThreadView, runId: string, occasion: string, da
   return { method: "lifecycle", id: `synth:${name}:${occasion}`, data };
 }
 
-export function runNamed(name: string): string {
-  return name.replace(/~\d+$/, "");
-}
-
 function running(view: ThreadView): StreamEvent {
   return lifecycle(view, view.run!.run_id, "running", { event: "running", graph_name: view.graph });
 }

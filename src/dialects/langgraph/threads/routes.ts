@@ -8,7 +8,7 @@ import type { DialectChannel, DialectEnv, DialectHost } from "../../dialect.ts";
 import { recentView } from "../../history.ts";
 import { ignoring, parse } from "../../refusals.ts";
 import { maybe, onlyOpen, refuseFields, updateSchema } from "../request.ts";
-import { graphNamed } from "../resources/run-assistant.ts";
+import { graphNamed } from "../run-assistant.ts";
 import { countThreads, searchThreads } from "./search.ts";
 import { updateState } from "./state-routes.ts";
 import { wireThread } from "./wire-thread.ts";

@@ -9,7 +9,7 @@ import { parse } from "../../refusals.ts";
 import { stopped } from "../../stop.ts";
 import { wireMessagesOf } from "../conversation.ts";
 import { isEmpty, maybe, NotOffered, onlyOpen, onlyWithState, paging, updateSchema } from "../request.ts";
-import { openValues, repeatsNothing } from "../runs/input.ts";
+import { openValues, repeatsNothing } from "../input.ts";
 import { checkpointHistory, findCheckpoint, headOf, idOf, pastState } from "./checkpoints.ts";
 import { stateAt, subagentStates, type Checkpoint } from "./checkpoints.ts";
 import { graphStates, isOfGraph, latestBranchFirst, messagesIn, showsState, stateOf } from "./graph-states.ts";

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
-import { ProtocolError } from "../../../protocol/errors.ts";
-import { badField, isFields } from "../../../protocol/parse.ts";
-import { isOpen, type Fields, type ThreadView } from "../../../protocol/view.ts";
-import { sameData } from "../../../sessions/attachments/stand-in.ts";
-import { isPart, sentMessages, wireMessagesOf, type ConversationEntry } from "../conversation.ts";
-import { readMessage } from "../sent-message.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
+import { badField, isFields } from "../../protocol/parse.ts";
+import { isOpen, type Fields, type ThreadView } from "../../protocol/view.ts";
+import { sameData } from "../../sessions/attachments/stand-in.ts";
+import { isPart, sentMessages, wireMessagesOf, type ConversationEntry } from "./conversation.ts";
+import { readMessage } from "./sent-message.ts";
 
 /** An input in the gateway's form, or the run that the same request has already made. */
 export type ReadInput = { input: Fields } | { repeats: string };

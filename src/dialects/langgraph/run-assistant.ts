@@ -1,7 +1,7 @@
-import { ProtocolError } from "../../../protocol/errors.ts";
-import { isFields } from "../../../protocol/parse.ts";
-import type { Fields } from "../../../protocol/view.ts";
-import type { DialectChannel } from "../../dialect.ts";
+import { ProtocolError } from "../../protocol/errors.ts";
+import { isFields } from "../../protocol/parse.ts";
+import type { Fields } from "../../protocol/view.ts";
+import type { DialectChannel } from "../dialect.ts";
 
 export function graphNamed(graphs: string[], id: string): string {
   if (graphs.includes(id)) return id;
