@@ -7,6 +7,7 @@ import type { Fields } from "../../protocol/view.ts";
 import { INTERRUPTS } from "../channels.ts";
 import type { RunFact, RunRequest, VisitHost } from "../engine.ts";
 import { toJson } from "../json.ts";
+import { hasImprint, imprintOf, type Imprint } from "./internals/ordinary-messages.ts";
 import type { Compiled } from "./internals/shape.ts";
 import { isTaggedAsStep } from "./internals/tasks.ts";
 import type { Saver } from "./saver.ts";
@@ -27,8 +28,8 @@ export class StreamModes {
   readonly #subgraphs: boolean;
   /** The root's state, from a step that changed it until that step's checkpoint is known. */
   #changed: Fields | undefined;
-  /** The state that was recorded last, with its messages as they then were. */
-  #last: { checkpoint: string; messages: unknown[][] } | undefined;
+  /** The state that was recorded last, with its messages as they then were. A node may change one in place. */
+  #last: { checkpoint: string; imprints: (Imprint | undefined)[] } | undefined;
   #recorded = Promise.resolve();
 
   constructor({ modes, subgraphs }: NonNullable<RunRequest["stream"]>, host: VisitHost, saver: Saver) {
@@ -112,12 +113,16 @@ export class StreamModes {
    */
   #growth({ messages, ...fields }: Fields, checkpoint: string): Fields | undefined {
     const last = this.#last;
-    const all: unknown[] | undefined = Array.isArray(messages) ? messages : undefined;
-    const now = all?.map(identityOf);
-    this.#last = now && { checkpoint, messages: now };
-    const same = (parts: unknown[], index: number) => parts.every((part, at) => part === now?.[index]?.[at]);
-    if (!all || !last?.messages.every(same)) return undefined;
-    const growth = { after: last.checkpoint, added: toJson(all.slice(last.messages.length)), fields: toJson(fields) };
+    this.#last = undefined;
+    if (!Array.isArray(messages)) return undefined;
+    const grew = last?.imprints.every(
+      (imprint, index) => imprint && isFields(messages[index]) && hasImprint(messages[index], imprint),
+    );
+    const kept = grew ? last!.imprints : [];
+    const added: unknown[] = messages.slice(kept.length);
+    this.#last = { checkpoint, imprints: [...kept, ...added.map((message) => imprintOf(message))] };
+    if (!grew) return undefined;
+    const growth = { after: last!.checkpoint, added: toJson(added), fields: toJson(fields) };
     return JSON.stringify(growth).length <= GROWTH_CHARS ? growth : undefined;
   }
 
@@ -133,9 +138,4 @@ export class StreamModes {
       if (await this.#saver.caughtUp()) this.#host.fact({ t: "stream", ...payload });
     });
   }
-}
-
-/** A message and its fields, since a node may change a message in place. */
-function identityOf(message: unknown): unknown[] {
-  return [message, ...(isFields(message) ? Object.values(message) : [])];
 }
