@@ -1,9 +1,9 @@
 // The Dockerfile runs this in its copy of a project, with the path of a packed Threadwire. It installs what the project
 // needs in production, and deletes the files that hold secrets or local data. Never run it in a folder that you work in.
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { isAbsolute, join, relative } from "node:path";
+import { join, relative } from "node:path";
 
 const LEFT_OUT = /^(node_modules|\.venv|__pycache__|\.git|\.threadwire|\.langgraph_api|\.env(rc|\..*)?|.*\.env)$/;
 const JAVASCRIPT = /\.[cm]?[jt]sx?(:[^:]+)?$/;
@@ -26,9 +26,10 @@ function removeAll(matches, folder = ".") {
   }
 }
 
-/** The file that langgraph.json names can have any name. One outside the project was never copied. */
+/** The file that langgraph.json names can have any name, and can be a link. One outside the project was never copied. */
 function removeEnvFile({ env }) {
-  if (typeof env === "string" && !isAbsolute(env) && !relative(".", env).startsWith("..")) rmSync(env, { force: true });
+  if (typeof env !== "string" || !existsSync(env)) return;
+  for (const path of [realpathSync(env), env]) if (!relative(".", path).startsWith("..")) rmSync(path, { force: true });
 }
 
 function run(program, ...args) {
@@ -62,11 +63,11 @@ function installPython({ dependencies = ["."] }) {
   rmSync(tools, { recursive: true });
 }
 
+removeEnvFile(manifest);
 // A virtual environment can have any name, and is known by its pyvenv.cfg.
 removeAll((name, path) => LEFT_OUT.test(name) || existsSync(join(path, "pyvenv.cfg")));
-removeEnvFile(manifest);
 const graphs = Object.values(manifest.graphs ?? {}).map((entry) => entry.path ?? entry);
 if (graphs.some((path) => !JAVASCRIPT.test(path))) installPython(manifest);
 run("npm", "install", "--prefix=.", "--omit=dev", "--save-prod", "--no-audit", "--no-fund", tarball);
 // The install may have needed a registry's token from one of these.
-removeAll((name) => name === ".npmrc");
+removeAll((name) => /^\.(npmrc|netrc|pypirc)$/.test(name));

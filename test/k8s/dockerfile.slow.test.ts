@@ -1,7 +1,7 @@
 // There is no container engine here, so no image is built. What the Dockerfile does to a project is one script, which
 // these tests run as it does, on a real package. The result is then started with the image's command and variables.
 import { execFileSync } from "node:child_process";
-import { cpSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { write } from "../package/project.ts";
@@ -103,10 +103,10 @@ describe.skipIf(process.platform === "win32")("the Dockerfile's script", { timeo
       "@langchain/langgraph": readJson("package.json").peerDependencies["@langchain/langgraph"],
       threadwire: "file:../elsewhere/threadwire-0.1.0.tgz",
     };
-    const secrets = [".env", ".envrc", "prod.env", "src/.env.local", "src/settings.txt"];
+    const secrets = [".env", ".envrc", "prod.env", "src/.env.local", "src/settings.txt", ".netrc"];
     write(project, {
       "package.json": { type: "module", dependencies, devDependencies: { yaml: "^2" } },
-      "langgraph.json": `\uFEFF${JSON.stringify({ graphs: { mine: "./src/graph.ts:graph" }, env: "./src/settings.txt" })}`,
+      "langgraph.json": `\uFEFF${JSON.stringify({ graphs: { mine: "./src/graph.ts:graph" }, env: "./settings" })}`,
       "src/graph.ts": `
         import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
         const content: string = "from my graph";
@@ -118,6 +118,7 @@ describe.skipIf(process.platform === "win32")("the Dockerfile's script", { timeo
       "src/.npmrc": "fund=false",
       ".threadwire/threads.db": "",
     });
+    symlinkSync("src/settings.txt", join(project, "settings"));
     await install(project);
 
     const list = (path) => readdirSync(join(project, path));

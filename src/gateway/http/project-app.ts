@@ -3,8 +3,9 @@ import { Readable } from "node:stream";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono, type Context } from "hono";
+import { EngineLost } from "../../engines/engine.ts";
 import { callingGateway, type OwnFetch } from "../../engines/js/own-api.ts";
-import { pastLimit } from "../../protocol/errors.ts";
+import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
 import type { Principal } from "../../sessions/access/access.ts";
 import { matcher } from "../auth/graph-headers.ts";
 import type { Options } from "../options.ts";
@@ -12,6 +13,8 @@ import type { OwnApi } from "../own-api.ts";
 
 /** A project's app was written for a server that has LangGraph's API at its root, so it sees paths without this. */
 const API_PREFIX = /^\/langgraph(?=\/)/;
+
+const UPLOAD_PATH = /^\/v1\/threads\/[^/]+\/attachments$/;
 
 /** Middleware that calls the gateway on every request would otherwise call itself for ever. */
 const NESTED_CALLS = 4;
@@ -45,6 +48,8 @@ export class ProjectApp {
       .all("*", (c) => c.env.onward(c))
       .onError((error) => {
         if ("getResponse" in error) return error.getResponse();
+        // A Python app runs in an engine's process, and another of those is about to take its place.
+        if (error instanceof EngineLost) throw new ProtocolError("unavailable", "The project's app could not answer.");
         throw error;
       });
   }
@@ -80,7 +85,9 @@ export class ProjectApp {
     let passed = false;
     const onward = async () => ((passed = true), new Response(null));
     const response = await this.#app.fetch(request, { principal, onward });
-    return passed && response.ok ? undefined : response;
+    if (!passed || !response.ok) return response;
+    await response.body?.cancel();
+    return undefined;
   }
 
   /** The app's code is the author's, so what it sends as a user may have any input. */
@@ -116,13 +123,14 @@ export class ProjectApp {
 
   /** It reads nothing until the app asks, so that a body which the app leaves alone still reaches the gateway. */
   #bodyOf(incoming: IncomingMessage): ReadableStream<Buffer> {
-    const limit = this.#options.limits.frame_bytes;
+    const name = UPLOAD_PATH.test(this.#urlOf(incoming).pathname) ? "attachment_bytes" : "frame_bytes";
+    const limit = this.#options.limits[name];
     const chunks = incoming.iterator({ destroyOnReturn: false }) as AsyncIterator<Buffer, undefined>;
     let size = 0;
     const pull = async (controller: ReadableStreamDefaultController<Buffer>) => {
       const { value } = await chunks.next();
       if (!value) return controller.close();
-      if ((size += value.length) > limit) throw pastLimit("The body is too large", "frame_bytes", limit);
+      if ((size += value.length) > limit) throw pastLimit("The body is too large", name, limit);
       controller.enqueue(value);
     };
     return new ReadableStream({ pull }, { highWaterMark: 0 });

@@ -108,3 +108,11 @@ test("middleware can read a request's body, replace it, and set headers on an an
   expect([responses[0].headers.get("x-after"), responses[1].headers.get("x-before")]).toEqual(["1", "1"]);
   expect(lines.join()).toContain("the middleware of http.app at /threads sees only requests to /langgraph");
 });
+
+test("middleware that reads every body lets through an upload that is larger than a frame", async () => {
+  const app = new Hono().use(async (c, next) => (await c.req.arrayBuffer(), next()));
+  const url = await serve(app, { limits: { frame_bytes: 2000, attachment_bytes: 5000 } });
+  await post(url, { type: "create", graph: "chat", thread_id: "t" });
+  const upload = (bytes) => fetch(`${url}/v1/threads/t/attachments`, { method: "POST", body: "x".repeat(bytes) });
+  expect([(await upload(4000)).status, (await upload(6000)).status]).toEqual([200, 413]);
+});
