@@ -35,7 +35,8 @@ export async function openStore(
     postgresListen,
     leaveRedis,
   } = options;
-  const inProduction = options.secured || (!options.server && !isLoopback(options.host));
+  // Where an application's own server listens is not known here, but `noAuth` says that it is beyond loopback.
+  const inProduction = options.secured || (options.server ? options.noAuth : !isLoopback(options.host));
   const keeping = options.allowDataLoss ? "optional" : inProduction ? "required" : "trial";
   if (!url && !redisUrl) return (await sqliteStore()).open(options.data);
   if (!url) return (await redisStore()).open({ url: redisUrl!, prefix, keeping }, log);

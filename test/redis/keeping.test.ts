@@ -1,3 +1,4 @@
+import { createServer } from "node:http";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { commitOf } from "../store/postgres/pods.ts";
 import { connect } from "../support/client.ts";
@@ -80,7 +81,8 @@ describe.skipIf(!hasRedis)("a Redis that keeps nothing", () => {
     await expect(starts(url, withAuth)).rejects.toThrow(
       "it has no append-only file and no replica, so a restart would lose threads; set appendonly to yes, give it a replica, add --postgres, or pass --allow-data-loss.",
     );
-    await expect(starts(url, { host: "0.0.0.0", noAuth: true })).rejects.toThrow("no append-only file");
+    for (const where of [{ host: "0.0.0.0" }, { server: createServer(), port: undefined }])
+      await expect(starts(url, { ...where, noAuth: true })).rejects.toThrow("no append-only file");
     expect(await master.admin.keys("*")).toEqual([]);
     expect(await starts(url, { redisPrefix: "trial:" })).toEqual([]);
     expect(await starts(url, { ...withAuth, allowDataLoss: true })).toEqual([]);

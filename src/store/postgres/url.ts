@@ -6,6 +6,14 @@ import pg from "pg";
 const SSL_MODES = ["disable", "prefer", "require", "verify-ca", "verify-full"];
 const BINDINGS = ["disable", "prefer", "require"];
 
+/** Other ways to ask for TLS, and the `sslmode` that each means. The driver checks the certificate for `ssl=true`. */
+const OLDER_SPELLINGS = [
+  ["ssl", "true", "verify-full"],
+  ["ssl", "1", "verify-full"],
+  ["ssl", "no-verify", "require"],
+  ["requiressl", "1", "require"],
+] as const;
+
 /** The variables that psql reads for what its URL leaves out. */
 const VARIABLES = {
   sslmode: "PGSSLMODE",
@@ -69,10 +77,8 @@ export function parseUrl(text: string): Server {
 
 /** Fills in what psql would take from its surroundings, and returns the `sslmode` that then holds. */
 function settleTls(parameters: URLSearchParams): string {
-  if (parameters.get("ssl") === "true" || parameters.get("ssl") === "1") {
-    // The driver has always checked the certificate for this parameter, which psql does not.
-    if (!parameters.has("sslmode")) parameters.set("sslmode", "verify-full");
-  } else if (parameters.get("requiressl") === "1" && !parameters.has("sslmode")) parameters.set("sslmode", "require");
+  const implied = OLDER_SPELLINGS.find(([name, value]) => parameters.get(name) === value);
+  if (implied && !parameters.has("sslmode")) parameters.set("sslmode", implied[2]);
   for (const [name, variable] of Object.entries(VARIABLES))
     if (!parameters.has(name) && process.env[variable]) parameters.set(name, process.env[variable]);
   if (parameters.get("sslrootcert") === "system") {

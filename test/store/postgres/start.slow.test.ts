@@ -78,7 +78,8 @@ function starting(bin) {
     onTestFinished(() => vi.unstubAllEnvs());
 
     expect([await encrypts(urlOf("app")), await encrypts(urlOf("plain"))]).toEqual([true, false]);
-    expect(await refusal(urlOf("plain", "postgres?sslmode=require"))).toContain("no pg_hba.conf entry");
+    for (const query of ["sslmode=require", "ssl=no-verify", "requiressl=1"])
+      expect(await refusal(urlOf("plain", `postgres?${query}`))).toContain("no pg_hba.conf entry");
     vi.stubEnv("PGSSLMODE", "verify-full");
     expect(await refusal(urlOf("app"))).toContain("its certificate is not trusted");
     vi.stubEnv("PGSSLROOTCERT", cert);
