@@ -168,7 +168,7 @@ export const ROW_TABLES = {
     "of",
   ),
   distant: bySystem({
-    seconds: "until all are back, s",
+    returnS: "until all are back, s",
     refused: "refused",
     leasesLost: "leases lost",
     quietMs: "a bystander's quiet turn, ms",

@@ -84,7 +84,7 @@ const TARGETS = [
   ["schedules", "1,000 schedules of one second have started", "lastStartS", "s", undefined, { atMost: 10 }, "crowd"],
   ["schedules", "First token while they fire, p99", "p99Ms", "ms", "quiet", { within: 3 }, "crowd"],
   ...["postgres", "tiered"].flatMap((own) => [
-    ["distant", "5,000 tabs return, 5 ms from Postgres", "seconds", "s", undefined, { atMost: 10 }, own],
+    ["distant", "5,000 tabs return, 5 ms from Postgres", "returnS", "s", undefined, { atMost: 10 }, own],
     ["distant", "Tabs refused meanwhile", "refused", "", undefined, { atMost: 0 }, own],
     ["distant", "Leases lost meanwhile", "leasesLost", "", undefined, { atMost: 0 }, own],
     ["distant", "A bystander's turn meanwhile", "turnMs", "ms", [own, "quietMs"], { within: 5 }, own],
