@@ -32,6 +32,12 @@ export function userRoutes(services: Services): Hono<Env> {
 function accountIn({ req, var: { channel } }: Context<Env>): Account {
   if (!channel.principal.claims?.permissions.includes(ADMIN))
     throw new ProtocolError("forbidden", `Exporting or erasing a user needs the permission "${ADMIN}".`);
+  // LangGraph's client does not escape ids, so a model that chose one could otherwise lead an admin's run here.
+  if (channel.principal.authored)
+    throw new ProtocolError(
+      "forbidden",
+      "A graph or a custom route cannot export or erase a user. Use an admin's token.",
+    );
   const { prefix = [], ...others } = req.queries();
   // With a misspelt name, an erasure would seem complete and leave items behind.
   for (const name of Object.keys(others)) throw badField(name, `There is no parameter "${name}", only "prefix".`);

@@ -31,7 +31,8 @@ export async function setState(
     if (how === "amend" && !heads.of(ns)) throw badField("checkpoint_ns", "The run has not paused in that subgraph.");
     const held = how === "amend" ? await visitor.request(heads, "messages", {}) : undefined;
     const values = graphInput(change.id, change.values, graph.engine.language);
-    const overwrite = how === "import" ? Object.keys(values).filter((field) => field !== "messages") : undefined;
+    const overwrite =
+      how === "import" ? Object.keys(values).filter((field) => !holdsMessages(field, values[field])) : undefined;
     try {
       if (how === "amend") {
         // The values of the checkpoint that is made for this are stored, and the checkpoint itself is not.
@@ -89,4 +90,11 @@ function allowed({ rules }: Graph, message: Message, log: Log): Message[] {
   if (message.kind === "text") return [{ ...message, state_id: undefined }];
   if (message.kind !== "tool") return [];
   return [{ ...message, state_id: undefined, result_id: undefined, ...shownOfCall(rules, message, log) }];
+}
+
+/** An import gives messages as JSON, and it is their field's reducer that makes messages of them again. */
+function holdsMessages(field: string, value: unknown): boolean {
+  const isMessage = (item: unknown) =>
+    isFields(item) && "content" in item && /^(human|ai|tool|system)$/.test(String(item.type));
+  return field === "messages" || (Array.isArray(value) && value.length > 0 && value.every(isMessage));
 }

@@ -1,4 +1,5 @@
 import { InMemoryStore } from "@langchain/langgraph";
+import { Client } from "@langchain/langgraph-sdk";
 import { pino } from "pino";
 import { expect, test } from "vitest";
 import { parseOptions } from "../../../src/gateway/options.ts";
@@ -8,7 +9,7 @@ import { clientOf } from "../../dialects/langgraph/gateway.ts";
 import { authWith } from "../../dialects/langgraph/resources/support.ts";
 import { allItems } from "../../memory/contract.ts";
 import { onLastingStores } from "../../pods/project.ts";
-import { echo } from "../../support/graphs.ts";
+import { chain, echo } from "../../support/graphs.ts";
 import { startGateway } from "../../support/pods.ts";
 import { bearer, connectAs, withAuth } from "../../support/tokens.ts";
 
@@ -80,6 +81,17 @@ test("in a store of the application's own, the prefixes say what is the user's",
   expect(await exported(url, "?prefix=users.ada")).toHaveLength(151);
   expect(await (await asAdmin(url, "DELETE", "?prefix=users.ada")).json()).toMatchObject({ items: 150 });
   expect(await store.search([])).toMatchObject([{ namespace: ["users", "adam"] }]);
+});
+
+test("an admin's run cannot be led to them by an id that a model chose", async () => {
+  async function tidy({ messages }) {
+    const outcome = await new Client().threads.delete(messages.at(-1).text).catch(({ status }) => status);
+    return { messages: [{ role: "assistant", content: String(outcome) }] };
+  }
+  const { url } = await startGateway({ tidy: chain({ tidy }) }, withAuth);
+  const thread = await (await connectAs(url, "root", { scope: "threadwire:admin" })).create("tidy");
+  await thread.turn("../../v1/users/bob");
+  expect(thread.lines.at(-1)).toBe("answer: 403");
 });
 
 test("the routes need the permission, and refuse a prefix that would cover too much or a misspelt one", async () => {

@@ -129,8 +129,11 @@ test("values arrive as they were, whatever the reducers and defaults, and a thre
     credit: Annotation({ reducer: (sum, change) => sum + change, default: () => 100 }),
     steps: Annotation({ reducer: (all, step) => [...all, step], default: () => ["start"] }),
     note: Annotation(),
+    side: Annotation({ reducer: messagesStateReducer, default: () => [] }),
   });
-  const spending = { agent: { graph: chain({ spend: () => ({ credit: -1, steps: "b" }) }, State), open: true } };
+  const spending = {
+    agent: { graph: chain({ spend: ({ side }) => ({ credit: -1, steps: side[0].text }) }, State), open: true },
+  };
   const photo = [{ type: "image_url", image_url: { url: `data:image/png;base64,${"QUJD".repeat(50_000)}` } }];
   const withValues = (id, texts, values) => {
     const thread = threadOf(id, texts);
@@ -138,7 +141,12 @@ test("values arrive as they were, whatever the reducers and defaults, and a thre
     return { ...thread, state: { ...thread.state, values: { messages, ...values } } };
   };
   const from = await sourceWith([
-    withValues("same", [photo, "a cat"], { credit: 98, steps: ["start", "a"], note: null }),
+    withValues("same", [photo, "a cat"], {
+      credit: 98,
+      steps: ["start", "a"],
+      note: null,
+      side: [{ type: "human", id: "s", content: "b" }],
+    }),
     withValues("trimmed", ["one", "two", "three"], {}),
   ]);
   const options = sqliteFile();
