@@ -124,7 +124,7 @@ export interface Changes {
    * as the reducer would. A message that was returned as a plain object with no id is reported with none.
    */
   added: PlainMessage[];
-  /** Messages of the newest exchange that are returned with another content, status or set of calls, as they are now. */
+  /** Messages of the newest exchange that are returned with another content, artifact, status or set of calls, as they are now. */
   replaced?: PlainMessage[] | undefined;
   /** The ids of messages of the newest exchange that a `RemoveMessage` or an `Overwrite` takes out. */
   removed?: string[] | undefined;

@@ -156,9 +156,9 @@ export class ToolResults {
   }
 
   /** It is missing where clients see nothing of a result's content. */
-  #digestOf({ name }: ToolCall, { content }: PlainMessage): string | undefined {
+  #digestOf({ name }: ToolCall, { content, artifact }: PlainMessage): string | undefined {
     if (!showsResults(this.#stage.rules, name)) return undefined;
-    return digest(typeof content === "string" ? content : JSON.stringify(content));
+    return digest((typeof content === "string" ? content : JSON.stringify(content)) + JSON.stringify(artifact ?? null));
   }
 
   #withResult(id: string | undefined): ToolCall | undefined {

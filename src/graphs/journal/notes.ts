@@ -63,7 +63,7 @@ export interface NotedResult {
   /** A long result that a tool gave is not noted again. `keptBy` is then the key of the try that has it. */
   content: unknown;
   keptBy?: string;
-  /** Stands for the content, if clients see any of it, so that a change is noticed. */
+  /** Stands for the content and the artifact, if clients see anything of them, so that a change is noticed. */
   digest?: string | undefined;
   marks?: Pick<Told, "rejected" | "interrupted">;
 }

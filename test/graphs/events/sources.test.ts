@@ -5,14 +5,14 @@ import { AIMessage } from "@langchain/core/messages";
 import { tool } from "@langchain/core/tools";
 import { ChatGoogleGenerativeAI } from "@langchain/google-genai";
 import { ChatOpenAI } from "@langchain/openai";
-import { createAgent } from "langchain";
+import { createAgent, createMiddleware } from "langchain";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
 import { reloaded } from "../../support/controls.ts";
 import { asking, chain, toolCalls } from "../../support/graphs.ts";
 import { startProvider } from "../../support/servers/providers.ts";
 import * as sources from "../../support/servers/sources.ts";
-import { afterTurn, replying, shown, toolOf, wire } from "../../support/turns.ts";
+import { afterTurn, payloads, replying, shown, toolOf, wire } from "../../support/turns.ts";
 
 const { CITING, PAGE, PICTURE } = sources;
 const python = JSON.parse(
@@ -160,9 +160,14 @@ describe("a picture", () => {
 });
 
 describe("what a tool returns beside its text", () => {
-  const agentWith = (each) => createAgent({ model: replying([toolCalls({ name: "find" })], ["Done."]), tools: [each] });
+  const agentWith = (each, middleware = []) =>
+    createAgent({ model: replying([toolCalls({ name: "find" })], ["Done."]), tools: [each], middleware });
   const options = { name: "find", description: "Finds.", schema: z.object({}), responseFormat: "content_and_artifact" };
-  const withArtifact = () => agentWith(tool(() => ["Two found.", [{ id: "SECRET" }, { id: 2 }]], options));
+  const withArtifact = (middleware?) =>
+    agentWith(
+      tool(() => ["Two found.", [{ id: "SECRET" }, { id: 2 }]], options),
+      middleware,
+    );
   const theCall = (thread) => thread.view.messages.find(({ kind }) => kind === "tool");
 
   test("summary gets the artifact, which stays private", async () => {
@@ -174,6 +179,13 @@ describe("what a tool returns beside its text", () => {
 
   test.each([[{ tools: { find: { artifact: true } } }], [{ open: true }]])("%j shows the artifact", async (rules) => {
     expect(theCall(await afterTurn(withArtifact(), rules)).artifact).toEqual([{ id: "SECRET" }, { id: 2 }]);
+  });
+
+  test("an artifact that a later hook drops is taken back", async () => {
+    const beforeModel = ({ messages }) => ({ messages: [Object.assign(messages.at(-1), { artifact: undefined })] });
+    const graph = withArtifact([createMiddleware({ name: "Drop", beforeModel })]);
+    const thread = await afterTurn(graph, { tools: { find: { artifact: true } } });
+    expect(payloads(thread, "tool.result").map(({ artifact }) => artifact?.length)).toEqual([2, undefined]);
   });
 
   test.each([

@@ -125,7 +125,8 @@ function identity(message: Item): unknown {
 function saidBy(message: BaseMessage): unknown[] {
   const parts = [message.content].flat().map((block) => (block as Fields | null)?.text ?? block);
   const calls = (message as AIMessage).tool_calls?.map(({ id }) => id) ?? [];
-  return [...parts, ...calls, (message as ToolMessage).status];
+  const { status, artifact } = message as ToolMessage & { artifact: unknown };
+  return [...parts, ...calls, status, artifact];
 }
 
 function isSame(some: unknown[], others: unknown[]): boolean {
