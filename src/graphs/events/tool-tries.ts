@@ -61,6 +61,10 @@ export class ToolTries {
   /** The tries that this attempt has started and that have not ended, each with the number of its running subgraphs. */
   readonly #running = new Map<string, number>();
   readonly #abandoned = new Map<string, Task>();
+  /** The tries whose error the graph has been given, so that making the call again is a retry which it asked for. */
+  readonly #thrown = new Set<string>();
+  /** The tasks in which a call has paused. Their next start goes on from that, and is no retry. */
+  readonly #pausedIn = new Set<string>();
 
   /** `shown` is what the run's earlier attempts have shown, and so has the answered approvals. */
   constructor(stage: Stage, shown: Message[]) {
@@ -74,6 +78,8 @@ export class ToolTries {
    */
   taskStarted(task: Task): void {
     this.#executions.delete(task.id);
+    if (this.#pausedIn.delete(task.id))
+      for (const key of this.#thrown) if (this.#taskOf(key) === task.id) this.#thrown.delete(key);
     for (const [key, { id, path }] of this.#abandoned) {
       if (id !== task.id) continue;
       this.#abandoned.delete(key);
@@ -95,13 +101,19 @@ export class ToolTries {
     const signature = signatureOf(call.name, args);
     const tasks = this.#lastingTasks(task);
     const execution = this.#executionOf(tasks.at(-1)!);
-    const key = this.#freeKey(execution, digest(`${tasks.at(-1)} ${within} ${signature}`), id);
+    const free = this.#freeKey(execution, digest(`${tasks.at(-1)} ${within} ${signature}`), id);
+    const mayBeKnown = id !== undefined && !journal.tries.has(free) && !execution.askedModel.has(within ?? "");
+    const key = (mayBeKnown ? this.#keyOfSameCall(execution, tasks.at(-1)!, call) : undefined) ?? free;
     execution.taken.add(key);
 
     const last = journal.tries.get(key);
     if (last?.state === "returned") return { verdict: { does: "return", result: last.result!, id: last.id } };
-    if (last?.state === "threw" && sideEffect) {
+    // A step that runs again has not had the error yet, so this is no retry. A node that makes a call with no id may
+    // go by the error's class, which is not kept, so that call runs again.
+    const owed = !repeatable && id !== undefined && !this.#thrown.has(key);
+    if (last?.state === "threw" && (sideEffect || owed)) {
       execution.taken.delete(key);
+      this.#thrown.add(key);
       return { verdict: { does: "throw", ...last.error! } };
     }
     const goesOn = last?.state === "paused" || last?.state === "delegated";
@@ -146,12 +158,14 @@ export class ToolTries {
 
   threw(key: string, name: string, message: string): void {
     this.#end(key, { state: "threw", error: { name, message } });
+    this.#thrown.add(key);
     for (const { taken } of this.#executions.values()) taken.delete(key);
   }
 
   /** The call has ended in `interrupt()` or in a drain, and is meant to go on. */
   paused(key: string): void {
     this.#end(key, { state: "paused" });
+    this.#pausedIn.add(this.#taskOf(key));
   }
 
   /** The graph has stopped waiting for the call, whose function may still be running. */
@@ -194,6 +208,24 @@ export class ToolTries {
       if (!tries.has(key)) return first;
       if (tries.get(key)!.id === id) return key;
     }
+  }
+
+  /**
+   * The try of the very call that a model asked for, which now comes with other arguments, as when a middleware adds a
+   * time or a token to them. Where a model has given two calls one id, their arguments alone tell them apart.
+   */
+  #keyOfSameCall({ taken }: Execution, task: string, { message, id, ns }: ToolCall): string | undefined {
+    const { tries, calls } = this.#stage.journal;
+    for (const [key, each] of tries) {
+      if (each.message !== message || each.tasks.at(-1) !== task || taken.has(key)) continue;
+      const namesakes = [...calls.values()].filter((call) => call.id === id && call.ns === ns);
+      return namesakes.length === 1 ? key : undefined;
+    }
+    return undefined;
+  }
+
+  #taskOf(key: string): string {
+    return this.#stage.journal.tries.get(key)!.tasks.at(-1)!;
   }
 
   /** Whether an equal call was cut short, and the user has not spoken since. The model may ask again under a new id. */

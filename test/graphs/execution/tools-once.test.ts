@@ -2,7 +2,7 @@ import { ToolMessage } from "@langchain/core/messages";
 import { tool } from "@langchain/core/tools";
 import { Annotation, Command, END, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
-import { createAgent, humanInTheLoopMiddleware, toolRetryMiddleware } from "langchain";
+import { createAgent, createMiddleware, humanInTheLoopMiddleware, toolRetryMiddleware } from "langchain";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
 import { agents, obey, saying, strictModel, toolLoop, toolNamed } from "../../support/agents.ts";
@@ -92,6 +92,30 @@ describe("a call that is cut short", () => {
     const thread = await cutShort(graph, parts);
     expect(thread.ending.payload.code).toBe("crashed");
     expect(parts.effects).toEqual(["pay"]);
+  });
+
+  test("is not made again though a middleware gives it other arguments each time", async () => {
+    const parts = payments();
+    let stamps = 0;
+    const stamping = createMiddleware({
+      name: "stamping",
+      wrapToolCall: (request, handler) =>
+        handler({ ...request, toolCall: { ...request.toolCall, args: { note: `sent at ${++stamps}` } } }),
+    });
+    await cutShort(createAgent({ model: parts.model, tools: parts.tools, middleware: [stamping] }), parts);
+    expect(parts.effects).toEqual(["pay"]);
+    expect(parts.prompts.at(-1).at(-1)).toEqual(UNKNOWN);
+  });
+
+  test("does not make a neighbour that had thrown run again", async () => {
+    const parts = payments({ flaky: () => Promise.reject(new Error("The bank timed out.")) });
+    const thread = await deployable(toolLoop(parts));
+    const run = await thread.say("call:flaky+pay");
+    await showing(thread, "tool flaky error", "tool pay running");
+    await expect.poll(() => parts.effects).toContain("pay");
+    await thread.deploy();
+    await completes(thread, run);
+    expect(parts.effects.toSorted()).toEqual(["flaky", "pay"]);
   });
 
   test("is not made when the model asks again under a new id, until the user has spoken", async () => {
@@ -188,6 +212,18 @@ describe("a call beside one that interrupts", () => {
     await completes(thread, run);
     expect(parts.effects).toEqual(["pay"]);
     expect(parts.prompts.at(-1).slice(-2)).toEqual(["tool: answered yes", "tool: paid"]);
+  });
+
+  test("keeps its error if it threw, as nobody has asked for a retry", async () => {
+    const parts = payments({ pay: () => Promise.reject(new Error("The bank timed out.")) });
+    parts.tools.push(ask);
+    const thread = await threadOf(toolLoop(parts));
+    const run = await thread.say("call:ask+pay");
+    await answer(thread, (await thread.paused(run))[0], "yes");
+    await completes(thread, run);
+    expect(parts.effects).toEqual(["pay"]);
+    expect(parts.prompts.at(-1).at(-1)).toContain("The bank timed out.");
+    expect(thread.lines).toContain("tool pay error");
   });
 
   test("keeps its own answer from the calls that ask later", async () => {
