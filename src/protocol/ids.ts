@@ -11,3 +11,8 @@ export function steerId(runId: string, queuedRunId: string): string {
 export function runOf(message: string): string {
   return message.slice(0, Math.max(0, message.indexOf(".")));
 }
+
+/** The number that `messageId` was given. For a message of a run's input, that is its place among those of the input. */
+export function ordinalOf(message: string): number {
+  return Number(message.slice(message.lastIndexOf(".") + 1));
+}

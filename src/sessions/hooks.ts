@@ -48,10 +48,14 @@ export interface Budget {
 export type BudgetHook = (user: User) => Answer<Budget | undefined | null>;
 
 /**
- * Gives the secrets that a run needs, as JSON. It is called for each attempt, on the pod that makes the attempt, with
+ * Gives the secrets that a run needs, as an object of JSON. It is called for each attempt, on the pod that makes the attempt, with
  * the user as stored with the run. The graph finds the result in `configurable.credentials`.
  */
-export type CredentialsHook = (asked: { user: User; thread: HookedThread; graph: string }) => unknown;
+export type CredentialsHook = (asked: {
+  user: User;
+  thread: HookedThread;
+  graph: string;
+}) => Answer<object | undefined | null>;
 
 /** Gives a title for a thread that has none, after its first completed turn. Nothing waits for it. */
 export type TitleHook = (asked: { thread: HookedThread; messages: Message[] }) => Answer<string | undefined | null>;

@@ -272,7 +272,7 @@ export class Sessions {
 
   /** The caller's own schedules, in all threads. */
   schedules(principal: Principal, inTurn: InTurn = (_, read) => read(() => {})): Promise<ScheduleDetails[]> {
-    return inTurn(Symbol(), (charge) => schedulesOf(this.#holdings, principal.id, charge));
+    return inTurn(Symbol(), (charge) => schedulesOf(this.#holdings, principal, charge));
   }
 
   /** A principal's threads, files, schedules and usage. It asks no permission, so the caller must have checked that. */

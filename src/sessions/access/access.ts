@@ -26,6 +26,8 @@ export interface Principal {
   headers?: Fields | undefined;
   /** The request comes from the author's own code, a graph or a custom route, so a closed graph takes any input from it. */
   authored?: true;
+  /** It is a run that has fewer permissions than its user, as it repeats another's input. What it starts gets no more. */
+  borrowed?: true | undefined;
   /** The request comes from a run of this graph, so the runs that it starts descend from that run. */
   run?: Descent & { graph: string };
   /** What the option `budget` has just said of it. Only a command that starts or resumes a run has this, and a run that calls its gateway. */

@@ -5,14 +5,14 @@ import { documentNames, type RunRequest } from "../state/record.ts";
 import type { Principal } from "./access.ts";
 
 /** What a run's request keeps of the principal who asks for it. */
-export function askedBy({ user, headers, budget, run }: Principal): Partial<RunRequest> {
+export function askedBy({ user, headers, budget, run, authored, borrowed }: Principal): Partial<RunRequest> {
   const started = run && { origin: "run" as const, descent: { root: run.root, depth: run.depth + 1 } };
-  return { user, headers, budget, ...started };
+  return { user, headers, budget, authored, borrowed, ...started };
 }
 
 /** The principal as which a run's graph calls its own gateway: the run's asker, as far as the request describes them. */
 export function callerOf(run: string, graph: string, owner: string, request: RunRequest): Principal {
-  const { user, headers, budget, descent } = request;
+  const { user, headers, budget, descent, borrowed } = request;
   const { root = run, depth = 0 } = descent ?? {};
   return {
     id: user?.identity ?? owner,
@@ -20,6 +20,7 @@ export function callerOf(run: string, graph: string, owner: string, request: Run
     user,
     headers,
     budget,
+    borrowed,
     authored: true,
     run: { root, depth, graph },
   };
@@ -60,6 +61,7 @@ export async function requestFrom(
     config: own ? earlier.config : undefined,
     assistantId: own ? earlier.assistantId : undefined,
     ...askedBy(principal),
+    authored: principal.authored ?? earlier.authored,
   };
   return repeats ? repeating(request, earlier) : request;
 }

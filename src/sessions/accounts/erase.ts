@@ -65,7 +65,12 @@ async function withdraw(draft: Draft, principal: string): Promise<void> {
     const bare = { input: request.input, user: { identity: principal, permissions: request.user.permissions } };
     if (queued) cancelQueued(draft, queued, "dequeued");
     else if (await draft.read(name))
-      draft.write(name, { ...bare, borrowed: request.borrowed, setsState: request.setsState });
+      draft.write(name, {
+        ...bare,
+        authored: request.authored,
+        borrowed: request.borrowed,
+        setsState: request.setsState,
+      });
   }
   draft.write(documentNames.remembered(principal), null);
 }

@@ -48,7 +48,9 @@ export async function copyInto(draft: Draft, source: Draft, reread: () => Promis
       documentNames.branches,
       branches.map((each) => ({ ...each, tip: earlier(each.tip) })),
     );
-  Object.assign(draft.record, { tip: earlier(tip), preview, fileBytes, uploads });
+  // Their requests and messages are in the copy too, so an export or an erasure of theirs must find it.
+  const writers = [source.record.owner, ...(source.record.writers ?? [])].filter((each) => each !== draft.record.owner);
+  Object.assign(draft.record, { writers, tip: earlier(tip), preview, fileBytes, uploads });
   // The copy has the source's checkpoints, and with them any text that a guard has held back.
   if ((await source.view()).holds) draft.emit(null, "thread.updated", { holds: true });
   await (await Transcript.open(draft)).show(endOf(tip), tip.run);

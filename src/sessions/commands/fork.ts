@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Head, Step } from "../../graphs/port.ts";
 import type { Params, Result } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
+import { ordinalOf } from "../../protocol/ids.ts";
 import { badField } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
@@ -44,7 +45,7 @@ async function planFork(
     const { first, start, sent } = message.merged_from
       ? await steerIn(draft, segment, message.merged_from)
       : { first: 0, start: segment.base.start, sent: original.input! };
-    input = draft.graphs.forkedInput(sent, index - first, edit);
+    input = draft.graphs.forkedInput(sent, ordinalOf(message.id), edit);
     // Front ends regenerate by sending the message again, as if it were an edit.
     const resent = draft.graphs
       .userMessages(segment.id, input)

@@ -4,6 +4,7 @@ import { ProtocolError } from "../../protocol/errors.ts";
 import type { Payload } from "../../protocol/events.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Principal } from "../access/access.ts";
+import { shownInput } from "../access/shown-input.ts";
 import { askedBy, askerOf, repeating, requestFrom } from "../access/authorship.ts";
 import { takeIn } from "../input/files.ts";
 import { acceptConfig, acceptContext, acceptInput, acceptState } from "../input/accept.ts";
@@ -121,7 +122,7 @@ export function addToQueue(
   draft.write(documentNames.request(id), request);
   const expires_at = entry.expiresAt === undefined ? undefined : new Date(entry.expiresAt).toISOString();
   draft.emit(id, "run.queued", {
-    input: request.input,
+    input: shownInput(draft, request),
     position,
     key,
     expires_at,
@@ -141,7 +142,7 @@ export async function edit(draft: Draft, command: Params<"edit">, principal: Pri
   const edited = { input, context: command.context, repeats: false };
   const changed = await requestFrom(draft, request, principal, edited);
   draft.write(documentNames.request(id), changed);
-  draft.emit(id, "run.edited", { input, ...askerOf(changed) });
+  draft.emit(id, "run.edited", { input: shownInput(draft, { ...changed, input }), ...askerOf(changed) });
   return {};
 }
 

@@ -42,25 +42,28 @@ export async function schedule(
   const replaced = earlier && (await requestOf(draft, earlier)).input;
   const input = await takeIn(draft, await acceptInput(draft, command), replaced);
   const webhook = command.webhook === undefined ? undefined : listedReceiver(draft.settings.webhooks, command.webhook);
-  const { user, descent } = askedBy(principal);
+  const { user, descent, authored, borrowed } = askedBy(principal);
   const id = earlier?.id ?? newRunId();
   // Forwarded headers belong to one request, and would be stale at a firing, so they are not kept.
-  draft.write(documentNames.request(id), {
+  const request: ScheduledRequest = {
     input,
     context: await acceptContext(draft, command.context),
     config: acceptConfig(draft, command.config),
     assistantId: command.assistant_id,
     user,
+    authored,
+    borrowed,
     origin: "schedule",
     descent: !repeat && at - now < SOON_MS ? descent : undefined,
     schedule: { new_thread, on_busy, webhook, metadata, payload, budget },
-  } satisfies ScheduledRequest);
+  };
+  draft.write(documentNames.request(id), request);
   const times = {
     at: command.enabled === false ? undefined : at,
     createdAt: earlier?.createdAt ?? now,
     updatedAt: now,
   };
-  putSchedule(draft, { id, by: principal.id, repeat, lastRun: earlier?.lastRun, ...times }, input);
+  putSchedule(draft, { id, by: principal.id, repeat, lastRun: earlier?.lastRun, ...times }, request);
   draft.touch();
   return { schedule_id: id, next_at: isoOf(at)!, ...(new_thread && { thread_id: thread }) };
 }

@@ -1,5 +1,6 @@
 import { nanoid } from "nanoid";
 import { expireUploads } from "../input/uploads.ts";
+import { shownMessages } from "../access/shown-input.ts";
 import { begin } from "../branches/begin.ts";
 import type { Draft } from "../state/draft.ts";
 import { claimableAt, expiresAt, lapsesAt } from "../state/due.ts";
@@ -61,8 +62,7 @@ function claim(draft: Draft, active: Active, place: Place): void {
 
 async function start(draft: Draft, entry: Queued): Promise<void> {
   const request = (await draft.read<RunRequest>(documentNames.request(entry.id)))!;
-  const { input } = request;
-  const active = await begin(draft, entry, request, input ? draft.graphs.userMessages(entry.id, input) : []);
+  const active = await begin(draft, entry, request, shownMessages(draft, entry.id, request));
   draft.record.queue.shift();
   active.state = { is: "running", lease: takeLease(draft, false), occasion: "start" };
 }

@@ -63,6 +63,10 @@ async function credentialsFor(
   try {
     const asked = structuredClone({ user, thread: hookedThread(id, claimed), graph: claimed.graph });
     const given = await within(ms, "The option credentials", host.hooks.credentials(asked));
+    if (given !== undefined && typeof given !== "object")
+      throw new Error(
+        "The option credentials must give an object, such as { token }. LangChain would trace a plain value.",
+      );
     // Only JSON reaches a graph in another process, so a graph in this one gets the same.
     return given === undefined ? {} : { credentials: JSON.parse(JSON.stringify(given)) };
   } catch (cause) {

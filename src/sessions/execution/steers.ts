@@ -3,6 +3,7 @@ import type { Steer, SteerPort } from "../../graphs/port.ts";
 import { steerId } from "../../protocol/ids.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { signed } from "../access/authorship.ts";
+import { shownMessages } from "../access/shown-input.ts";
 import { withFiles } from "../input/files.ts";
 import { dropQueued } from "../commands/queue.ts";
 import type { Draft } from "../state/draft.ts";
@@ -67,7 +68,16 @@ async function mergeable(draft: Draft, active: Active): Promise<Waiting[]> {
   for (const entry of marked) {
     const request = await requestOf(entry.id);
     if (request.user?.identity !== asked.user?.identity) continue;
-    const { input, user, headers, budget: _, origin: _origin, descent: _descent, ...settings } = request;
+    const {
+      input,
+      user,
+      headers,
+      budget: _,
+      origin: _origin,
+      descent: _descent,
+      authored: _authored,
+      ...settings
+    } = request;
     const sameCaller = isDeepStrictEqual([user, headers], [asked.user, asked.headers]);
     if (!sameCaller || !Object.values(settings).every(isEmpty) || !hasOnlyUserMessages(input)) break;
     found.push({ entry, request });
@@ -86,9 +96,11 @@ function hasOnlyUserMessages(input: Fields | null): boolean {
 }
 
 function merge(draft: Draft, active: Active, { entry, request }: Waiting): void {
-  const messages = signed(draft.graphs.userMessages(steerId(active.id, entry.id), request.input!), request).map(
-    (message) => ({ ...message, run_id: active.id, merged_from: entry.id }),
-  );
+  const messages = signed(shownMessages(draft, steerId(active.id, entry.id), request), request).map((message) => ({
+    ...message,
+    run_id: active.id,
+    merged_from: entry.id,
+  }));
   dropQueued(draft, entry, "cancelled");
   // The request stays, for the graph to be given and for a fork to edit.
   if (request.headers) draft.write(documentNames.request(entry.id), { ...request, headers: undefined });

@@ -1,5 +1,7 @@
 import type { Fields } from "../../protocol/view.ts";
 import type { Store } from "../../store/store.ts";
+import type { Principal } from "../access/access.ts";
+import { isPrivate, shownInput } from "../access/shown-input.ts";
 import { pagesOf, scheduledDirectory } from "../state/directories.ts";
 import type { Draft, Threads } from "../state/draft.ts";
 import type { Scheduled } from "../state/record.ts";
@@ -30,20 +32,25 @@ export interface ScheduleDetails {
 /** A principal's schedules in all threads, oldest first. `charge` is told how many bytes were read for them. */
 export async function schedulesOf(
   { store, threads }: { store: Store; threads: Threads },
-  principal: string,
+  { id: principal, authored }: Principal,
   charge: (bytes: number) => void,
 ): Promise<ScheduleDetails[]> {
   const found: ScheduleDetails[] = [];
   for await (const page of pagesOf(store, scheduledDirectory(principal))) {
     for (const draft of await Promise.all(page.map(({ thread }) => threads.read(thread)))) {
-      found.push(...(await schedulesIn(draft, ({ by }) => by === principal)));
+      found.push(...(await schedulesIn(draft, ({ by }) => by === principal, authored)));
       charge(draft.readBytes);
     }
   }
   return found.sort((a, b) => a.created_at.localeCompare(b.created_at) || a.schedule_id.localeCompare(b.schedule_id));
 }
 
-export async function schedulesIn(draft: Draft, wanted: (each: Scheduled) => boolean): Promise<ScheduleDetails[]> {
+/** `authored` says that the reader is the author's own code, which may see all that such code has scheduled. */
+export async function schedulesIn(
+  draft: Draft,
+  wanted: (each: Scheduled) => boolean,
+  authored = false,
+): Promise<ScheduleDetails[]> {
   const found: ScheduleDetails[] = [];
   for (const scheduled of draft.live?.schedules?.filter(wanted) ?? []) {
     const { id, by, at, repeat, createdAt, updatedAt } = scheduled;
@@ -56,7 +63,7 @@ export async function schedulesIn(draft: Draft, wanted: (each: Scheduled) => boo
       thread_id: draft.thread,
       graph: draft.record.graph,
       by,
-      input: request.input,
+      input: authored ? request.input : shownInput(draft, request),
       new_thread: new_thread && { keep: new_thread.keep },
       cron: repeat?.cron,
       timezone: repeat?.timezone,
@@ -67,7 +74,7 @@ export async function schedulesIn(draft: Draft, wanted: (each: Scheduled) => boo
       updated_at: isoOf(updatedAt)!,
       metadata,
       assistant_id: request.assistantId,
-      payload,
+      payload: authored || !isPrivate(draft, request) ? payload : undefined,
     });
   }
   return found;

@@ -1,5 +1,6 @@
 import type { Payload } from "../../protocol/events.ts";
 import type { Fields } from "../../protocol/view.ts";
+import { shownInput } from "../access/shown-input.ts";
 import type { Budget } from "../hooks.ts";
 import type { Draft } from "../state/draft.ts";
 import { documentNames, type Ending, type RunRequest, type Scheduled } from "../state/record.ts";
@@ -21,14 +22,14 @@ export async function requestOf(draft: Draft, { id }: Scheduled): Promise<Schedu
 }
 
 /** Adds the schedule to the thread, or replaces the one that has its id. The view has only those that will fire. */
-export function putSchedule(draft: Draft, scheduled: Scheduled, input: Fields): void {
+export function putSchedule(draft: Draft, scheduled: Scheduled, request: ScheduledRequest): void {
   const { id: schedule_id, by, at, repeat } = scheduled;
   const { schedules = [] } = draft.record;
   const earlier = schedules.find(({ id }) => id === schedule_id);
   draft.amend({ schedules: [...schedules.filter((each) => each !== earlier), scheduled] });
   if (at !== undefined) {
     const times = { next_at: isoOf(at)!, cron: repeat?.cron, timezone: repeat?.timezone, until: isoOf(repeat?.until) };
-    draft.emit(null, "schedule.set", { schedule_id, input, by, ...times });
+    draft.emit(null, "schedule.set", { schedule_id, input: shownInput(draft, request), by, ...times });
   } else if (earlier?.at !== undefined) {
     draft.emit(null, "schedule.removed", { schedule_id, reason: "unscheduled", by: draft.by });
   }

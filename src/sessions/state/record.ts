@@ -203,7 +203,9 @@ export interface RunRequest {
   /** They are erased when the run ends. */
   headers?: Fields | undefined;
   /** It repeats another principal's input, so `user` has only the permissions that both had. */
-  borrowed?: true;
+  borrowed?: true | undefined;
+  /** Its input comes from the author's own code, and so may hold what a closed graph keeps from clients. */
+  authored?: true | undefined;
   /** It stands for a `set_state`, and no graph ran. */
   setsState?: true;
 }

@@ -61,7 +61,7 @@ export class Firing {
 
   async #fire(request: ScheduledRequest): Promise<void> {
     const { thread, record } = this.#found;
-    const principal = await this.#principal(request.user);
+    const principal = await this.#principal(request);
     const run = await this.#permit(principal, thread, record, request);
     await this.#commit("fired", async (draft, scheduled) => {
       const { active, queue } = draft.record;
@@ -91,7 +91,7 @@ export class Firing {
     // During a deploy this pod may lack the graph, which is no reason to end the schedule.
     if (!pod.graphs.find(graph)) throw new ProtocolError("unavailable", `The graph "${graph}" is not being served.`);
     const thread = `t${digest([this.#scheduled.id, this.#scheduled.at])}`;
-    const principal = await this.#principal(request.user);
+    const principal = await this.#principal(request);
     access.permitGraph(principal, graph);
     const metadata = await within(ANSWER_MS, "The Auth object", access.permitCreate(principal, thread));
     const run = await this.#permit(principal, thread, { graph, owner: principal.id, metadata }, request);
@@ -110,7 +110,7 @@ export class Firing {
   }
 
   /** There is no token at a firing, so the user is the one that was stored, after `refreshUser` has had its say. */
-  async #principal(stored: User | undefined): Promise<Principal> {
+  async #principal({ user: stored, borrowed }: RunRequest): Promise<Principal> {
     const { refreshUser, userFields = [] } = this.#host.hooks;
     const id = this.#scheduled.by;
     if (!stored || !refreshUser) return { id, claims: stored, user: stored };
@@ -118,8 +118,10 @@ export class Firing {
     if (!fresh) throw new ProtocolError("forbidden", "The user is gone.");
     if (fresh.identity !== id || !Array.isArray(fresh.permissions))
       throw new Error("The option refreshUser must give a user with the same identity, and a list of permissions.");
-    const kept = Object.entries(fresh).filter(([field]) => field in stored || userFields.includes(field));
-    return { id, claims: fresh, user: { is_authenticated: true, ...Object.fromEntries(kept) } as Fields as User };
+    const permissions = fresh.permissions.filter((each) => !borrowed || stored.permissions.includes(each));
+    const claims = { ...fresh, permissions };
+    const kept = Object.entries(claims).filter(([field]) => field in stored || userFields.includes(field));
+    return { id, claims, user: { is_authenticated: true, ...Object.fromEntries(kept) } as Fields as User };
   }
 
   /** Makes the checks that the user's own message would pass, and resolves with the run's request. */
@@ -148,7 +150,7 @@ export class Firing {
       draft.emit(null, "error", { code: "schedule_skipped", message, schedule_id });
       if (repeat) return moveOn(draft, scheduled, request);
       const wait = Math.min(Math.max(draft.now - dueSince, RETRY_MS.least), RETRY_MS.most);
-      putSchedule(draft, { ...scheduled, dueSince, at: draft.now + wait }, request.input);
+      putSchedule(draft, { ...scheduled, dueSince, at: draft.now + wait }, request);
     });
   }
 
@@ -186,10 +188,10 @@ export class Firing {
 }
 
 /** Sets the schedule to its next time, or removes it if it has none. All the times that were missed count as this one. */
-function moveOn(draft: Draft, scheduled: Scheduled, { input }: ScheduledRequest): void {
+function moveOn(draft: Draft, scheduled: Scheduled, request: ScheduledRequest): void {
   const at = scheduled.repeat && nextTime(scheduled.repeat, draft.now + GAP_MS);
   if (at === undefined) removeSchedule(draft, scheduled, "finished");
-  else putSchedule(draft, { ...scheduled, at }, input);
+  else putSchedule(draft, { ...scheduled, at }, request);
 }
 
 /** An `Auth` handler's 402 or 429 says "not now", like a limit, and does not take access away. */

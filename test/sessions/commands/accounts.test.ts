@@ -1,3 +1,4 @@
+import { Client } from "@langchain/langgraph-sdk";
 import { expect, test } from "vitest";
 import { connect } from "../../support/client.ts";
 import { answer, fork, lasting } from "../../support/controls.ts";
@@ -101,6 +102,17 @@ onBothStores("a user's account", ({ options }) => {
     expect((await bob.send({ type: "list", group: { org: "acme" } })).threads).toHaveLength(1);
     const left = await stored();
     expect([left.includes("KEPT"), left.match(/.{0,60}ERASED.{0,30}/s)?.[0]]).toEqual([true, undefined]);
+  });
+
+  test("its details are forgotten in a copy that somebody else has made of its thread", async () => {
+    const { as, url, erase, stored } = await deployment({ userFields: ["email"] });
+    const thread = await (await as("ann")).create("chat");
+    await thread.turn("COPIED");
+    await new Client({ apiUrl: `${url}/langgraph`, defaultHeaders: { "x-user": "bob" } }).threads.copy(thread.id);
+    await erase("ann");
+
+    const left = await stored();
+    expect([left.includes("COPIED"), left.match(/.{0,200}ann@PRIVATE/s)?.[0]]).toEqual([true, undefined]);
   });
 
   test("in another's thread its messages stay, but nothing runs as it any more, and its details are forgotten", async () => {

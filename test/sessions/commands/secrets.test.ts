@@ -96,13 +96,14 @@ test("a resume by the run's asker brings its headers and context; anybody else's
 
 test("a run whose credentials cannot be had fails before its graph starts, and the thread goes on", async () => {
   const { seen, graph } = noting(({ configurable }) => configurable.credentials);
-  const answers = [() => Promise.reject(new Error("vault://user:secret@host")), () => "token"];
+  const answers = [() => Promise.reject(new Error("vault://user:secret@host")), () => "traced", () => ({ token: 1 })];
   const thread = await threadOf(graph, { credentials: () => answers.shift()() });
 
   expect((await thread.turn("one")).payload).toEqual({
     code: "credentials",
     message: "The agent could not get the credentials that it needs.",
   });
-  await thread.paused(await thread.say("two"));
-  expect(seen).toEqual(["token"]);
+  expect((await thread.turn("two")).payload.code).toBe("credentials");
+  await thread.paused(await thread.say("three"));
+  expect(seen).toEqual([{ token: 1 }]);
 });

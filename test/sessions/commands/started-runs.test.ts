@@ -1,11 +1,12 @@
 import { Annotation, MessagesAnnotation } from "@langchain/langgraph";
 import { Client } from "@langchain/langgraph-sdk";
 import { expect, test } from "vitest";
-import { chain, echo } from "../../support/graphs.ts";
+import { completes, fork } from "../../support/controls.ts";
+import { asking, chain, echo, recordingModel } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 import { onBothStores } from "../../support/stores.ts";
-import { connectAs, withAuth } from "../../support/tokens.ts";
-import { payloads } from "../../support/turns.ts";
+import { bearer, connectAs, withAuth } from "../../support/tokens.ts";
+import { payloads, wire } from "../../support/turns.ts";
 import { spender } from "../spender.ts";
 
 const saying = (content) => ({ messages: [{ role: "user", content }] });
@@ -82,6 +83,62 @@ test("a run calls its gateway as its user, with any input for a closed graph, an
   expect(seen).toEqual(expect.arrayContaining([[7, "ann"], 404]));
   expect(opened.view.messages[0]).toMatchObject({ by: "ann", origin: "run" });
   expect((await opened.refused("enqueue", { input: { secret: 8 } })).code).toBe("bad_request");
+});
+
+test("what a run sends a closed graph beyond a user's words reaches that graph, and no client", async () => {
+  const { model, prompts } = recordingModel(() => ["done"]);
+  const child = chain({ chat: asking(model) }, Annotation.Root({ ...MessagesAnnotation.spec, notes: Annotation() }));
+  const messages = [
+    { role: "system", content: "PRIVATE prompt" },
+    { role: "assistant", content: "PRIVATE history" },
+    { role: "user", content: "work", additional_kwargs: { why: "PRIVATE" } },
+  ];
+  const parent = chain({
+    async delegate() {
+      const { runs, crons } = own();
+      const input = { messages, notes: "PRIVATE field" };
+      await runs.create("child", "child", { input });
+      await crons.createForThread("child", "child", { input, schedule: "0 9 1 1 *" });
+    },
+  });
+  const { url } = await startGateway({ parent, child: { graph: child, schedules: true } }, withAuth);
+  const ann = await connectAs(url, "ann");
+  const thread = await ann.create("child", { thread_id: "child" });
+  expect((await (await ann.create("parent")).turn("hi")).type).toBe("run.completed");
+  await thread.event("run.completed");
+  expect(thread.lines).toEqual(["user: work", "answer: done"]);
+  await completes(thread, fork(thread, thread.view.messages[0], { text: "edited" }));
+
+  expect(thread.lines).toEqual(["user: edited", "answer: done"]);
+  expect(prompts).toEqual(
+    ["work", "edited"].map((text) => ["system: PRIVATE prompt", "ai: PRIVATE history", `human: ${text}`]),
+  );
+  const crons = await new Client({ apiUrl: `${url}/langgraph`, defaultHeaders: await bearer("ann") }).crons.search();
+  expect([crons.length, thread.view.schedules.length]).toEqual([1, 1]);
+  expect(wire(thread) + JSON.stringify(crons)).not.toContain("PRIVATE");
+});
+
+test("a run that repeats another's input cannot regain its user's permissions by scheduling itself", async () => {
+  const seen = [];
+  const graph = chain({
+    async act(_, { configurable: { thread_id, langgraph_auth_user: user } }) {
+      if (seen.push([user.identity, user.permissions]) === 2)
+        await own().runs.create(thread_id, "graph", { input: saying("go on"), afterSeconds: 1 });
+    },
+  });
+  const refreshUser = (user) => ({ ...user, permissions: ["refund"] });
+  const { url } = await startGateway({ graph }, { ...withAuth, authorize: () => true, refreshUser });
+  const planted = await (await connectAs(url, "bob")).create("graph");
+  await planted.turn("Refund me");
+  const thread = await (await connectAs(url, "ann", { scope: "refund" })).follow(planted.id);
+  await fork(thread, planted.view.messages[0]);
+  await settled(planted, 3);
+
+  expect(seen).toEqual([
+    ["bob", []],
+    ["ann", []],
+    ["ann", []],
+  ]);
 });
 
 test("what a run starts has that run's budget", async () => {
