@@ -61,6 +61,17 @@ test("a background sub-agent is started, checked, updated and finished, in a thr
   expect((await stranger.refused({ type: "history", thread_id: taskId() })).code).toBe("not_found");
 });
 
+test("as a fork it is given its parent's history, of which its thread shows only the user's words", async () => {
+  const { ask, finish, child } = await team({ mode: "fork" });
+  finish.open();
+  expect(await ask("start trains")).toMatch(/^Launched/);
+  const thread = await child();
+  await thread.event("run.completed");
+
+  expect(thread.lines[0]).toBe("user: start trains");
+  expect(thread.lines.filter((line) => !line.startsWith("user: "))).toEqual([expect.stringMatching(/^answer: Found/)]);
+});
+
 test("it can be cancelled", async () => {
   const { ask, child } = await team();
   await ask("start for ever");
