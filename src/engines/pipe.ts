@@ -5,7 +5,7 @@
 // gateway still needs its engines to drain. It ends when the pipe closes, even if a graph is blocking its event loop.
 
 import type { Fields } from "../protocol/view.ts";
-import type { VisitFact, VisitRequest } from "./engine.ts";
+import type { Loaded, VisitFact, VisitRequest } from "./engine.ts";
 import type { PlainError } from "./facts.ts";
 
 export const PIPE = 3;
@@ -26,7 +26,7 @@ export type ReplyFrame = { reply: number; result?: unknown } | { reply: number; 
 export type SharedFrame = RequestFrame | ReplyFrame | { cancel: number };
 
 /**
- * The first request is "load", whose `sent` is a `Project` and whose result is a `Loaded`. The message of its error is
+ * The first request is "load", whose `sent` is a `Project` and whose result is a `LoadedProject`. The message of its error is
  * shown to the user as it is. Nothing else is sent before its reply.
  *
  * The gateway may give a visit up while a request of it is under way, as it does when a stopped run has not answered in
@@ -88,6 +88,12 @@ export interface Project {
   paceMs: number;
   /** The lowest level that the gateway logs, or "silent". */
   logLevel: string;
+}
+
+/** The result of "load". */
+export interface LoadedProject extends Loaded {
+  /** The option `store` is an `InMemoryStore`. */
+  storeInMemory?: boolean | undefined;
 }
 
 export interface PipeRequests {

@@ -5,7 +5,7 @@ import type { Metrics } from "../telemetry/metrics.ts";
 /** Gives what a pod does for the graphs of one engine. */
 export type ServicesFor = (engine: () => Engine) => Pick<PoolHost, "gateway" | "fetch">;
 
-type Setting = Pick<PoolHost, "log" | "size" | "paceMs" | "files">;
+type Setting = Pick<PoolHost, "log" | "size" | "sizeIsGiven" | "paceMs" | "files">;
 
 /**
  * A pod's engines that run in other processes. They start before the pod does, since its options can come from them, as a

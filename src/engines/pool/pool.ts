@@ -14,7 +14,7 @@ import {
   type VisitRequest,
 } from "../engine.ts";
 import { errorOf } from "../errors.ts";
-import type { PipeRequests, Project, RequestFrame } from "../pipe.ts";
+import type { LoadedProject, PipeRequests, Project, RequestFrame } from "../pipe.ts";
 import { TICK_MS, type Command, type EngineProcess } from "./engine-process.ts";
 import type { Line } from "./line.ts";
 import { Processes } from "./processes.ts";
@@ -49,6 +49,8 @@ export interface PoolHost {
   log: Logger;
   /** How many processes may take new runs. */
   size: number;
+  /** The size is the operator's own choice, and not the default. */
+  sizeIsGiven?: boolean | undefined;
   paceMs: number;
   gateway: Requester<GatewayRequests>;
   /** Serves a request to the gateway's own API. */
@@ -95,6 +97,7 @@ export class Pool<Result extends Loaded = Loaded> implements Engine {
   static async start<Result extends Loaded = Loaded>(setting: PoolSetting, host: PoolHost): Promise<Pool<Result>> {
     const pool = new Pool<Result>(setting, host);
     pool.loaded = await pool.#processes.startFirst();
+    if (!host.sizeIsGiven && keepsMemory(pool.loaded)) pool.#processes.size = 1;
     pool.#ticker = setInterval(() => pool.#tick(), TICK_MS);
     return pool;
   }
@@ -299,4 +302,9 @@ export class Pool<Result extends Loaded = Loaded> implements Engine {
     this.#waiting.clear();
     for (const { visits } of this.#processes.all) for (const visit of visits.values()) visit.giveUp(error);
   }
+}
+
+/** Whether long-term memory lives in the process itself. A second process would not find what the first has remembered. */
+function keepsMemory({ storeInMemory, graphs }: LoadedProject): boolean {
+  return storeInMemory === true || Object.values(graphs).some(({ shape }) => shape?.ownStore === "in memory");
 }

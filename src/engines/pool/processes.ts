@@ -39,6 +39,8 @@ export interface Keeper extends Owner {
 export class Processes<Result extends Loaded> {
   /** Oldest first. */
   readonly all = new Set<EngineProcess>();
+  /** How many processes may take new runs. */
+  size: number;
   readonly #setting: Setting;
   readonly #keeper: Keeper;
   #fingerprints: string | undefined;
@@ -50,12 +52,13 @@ export class Processes<Result extends Loaded> {
 
   constructor(setting: Setting, keeper: Keeper) {
     this.#setting = setting;
+    this.size = setting.size;
     this.#keeper = keeper;
   }
 
   /** The processes that take new runs. */
   get takers(): EngineProcess[] {
-    return [...this.all].filter(({ answering, group }) => answering && !group).slice(0, this.#setting.size);
+    return [...this.all].filter(({ answering, group }) => answering && !group).slice(0, this.size);
   }
 
   startFirst(): Promise<Result> {
@@ -85,7 +88,7 @@ export class Processes<Result extends Loaded> {
     if (own) return own;
     const hasRoom = this.#roomApart > 0;
     const idle = hasRoom ? answering.findLast(({ idle, group }) => idle && !group) : undefined;
-    const isComing = hasRoom && (this.#loading > 0 || this.all.size < this.#setting.size + SPARES);
+    const isComing = hasRoom && (this.#loading > 0 || this.all.size < this.size + SPARES);
     const process = idle ?? (isComing ? undefined : this.#harmless(answering));
     process?.try(group);
     return process;
@@ -96,7 +99,7 @@ export class Processes<Result extends Loaded> {
     if (this.#closed || this.#fingerprints === undefined) return;
     if (this.all.size > 0 && performance.now() < this.#restsUntil) return;
     const { takers } = this;
-    const { size } = this.#setting;
+    const { size } = this;
     const grows = takers.length < size && takers.every(({ busy }) => busy >= BUSY);
     const wanted = Number(grows) + Math.min(groups, this.#roomApart);
     for (let more = wanted - this.#loading; more > 0 && this.all.size < size + SPARES; more--)
@@ -153,7 +156,7 @@ export class Processes<Result extends Loaded> {
   }
 
   get #roomApart(): number {
-    return this.#setting.size + SPARES - 1 - [...this.all].filter(({ group }) => group).length;
+    return this.size + SPARES - 1 - [...this.all].filter(({ group }) => group).length;
   }
 
   async #start(): Promise<Result> {

@@ -9,6 +9,9 @@ import { ROOT, scratchFolder } from "../../support/programs.ts";
 const GRAPHS = `
 import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { Client } from "@langchain/langgraph-sdk";
+import { appendFileSync } from "node:fs";
+
+appendFileSync("imports", process.argv.includes("serve") ? "gateway\\n" : "engine\\n");
 
 export const answering = (answer) =>
   new StateGraph(MessagesAnnotation)
@@ -17,6 +20,9 @@ export const answering = (answer) =>
     .compile();
 
 export const pid = answering(() => process.pid);
+export const busy = answering(async () => {
+  for (const end = Date.now() + 4000; Date.now() < end; ) await new Promise(setImmediate);
+});
 export const stored = answering(async ({ store }) => (await store.get(["a"], "b"))?.value.text);
 export const threads = answering(async () => (await new Client().threads.search()).map(({ thread_id }) => thread_id).sort());
 export const leaves = answering(async ({ configurable }) => {
@@ -108,4 +114,23 @@ test("the project's own listener for SIGTERM is called once the pod has drained"
 
   expect(await pod.exited).toBe(0);
   expect(pod.printed.stdout).toMatch(/draining[^]*farewell/);
+});
+
+test.for([
+  ["the option store", `export default { store: new InMemoryStore() };`],
+  [
+    "a graph's filled store",
+    `const store = new InMemoryStore();
+     await store.put(["a"], "b", {});
+     export default { graphs: { pid: { graph: Object.assign(pid, { store }) } } };`,
+  ],
+])("with an InMemoryStore as %s, a busy pod keeps to one engine by default", async ([, config]) => {
+  const { path } = project(["pid", "busy"], {
+    "threadwire.config.mjs": `import { InMemoryStore } from "@langchain/langgraph"; import { pid } from "./graphs.mjs"; ${config}`,
+  });
+  const pod = await startPod(["--data", ":memory:"], { cwd: path });
+
+  await answerOf(pod, "busy");
+
+  expect(readFileSync(join(path, "imports"), "utf8")).toBe("gateway\nengine\n");
 });

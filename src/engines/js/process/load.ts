@@ -2,8 +2,9 @@ import { dirname } from "node:path";
 import type { BaseStore } from "@langchain/langgraph";
 import { importConfig, importGraphs } from "../../../project/config.ts";
 import type { Engine } from "../../engine.ts";
-import type { Project } from "../../pipe.ts";
+import type { LoadedProject, Project } from "../../pipe.ts";
 import type { GraphSetting, GraphSource } from "../graph.ts";
+import { isInMemory } from "../internals/stores.ts";
 import { provideOwnApi } from "../own-api.ts";
 import { provideSdkLogger } from "../sdk-logger.ts";
 import type { PipedLog } from "./log.ts";
@@ -17,5 +18,8 @@ export async function loadEngine(project: Project, log: PipedLog, setting: Graph
   const { startJsEngine } = await import("../start.ts");
   const config = await importConfig(folder, { hasJavaScript: true });
   const graphs = (await importGraphs(folder, project.graphs, config)) as Record<string, GraphSource>;
-  return startJsEngine({ ...setting, graphs, store: config.store as BaseStore | undefined });
+  const store = config.store as BaseStore | undefined;
+  const engine = await startJsEngine({ ...setting, graphs, store });
+  const loaded: LoadedProject = { ...engine.loaded, storeInMemory: store && isInMemory(store) };
+  return { ...engine, loaded };
 }
