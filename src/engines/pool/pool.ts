@@ -160,7 +160,7 @@ export class Pool<Result extends Loaded = Loaded> implements Engine {
         });
       };
       check = () => {
-        if ((waitedMs += TICK_MS) > CALL_MS) reject(new EngineLost(`No engine answered in ${CALL_MS / 1000} s.`));
+        if ((waitedMs += TICK_MS) > CALL_MS) reject(unanswered());
         else if (latest?.stalled && tries < CALL_TRIES) send();
       };
       this.#calls.add(check);
@@ -248,7 +248,12 @@ export class Pool<Result extends Loaded = Loaded> implements Engine {
       process.tick();
       if (process.stalled) this.#stalled(process);
     }
-    for (const waiter of this.#waiting.values()) waiter.waitedMs += TICK_MS;
+    for (const [key, waiter] of this.#waiting) {
+      waiter.waitedMs += TICK_MS;
+      if (waiter.thread !== undefined || waiter.waitedMs <= CALL_MS) continue;
+      this.#waiting.delete(key);
+      waiter.refuse(unanswered());
+    }
     for (const check of this.#calls) check();
     this.#balance();
     this.#processes.retire();
@@ -302,6 +307,10 @@ export class Pool<Result extends Loaded = Loaded> implements Engine {
     this.#waiting.clear();
     for (const { visits } of this.#processes.all) for (const visit of visits.values()) visit.giveUp(error);
   }
+}
+
+function unanswered(): EngineLost {
+  return new EngineLost(`No engine answered in ${CALL_MS / 1000} s.`);
 }
 
 /** Whether long-term memory lives in the process itself. A second process would not find what the first has remembered. */

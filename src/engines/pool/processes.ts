@@ -204,7 +204,9 @@ export class Processes<Result extends Loaded> {
         this.#closed = true;
         return this.#keeper.broken(error);
       }
-      this.#setting.log.error(`no further engine's process can be started: ${error.message}`);
+      // Otherwise the processes that are still loading decide what becomes of the pool.
+      if (this.#loading < this.all.size)
+        this.#setting.log.error(`no further engine's process can be started: ${error.message}`);
     }
     this.#keeper.changed();
   }

@@ -1,24 +1,29 @@
 import { availableParallelism, totalmem } from "node:os";
 
-const MEGABYTE = 2 ** 20;
-/** What is left to the gateway's own process. */
-const GATEWAY_BYTES = 256 * MEGABYTE;
-/** A process with LangGraph loaded takes about half of this, and its runs get the rest. */
-const ENGINE_BYTES = 384 * MEGABYTE;
+const HEAP_FLAG = /--max[-_]old[-_]space[-_]size[= ](\d+)/g;
+/** The part of the memory that graphs may fill. The rest is for the gateway, and for what a process needs beside its heap. */
+const HEAP_SHARE = 0.7;
+/** By default an engine gets at least this much, since one run may have to hold a very large thread. */
+const ENGINE_MB = 500;
 /** The gateway is one thread, which more processes than this would only wait for. */
 const MOST = 4;
 
-export interface Machine {
-  cores: number;
-  bytes: number;
+export type Surroundings = Pick<NodeJS.Process, "execArgv" | "env" | "constrainedMemory">;
+
+/** The megabytes of heap that a pod's engines have together, if Node's flag or a container's limit bounds them. */
+export function heapLimit({ execArgv, env, constrainedMemory }: Surroundings = process): number | undefined {
+  const given = [...`${env.NODE_OPTIONS ?? ""} ${execArgv.join(" ")}`.matchAll(HEAP_FLAG)].at(-1)?.[1];
+  if (given) return Number(given);
+  // Outside a container, Node gives nothing, 0 or a huge number.
+  const bytes = constrainedMemory();
+  return bytes && bytes < totalmem() ? heapIn(bytes) : undefined;
 }
 
 /** The default of `--engines`: a process for each core, as far as the memory holds them. */
-export function defaultSize({ cores, bytes }: Machine = thisMachine()): number {
-  return Math.max(1, Math.min(cores, MOST, Math.floor((bytes - GATEWAY_BYTES) / ENGINE_BYTES)));
+export function defaultSize(cores = availableParallelism(), heapMb = heapLimit() ?? heapIn(totalmem())): number {
+  return Math.max(1, Math.min(cores, MOST, Math.floor(heapMb / ENGINE_MB)));
 }
 
-function thisMachine(): Machine {
-  // Outside a container, Node gives nothing, 0 or a huge number as the limit.
-  return { cores: availableParallelism(), bytes: Math.min(totalmem(), process.constrainedMemory() || Infinity) };
+function heapIn(bytes: number): number {
+  return Math.floor((bytes * HEAP_SHARE) / 2 ** 20);
 }

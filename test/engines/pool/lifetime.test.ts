@@ -107,18 +107,14 @@ test("a project that breaks each process by itself is not started again for ever
 });
 
 test("the default size heeds the cores and the memory, and a limit on the heap is divided", () => {
-  const sizes = [
-    [8, 0.5],
-    [8, 1],
-    [1, 64],
-    [3, 64],
-    [64, 64],
-  ].map(([cores, gigabytes]) => defaultSize({ cores, bytes: gigabytes * 2 ** 30 }));
-  expect(sizes).toEqual([1, 2, 1, 3, 4]);
+  expect([defaultSize(8, 300), defaultSize(8, 700), defaultSize(8, 1000)]).toEqual([1, 1, 2]);
+  expect([1, 3, 64].map((cores) => defaultSize(cores, 50_000))).toEqual([1, 3, 4]);
 
-  const flagsOf = (size, NODE_OPTIONS, ...execArgv) =>
-    jsCommand(size, { env: { NODE_OPTIONS }, execArgv }).args.slice(0, -1);
-  expect(flagsOf(2, "--max-old-space-size=700")).toEqual(["--max-old-space-size=350"]);
-  expect(flagsOf(8, "--max-old-space-size=700")).toEqual(["--max-old-space-size=192"]);
-  expect(flagsOf(2, undefined, "--inspect=0", "--enable-source-maps")).toEqual(["--enable-source-maps"]);
+  const flagsOf = (size, { NODE_OPTIONS, execArgv = [], bytes = 0 }) =>
+    jsCommand(size, { env: { NODE_OPTIONS }, execArgv, constrainedMemory: () => bytes }).args.slice(0, -1);
+  const NODE_OPTIONS = "--max-old-space-size=700";
+  expect(flagsOf(2, { NODE_OPTIONS, bytes: 2 ** 30 })).toEqual(["--max-old-space-size=350"]);
+  expect(flagsOf(8, { NODE_OPTIONS })).toEqual(["--max-old-space-size=192"]);
+  expect(flagsOf(1, { bytes: 2 ** 30 })).toEqual(["--max-old-space-size=716"]);
+  expect(flagsOf(2, { execArgv: ["--inspect=0", "--enable-source-maps"] })).toEqual(["--enable-source-maps"]);
 });
