@@ -181,7 +181,8 @@ export class EngineProcess {
     else if ("blame" in frame) this.blame = frame;
     else if ("log" in frame) this.#owner.log(frame);
     else if ("files" in frame) this.#owner.files(frame.files);
-    else if ("unsound" in frame && this.state === "loaded") {
+    else if ("unsound" in frame && this.state !== "ending") {
+      // It may still count as loading, if this frame came in one read with the reply to "load".
       this.become("unsound");
       this.#owner.changed();
     }

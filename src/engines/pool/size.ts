@@ -11,11 +11,12 @@ const MOST = 4;
 export type Surroundings = Pick<NodeJS.Process, "execArgv" | "env" | "constrainedMemory">;
 
 /** The megabytes of heap that a pod's engines have together, if Node's flag or a container's limit bounds them. */
-export function heapLimit({ execArgv, env, constrainedMemory }: Surroundings = process): number | undefined {
+export function heapLimit(surroundings: Surroundings = process): number | undefined {
+  const { execArgv, env } = surroundings;
   const given = [...`${env.NODE_OPTIONS ?? ""} ${execArgv.join(" ")}`.matchAll(HEAP_FLAG)].at(-1)?.[1];
   if (given) return Number(given);
   // Outside a container, Node gives nothing, 0 or a huge number.
-  const bytes = constrainedMemory();
+  const bytes = surroundings.constrainedMemory();
   return bytes && bytes < totalmem() ? heapIn(bytes) : undefined;
 }
 
