@@ -37,6 +37,8 @@ export interface DialectChannel {
   readonly graphs: string[];
   /** Whether the caller may use the graph as on LangGraph's own server. */
   isOpen(graph: string): boolean;
+  /** The caller is the author's own code, which may send a closed graph any input. */
+  readonly authored: boolean;
   readonly assistants: DialectAssistants;
   /** What the pod keeps of long threads between two requests. A socket keeps its own view, and has none. */
   readonly earlier?: EarlierMessages | undefined;

@@ -39,6 +39,10 @@ export class LentChannel implements DialectChannel {
     return this.channel.served.open.includes(graph);
   }
 
+  get authored(): boolean {
+    return this.channel.principal.authored === true;
+  }
+
   get assistants(): DialectChannel["assistants"] {
     return lendAssistants(this.channel);
   }

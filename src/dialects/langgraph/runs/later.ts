@@ -22,7 +22,7 @@ export async function laterRun(
   const remembered = remember && view && (await channel.remembered(view.thread_id));
   const context = { ...remember?.defaults, ...remembered, ...remember?.fields, ...request.context };
   return {
-    input: laterInput(request.input ?? {}, { graph, open, repeats }),
+    input: laterInput(request.input ?? {}, { graph, open: open || channel.authored, repeats }),
     context: isEmpty(context) ? undefined : context,
     config,
     assistant_id: saved,

@@ -112,7 +112,7 @@ async function fromTranscript(channel: DialectChannel, view: ThreadView, request
   const earlier = from.branch.slice(0, from.length);
   const given =
     request.input &&
-    (request.open
+    (request.open || channel.authored
       ? openInput(request.input, earlier.flatMap(wireMessagesOf), view)
       : closedInput(request.input, earlier, view));
   if (given && "repeats" in given && atHead) return { run_id: given.repeats };

@@ -1,0 +1,3 @@
+from kit import loop_of, tools
+
+loop = loop_of(tools)

@@ -1,0 +1,1 @@
+export default { graphs: { closed: { show: "all", schedules: true }, open: { open: true } } };
