@@ -45,10 +45,12 @@ test("a graph's error is logged with its cause, and without the keys in either",
   const [key, password] = ["AbC123", "hunter2"];
   function fail() {
     const cause = new Error(`no route to postgres://app:${password}@db/app`);
-    throw new Error(`GET https://models.example/v1?key=${key} failed`, { cause });
+    throw new Error(`GET https://models.example/v1?key=${key} failed`, { cause: new Error(cause.message, { cause }) });
   }
   const thread = await threadOf(chain({ fail }), { logger });
   expect((await thread.turn("hi")).type).toBe("run.failed");
   expect(lines.join()).toMatch(/v1\?key=\[masked\] failed.*app:\[masked\]@db/);
+  const { err } = JSON.parse(lines.find((line) => line.includes("the graph failed")));
+  expect(err.message.match(/no route/g)).toHaveLength(1);
   expect(lines.join()).not.toMatch(/AbC123|hunter2/);
 });

@@ -32,7 +32,7 @@ export function userRoutes(services: Services): Hono<Env> {
 function accountIn({ req, var: { channel } }: Context<Env>): Account {
   if (!channel.principal.claims?.permissions.includes(ADMIN))
     throw new ProtocolError("forbidden", `Exporting or erasing a user needs the permission "${ADMIN}".`);
-  // LangGraph's client does not escape ids, so a model that chose one could otherwise lead an admin's run here.
+  // A model may have chosen part of a path that an admin's run calls, and could otherwise lead it here.
   if (channel.principal.authored)
     throw new ProtocolError(
       "forbidden",

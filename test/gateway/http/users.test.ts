@@ -83,9 +83,11 @@ test("in a store of the application's own, the prefixes say what is the user's",
   expect(await store.search([])).toMatchObject([{ namespace: ["users", "adam"] }]);
 });
 
-test("an admin's run cannot be led to them by an id that a model chose", async () => {
+test("an admin's run cannot be led to them by a path that a model chose", async () => {
   async function tidy({ messages }) {
-    const outcome = await new Client().threads.delete(messages.at(-1).text).catch(({ status }) => status);
+    const outcome = await new Client().threads
+      .fetch(`/threads/${messages.at(-1).text}`, { method: "DELETE" })
+      .catch(({ status }) => status);
     return { messages: [{ role: "assistant", content: String(outcome) }] };
   }
   const { url } = await startGateway({ tidy: chain({ tidy }) }, withAuth);
