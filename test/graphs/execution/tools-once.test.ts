@@ -1,4 +1,5 @@
 import { ToolMessage } from "@langchain/core/messages";
+import { RunnableLambda } from "@langchain/core/runnables";
 import { tool } from "@langchain/core/tools";
 import { Annotation, Command, END, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
@@ -35,6 +36,13 @@ async function cutShort(graph, parts, text = "call:pay") {
 describe("a call that is cut short", () => {
   const builders = {
     ...agents,
+    "runnables as tools": ({ model, tools }) =>
+      toolLoop({
+        model,
+        tools: tools.map(({ name, schema, func }) =>
+          RunnableLambda.from(() => func({}, undefined, {})).asTool({ name, schema }),
+        ),
+      }),
     "a subgraph with no checkpoints": (parts) =>
       chain({
         model: asking(parts.model),

@@ -1,7 +1,8 @@
 import { createRequire } from "node:module";
 import type { CallbackManager } from "@langchain/core/callbacks/manager";
+import { ensureConfig, type RunnableConfig, RunnableToolLike } from "@langchain/core/runnables";
 import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
-import { StructuredTool } from "@langchain/core/tools";
+import { StructuredTool, tool as makeTool } from "@langchain/core/tools";
 import { isFields } from "../../../protocol/parse.ts";
 import type { Fields } from "../../../protocol/view.ts";
 import { watcherIn } from "./watching.ts";
@@ -47,6 +48,10 @@ interface Config {
 
 type ToolClass = { prototype: { call: (this: Tool, input: unknown, config?: Config, ...rest: unknown[]) => unknown } };
 
+type RunnableToolClass = {
+  prototype: { invoke: (this: { name: string }, input: unknown, config?: Config) => unknown };
+};
+
 /** The tools of `langchain` and `deepagents` that are safe to run again, each with the arguments that it is known by. */
 const SHIPPED = new Map(
   Object.entries({
@@ -65,18 +70,40 @@ const require = createRequire(import.meta.url);
 const calls = new WeakMap<object, WrappedCall>();
 const skipped = new WeakMap<Scratchpad, Set<number>>();
 const wrapped = new WeakSet<object>();
-let commonJsPath: string | undefined;
+let commonJsPaths: string[] | undefined;
 
 /** The call for which `handleToolStart` was given this description. A tool of another copy of LangChain has none. */
 export function wrappedCall(description: object): WrappedCall | undefined {
   return calls.get(description);
 }
 
-/** Wraps the base class of tools, and its twin if a CommonJS project has loaded that. Doing it again changes nothing. */
+/** Wraps the classes of tools, and their twins if a CommonJS project has loaded those. Doing it again changes nothing. */
 export function wrapTools(): void {
   wrap(StructuredTool as unknown as ToolClass);
-  const twin = require.cache[(commonJsPath ??= require.resolve("@langchain/core/tools"))];
-  if (twin?.loaded) wrap((twin.exports as { StructuredTool: ToolClass }).StructuredTool);
+  wrapRunnables(RunnableToolLike as unknown as RunnableToolClass);
+  commonJsPaths ??= ["tools", "runnables"].map((name) => require.resolve(`@langchain/core/${name}`));
+  const [tools, runnables] = commonJsPaths.map((path) => require.cache[path]);
+  if (tools?.loaded) wrap((tools.exports as { StructuredTool: ToolClass }).StructuredTool);
+  if (runnables?.loaded) wrapRunnables((runnables.exports as { RunnableToolLike: RunnableToolClass }).RunnableToolLike);
+}
+
+/** What `runnable.asTool()` makes is no real tool, and tells callbacks nothing of a call. So it is run inside a real one. */
+function wrapRunnables({ prototype }: RunnableToolClass): void {
+  if (wrapped.has(prototype)) return;
+  wrapped.add(prototype);
+  const { invoke } = prototype;
+  prototype.invoke = async function (input, config) {
+    if (!watcherIn(ensureConfig(config as RunnableConfig))) return invoke.call(this, input, config);
+    let ran: { output: unknown } | undefined;
+    const run = async (_: unknown, inside: unknown) =>
+      (ran = { output: await invoke.call(this, input, inside as Config) }).output;
+    const result: unknown = await makeTool(run, { name: this.name, schema: {} }).invoke(
+      input,
+      config as RunnableConfig,
+    );
+    // A real tool puts its output in a message, and a runnable does not.
+    return ran ? ran.output : result;
+  };
 }
 
 function wrap({ prototype }: ToolClass): void {
