@@ -77,7 +77,7 @@ export async function openProject(flags: Flags, opening: Opening): Promise<OpenP
   const pooled = Number(pipesJs) + Number(Object.keys(python).length > 0);
   // The default is for the whole pod, so two languages share it.
   const size = Math.max(1, early.engines ?? Math.floor(defaultSize() / Math.max(pooled, 1)));
-  const pools = new Pools({ log, size, paceMs: early.paceMs, files });
+  const pools = new Pools({ log, size, sizeIsGiven: early.engines !== undefined, paceMs: early.paceMs, files });
   const started = [
     pipesJs ? startJs(project, js, pools).then(() => ({})) : importGraphs(folder, js, config),
     serverCode(project, { python, runsJs, interpreter: early.python }, pools),
