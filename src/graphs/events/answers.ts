@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { PlainMessage } from "../../engines/messages.ts";
-import type { Answer, Ending, Speaker } from "../journal/notes.ts";
+import type { Answer, Ending, Speaker, ToolCall } from "../journal/notes.ts";
 import type { Cards } from "./cards.ts";
 import { shownCitations } from "./citations.ts";
 import { answerOf, digest, openCalls } from "./content.ts";
@@ -78,15 +78,12 @@ export class Answers {
     const answer = this.#find(task, message.id, replaces);
     if (!answer) return;
     const calls = answer.messages.flatMap((id) => (shown.has(id) && journal.calls.get(id)) || []);
-    const isAsked = (id: string) =>
-      [message.tool_calls, message.invalid_tool_calls].flat().some((call) => call?.id === id);
-    const dropped = calls.filter((call) => !call.result && call.ranAt === undefined && !isAsked(call.id));
-    if (replaces) shown.discard(dropped.map((call) => call.message));
+    if (replaces) this.#followCalls(task, answer, calls, message);
     const text = answerOf(message);
     if (digestOf(message) === answer.digest) return;
 
     const texts = answer.messages.filter((id) => !journal.calls.has(id));
-    const hasCalls = calls.some((call) => shown.has(call.message));
+    const hasCalls = answer.messages.some((id) => journal.calls.has(id) && shown.has(id));
     const onlyText = texts.length === 1 && text !== "" && filesIn(message).length === 0;
     if (hasCalls && onlyText && answer.text && shown.has(answer.text)) {
       const citations = shownCitations(rules, message);
@@ -97,6 +94,27 @@ export class Answers {
     }
     shown.discard(texts);
     this.show(answer.speaker, hasCalls ? withoutCalls(message) : message, hasCalls ? { key: answer.key } : {});
+  }
+
+  /** A call that a task takes out of its message must not be run by a page either, and one that it puts in is shown. */
+  #followCalls(task: Task, answer: Answer, calls: ToolCall[], message: PlainMessage): void {
+    const { journal, shown } = this.#stage;
+    const asked = [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])];
+    const missing = calls.filter(
+      (call) => !call.result && call.ranAt === undefined && !asked.some(({ id }) => id === call.id),
+    );
+    // CopilotKit's middleware sets the page's calls aside while the agent's own tools run, and puts them back at the end.
+    if (/^copilotkit/i.test(task.name))
+      for (const call of missing) journal.add({ t: "call", message: call.message, setAside: true });
+    shown.discard(missing.filter((call) => !call.setAside).map((call) => call.message));
+
+    const tool_calls = (message.tool_calls ?? []).filter(({ id }) => this.#tools.find(task, id).length === 0);
+    if (tool_calls.length === 0) return;
+    const reply = new ModelReply(this.#stage, this.#tools, answer.speaker, answer.key);
+    reply.complete({ type: "ai", id: message.id, content: "", tool_calls });
+    reply.release(openCalls([message]));
+    answer.messages.push(...reply.messageIds);
+    journal.add({ ...answer, t: "answer" });
   }
 
   /** The task has removed a message from the state. `goesOn` says that it has also added a newer answer. */

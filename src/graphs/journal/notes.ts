@@ -52,6 +52,8 @@ export interface ToolCall {
   /** The checkpoint before the step in which the tool ran. */
   ranAt?: string | undefined;
   args?: unknown;
+  /** Middleware has taken it out of its message for a while, so it stays on show. */
+  setAside?: true;
   result?: NotedResult;
 }
 

@@ -4,6 +4,7 @@ import { entrypoint, interrupt, task } from "@langchain/langgraph";
 import { ToolNode } from "@langchain/langgraph/prebuilt";
 import { createAgent, createMiddleware, humanInTheLoopMiddleware, piiMiddleware } from "langchain";
 import { describe, expect, test } from "vitest";
+import { OFFER } from "../../../src/protocol/frontend-tools.ts";
 import { strictModel } from "../../support/agents.ts";
 import { connect } from "../../support/client.ts";
 import { answer, completes, fork, lasting, stop } from "../../support/controls.ts";
@@ -413,6 +414,43 @@ describe("without holding, the transcript follows the graph", () => {
     const thread = await afterTurn(chain(nodes), { show: "all" });
     expect(lines(thread)).toEqual(expected);
     expect(thread.lines[0]).toBe("user: hi");
+  });
+
+  const withCalls =
+    (tool_calls) =>
+    ({ messages }) => {
+      const { id, content } = messages.findLast(({ type }) => type === "ai");
+      return { messages: [new AIMessage({ id, content, tool_calls })] };
+    };
+  const call = { id: "call_1", name: "paint", args: {} };
+
+  test.each([
+    ["a hook takes it out", "Own", [], {}, []],
+    ["a hook takes it out and puts it back", "Own", [call], {}, ["paint running"]],
+    ["CopilotKit's middleware sets it aside", "CopilotKitMiddleware", [call], {}, ["paint running"]],
+    [
+      "CopilotKit's middleware sets it aside before a guard",
+      "CopilotKitMiddleware",
+      [call],
+      { guarded: true },
+      ["paint running"],
+    ],
+  ])("and so does a call of the page's tool when %s", async (_, name, atEnd, { guarded }, expected) => {
+    const own = createMiddleware({ name, afterModel: withCalls([]), afterAgent: withCalls(atEnd) });
+    const graph = createAgent({
+      model: saying("Painting.", toolCalls(call)),
+      middleware: [...(guarded ? [onAnswers()] : []), own],
+    });
+    const thread = await threadOf({ graph, frontendTools: true });
+    const input = {
+      messages: [{ role: "user", content: "hi" }],
+      [OFFER]: { tools: [{ name: "paint", description: "Paints." }] },
+    };
+    const { run_id } = await thread.send("enqueue", { input });
+    const ending = await Promise.race([thread.ended(run_id), thread.event("run.paused", run_id)]);
+    expect(ending.type).toBe(expected.length > 0 ? "run.paused" : "run.completed");
+    expect(lines(thread)).toEqual(["answer: Painting.", ...expected]);
+    if (name !== "Own") expect(payloads(thread, "message.discarded")).toEqual([]);
   });
 
   test("and an earlier turn's answer stays", async () => {
