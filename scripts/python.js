@@ -7,7 +7,7 @@ import { join } from "node:path";
 const root = join(import.meta.dirname, "..");
 const windows = process.platform === "win32";
 const environments = join(root, ".venv-tests");
-const PYTHON_FOLDERS = ["python", "test/python", "examples/python"];
+const PYTHON_FOLDERS = ["python", "test/python", "test/fixtures/chaos/python", "examples/python"];
 
 const programIn = (environment, name) => join(environment, windows ? "Scripts" : "bin", name);
 

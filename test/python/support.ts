@@ -19,10 +19,8 @@ export function sharedPod(project, { flags = [], env = {}, python = PYTHON } = {
     folder: "",
     pod: undefined,
     url: "",
-    /** What another pod needs to serve the same project. */
-    flags: ["--config", join(projectAt(project), "langgraph.json"), "--python", python, ...flags],
-    env: { ...env },
-    async threadOf(graph, options, url = shared.url) {
+    async threadOf(graph, options) {
+      const { url } = shared;
       return Object.assign(await (await connect(url, options)).create(graph), { url });
     },
     fileOf: ({ id }, suffix) => join(shared.folder, `${id}.${suffix}`),
@@ -36,9 +34,10 @@ export function sharedPod(project, { flags = [], env = {}, python = PYTHON } = {
   let folder;
   beforeAll(async () => {
     folder = scratchFolder();
-    shared.folder = shared.env.FOLDER = folder.path;
-    const args = [CLI, "serve", "--port", "0", "--data", ":memory:", ...shared.flags];
-    shared.pod = launch(process.execPath, args, { env: shared.env });
+    shared.folder = folder.path;
+    const serving = ["--config", join(projectAt(project), "langgraph.json"), "--python", python, ...flags];
+    const args = [CLI, "serve", "--port", "0", "--data", ":memory:", ...serving];
+    shared.pod = launch(process.execPath, args, { env: { ...env, FOLDER: folder.path } });
     [, shared.url] = await shared.pod.prints(/"url":"([^"]+)"/);
   });
   afterAll(async () => {
@@ -57,4 +56,11 @@ export async function answerTo(thread, text, fields) {
 /** The history that the model of `shared/kit.py` is given, without the note that closes a turn which has no answer. */
 export async function recalled(thread) {
   return (await answerTo(thread, "recall")).split("\n").filter((line) => !line.startsWith("ai: [The turn ended here"));
+}
+
+/** Runs a script of the tests' own, and resolves with what it has printed. */
+export async function runsPython(script, args) {
+  const program = launch(PYTHON, [script, ...args]);
+  await program.exited;
+  return program.printed.stdout + program.printed.stderr;
 }

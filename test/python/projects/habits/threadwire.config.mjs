@@ -1,0 +1,7 @@
+export default {
+  graphs: {
+    odd: { values: ["kept"], open: true },
+    deep: { values: ["files"], subagents: true },
+    open: { open: true },
+  },
+};
