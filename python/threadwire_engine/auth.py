@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import logging
+import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -32,6 +34,11 @@ class Handlers:
         }
         if auth._global_handlers:
             self._handlers["*"] = auth._global_handlers[-1]
+        if self._authenticate and {"body", "path_params"} & set(inspect.signature(self._authenticate).parameters):
+            logging.getLogger("threadwire").warning(
+                "authenticate runs before a request is read, so its `body` and `path_params` are empty. "
+                "Decide by a thread's id or by an input in a handler of `auth.on`."
+            )
 
     def described(self) -> Fields:
         return {"authenticates": self._authenticate is not None, "handlers": list(self._handlers)}
@@ -82,9 +89,13 @@ async def answered(work: Callable[[], Awaitable[Fields]]) -> Fields:
     try:
         return await work()
     except Exception as error:
-        if not any(kind.__name__ == "HTTPException" for kind in type(error).__mro__):
+        if any(kind.__name__ == "HTTPException" for kind in type(error).__mro__):
+            status, message = getattr(error, "status_code", 401), str(getattr(error, "detail", ""))
+            return {"refusal": {"status": status, "message": message}}
+        if threading.current_thread() is threading.main_thread():
             raise
-        return {"refusal": {"status": getattr(error, "status_code", 401), "message": str(getattr(error, "detail", ""))}}
+        # On the spare loop, a handler fails if it uses a connection of the graphs' loop. The caller should try again.
+        return {"refusal": {"status": 503, "message": ""}}
 
 
 def is_blocking(handler: object) -> bool:

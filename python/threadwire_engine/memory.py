@@ -1,6 +1,8 @@
 """The gateway's long-term memory, in the form that graphs know."""
 
+import base64
 import datetime
+import json
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -10,7 +12,10 @@ from langgraph.store.memory import InMemoryStore
 
 from .link import Caller, current_caller
 from .pipe import Fields, Pipe, Reply, given
-from .plain import plain
+from .plain import plain, simpler
+
+#: Bytes are kept as an object with this one key, as they are for JavaScript graphs.
+BYTES = "\0bytes"
 
 
 class Memory(BaseStore):
@@ -73,7 +78,12 @@ def operation_of(op: Op) -> Fields:
     if isinstance(op, GetOp):
         return {"namespace": op.namespace, "key": op.key, "refreshTtl": None if op.refresh_ttl else False}
     if isinstance(op, PutOp):
-        return {"namespace": op.namespace, "key": op.key, "value": op.value, **given(index=op.index, ttl=op.ttl)}
+        return {
+            "namespace": op.namespace,
+            "key": op.key,
+            "value": stored(op.value),
+            **given(index=op.index, ttl=op.ttl),
+        }
     window = {"limit": op.limit, "offset": op.offset}
     if isinstance(op, SearchOp):
         refresh = None if op.refresh_ttl else False
@@ -82,6 +92,25 @@ def operation_of(op: Op) -> Fields:
         )
     conditions = [{"matchType": each.match_type, "path": each.path} for each in op.match_conditions or ()]
     return given(matchConditions=conditions, maxDepth=op.max_depth, **window)
+
+
+def stored(value: object) -> object:
+    """Raises for a value that has no form in JSON, which `plain` would replace with a name."""
+
+    def spell(item: object) -> object:
+        return {BYTES: base64.b64encode(item).decode()} if isinstance(item, bytes) else simpler(item, strict=True)
+
+    try:
+        return json.loads(json.dumps(value, default=spell))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"Long-term memory holds JSON, and cannot hold this value: {error}") from error
+
+
+def revived(value: Any) -> Any:
+    if isinstance(value, dict):
+        is_bytes = isinstance(value.get(BYTES), str)
+        return base64.b64decode(value[BYTES]) if is_bytes else {name: revived(item) for name, item in value.items()}
+    return [revived(item) for item in value] if isinstance(value, list) else value
 
 
 def result_of(op: Op, result: Any) -> Result:
@@ -94,4 +123,4 @@ def result_of(op: Op, result: Any) -> Result:
 
 def item_fields(item: Fields) -> Fields:
     times = {f"{name}_at": datetime.datetime.fromisoformat(item[f"{name}At"]) for name in ("created", "updated")}
-    return {"namespace": tuple(item["namespace"]), "key": item["key"], "value": item["value"], **times}
+    return {"namespace": tuple(item["namespace"]), "key": item["key"], "value": revived(item["value"]), **times}

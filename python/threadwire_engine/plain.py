@@ -67,8 +67,8 @@ def plain(value: object, longest: float = math.inf, *, brief: bool = False) -> A
     return spell(value)
 
 
-def simpler(value: Any) -> object:
-    """The value as one of Python's basic types, whose items may still be anything."""
+def simpler(value: Any, *, strict: bool = False) -> object:
+    """The value as one of Python's basic types, whose items may still be anything. `strict` refuses to lose it."""
     if isinstance(value, BaseMessage):
         return {**dict(value), "type": CHUNK_TYPES.get(value.type, value.type)}
     if isinstance(value, enum.Enum):
@@ -96,9 +96,11 @@ def simpler(value: Any) -> object:
     if type(value).__module__ == "numpy":
         return value.tolist()
     if hasattr(value, "get_secret_value"):
+        if strict:
+            raise TypeError("A secret has no form in JSON.")
         return "**********"
     # The text of an unknown object, such as a client, may hold a secret.
-    return to_jsonable_python(value, fallback=lambda unknown: f"<{type(unknown).__name__}>")
+    return to_jsonable_python(value, fallback=None if strict else lambda unknown: f"<{type(unknown).__name__}>")
 
 
 def plain_message(message: BaseMessage) -> Fields:

@@ -21,7 +21,6 @@ from typing import Any
 from .engine import Engine
 from .hearing import wrappers
 from .link import Caller, Link, Pace, current_caller
-from .logs import log_to
 from .own_api import provide_own_api
 from .pipe import Fields, Pipe, given, plain_error
 from .project import LoadError
@@ -30,11 +29,11 @@ from .visit import Visit
 
 #: Each node that is not async takes a thread for as long as it waits, and Python's own pool has at most 32.
 THREADS = 2048
-#: After this long, the spare loop takes a request that the graphs' loop has not begun.
-SPARE_SECONDS = 0.05
-SPARE_REQUESTS = {"authenticate", "authorize", "http", "read", "embed"}
-#: After this long without a pong, the gateway is told whose code is blocking the loop.
-BLAME_SECONDS = 0.7
+#: A loop that has not answered for this long is blocked, and not just busy.
+BLOCKED_SECONDS = 0.7
+#: How long a request waits for the graphs' loop, before the spare one takes it. The project's `Auth` and app may use
+#: connections that belong to the graphs' loop, so they leave it only when it is blocked.
+SPARE_AFTER = {**dict.fromkeys(["authenticate", "authorize", "http"], BLOCKED_SECONDS), "read": 0.02, "embed": 0.02}
 #: How long the app's lifespan and the project's exit handlers get. The gateway kills the process after two seconds.
 EXIT_SECONDS = 1.5
 
@@ -50,11 +49,11 @@ class Server:
         self._tasks: set[asyncio.Task[None]] = set()
         self._lifespan: asyncio.Task[None] | None = None
         self._pinged: object | None = None
+        self._blocked = False
         self._last_pong = (time.monotonic(), time.process_time())
 
     def serve(self, load: Fields) -> None:
         told = load["sent"]
-        log_to(self._pipe, told["logLevel"])
         wrappers.install()
         provide_own_api(self._pipe)
         self._pace = Pace(told["paceMs"])
@@ -93,7 +92,7 @@ class Server:
 
     def _route(self, frame: Fields) -> None:
         """This runs in the thread that reads the pipe."""
-        if frame.get("name") in SPARE_REQUESTS and "visit" not in frame:
+        if frame.get("name") in SPARE_AFTER and "visit" not in frame:
             unclaimed = threading.Lock()
 
             def claim() -> None:
@@ -101,11 +100,13 @@ class Server:
                     self._hear(frame)
 
             self._loop.call_soon_threadsafe(claim)
-            self._spare.call_soon_threadsafe(self._spare.call_later, SPARE_SECONDS, claim)
+            self._spare.call_soon_threadsafe(
+                self._spare.call_later, 0 if self._blocked else SPARE_AFTER[frame["name"]], claim
+            )
             return
         if "ping" in frame:
             self._pinged = ping = object()
-            self._spare.call_soon_threadsafe(self._spare.call_later, BLAME_SECONDS, self._blame, ping)
+            self._spare.call_soon_threadsafe(self._spare.call_later, BLOCKED_SECONDS, self._blame, ping)
         elif frame.get("signal") == "stop" and (visit := self._visits.get(frame["visit"])):
             visit.fence()
         self._loop.call_soon_threadsafe(self._hear, frame)
@@ -151,13 +152,16 @@ class Server:
 
     def _pong(self) -> None:
         (then, used_then), now, used = self._last_pong, time.monotonic(), time.process_time()
-        self._last_pong, self._pinged = (now, used), None
+        self._last_pong, self._pinged, self._blocked = (now, used), None, False
         busy = (used - used_then) / max(now - then, 1e-3)
         self._pipe.send(given(pong=True, busy=busy, cpuSeconds=used, residentBytes=resident_bytes()))
 
     def _blame(self, ping: object) -> None:
-        """The loop runs each callback in a context, which the frame of that callback's handle has."""
-        frame = sys._current_frames().get(threading.main_thread().ident or 0) if self._pinged is ping else None
+        """Says whose code is blocking the loop. The handle of the callback that is running has that code's context."""
+        if self._pinged is not ping:
+            return
+        self._blocked = True
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)
         while frame and frame.f_code is not asyncio.Handle._run.__code__:
             frame = frame.f_back
         caller = frame and frame.f_locals["self"]._context.get(current_caller)

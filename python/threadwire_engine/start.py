@@ -31,6 +31,10 @@ def start() -> None:
         pipe.send({"reply": load["id"], "error": {"message": problem}})
         return
 
+    from .logs import log_to
+
+    # LangGraph itself warns as it is imported.
+    log_to(pipe, load["sent"]["logLevel"])
     from .server import Server
 
     server = Server(pipe)

@@ -50,6 +50,12 @@ describe("a node", () => {
     expect(await answerTo(await threadOf("node"), "blocks")).toBe("quick now, re: inside, {'found': True}");
   });
 
+  test("gets bytes back from long-term memory, which refuses what it would lose", async () => {
+    expect(await answerTo(await threadOf("node"), "keeps")).toMatch(
+      /^\{'data': \[b'\\xff'\]\} .*cannot hold this value/,
+    );
+  });
+
   test.for(["exits", "aexits"])("that %s fails its own run, and no other", async (node) => {
     const [thread, other] = [await threadOf("node"), await threadOf("node")];
     const run = await other.say("hangs");

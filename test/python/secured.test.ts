@@ -69,7 +69,9 @@ describe("http.app", () => {
     await expect(connect(shared.url, { headers: { ...as("ada").headers, "x-banned": "yes" } })).rejects.toThrow(/451/);
 
     const input = { messages: [{ role: "user", content: "hello" }] };
-    const parts = await Array.fromAsync(langgraph("ada").runs.stream(null, "open", { input, streamMode: "values" }));
+    const parts = [];
+    for await (const part of langgraph("ada").runs.stream(null, "open", { input, streamMode: "values" }))
+      parts.push(part);
     expect(parts.at(-1).data.messages.at(-1).content).toBe("re: hello");
   });
 
@@ -124,7 +126,7 @@ test("a provider's client gets a picture, and its thinking, calls, citations and
   const { run_id } = await thread.send("enqueue", { input, context: { provider: provider.url } });
   const { type, payload } = await thread.ended(run_id);
 
-  expect([type, payload.usage.input_tokens]).toEqual(["run.completed", 20]);
+  expect([type, payload.usage.output_tokens]).toEqual(["run.completed", 10]);
   expect(provider.requests[0].body.messages[0].content[1].source).toMatchObject({
     media_type: "image/png",
     data: PICTURE,

@@ -36,6 +36,14 @@ async def blocks(state):
     return saying(f"{result.text}, {answer.text}, {get_store().get(('blocking',), 'key').value}")
 
 
+def keeps(_):
+    get_store().put(("kept",), "bytes", {"data": [b"\xff"]})
+    try:
+        get_store().put(("kept",), "object", {"data": object()})
+    except TypeError as error:
+        return saying(f"{get_store().get(('kept',), 'bytes').value} {error}")
+
+
 def exits(_):
     sys.exit(3)
 
@@ -89,7 +97,7 @@ async def routed(state):
     return state["messages"][-1].text
 
 
-NODES = [prints, blocks, exits, aexits, late, meets, pushes, hangs, recall]
+NODES = [prints, blocks, keeps, exits, aexits, late, meets, pushes, hangs, recall]
 builder = StateGraph(MessagesState).add_node(costly, cache_policy=CachePolicy(key_func=lambda _: "same"))
 for node in NODES:
     builder.add_node(node)
