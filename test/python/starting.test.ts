@@ -31,19 +31,19 @@ function threadwire(cwd, ...args) {
   return program;
 }
 
-test.for([
-  ["no interpreter", {}, ["--python", "./nowhere"], /interpreter \S+nowhere cannot be run.*uv sync.*--python/],
-  ["a missing package", {}, [], /agent\.py", line 3.*No module named 'words'\nThe interpreter is \S+\.venv.*uv sync/s],
+test.for<[string, object, string, RegExp]>([
+  ["no interpreter", {}, "./nowhere", /interpreter \S+nowhere cannot be run.*uv sync.*--python/],
+  ["a missing package", {}, "", /agent\.py", line 3.*No module named 'words'\nThe interpreter is \S+\.venv.*uv sync/s],
   [
     "an error at import",
     { "words.py": "GREETING = 1 / 0" },
-    [],
+    "",
     /Cannot load \.\/agent\.py:\nTraceback.*\n {2}File "\S+agent\.py", line 3[^]*words\.py", line 1[^]*ZeroDivisionError/,
   ],
-  ["a wrong name", { "agent.py": "" }, [], /agent\.py: it has no variable "graph"/],
-  ["something that is no graph", { "agent.py": "graph = 1" }, [], /"agent" is not a compiled graph/],
-])("%s is one message", async ([, files, flags, message]) => {
-  const program = threadwire(project(files), "serve", "--port", "0", ...flags);
+  ["a wrong name", { "agent.py": "" }, "", /agent\.py: it has no variable "graph"/],
+  ["something that is no graph", { "agent.py": "graph = 1" }, "", /"agent" is not a compiled graph/],
+])("%s is one message", async ([, files, python, message]) => {
+  const program = threadwire(project(files), "serve", "--port", "0", ...(python ? ["--python", python] : []));
   expect(await program.exited).toBe(1);
   expect(program.printed.stderr).toMatch(message);
   expect(program.printed.stderr).not.toMatch(/threadwire_engine|importlib/);

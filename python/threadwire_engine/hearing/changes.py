@@ -119,4 +119,6 @@ def said_by(message: BaseMessage) -> list[object]:
     """The parts of a message that clients may be shown, without copying any of them."""
     blocks = message.content if isinstance(message.content, list) else [message.content]
     parts = [block.get("text", block) if isinstance(block, dict) else block for block in blocks]
-    return [*parts, *(call["id"] for call in getattr(message, "tool_calls", [])), getattr(message, "status", None)]
+    calls = [call["id"] for call in getattr(message, "tool_calls", [])]
+    # An artifact may be an array, which cannot be compared.
+    return [*parts, *calls, getattr(message, "status", None), id(getattr(message, "artifact", None))]
