@@ -89,6 +89,13 @@ describe("a node", () => {
     expect(thread.lines).toEqual(["user: pushes", "custom progress", ...answers]);
   });
 
+  test("shows the answer of a model that is tagged nostream only by returning it", async () => {
+    const thread = await threadOf("node");
+    await completes(thread, thread.say("quiet"));
+    expect(thread.lines).toEqual(["user: quiet", "answer: re: the report"]);
+    expect(JSON.stringify(thread.events)).not.toContain("draft");
+  });
+
   test("whose result comes from LangGraph's cache is shown too", async () => {
     const threads = [await threadOf("node"), await threadOf("node")];
     for (const thread of threads) expect(await answerTo(thread, "costly")).toBe("worked out");

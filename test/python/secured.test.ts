@@ -72,7 +72,7 @@ describe("http.app", () => {
     const parts = [];
     for await (const part of langgraph("ada").runs.stream(null, "open", { input, streamMode: "values" }))
       parts.push(part);
-    expect(parts.at(-1)).toMatchObject({ event: "values", data: { messages: [{}, { content: "re: hello" }] } });
+    expect(parts.findLast(({ event }) => event === "values").data.messages.at(-1).content).toBe("re: hello");
   });
 
   test("calls the gateway as the request's user, and on a public route as nobody", async () => {

@@ -199,15 +199,14 @@ class Hearing(StreamMessagesHandler):
         around, metadata = self.around(parent_run_id, metadata), metadata or {}
         model = self._models[run_id] = Model(str(run_id), messages[0])
         self.runs[run_id] = replace(around, kind="model", span=model.id)
-        hidden = any(tag in ("nostream", "langsmith:nostream") for tag in tags or ())
         aside = "edge" if around.in_edge else "structured" if asks_for_structured_output(more) else None
-        if not aside and around.role == "model" and around.task:
-            # Middleware that redacts tags the agent's own call, whose answer must still be shown when it is returned.
+        if not aside and any(tag in ("nostream", "langsmith:nostream") for tag in tags or ()):
+            # In Python that tag only keeps back the tokens. LangGraph still sends the message if the node returns it.
+            aside = "middleware"
+        elif not aside and around.role == "model" and around.task:
             in_chain = str(parent_run_id) != around.span and "lc_source" not in metadata
             own = is_called_by_agent() or (in_chain and around.task.given.is_in(model.prompt))
-            aside = None if own and not hidden else "middleware"
-        elif hidden:
-            aside = "nostream"
+            aside = None if own else "middleware"
         self.report(
             lambda: given(
                 t="model",

@@ -78,6 +78,12 @@ async def pushes(_):
     return {"messages": [("ai", "as a pair"), {"role": "assistant", "content": "as a dict"}]}
 
 
+async def quiet(_):
+    silent = model.with_config(tags=["langsmith:nostream"])
+    await silent.ainvoke([HumanMessage("a draft")])
+    return {"messages": [await silent.ainvoke([HumanMessage("the report")])]}
+
+
 async def hangs(state):
     return {"messages": [await model.ainvoke([HumanMessage("hang")])]}
 
@@ -97,7 +103,7 @@ async def routed(state):
     return state["messages"][-1].text
 
 
-NODES = [prints, blocks, keeps, exits, aexits, late, meets, pushes, hangs, recall]
+NODES = [prints, blocks, keeps, exits, aexits, late, meets, pushes, quiet, hangs, recall]
 builder = StateGraph(MessagesState).add_node(costly, cache_policy=CachePolicy(key_func=lambda _: "same"))
 for node in NODES:
     builder.add_node(node)
