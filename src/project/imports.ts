@@ -4,12 +4,14 @@ import { pathToFileURL } from "node:url";
 import { isFields } from "../protocol/parse.ts";
 import type { Fields } from "../protocol/view.ts";
 
-let typeScriptEnabled = false;
+let typeScript: Promise<void> | undefined;
 
 /** Hooks for the whole process, unlike a scoped import, leave one copy of LangGraph for the graphs and the gateway. */
-export async function enableTypeScript(folder: string): Promise<void> {
-  if (typeScriptEnabled) return;
-  typeScriptEnabled = true;
+export function enableTypeScript(folder: string): Promise<void> {
+  return (typeScript ??= registerCompiler(folder));
+}
+
+async function registerCompiler(folder: string): Promise<void> {
   const tsconfig = join(folder, "tsconfig.json");
   if (existsSync(tsconfig)) process.env.TSX_TSCONFIG_PATH ??= tsconfig;
   (await import("tsx/esm/api")).register();

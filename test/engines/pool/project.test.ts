@@ -134,3 +134,15 @@ test.for([
 
   expect(readFileSync(join(path, "imports"), "utf8")).toBe("gateway\nengine\n");
 });
+
+test("in process, a TypeScript graph and Auth object load side by side with no config file", async () => {
+  const { path } = project([], {
+    "langgraph.json": JSON.stringify({ graphs: { pid: "./typed.mts:pid" }, auth: { path: "./auth.mts:auth" } }),
+    "typed.mts": `export { pid } from "./graphs.mjs"; export type Name = string;`,
+    "auth.mts": `import { Auth } from "@langchain/langgraph-sdk/auth";
+      export const auth = new Auth().authenticate((): string => "ann");`,
+  });
+  const pod = await startPod(["--data", ":memory:", "--engines", "0"], { cwd: path });
+
+  expect(Number(await answerOf(pod, "pid"))).toBe(pod.child.pid);
+});
