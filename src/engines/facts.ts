@@ -140,7 +140,7 @@ export interface ModelStart extends Place {
   name: string;
   /**
    * Why the call may not be meant for the user.
-   * - "nostream": it has that tag.
+   * - "nostream": it has that tag. Python reports such a call as "middleware", since LangGraph shows it there when returned.
    * - "structured": `withStructuredOutput` makes it.
    * - "edge": a conditional edge makes it.
    * - "middleware": middleware makes it by itself inside an agent's "model" node, as it does for a summary. It is still

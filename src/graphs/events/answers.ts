@@ -12,6 +12,13 @@ import type { ToolCalls } from "./tool-calls.ts";
 
 const KEY_CHARS = 64 * 1024;
 
+/**
+ * The middleware whose calls stay on show when it takes them out of a message. CopilotKit's puts the page's calls back
+ * when the agent ends. Older releases of the approval middleware drop a call that a person has just approved beside one
+ * that they rejected, and that person must see it end as cancelled.
+ */
+const SETS_CALLS_ASIDE = /^(copilotkit|HumanInTheLoopMiddleware)/i;
+
 /** Remembers which AI messages have been shown, so that each is shown once, and changes with the graph's own copy. */
 export class Answers {
   readonly #stage: Stage;
@@ -103,8 +110,7 @@ export class Answers {
     const missing = calls.filter(
       (call) => !call.result && call.ranAt === undefined && !asked.some(({ id }) => id === call.id),
     );
-    // CopilotKit's middleware sets the page's calls aside while the agent's own tools run, and puts them back at the end.
-    if (/^copilotkit/i.test(task.name))
+    if (SETS_CALLS_ASIDE.test(task.name))
       for (const call of missing) journal.add({ t: "call", message: call.message, setAside: true });
     shown.discard(missing.filter((call) => !call.setAside).map((call) => call.message));
 

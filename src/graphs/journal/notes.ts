@@ -52,7 +52,7 @@ export interface ToolCall {
   /** The checkpoint before the step in which the tool ran. */
   ranAt?: string | undefined;
   args?: unknown;
-  /** Middleware has taken it out of its message for a while, so it stays on show. */
+  /** Middleware has taken it out of its message, and it stays on show all the same. */
   setAside?: true;
   result?: NotedResult;
 }
