@@ -1,5 +1,7 @@
+import { AIMessage } from "@langchain/core/messages";
 import { Annotation, END, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { ToolNode } from "@langchain/langgraph/prebuilt";
+import { createAgent, createMiddleware } from "langchain";
 import { describe, expect, test } from "vitest";
 import { cast, obey, saying } from "../../support/agents.ts";
 import { lasting } from "../../support/controls.ts";
@@ -157,6 +159,26 @@ describe("a front-end tool", () => {
       expect(prompts.at(-1)).toContain("tool: painted");
     },
   );
+
+  test("stays on the page while CopilotKit's middleware sets its call aside", async () => {
+    const { model, tools } = cast();
+    let reply;
+    const middleware = createMiddleware({
+      name: "CopilotKitMiddleware",
+      afterModel({ messages }) {
+        reply = messages.at(-1);
+        return { messages: [new AIMessage({ id: reply.id, content: reply.content })] };
+      },
+      afterAgent: () => ({ messages: [reply] }),
+    });
+    const agent = await agentWith({
+      graph: createAgent({ model, tools, middleware: [middleware] }),
+      frontendTools: true,
+    });
+    result(agent, (await agent.say("call:paint", offer)).outcome.pendingToolCallIds[0], "painted");
+    await agent.go(offer);
+    expect(agent.lines().slice(1)).toEqual(["assistant: paint({})", "tool: painted", "assistant: re: call:paint"]);
+  });
 
   test("cannot stand in for a tool of the graph's, or one that the rule does not name", async () => {
     for (const [frontendTools, names] of [
