@@ -16,7 +16,8 @@ const ofThread = ({ status, metadata: { assistant_id: _, thread_id: __, ...metad
   values: values ?? {},
   interrupts: Object.entries(interrupts ?? {}).filter(([, asked]) => asked.length > 0),
 });
-const ofState = ({ tasks, metadata, ...state }) => ({
+/** Only Python's server has `interrupts` beside the tasks' own. */
+const ofState = ({ tasks, metadata, interrupts: _, ...state }) => ({
   ...state,
   tasks: tasks.map(({ result: _, state, ...task }) => ({ ...task, state: state && ofState(state) })),
   metadata: only(metadata, "source step parents"),

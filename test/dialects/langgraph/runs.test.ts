@@ -20,6 +20,7 @@ describe.each([false, true])("with open: %s", (open) => {
     const { client } = await agentGateway({}, { open });
     const { messages } = await client.runs.wait("t", "agent", { input: saying("refund", "first") });
     const [{ id: tool_call_id, name }] = messages[1].tool_calls;
+    expect((await client.threads.getState("t")).interrupts).toMatchObject([{ value: { amount: 5 } }]);
     const typed = [
       { type: "tool", id: "made-up", tool_call_id, name, content: '{"cancelled":true}', status: "error" },
       { type: "human", id: "second", content: "roll" },

@@ -96,6 +96,7 @@ export function stateAt(view: ThreadView, checkpoint: Checkpoint, head = headOf(
     values: withMessages(atHead ? fieldsOf(view) : {}, branch.slice(0, length)),
     next: atHead ? nextNodes(view) : [],
     tasks: atHead ? tasksOf(view) : [],
+    interrupts: atHead ? interruptsOf(view) : [],
     checkpoint: address(length),
     parent_checkpoint: length > 0 ? address(length - 1) : null,
     // SDK 1.17 takes these messages as final until it hears of a later step, which a replay tells it of. A real step

@@ -34,7 +34,7 @@ export async function graphStates(channel: DialectChannel, view: ThreadView, que
       : [],
   );
   const fromHead = !query.checkpoint_id && !query.checkpoint_ns && !query.history?.before && !query.history?.metadata;
-  return (await shownStates(channel, view.thread_id, query)).map((state, index) => {
+  const states = (await shownStates(channel, view.thread_id, query)).map((state, index) => {
     // A failed run is settled, which leaves the graph no task to hold its error.
     if (fromHead && index === 0 && view.run?.error) return { ...state, tasks: tasksOf(view) };
     const tasks = state.tasks.map((task) => ({
@@ -46,6 +46,8 @@ export async function graphStates(channel: DialectChannel, view: ThreadView, que
     if (ofAgents.length === 0) return { ...state, tasks };
     return { ...state, tasks: [...ofAgents, ...tasks.filter(({ interrupts }) => interrupts.length > 0)] };
   });
+  // Python's server and SDK also have all the tasks' interrupts together.
+  return states.map((state) => ({ ...state, interrupts: state.tasks.flatMap(({ interrupts }) => interrupts) }));
 }
 
 /**
