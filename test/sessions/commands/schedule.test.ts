@@ -7,7 +7,7 @@ import { chain, echo } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
 import { onBothStores } from "../../support/stores.ts";
 import { payloads } from "../../support/turns.ts";
-import { travellingClock } from "../clock.ts";
+import { ON_OUR_CLOCK, travellingClock } from "../clock.ts";
 
 const chat = () => ({ graph: echo().graph, schedules: true });
 const HOUR = 3_600_000;
@@ -107,7 +107,7 @@ onBothStores("schedules", ({ options }) => {
 
 test("a cron keeps its time of day across changes of the clocks, and missed times give one run", async () => {
   const goTo = travellingClock("2027-03-26T12:00:00Z");
-  const thread = await threadOf(chat());
+  const thread = await threadOf(chat(), ON_OUR_CLOCK);
   const cron = { cron: "30 2 * * *", timezone: "Europe/Berlin", until: "2027-11-01T12:00:00+01:00" };
   expect((await thread.send("schedule", { text: "Report", ...cron })).next_at).toBe("2027-03-27T01:30:00.000Z");
 
@@ -129,7 +129,7 @@ test("a cron keeps its time of day across changes of the clocks, and missed time
 
 test("a firing is skipped while the last one waits for an answer, and the schedule goes on", async () => {
   const goTo = travellingClock("2027-05-01T08:30:00Z");
-  const thread = await threadOf({ graph: chain({ ask: () => void interrupt("Send it?") }), open: true });
+  const thread = await threadOf({ graph: chain({ ask: () => void interrupt("Send it?") }), open: true }, ON_OUR_CLOCK);
   await thread.send("schedule", { text: "Report", cron: "0 * * * *" });
   goTo("2027-05-01T09:00:00Z");
   await thread.event("run.paused");
@@ -152,7 +152,7 @@ test("a reminder that a budget or a failing hook holds up is put off, and not lo
       return user;
     },
   };
-  const { url } = await startGateway({ chat: chat() }, { ...byHeader, ...hooks });
+  const { url } = await startGateway({ chat: chat() }, { ...ON_OUR_CLOCK, ...byHeader, ...hooks });
   const thread = await (await as(url, "ann")).create("chat");
   const { schedule_id } = await thread.send("schedule", { text: "Remind me", after_ms: 0 });
   await thread.until(() => payloads(thread, "error").length === 1);

@@ -113,7 +113,7 @@ test.skipIf(!hasRedis)("delete leaves nothing of the content in Redis, and what 
   const left = JSON.stringify(await Promise.all(keys.map(async (key) => readers[await redis.type(key)](key))));
   expect(left).toContain("deleted");
   expect(left).not.toContain("CONTENT");
-  const state = keys.find((key) => key.endsWith(":state"));
+  const state = keys.find((key) => key.endsWith(":state") && !key.includes("/"));
   expect(Number(await redis.hget(state, "expires"))).toBeGreaterThan(Date.now());
 });
 

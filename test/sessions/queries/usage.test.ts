@@ -8,7 +8,7 @@ import { startReceiver } from "../../support/servers/webhooks.ts";
 import { onBothStores } from "../../support/stores.ts";
 import { connectAs, withAuth } from "../../support/tokens.ts";
 import { payloads } from "../../support/turns.ts";
-import { travellingClock } from "../clock.ts";
+import { ON_OUR_CLOCK, travellingClock } from "../clock.ts";
 import { spender, times } from "../spender.ts";
 
 const totalOf = async (client, params) =>
@@ -143,7 +143,7 @@ test("rows go by the UTC day, and a budget renews with its day or month", async 
   const budget = ({ identity }) => ({ tokens: 200, period: identity });
   const { url } = await startGateway(
     { graph: spender().graph },
-    { authenticate: (request) => request.headers.get("x-user"), budget },
+    { ...ON_OUR_CLOCK, authenticate: (request) => request.headers.get("x-user"), budget },
   );
   const threads = await Promise.all(
     ["day", "month"].map(async (user) => (await connect(url, { headers: { "x-user": user } })).create("graph")),
