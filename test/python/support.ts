@@ -13,7 +13,7 @@ export const [PYTHON, OLDEST_PYTHON] = ["newest", "oldest"].map((name) =>
 
 export const projectAt = (name) => join(import.meta.dirname, "projects", name);
 
-/** One pod for all tests of a file or a `describe`, with what they need to watch the tools of `shared/kit.py`. */
+/** One pod for all tests of a file or a `describe`, with what they need to watch the tools of `kit/kit.py`. */
 export function sharedPod(project, { flags = [], env = {}, python = PYTHON } = {}) {
   const shared = {
     folder: "",
@@ -53,7 +53,7 @@ export async function answerTo(thread, text, fields) {
   return thread.view.messages.at(-1).text;
 }
 
-/** The history that the model of `shared/kit.py` is given, without the note that closes a turn which has no answer. */
+/** The history that the model of `kit/kit.py` is given, without the note that closes a turn which has no answer. */
 export async function recalled(thread) {
   return (await answerTo(thread, "recall")).split("\n").filter((line) => !line.startsWith("ai: [The turn ended here"));
 }
