@@ -1,6 +1,6 @@
 import { useMemo } from "react";
 import type { Envelope } from "threadwire/client";
-import { useDebugLog, useThread } from "threadwire/react";
+import { useConnection, useDebugLog, useThread } from "threadwire/react";
 import { onDemand } from "../parts/on-demand.ts";
 import { assistantPath, useServerApi } from "../shell/server-api.ts";
 import type { Drawing } from "./layout.ts";
@@ -37,10 +37,13 @@ export function Graph({ id, graph }: { id: string; graph: string }) {
   const drawing = reading.status === "read" ? reading.body : undefined;
   const layout = useLayout(drawing !== undefined);
   const drawn = useMemo(() => drawing && layout?.laidOut(drawing, widthOf), [drawing, layout]);
+  const open = useConnection().info?.open_graphs?.includes(graph);
   const { run } = useThread(id);
   const logged = useDebugLog(id).events.filter(({ run_id }) => run_id === run?.run_id);
 
-  if (reading.status === "closed") {
+  // For a graph whose nodes are private, the gateway draws one box with the graph's name, between a start and an end.
+  const outline = !open && drawing?.nodes.length === 3 && drawing.nodes.some((node) => node.id === graph);
+  if (reading.status === "closed" || outline) {
     return (
       <p className="muted">
         This gateway keeps the graph's nodes private. <code>threadwire dev</code> draws them.
