@@ -19,10 +19,12 @@ export async function whyNotRecover(
   guilty: boolean,
   { effectAtRisk }: RunFacts,
 ): Promise<string | undefined> {
-  if (effectAtRisk) return "The server failed during an action, which may have taken effect.";
-  // A run that comes from a copy may have gone any distance past it.
-  const marks = graph.failsOnCrash ? await port.documents([documentNames.midStep, documentNames.copiedMidRun]) : [];
-  return marks.includes(run) || guilty ? SERVER_FAILED : undefined;
+  const names = graph.failsOnCrash || graph.hasSideEffects ? [documentNames.midStep, documentNames.copiedMidRun] : [];
+  const [midStep, copied] = (await port.documents(names)).map((id) => id === run);
+  // A run that comes from a copy or a backup may have gone any distance past it, and made calls that its notes lack.
+  if (effectAtRisk || (copied && graph.hasSideEffects))
+    return "The server failed during an action, which may have taken effect.";
+  return (graph.failsOnCrash && (midStep || copied)) || guilty ? SERVER_FAILED : undefined;
 }
 
 /** What becomes of a run whose engine's process has died or been given up. */

@@ -6,11 +6,15 @@ import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { createAgent, createMiddleware, humanInTheLoopMiddleware, toolRetryMiddleware } from "langchain";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
+import { copyBetween } from "../../../src/gateway/stores.ts";
 import { agents, obey, saying, strictModel, toolLoop, toolNamed } from "../../support/agents.ts";
-import { answer, completes, reloaded, showing } from "../../support/controls.ts";
+import { connect } from "../../support/client.ts";
+import { answer, completes, lasting, reloaded, showing } from "../../support/controls.ts";
 import { deployable } from "../../support/deploys.ts";
 import { asking, chain, gate, never } from "../../support/graphs.ts";
 import { startGateway, threadOf } from "../../support/pods.ts";
+import { hasRedis } from "../../support/servers/redis.ts";
+import { redisOptions } from "../../support/stores.ts";
 
 const UNKNOWN = expect.stringMatching(/^tool: This call was cut short, so its outcome is unknown/);
 
@@ -338,6 +342,31 @@ describe("a decision on a call, when a deploy has stopped asking", () => {
 
   test("an approved call runs", async () => {
     expect((await decided({ type: "approve" })).effects).toEqual(["pay"]);
+  });
+});
+
+describe.skipIf(!hasRedis)("a run that goes on from a copy, which was taken before its call", () => {
+  test.for([
+    [{ sideEffect: true }, "run.failed", []],
+    [{}, "run.completed", ["pay"]],
+  ])("fails only if its graph has a side effect: %o", async ([rule, ending, effects]) => {
+    const [source, target, reached] = [redisOptions(), lasting({}), gate()];
+    const graphWith = (first, { model, tools }) => ({
+      graph: chain({ first, model: asking(model), tools: new ToolNode(tools) }),
+      tools: { pay: rule },
+    });
+    const thread = await threadOf(
+      graphWith(() => (reached.open(), never), payments()),
+      source,
+    );
+    const run = await thread.say("call:pay");
+    await reached.opened;
+    await copyBetween({ place: source.redis, prefix: source.redisPrefix }, { place: target.data }, () => {});
+
+    const parts = payments({ pay: () => "paid" });
+    const { url } = await startGateway({ graph: graphWith(() => ({}), parts) }, target);
+    const copy = await (await connect(url)).follow(thread.id, { after_seq: 0 });
+    expect([(await copy.ended(run)).type, parts.effects]).toEqual([ending, effects]);
   });
 });
 

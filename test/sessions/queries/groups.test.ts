@@ -1,5 +1,6 @@
 import { Auth } from "@langchain/langgraph-sdk/auth";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { SqliteStore } from "../../../src/store/sqlite/store.ts";
 import { connect } from "../../support/client.ts";
 import { lasting } from "../../support/controls.ts";
 import { echo } from "../../support/graphs.ts";
@@ -119,6 +120,27 @@ onBothStores("lists beyond one's own", ({ options }) => {
     const bob = await connectAs((await startGateway(graphs, given)).url, "bob", { org: "acme" });
     await expect.poll(async () => (await bob.send({ type: "list", ...ACME })).threads).toEqual(threads);
   });
+});
+
+test("a page of a group reads as many rows and records with ten times as many threads in other groups", async () => {
+  const client = await connect((await startGateway(graphs, { data: ":memory:", listBy: ["org"] })).url);
+  const fill = (count, org) =>
+    Promise.all(Array.from({ length: count }, () => client.send({ type: "create", graph: "chat", metadata: { org } })));
+  const [read, listings] = ["read", "listings"].map((method) => vi.spyOn(SqliteStore.prototype, method));
+  onTestFinished(() => [read, listings].forEach((spy) => spy.mockRestore()));
+  const cost = async () => {
+    for (const spy of [read, listings]) spy.mockClear();
+    const { threads } = await client.send({ type: "list", ...ACME, limit: 10 });
+    const records = read.mock.calls.filter(([id]) => !id.includes("/")).length;
+    return { threads: threads.length, records, rows: (await listings.mock.results[0].value).length };
+  };
+  await fill(20, "acme");
+
+  for (const more of [40, 360]) {
+    await fill(more, "rival");
+    // The scan at the pod's start may still be reading.
+    await expect.poll(cost).toEqual({ threads: 10, records: 11, rows: 11 });
+  }
 });
 
 test("a group that is not one is refused by name", async () => {
