@@ -26,7 +26,7 @@ export function nameOf(text: string): string {
   return nameFrom(createHash("sha256").update(text).digest());
 }
 
-/** The same name, for content so long that hashing it on this thread would stall the pod. */
+/** Names content without hashing it on the event loop, where long content would stall the pod. */
 export async function nameOfLong(bytes: Uint8Array): Promise<string> {
   return nameFrom(Buffer.from(await crypto.subtle.digest("SHA-256", bytes as Uint8Array<ArrayBuffer>)));
 }

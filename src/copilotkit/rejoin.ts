@@ -56,7 +56,7 @@ function runError(code: string, message: string): BaseEvent {
   return { type: EventType.RUN_ERROR, code, message };
 }
 
-/** Joins streams that each start the run anew into one that a client's verifier accepts. */
+/** Each stream of a rejoin starts the run anew. This joins them into one stream that a client's verifier accepts. */
 class Splice {
   run: string | undefined;
   #start: BaseEvent | undefined;

@@ -7,7 +7,7 @@ const ATTACHMENT_URL = /\/v1\/threads\/[^/]+\/attachments\/([\w-]+)$/;
 
 type StoredFile = { attachment_id: string; media_type: string; name?: string | null | undefined };
 
-/** The block for the attachment at this URL, if it is one's. */
+/** The content block for an attachment, if the URL is that of an attachment. */
 export function attachmentAt(url: string): Fields | undefined {
   const attachment_id = url.startsWith("data:") ? undefined : ATTACHMENT_URL.exec(url)?.[1];
   return attachment_id === undefined ? undefined : { type: "attachment", attachment_id };

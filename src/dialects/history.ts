@@ -21,7 +21,7 @@ export async function reachBack<Page extends Pick<ThreadView, "thread_id" | "mes
   return page;
 }
 
-/** The same for a turn, which is not to be refused: it keeps what it has when `answer_bytes` allows no more. */
+/** Reads earlier pages for a turn. A turn must not be refused, so this stops when `answer_bytes` allows no more. */
 export async function reachBackAsAllowed(channel: DialectChannel, view: ThreadView): Promise<ThreadView> {
   if (!view.has_earlier) return view;
   const kept = channel.earlier?.complete(view);
@@ -41,7 +41,7 @@ export async function recentView(channel: DialectChannel, threadId: string): Pro
   return reachBackAsAllowed(channel, await channel.view(threadId));
 }
 
-/** What `show` makes of the first items, as far as they fit one page. It has at least one. */
+/** Shows as many of the first items as fit one page, and always at least one item. */
 export function withinAnswer<Item, Shown>(items: Item[], show: (item: Item) => Shown): Shown[] {
   const page: Shown[] = [];
   let [text, withFiles] = [0, 0];

@@ -146,7 +146,7 @@ export class Channel {
     });
   }
 
-  /** The view and the pages of history that are read after it count as one answer. */
+  /** Reads a view. Pages of history that are read afterwards count towards the size limit of the same answer. */
   view(thread_id: string): Promise<ThreadView> {
     this.answer.begin();
     return this.#observed({ type: "view", thread_id }, (seen) =>

@@ -40,7 +40,7 @@ export interface GatewayOptions {
   postgres?: string;
   /** The schema of the tables in Postgres. The default is "threadwire". */
   postgresSchema?: string;
-  /** Where `postgres` names a pooler: a URL that leads past it, for one connection that listens. */
+  /** If `postgres` names a pooler, give the server's own URL here. One connection uses it to listen for notifications. */
   postgresListen?: string;
   /** With Redis and Postgres: how long a thread is unused before it leaves Redis. The default is ten minutes. */
   offloadAfterMs?: number;

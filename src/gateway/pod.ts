@@ -16,7 +16,7 @@ import type { Options } from "./options.ts";
 import { OwnApi } from "./own-api.ts";
 import type { Pools, ServicesFor } from "./pools.ts";
 
-/** Opens the store, and sets up all of a pod that needs no network of clients. It leaves nothing open if it rejects. */
+/** Opens the store and sets up a pod, apart from its server. If this rejects, nothing is left open. */
 export async function openPod(options: Options, log: Logger, pools?: Pools) {
   const { role, limits } = options;
   const metrics = createMetrics();

@@ -44,7 +44,7 @@ export interface GraphTerms {
   /** Its nodes and edges, and its subgraphs' schemas. The caller decides who may have those. */
   drawing(xray: boolean | number): Promise<Fields>;
   subgraphs(namespace: string | undefined, recurse: boolean): Promise<Fields>;
-  /** The recursion limit that a client has asked for, unless it is more than it may have. The log then says so, once. */
+  /** The recursion limit that a client asked for, if it is allowed. A limit that is too high is logged once. */
   allowedLimit(asked: number | undefined): number | undefined;
 }
 

@@ -89,7 +89,7 @@ export async function namespaces(
       last = namespaceOf(shown);
     }
     after = page.at(-1)!;
-    // All that lies under a namespace of the full depth would be shown as that namespace, so it is jumped over.
+    // Deeper namespaces would all be cut to this same namespace, so the search skips them.
     if (last !== undefined && found.at(-1)!.length === maxDepth && after.startsWith(last)) {
       if (prefix.startsWith(last)) break;
       after = `${last}${prefixEnd("")}`;

@@ -65,7 +65,7 @@ const identity = {
 };
 
 export const ofReply = {
-  /** The first message that the same model call opened, on each of its later ones. */
+  /** The id of the first message that the same model call showed. The first message itself has none. */
   reply_id: z.optional(z.string()),
   /** The agent that spoke, where the graph gave it a name. */
   agent: z.optional(z.string()),

@@ -8,7 +8,7 @@ import { EXPIRY, HOME, LEFT_MS, LEFT_SINCE, NOW } from "./scripts.ts";
 // `c<id>` and a document that it, or an append before it, changed is `d<name>`. A revision that was reached without
 // such entries, because it came from Postgres or was there before the history, is `m<id>`.
 
-/** Postgres may fail over to a replica that lacks its last copies. The thread still continues one this far back. */
+/** How many revisions of history to keep, in case Postgres fails over to a replica that lacks the last copies. */
 const REVISIONS_KEPT = 32;
 
 const READING = `${NOW}${HOME}${EXPIRY}

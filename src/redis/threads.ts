@@ -47,7 +47,7 @@ export interface Comparison {
   revision: number;
   record: string;
   commit: string;
-  /** False if Postgres has a version that this one does not continue. */
+  /** False if the thread in Redis does not continue the version that Postgres has. */
   wins: boolean;
   /** The last append under the lease. The lease is empty if nobody holds it. */
   appended: AppendName;
@@ -133,17 +133,17 @@ export class RedisThreads implements WholeThreads {
     return { revision, record, commit, wins: wins === 1, appended: { lease, number }, changes };
   }
 
-  /** Removes the thread, unless it has had a commit after that one. */
+  /** Removes the thread, unless it has changed since the given commit. */
   async drop(thread: string, commit: string): Promise<boolean> {
     return (await this.#script("dropThread", this.#keys.all(thread), [commit])) === 1;
   }
 
-  /** Records that this Redis is the working set of that Postgres, unless it is another's. Resolves with whose it is. */
+  /** Marks this Redis as the working set of a Postgres, unless it has a mark already. Resolves with the mark that holds. */
   async claim(deployment: string): Promise<string> {
     return this.#script("claim", [this.#keys.postgres], [deployment]);
   }
 
-  /** Makes a hint due `ms` from now. If it is there already, it keeps its own time, the earlier one or the later one. */
+  /** Makes a hint due `ms` from now. If the hint exists, `keep` says which of the two times wins. */
   async schedule({ index, name }: Hint, ms: number, keep: "own" | "earlier" | "later"): Promise<void> {
     const flag = { own: "NX", earlier: "LT", later: "GT" }[keep];
     await this.#script("schedule", [this.#keys.due(index)], [flag, ms, name, "from now"]);

@@ -165,7 +165,7 @@ async function askCluster({ client, address }: ServerLink): Promise<Layout> {
   return { masters: [...masters], owners, peers: [...peers] };
 }
 
-/** A node leaves the host out to mean the one that it was reached at. */
+/** A node's address. If the node announces no host, it means the host through which it was reached. */
 export function announced(address: string, by: string): string {
   return splitAddress(address).host === "" ? splitAddress(by).host + address : address;
 }

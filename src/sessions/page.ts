@@ -4,7 +4,7 @@ import { sizeOf } from "./attachments/stand-in.ts";
 export const PAGE_MESSAGES = 100;
 /** Room for a phone's photo, in base64, beside a hundred long messages. */
 const PAGE_BYTES = 5 * 1024 * 1024;
-/** A page may take this much to reach the user's last message, so that the largest one comes back with its answer. */
+/** A page may grow to this size to reach the user's last message, so that even the largest message comes with its answer. */
 const LAST_TURN_BYTES = 4 * PAGE_BYTES;
 
 /** Counts a page's messages from its end backwards. It always has room for one. */
@@ -21,7 +21,7 @@ export class PageSize {
     return this.#left === 0;
   }
 
-  /** Returns whether the page has room for the message before those that it has. */
+  /** Returns whether the page has room for this message, which is older than the messages already on it. */
   take(message: Message): boolean {
     if (this.full) return false;
     const first = this.#bytes === 0;

@@ -24,8 +24,9 @@ export interface Progress {
   /** How many threads the source has. */
   threads: number;
   copied: number;
-  /** Threads that the target already had as they are, and those that it had in a later state. */
+  /** Threads that the target already had, unchanged. */
   same: number;
+  /** Threads that the target had in a later state. */
   later: number;
   items: number;
   /** Items that an earlier copy brought, and that the source has deleted since. */

@@ -45,7 +45,7 @@ export interface MemoryBackend {
    * the item that takes its values and vectors past `PAGE_BYTES`. Only an empty page says that no more are left.
    */
   page(prefix: string, after: ItemPosition | undefined, limit: number): Promise<StoredItem[]>;
-  /** The namespaces that begin with `prefix` and hold an item, after the text `after`: "", or one that begins so too. */
+  /** Lists the namespaces that begin with `prefix` and hold an item. `after` is "", or the last namespace of the page before. */
   namespaces(prefix: string, after: string, limit: number): Promise<string[]>;
   /** How many items have a namespace that begins with `prefix`, and the bytes of their values and vectors. */
   measure(prefix: string): Promise<{ items: number; bytes: number }>;
@@ -53,7 +53,7 @@ export interface MemoryBackend {
   sweep(now: number, limit: number): Promise<number>;
 }
 
-/** The namespaces that begin with `prefix` sort from it up to this text, which is not one of them. */
+/** The first text that sorts after every namespace which begins with `prefix`. */
 export function prefixEnd(prefix: string): string {
   // A semicolon is the character after the colon. No namespace sorts after the highest character and a semicolon,
   // as `src/memory` escapes that character.

@@ -40,9 +40,9 @@ export interface Commit {
   id: string;
   /** The revision that the record was read at. */
   revision: number;
-  /** The record that was read. After a failover, another commit may have taken the revision of one that was lost. */
+  /** The record that the commit was based on. The revision alone is not enough, as a failover can lose a commit and reuse its number. */
   previous?: string | null;
-  /** The number of its lease's last append. The commit builds on that, so it is refused if a failover has lost it. */
+  /** The number of the lease's last append. If a failover has lost that append, the commit is refused. */
   appended?: number | undefined;
   record: string;
   /** Events hold no line break. */
@@ -57,7 +57,7 @@ export interface Commit {
   hints: readonly (Hint & { at: number })[];
   /** Lists the thread in a directory. Like a hint, it may outlive a conflict. A thread keeps the later of two times. */
   listed?: { directory: string; at: number };
-  /** It stops something, so a full store takes it too, as it takes one that erases. */
+  /** The commit stops something, so a full store accepts it. A full store also accepts a commit that erases. */
   evenIfFull?: boolean;
 }
 

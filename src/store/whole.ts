@@ -57,7 +57,7 @@ export interface Interpreter {
   purposeOf(directory: string): "list" | "busy" | "sizes";
 }
 
-/** Describes the copy of a thread in Postgres, so that Redis can tell whether it continues it, and with what. */
+/** Describes a thread's copy in Postgres. Redis uses it to tell whether its own version continues the copy, and what is new. */
 export interface CopyMark {
   /** The id of the last commit in it. */
   commit: string;

@@ -35,7 +35,7 @@ export async function watch(given: Flags): Promise<never> {
   function loaded(file: string): void {
     if (file.startsWith(OWN_FILES)) return;
     follow(file);
-    // A new file beside it may be the one that an import did not find.
+    // A change in this folder may add the file that an import did not find.
     follow(dirname(file), () => failed);
   }
 

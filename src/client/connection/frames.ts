@@ -10,7 +10,7 @@ import {
 import { listFrameSchemas, listScopeSchema, type ListFrame } from "../../protocol/list.ts";
 import { messageSchema, threadViewSchema, type Message } from "../../protocol/view.ts";
 
-/** A frame of one log. An "unreadable" one matters to the view, but does not have the shape that this version knows. */
+/** A frame of one log. It is "unreadable" if the view needs it, but this version does not know its shape. */
 export type LogFrame = { thread_id: string; log?: "debug" | undefined } & (
   | { is: "event" | "unknown"; event: Envelope }
   | { is: "snapshot"; snapshot: Snapshot }

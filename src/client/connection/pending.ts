@@ -16,7 +16,7 @@ export interface PendingCommand {
   at: number;
   /** This tab or another may have sent it, so it may have taken effect. */
   sent?: boolean;
-  /** Why it was refused. Without this it waits. */
+  /** Why the command was refused. A command with no error is still waiting. */
   error?: ProtocolError;
   /** It is in the `storage`, and so survives a reload. */
   saved?: boolean;
@@ -81,7 +81,7 @@ export class Pending extends Store<{ commands: PendingCommand[] }> {
     return entry.outcome;
   }
 
-  /** The outcome of a waiting command that this one would only repeat. */
+  /** If an equal command is already waiting, this gives that command's outcome. */
   repeated(command: Change): Promise<Fields> | undefined {
     const waiting = this.#entries.filter(({ shown }) => !shown.error && shown.command.thread_id === command.thread_id);
     const content = (each: Change) => JSON.stringify({ ...each, key: "" });

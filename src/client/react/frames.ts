@@ -60,7 +60,7 @@ export function useStore<State extends object, Part>(store: Store<State>, select
   if (!framed.has(store)) framed.set(store, new Framed(store));
   const source = framed.get(store) as Framed<State>;
   const steady = useMemo(() => steadier<Part>(), [store]);
-  // React reads several times for one state, and must get the same value even from a selector that builds deep ones.
+  // React reads a state several times, and must get one value even if the selector builds new objects.
   let last: { state: State; part: Part } | undefined;
   const read = (state: State) => (last = last?.state === state ? last : { state, part: steady(select(state)) }).part;
   return useSyncExternalStore(

@@ -128,7 +128,7 @@ export class RunStream implements ThreadFollower {
   }
 }
 
-/** Of a run that is not queued. One that has left no trace was taken out of the queue. */
+/** The state of a run that is not queued. A run that has left no trace was taken out of the queue. */
 function stateOf(
   { run, messages }: ThreadView,
   runId: string | undefined,

@@ -158,7 +158,7 @@ export class Submission {
     const config = overwriting([...overwrite, ...(earlier?.config.overwrite ?? [])]);
     const edit = Object.keys(input).length > 0 && { input };
     const params = { key: this.#key, message_id: user.id, confirm, context, ...config, ...edit };
-    // A request that is sent twice has used its key, for the run that made this message.
+    // If the request is a repeat, its key was already used for the run that made this message.
     return (await this.#thread.fork(params).catch(ignoring("conflict")))?.run_id ?? user.run_id;
   }
 }

@@ -83,8 +83,9 @@ export interface Say {
 export interface Continue {
   wants: "continue";
   thread_id: string;
-  /** The assistant message that the client goes on with, and the parts that it has of it. */
+  /** The id of the assistant message that the client continues. */
   id: string;
+  /** The parts of that message which the client already has. */
   held: UiParts;
   verdicts: CallDecision[];
   answers: Fields;

@@ -1,7 +1,7 @@
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 
-/** The gateway's role for each name that LangChain has for it. A message that was streamed can have its class's. */
+/** The gateway's role for each of LangChain's names. A streamed message can have its class's name as its type. */
 const ROLES = new Map<unknown, string>(
   Object.entries({
     user: ["human", "HumanMessage", "HumanMessageChunk"],

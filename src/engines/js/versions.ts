@@ -4,7 +4,7 @@ import { satisfies as inRange } from "semver";
 
 const REQUIRED = ["@langchain/langgraph", "@langchain/core"];
 const OPTIONAL = "langchain";
-/** It is no peer dependency, as the gateway does not load it and must go on serving projects that have an older one. */
+/** `langchain` is no peer dependency. The gateway does not load it, and must serve projects with an older version. */
 export const LANGCHAIN_RANGE = "^1.5.10";
 
 const require = createRequire(import.meta.url);

@@ -158,7 +158,7 @@ export class Routes {
     };
     if (!app) return onward();
     const response = await app.answer(c.env, channel?.principal, onward);
-    // Hono would merge the gateway's own response into the one that the app has made of it.
+    // Without this, Hono would merge the gateway's first response into the response that the app returns.
     c.res = undefined;
     return (c.res = response);
   }

@@ -22,7 +22,7 @@ export class Answer {
     if (!this.#keeping) this.release();
   }
 
-  /** From now on all that is read is one answer, however many views that takes. */
+  /** Makes all later reads count towards one answer's size, however many views are read. */
   keepAll(): void {
     this.#keeping = true;
   }
@@ -42,7 +42,7 @@ export class Answer {
       const read = () => piece.read();
       const text = await (piece.length > 0 ? this.#channel.allowance.reads.inLine(piece.length, read) : read());
       if (text === "") continue;
-      // It is held until the client has taken it, which one that has stopped reading never does.
+      // The pod holds the piece until the client has taken it, and a client that has stopped reading never does.
       const held = Math.round(piece.length);
       this.#hold(held);
       yield text;
@@ -50,7 +50,7 @@ export class Answer {
     }
   }
 
-  /** Counts a response that is ready to send, as far as it is larger than what was read for it. */
+  /** Counts the bytes by which a finished response exceeds what was read to make it. */
   holdResponse(bytes: number): void {
     if (bytes > this.#held) this.#count(bytes - this.#held, (own) => this.#channel.allowance.reads.checkOthers(own));
   }

@@ -12,7 +12,7 @@ import type { Options } from "../options.ts";
 import type { Services } from "../services.ts";
 
 const ACTIONS: StoreAction[] = ["get", "put", "delete", "search", "list_namespaces"];
-/** Where a handler answers with a filter: how many results are looked at for those that pass it, in ever wider tries. */
+/** A handler's filter is applied after the search. These are the numbers of results to fetch, until enough pass. */
 const SIFTED = [100, 1000, 10_000];
 
 type Asked<Method extends keyof DialectMemory> = Parameters<DialectMemory[Method]>[0];

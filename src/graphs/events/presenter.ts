@@ -141,7 +141,7 @@ export class Presenter {
       ended.get(message.id)?.waits || !this.#isKnown(task, message, isOwn(message), message === said.at(-1));
     // Beside its structured output, an agent returns a message that spells that output out.
     const answers = end.structured ? [] : said.filter(isNew);
-    // A node that stopped reading a stream may return what it kept of it.
+    // A node that stopped reading a model's stream may return the part that it had read.
     for (const reply of replies) {
       if (answers.length > 0) reply.fail();
       else reply.complete();

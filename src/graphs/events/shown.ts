@@ -7,7 +7,7 @@ import type { Job, RunPort, Step } from "../port.ts";
 
 interface Opened {
   message_id: string;
-  /** The first message of the same AI message, unless this is it. */
+  /** The id of the first message that the same model call showed. The first message itself has none. */
   reply_id?: string;
   parent_id?: string | undefined;
   alternatives?: Alternatives;

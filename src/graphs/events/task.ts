@@ -18,7 +18,7 @@ export interface Task extends Speaker {
   modelNode: string | undefined;
   /** The name in its metadata, which may be that of an agent around its own. */
   declaredAgent: string | undefined;
-  /** The task whose error it handles. Events give it that task's name. */
+  /** If this task handles another task's error, that other task. Events then use the other task's name. */
   replaces: Task | undefined;
   /** The hooks that will check what the task makes. */
   guards: Guard[];

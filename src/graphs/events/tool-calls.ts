@@ -108,7 +108,7 @@ export class ToolCalls {
     return own.length > 0 || nest?.speaks === false ? own : all;
   }
 
-  /** A tool has ended, so nothing will run the calls that a model inside it asked for and that still wait. */
+  /** A tool has ended. Calls that a model inside the tool asked for, and that have not started, will never run. */
   #cancelUnstarted({ message }: ToolCall): void {
     const { journal, shown } = this.#stage;
     for (const call of journal.calls.values()) {

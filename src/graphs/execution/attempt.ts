@@ -351,7 +351,7 @@ export class Attempt implements RunAttempt {
   async #unansweredStatic(): Promise<Interrupt[]> {
     if (!this.#hasBreakpoints) return [];
     // A regenerate that starts inside a subgraph has already passed the static interrupts before that subgraph.
-    // A run that was told to go on passes those at which it starts, too.
+    // A run with a `goto` also passes the static interrupts at the checkpoint where it starts.
     const passed = this.#job.start.slice(0, this.#job.goto ? undefined : -1).map(({ checkpoint }) => checkpoint);
     return (await staticInterrupts(this.#visiting, this.#heads)).filter(
       (interrupt) => !this.#questions.approvalFor(interrupt) && !passed.includes(interrupt.steps.at(-1)!.checkpoint),

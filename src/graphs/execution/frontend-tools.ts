@@ -17,7 +17,7 @@ const WAITS_FOR = "result of ";
  * model calls one. The run then pauses, and starts the graph again with the results.
  */
 export class FrontendTools {
-  /** Whether results were taken that are to get no answer, so that only closing the turn puts them into the history. */
+  /** True if the client gave results that the model is not to answer. Closing the turn puts them into the history. */
   unread = false;
   readonly #stage: Stage;
   readonly #job: Job;

@@ -65,7 +65,7 @@ function answerSchema(approval: Approval, answer: unknown): z.core.$ZodType {
   return z.object({ decisions: z.tuple(decisions as [z.ZodMiniType]) });
 }
 
-/** Of a union of objects that differ in one constant field, the one that the answer chose, so an error can name a field. */
+/** Picks the member of a discriminated union that the answer chose, so that an error can name a field. */
 function narrowed(schema: Fields, answer: unknown): Fields {
   const { oneOf, anyOf, ...rest } = schema;
   // Pydantic keeps each option among the definitions.

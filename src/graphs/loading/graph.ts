@@ -5,7 +5,7 @@ import { InputFilter, type KnownShape } from "../input/input.ts";
 import type { Log } from "../port.ts";
 import type { GraphRules } from "../rules.ts";
 
-/** The rules that `open` brings with it. Those of single nodes and tools still count. */
+/** The rules that `open` implies. A rule for a single node or tool still takes precedence. */
 const OPEN = { show: "all", subagents: true } as const;
 
 const DEFAULT_RECURSION_LIMIT = 25;

@@ -10,7 +10,7 @@ const REF_CHARS = 100;
 /** Begins the document of a long text, which holds a ref to the list of its chunks. No value's text begins so. */
 const CHUNKED = "*";
 
-/** A text itself, which is mostly a short one, or "#" and the name of the document that holds it. */
+/** Either a short text itself, or "#" and the name of the document that holds the text. */
 export type Ref = string;
 
 export type TextPort = Pick<RunPort, "documents" | "put">;

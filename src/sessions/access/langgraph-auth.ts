@@ -17,7 +17,7 @@ interface Actions {
 /** `false` refuses; a filter says what the user may touch, by its metadata; `undefined` has no view on that. */
 export type Ruling = Fields | false | undefined;
 
-/** The most specific handler. One for `*` was written for things that have an owner, so it does not count for the store. */
+/** Finds the most specific handler. A handler for `*` expects things with an owner, so it is not used for the store. */
 export function handlerFor<Resource extends keyof Actions>(
   auth: LangGraphAuth,
   resource: Resource,

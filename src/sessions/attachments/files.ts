@@ -17,7 +17,7 @@ export interface StoredFile {
 
 export interface StoredAttachment extends Attachment {
   chunks: string[];
-  /** No message refers to it yet. Until one does, its chunks have names of their own, so that they can be erased. */
+  /** No message refers to the file yet. Until then its chunks are not shared, so that they can be erased. */
   unused?: true;
 }
 

@@ -72,7 +72,7 @@ export class Trials {
     if (this.#waiters.size > 0) this.#timer = setTimeout(() => this.#look(), LOOK_MS);
   }
 
-  /** The fewest of those with the most crashes that leave time for the rest of them. */
+  /** Picks suspects with the most crashes. The group is as small as it can be while all the others still get a turn in time. */
   #nextGroup(now: number): Waiter[] {
     const waiters = [...this.#waiters];
     if (waiters.every(({ since }) => now - since < gatheringMs(this.#leaseMs))) return [];

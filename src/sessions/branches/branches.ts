@@ -6,7 +6,7 @@ export interface Branch {
   tip: Tip;
   fork?: {
     from: ForkPoint;
-    /** Its first message, and that of the branch which it leaves, at the same position. */
+    /** The branch's first message, and the message at the same position in the branch that it leaves. */
     first: string;
     displaced: string;
   };

@@ -78,7 +78,7 @@ export async function switchBranch(draft: Draft, { message_id }: Params<"switch"
   return {};
 }
 
-/** An answer that a client brought was made by no step, so regenerating it asks the user's message before it again. */
+/** No step made an answer that a client supplied. Regenerating it therefore starts from the user's message before it. */
 function forkable({ segment, index }: Place, edited: boolean): Place {
   const { id, kind } = segment.messages[index]!;
   if ((kind !== "text" && kind !== "tool" && kind !== "file") || segment.steps[id]?.length) return { segment, index };

@@ -159,7 +159,7 @@ export async function steer(draft: Draft, { run_id }: Params<"steer">): Promise<
   return {};
 }
 
-/** Behind earlier steers, and behind a run that is about to take the active one's place, as that is the run to steer. */
+/** A steer goes behind earlier steers. It also goes behind a run that will replace the active run, and steers that run. */
 function placeOfSteer({ active, queue }: ThreadRecord): number {
   const replaced = !active || (active.stop !== undefined && active.stop.reason !== "stop");
   return queue.findLastIndex(({ steer, rollback }, index) => steer || rollback || (replaced && index === 0)) + 1;

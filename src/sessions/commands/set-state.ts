@@ -103,7 +103,7 @@ export async function asRun(
   { checkpoint, messages, values }: StateSet,
 ): Promise<Result<"set_state">> {
   draft.write(documentNames.request(entry.id), { ...request, setsState: true });
-  // A branch is known by its first message, so one that adds none shows its values as one.
+  // A branch is named by its first message. A branch with no new message gets one that shows its values.
   const opens = messages.length === 0 && entry.base?.fork;
   const active = await begin(
     draft,

@@ -134,7 +134,7 @@ export class Committer implements Threads {
     return draft;
   }
 
-  /** Whoever is told that an expired thread is gone must be able to rely on that, even if no hint announces it. */
+  /** A caller has been told that an expired thread is gone, so erase the thread even if no hint asks for that. */
   #eraseIfExpired({ thread, erases }: Draft): void {
     if (!erases) return;
     const erased = this.change(thread, () => {});

@@ -8,7 +8,7 @@ export class Delivery {
   readonly frames: readonly Frame[];
   /** In characters, which is near enough to bytes for pacing. */
   readonly size: number;
-  /** It may have stand-ins, so it cannot be sent as it is. */
+  /** True if the frame may have stand-ins for files, which must be replaced before it is sent. */
   readonly holdsFiles: boolean;
   #encoder: Encoder | undefined;
   #bytes: Buffer | undefined;

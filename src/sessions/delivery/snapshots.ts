@@ -12,7 +12,7 @@ export type InTurn = <Result>(key: unknown, read: (charge: Charge) => Promise<Re
 
 type Read = Promise<ThreadView | null>;
 
-/** Threads' views as clients get them. All who ask for one at the same time share a read, and its frame. */
+/** Reads threads' views for clients. Clients that ask for a thread at the same time share one read and one frame. */
 export class Snapshots {
   readonly #store: Store;
   readonly #reads = new Map<string, { current: Read; next?: Read }>();

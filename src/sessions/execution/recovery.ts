@@ -4,7 +4,7 @@ import { documentNames, type Active, type Occasion } from "../state/record.ts";
 
 const SERVER_FAILED = "The server failed during this run.";
 
-/** Records that a step is under way, where a pod that takes the run over might be forbidden to repeat it. */
+/** Records that a step is under way, if the graph's rules might forbid another pod to repeat the step. */
 export async function markMidStep(port: RunPort, graph: ServedGraph, run: string): Promise<void> {
   if (!graph.failsOnCrash) return;
   port.put(documentNames.midStep, run);

@@ -33,7 +33,7 @@ export class Run {
   readonly #trials: Trials;
   readonly #culprit: Culprit;
   readonly #awaitLoad: () => Promise<() => void>;
-  /** Tells a run that waits to load its state that this pod will not go on with it. */
+  /** Aborts the wait for the run's state when this pod gives the run up. */
   readonly #leaving = new AbortController();
   #began = performance.now();
   #timeout: NodeJS.Timeout | undefined;

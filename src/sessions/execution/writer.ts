@@ -56,7 +56,7 @@ export class Writer implements RunPort {
   stopping = false;
   /** Hears of each event as it is taken, which can be long before it is stored. */
   onEmitted: ((event: EventBody) => void) | undefined;
-  /** Hears of each append once it is stored. One that had to be resent does not say where the log ended. */
+  /** Called when an append is stored. If the append had to be sent again, the log's end is not known. */
   onAppended: ((append: Append, end: Position | "repeated") => void) | undefined;
   readonly #store: Store;
   readonly #thread: string;

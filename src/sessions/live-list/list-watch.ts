@@ -53,7 +53,7 @@ export class ListWatch {
 
   async #latest(): Promise<Listing[]> {
     const top = (archived: boolean) => this.#pod.store.listings(this.#scope.directory(archived), undefined, BATCH);
-    // A thread that has just moved is in both. Its later time must come last, to be the one that is kept.
+    // A thread that has just moved is in both directories. Sorting puts its later entry last, which is the entry that is kept.
     return (await Promise.all([top(false), top(true)])).flat().sort((a, b) => a.at - b.at);
   }
 

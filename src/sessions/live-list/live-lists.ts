@@ -4,7 +4,7 @@ import { ListSubscription, type ListSubscriber } from "./list-subscription.ts";
 import { ListWatch } from "./list-watch.ts";
 
 const CHECK_MS = 2000;
-/** So that an idle pod's work does not grow with the lists that it watches. */
+/** Each check looks at this many lists, so an idle pod's work does not grow with the lists that it watches. */
 const LISTS_PER_CHECK = 20;
 
 /** One watch for each list that anyone on this pod follows. Changes to other lists never reach the pod. */

@@ -9,7 +9,7 @@ const LATER_COPIES = 4;
 /** What one more message counts as, since a run's end handles all of its messages in one turn of the event loop. */
 const MESSAGE_BYTES = 2048;
 
-/** The bytes that an attempt has stored, and those that its run's end will. */
+/** Counts the bytes that an attempt has stored, and the bytes that ending its run will store. */
 export class Footprint {
   documents = 0;
   /** The size of the events that stay on show. */

@@ -36,7 +36,7 @@ export class StoredBytes {
     this.#limit = limit;
   }
 
-  /** Counts a thread at the size that it is about to have, or rejects with `limit` if that is over by more than `spare`. */
+  /** Counts a thread at its new size. Rejects with `limit` if its owner would then be over the limit by more than `spare`. */
   admit(thread: string, record: ThreadRecord, spare: number): Promise<void> {
     const { owner } = record;
     const size = storedBytesOf(record);

@@ -27,7 +27,7 @@ export interface ForkPoint {
 
 /** What a run builds on. */
 export interface Base {
-  /** The run before it, and how many of that one's messages it keeps. */
+  /** The previous run on this branch, and how many of the previous run's messages this run keeps. */
   parent: { run: string; keep: number } | null;
   /** The last run of the turn before. */
   previous: string | null;
@@ -198,7 +198,7 @@ export interface RunRequest {
   descent?: Descent | undefined;
   config?: RunConfig | undefined;
   goto?: Goto | undefined;
-  /** The saved assistant that it was asked of. Its context and config are already in those above. */
+  /** The saved assistant that the run was sent to. The assistant's context and config are already merged into the run's. */
   assistantId?: string | undefined;
   /** They are erased when the run ends. */
   headers?: Fields | undefined;

@@ -72,7 +72,7 @@ export class Writes {
     const added = lines && lines.length <= LARGE && (await this.#tokens.add({ thread, append, lines }));
     if (added) return this.#added(thread, "user", added, events);
 
-    // The batch of tokens does not say why it left an append out, so that one is sent again here, which does.
+    // The batch of tokens does not say why it left an append out. Sending the append alone gives the reason.
     const written = await this.send<Written<"refused">>({
       ...append,
       do: "append",

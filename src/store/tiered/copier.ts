@@ -7,7 +7,7 @@ import { OFFLOADS, type Mover, type Tiers } from "./mover.ts";
 
 /** Commits that follow each other within this time are copied together. */
 const TICK_MS = 400;
-/** Work that a pod took and did not finish is another's after this long. With a tick, that keeps a copy within 5 s. */
+/** After this long, another pod may take a copy that was not finished. That keeps every copy within the promised 5 s. */
 const HOLD_MS = 3000;
 const BATCH = 256;
 /** Threads that move at once share their statements, so a distant Postgres costs a round trip for them all. */

@@ -229,7 +229,7 @@ export class TieredStore implements Store {
     if (copied > 0 && copied < revision) throw new StoreUnavailable("Redis lost the change before Postgres had it.");
   }
 
-  /** Redis's answer, once the thread that it `found` is known not to be an old or deleted one that has come back. */
+  /** Asks Redis. If the reply `found` the thread, this first checks that Redis's version is not stale or deleted. */
   async #inRedis<Reply>(thread: string, ask: () => Promise<Reply>, found: (reply: Reply) => boolean): Promise<Reply> {
     const reply = await ask();
     const checked = this.#checked;
@@ -238,7 +238,7 @@ export class TieredStore implements Store {
     return ask();
   }
 
-  /** An answer from Redis that `found` nothing may mean that it lacks the thread, and then Postgres answers. */
+  /** Asks Redis first. If that `found` nothing and Redis lacks the thread, this asks Postgres. */
   async #wherever<Reply>(
     thread: string,
     ask: (store: Store) => Promise<Reply>,

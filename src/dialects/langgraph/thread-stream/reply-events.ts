@@ -86,7 +86,7 @@ export class ReplyEvents {
     const { part, reply } = found;
     if (!this.#open.has(reply.id)) {
       this.#open.set(reply.id, reply);
-      // No event says that a reply is whole, so one that was taken to be may have to start again.
+      // No event says that a reply is complete, so a reply that seemed complete may have to start again.
       const first = reply.parts.length === 1 && isFirst(event, part);
       const again = first ? "" : `@${event.seq}`;
       return [start(reply, again), ...blocks(reply, again)];

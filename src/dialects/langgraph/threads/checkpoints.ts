@@ -27,7 +27,7 @@ export function headOf(view: ThreadView): Checkpoint {
   return { branch, length: branch.length };
 }
 
-/** On the current branch if it is there, else on the latest one that passes through it. */
+/** Finds a checkpoint on the current branch, or else on the latest branch that passes through it. */
 export async function findCheckpoint(channel: DialectChannel, view: ThreadView, id: string): Promise<Checkpoint> {
   const missing = new ProtocolError("not_found", `Thread ${view.thread_id} has no checkpoint ${id.slice(0, 200)}.`);
   const messages =

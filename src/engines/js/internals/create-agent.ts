@@ -71,7 +71,7 @@ export function runsBeforeModel(node: string): boolean {
   return node.endsWith(".before_model") || node === "pre_model_hook";
 }
 
-/** The call that a task is for, if its input is that of the node which runs a tool and the middleware around it. */
+/** The tool call in a task's input, if the task is of the node in which `createAgent` runs one tool. */
 export function agentToolCall(input: unknown): Fields | undefined {
   return isFields(input) && isFields(input.lg_tool_call) ? input.lg_tool_call : undefined;
 }

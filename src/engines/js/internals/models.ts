@@ -13,7 +13,7 @@ export function preferStreaming(handler: object, prefers: () => boolean): void {
 /** With this metadata, a message tells a provider's client that its content is LangChain's standard blocks. */
 export const STANDARD_BLOCKS = { output_version: "v1" };
 
-/** The id that a message will have in the state. One that has none yet gets it here, in the reducer's place. */
+/** The id that a message will have in the state. A message with no id gets one here, as the reducer would give it. */
 export function stateIdOf(message: BaseMessage): string {
   return (message.id ??= message.lc_kwargs.id = randomUUID());
 }

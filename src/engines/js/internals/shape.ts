@@ -34,7 +34,7 @@ export interface Inspection {
 
 const DEFAULT_RECURSION_LIMIT = 25;
 
-/** The compiled graph that the value is, that an agent holds, or that a builder makes. */
+/** Finds the compiled graph in an export, which may be a graph, an agent or a builder. */
 export function compiledFrom(value: unknown): Compiled | undefined {
   const given = (value ?? {}) as { graph?: unknown; compile?: () => Compiled };
   return [given, given.graph].find(isCompiled) ?? given.compile?.();
