@@ -34,6 +34,8 @@ class Engine:
             self._embeddings = self._embedder(told["embed"]) if "embed" in told else None
         except NotAGraph as error:
             raise LoadError(str(error)) from error
+        except ValueError as error:
+            raise LoadError(project.explain("Cannot compile a graph", error)) from error
         finally:
             files = project.files()
             pipe.send({"files": [str(file) for file in files]})

@@ -7,6 +7,10 @@ from dataclasses import dataclass, field
 
 from .pipe import Fields, Pipe, Reply
 
+#: Another frame nearly always follows these facts at once. So they wait for it, as text does, and spare the gateway a
+#: turn of its loop.
+FOLLOWED = {"task", "task.end", "model", "writes"}
+
 
 class Stopped(BaseException):
     """Ends a stopped run's code where it next needs the gateway. It is no `Exception`, so no retry catches it."""
@@ -38,7 +42,8 @@ class Pace:
 
     def release_soon(self, link: "Link") -> None:
         self._holding.add(link)
-        self._due.set()
+        if not self._due.is_set():
+            self._due.set()
 
     def _release(self) -> None:
         while self._due.wait():
@@ -61,7 +66,10 @@ class Link:
     def fact(self, fact: Fields) -> None:
         with self._lock:
             self._waiting.append(fact)
-            self.flush()
+            if fact["t"] in FOLLOWED and self._pace.seconds:
+                self._pace.release_soon(self)
+            else:
+                self.flush()
 
     def queue(self, fact: Fields) -> None:
         """Sends a fact with the next frame of the visit."""

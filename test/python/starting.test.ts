@@ -40,6 +40,12 @@ test.for<[string, object, string, RegExp]>([
     "",
     /Cannot load \.\/agent\.py:\nTraceback.*\n {2}File "\S+agent\.py", line 3[^]*words\.py", line 1[^]*ZeroDivisionError/,
   ],
+  [
+    "a builder that does not compile",
+    { "agent.py": "from langgraph.graph import MessagesState, StateGraph\ngraph = StateGraph(MessagesState)" },
+    "",
+    /Cannot compile a graph:[^]*must have an entrypoint/,
+  ],
   ["a wrong name", { "agent.py": "" }, "", /agent\.py: it has no variable "graph"/],
   ["something that is no graph", { "agent.py": "graph = 1" }, "", /"agent" is not a compiled graph/],
 ])("%s is one message", async ([, files, python, message]) => {
