@@ -6,6 +6,7 @@ from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langgraph.store.memory import InMemoryStore
 from langgraph_sdk import get_client
+from langgraph_sdk.runtime import ServerRuntime
 
 
 async def embed(texts):
@@ -47,8 +48,10 @@ def swap(state):
 held = one_node("swap", swap, store=store)
 
 
-def whoami(config):
+def whoami(server: ServerRuntime, config):
     user = config["configurable"]["langgraph_auth_user"]
+    assert server.execution_runtime
+    assert server.ensure_user().identity == user.identity
     return one_node(
         "tell", lambda _, runtime: saying(f"{user.identity} {user['team']} {runtime.server_info.user.identity}")
     )
