@@ -133,7 +133,7 @@ export class Pool<Result extends Loaded = Loaded> implements Engine {
   readonly request = ((name: string, sent: unknown) => this.call(name, sent)) as Engine["request"];
 
   visit(request: VisitRequest, host: VisitHost): Visit {
-    const visit = new PooledVisit(++this.#visits, request, currentTraceparent(), host, this.#holder);
+    const visit = new PooledVisit(request, currentTraceparent(), host, this.#holder);
     this.#place(visit);
     return visit;
   }
@@ -207,7 +207,7 @@ export class Pool<Result extends Loaded = Loaded> implements Engine {
       waitedMs: 0,
       take: (process) => {
         this.#homes.set(thread, process);
-        visit.enter(process);
+        visit.enter(process, ++this.#visits);
       },
       refuse: (error) => visit.giveUp(error),
     });

@@ -29,7 +29,11 @@ export interface Holder {
 
 /** The gateway's end of a visit to a graph in another process. */
 export class PooledVisit implements Visit {
-  readonly number: number;
+  /**
+   * Its number in its process. It gets a new one each time that it enters a process, as that may be the one which it left
+   * while that was stalled, and which still answers under the old number.
+   */
+  number = 0;
   readonly thread: string;
   /** The id of its run, or of its thread if it has no run. */
   readonly run: string;
@@ -46,14 +50,13 @@ export class PooledVisit implements Visit {
   #moves = 0;
   #over: Error | undefined;
 
-  constructor(number: number, request: VisitRequest, traceparent: string | undefined, host: VisitHost, holder: Holder) {
+  constructor(request: VisitRequest, traceparent: string | undefined, host: VisitHost, holder: Holder) {
     const { run_id } = request.config.configurable;
-    this.number = number;
     this.thread = request.thread;
     this.run = request.purpose === "threads.create_run" && typeof run_id === "string" ? run_id : request.thread;
     this.#host = host;
     this.#holder = holder;
-    this.#send(({ line }) => line.send({ visit: number, begin: request, traceparent }));
+    this.#send(({ line }) => line.send({ visit: this.number, begin: request, traceparent }));
   }
 
   get movable(): boolean {
@@ -74,8 +77,9 @@ export class PooledVisit implements Visit {
       const pending = { name, reject };
       this.#pending.add(pending);
       this.#send((process) => {
+        const { number } = this;
         const answered = (settle: (outcome: unknown) => void) => (outcome: unknown) => {
-          if (this.#process !== process || !this.#pending.delete(pending)) return;
+          if (!this.#process || this.number !== number || !this.#pending.delete(pending)) return;
           this.#sent = undefined;
           if (name === "run") {
             this.#tools.clear();
@@ -83,7 +87,7 @@ export class PooledVisit implements Visit {
           }
           settle(outcome);
         };
-        process.line.request(name, sent, this.number).then(answered(resolve), answered(reject));
+        process.line.request(name, sent, number).then(answered(resolve), answered(reject));
       });
     })) as Visit["request"];
 
@@ -111,7 +115,8 @@ export class PooledVisit implements Visit {
     this.#pending.clear();
   }
 
-  enter(process: Place): void {
+  enter(process: Place, number: number): void {
+    this.number = number;
     this.#process = process;
     process.admit(this);
     for (const send of this.#sent!) send(process);

@@ -44,6 +44,21 @@ test("a run that is stopped while it blocks its process ends, and what it does l
   expect(thread.lines).toEqual(["user: compute", "user: hello", expect.stringMatching(/^answer: Done/)]);
 });
 
+test("a run that left a stalled process before it began can go back to it", async () => {
+  const project = badGraphs();
+  const pod = await project.serve(ONE_ENGINE);
+  const [first] = project.pids();
+  const thread = await newThread(pod);
+  project.write("slow to load");
+
+  process.kill(first, "SIGSTOP");
+  const ran = processOf(thread);
+  await expect.poll(() => project.pids().length).toBe(2);
+  process.kill(first, "SIGCONT");
+
+  expect([await ran, project.count("hello"), recoveries(thread)]).toEqual([first, 1, 0]);
+});
+
 test("another process starts when the first is busy, and a thread goes back to the one that it was in", async () => {
   const project = badGraphs();
   const pod = await project.serve(["--data", ":memory:", "--engines", "2"]);
