@@ -18,6 +18,8 @@ const TRIES = 3;
 export interface RunAudience {
   fact(fact: Fact | RunFact): void;
   ask(question: Question): Promise<Answer>;
+  /** The graph or subgraph in this namespace has been invoked, and reads its checkpoint. */
+  entered(ns: string): void;
 }
 
 /** The gateway's side of a visit. It sends the engine one request at a time, each from the heads that it is given. */
@@ -32,7 +34,10 @@ export class Visitor {
     const { values } = checkpoints;
     values.beginVisit();
     const ask = requester<VisitQuestions>({
-      get: ({ ns, id }) => this.#heads.get(ns, id),
+      get: ({ ns, id }) => {
+        this.#current?.audience?.entered(ns);
+        return this.#heads.get(ns, id);
+      },
       list: (filter) => this.#heads.list(filter),
       deltas: ({ ns, id, channels }) => this.#heads.deltas(ns, id, channels),
       put: (checkpoint) => this.#heads.put(checkpoint),

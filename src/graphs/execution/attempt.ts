@@ -45,6 +45,8 @@ export class Attempt implements RunAttempt {
   readonly #frontend: FrontendTools;
   readonly #questions: Questions;
   readonly #steering: Steering | undefined;
+  /** The namespaces of the graphs that this attempt has invoked. */
+  readonly #entered = new Set<string>();
   #visitor: Visitor | undefined;
   #values: Fields;
   #settledHead: string | undefined;
@@ -267,6 +269,7 @@ export class Attempt implements RunAttempt {
     const { ended, refusal } = await visitor.request(heads, "run", this.#requestWith(input), {
       fact: (fact) => this.#hear(fact, signal),
       ask: (question) => this.#listener.answer(question),
+      entered: (ns) => this.#entered.add(ns),
     });
     signal.throwIfAborted();
     if (ended === "drained") return { status: "drained" };
@@ -284,8 +287,11 @@ export class Attempt implements RunAttempt {
     const left = (await scheduled(visitor, heads)).at(-1);
     signal.throwIfAborted();
     if (waiting.length > 0) return this.#pause(waiting);
-    // A subgraph whose next node is gone ends at once, as if it had succeeded.
-    const skipped = due.find(({ ns, checkpoint }) => heads.of(ns) === checkpoint && !this.#listener.ranIn(ns));
+    // A subgraph whose next node is gone ends at once, as if it had succeeded. A subgraph that was not invoked at all
+    // belongs to a tool call that was not made again.
+    const skipped = due.find(
+      ({ ns, checkpoint }) => this.#entered.has(ns) && heads.of(ns) === checkpoint && !this.#listener.ranIn(ns),
+    );
     if (skipped) return nodeGone(skipped.nodes[0]!);
     // `getState` cannot see into a graph that a function invokes. If one has work left, it stopped at a static interrupt.
     if (left && (left.ns !== "" || (await this.#hasAny(left.nodes))))

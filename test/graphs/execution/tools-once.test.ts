@@ -119,6 +119,21 @@ describe("a call that is cut short", () => {
     expect(parts.prompts.at(-1).at(-1)).toEqual(UNKNOWN);
   });
 
+  test("may leave a sub-agent unfinished, which is not taken for a change of the graph", async () => {
+    const subagent = chain({ work: () => Promise.reject(new Error("It broke.")) });
+    const parts = payments();
+    const pay = toolNamed("pay", async () => {
+      await subagent.invoke({ messages: [] }).catch(() => parts.effects.push("pay"));
+      return never;
+    });
+    const thread = await deployable(toolLoop({ model: parts.model, tools: [pay] }));
+    const run = await thread.say("call:pay");
+    await expect.poll(() => parts.effects).toEqual(["pay"]);
+    await thread.deploy();
+    await completes(thread, run);
+    expect(parts.prompts.at(-1).at(-1)).toEqual(UNKNOWN);
+  });
+
   test("does not make a neighbour that had thrown run again", async () => {
     const parts = payments({ flaky: () => Promise.reject(new Error("The bank timed out.")) });
     const thread = await deployable(toolLoop(parts));
