@@ -251,9 +251,9 @@ function checkAnswer({ messages, has_earlier }, run, report) {
   const steered = extra && questions.some(({ merged_from }) => merged_from);
   const count = steered ? `steers ${extra < 0 ? "lost" : "doubled"}` : "wrong outcomes";
   if (!expected.test(found)) report(count, `${run} answered "${found}" to question ${place}`);
-  // A call that is cut short before its sub-agent has a checkpoint is of unknown outcome, like any other tool's.
+  // A call that is cut short in its own code, before its sub-agent starts or after it ends, is of unknown outcome.
   for (const { id, interrupted } of messages.filter(({ name, run_id }) => name === "delegate" && run_id === run))
-    if (said(id) !== (interrupted ? "" : "complete: inside it is done"))
+    if (said(id) !== "complete: inside it is done" && !(interrupted && said(id) === ""))
       report("wrong outcomes", `the sub-agent in ${id} said "${said(id)}"`);
 }
 
