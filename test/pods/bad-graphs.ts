@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { connect } from "../support/client.ts";
@@ -20,6 +20,7 @@ export function badGraphs(variables) {
   write("deeds");
   return {
     write,
+    erase: (name) => rmSync(join(path, name)),
     count,
     /** The processes that have imported the graph, oldest first. */
     pids: () => readFileSync(join(path, "pids"), "utf8").trim().split("\n").map(Number),

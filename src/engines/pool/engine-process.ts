@@ -100,6 +100,11 @@ export class EngineProcess {
     return this.#child.pid;
   }
 
+  /** A signal that the pool did not send has ended it. A process that crashes gets other signals than these. */
+  get endedFromOutside(): boolean {
+    return this.#fault === undefined && /^SIG(INT|TERM|HUP|KILL)$/.test(this.#child.signalCode ?? "");
+  }
+
   get stalled(): boolean {
     return this.silentMs >= STALL_MS;
   }

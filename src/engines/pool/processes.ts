@@ -21,6 +21,14 @@ const INFANCY_MS = 10_000;
 /** After so many failures in a row, the pool makes do with the processes that it has for `REST_MS`. */
 const MOST_FAILURES = 3;
 const REST_MS = 60_000;
+/**
+ * So many loads in a row may be ended from outside before that counts as a failure. A signal to the pod's group says nothing
+ * of the project, but the system also kills a process for which there is no memory.
+ */
+const MOST_INTERRUPTIONS = 10;
+
+/** A load that a signal from outside has ended. */
+class Interrupted extends Error {}
 
 interface Setting {
   command: Command;
@@ -45,6 +53,7 @@ export class Processes<Result extends Loaded> {
   readonly #keeper: Keeper;
   #fingerprints: string | undefined;
   #failures = 0;
+  #interruptions = 0;
   #restsUntil = 0;
   #closed = false;
   #losses = 0;
@@ -103,7 +112,7 @@ export class Processes<Result extends Loaded> {
     const grows = takers.length < size && takers.every(({ busy }) => busy >= BUSY);
     const wanted = Number(grows) + Math.min(groups, this.#roomApart);
     for (let more = wanted - this.#loading; more > 0 && this.all.size < size + SPARES; more--)
-      this.#start().catch((error: Error) => this.#failed(error));
+      this.#start().catch((error: Error) => this.#couldNotLoad(error));
   }
 
   /** Ends the processes that are no longer needed. */
@@ -170,6 +179,7 @@ export class Processes<Result extends Loaded> {
       if ((this.#fingerprints ??= fingerprints) !== fingerprints)
         throw new Error("The project's files have changed since the pod started. Start it again to serve them.");
       if (process.state === "loading") process.become("loaded");
+      this.#interruptions = 0;
       this.#setting.log.debug({ engine: process.pid }, "an engine's process has loaded the project");
       this.#keeper.changed();
       return loaded;
@@ -184,7 +194,10 @@ export class Processes<Result extends Loaded> {
     const { state, visits, pid } = process;
     this.all.delete(process);
     this.#pastCpuSeconds += process.cpuSeconds;
-    if (state === "loading") return process.release(new Error(`The engine's process ${how} as it loaded the project.`));
+    if (state === "loading") {
+      const Fault = process.endedFromOutside ? Interrupted : Error;
+      return process.release(new Fault(`The engine's process ${how} as it loaded the project.`));
+    }
     if (state !== "ending") {
       this.#losses++;
       this.#setting.log.error({ engine: pid, runs: visits.size }, `an engine's process ${how}`);
@@ -194,6 +207,11 @@ export class Processes<Result extends Loaded> {
     process.release(new EngineLost(`The engine's process ${how}.`));
     if (failed) this.#failed(new Error(`The engine's process failed by itself, soon after it had loaded the project.`));
     this.#keeper.changed();
+  }
+
+  #couldNotLoad(error: Error): void {
+    if (error instanceof Interrupted && ++this.#interruptions <= MOST_INTERRUPTIONS) this.#keeper.changed();
+    else this.#failed(error);
   }
 
   #failed(error: Error): void {

@@ -180,6 +180,8 @@ export class Attempt implements RunAttempt {
     try {
       this.#settledHead = await this.settle([]);
     } catch (err) {
+      // The run is then recovered, and its history is mended by a pod that has an engine.
+      if (err instanceof EngineLost) throw err;
       this.#lent.log.warn({ err }, "the graph left a history that providers may refuse, and it could not be mended");
     }
   }

@@ -75,6 +75,8 @@ async function settle({ thread, active, attempt, suspect, log }: Attempted): Pro
     if (active.stop || suspect.guilty) suspect.settled(head);
     return head;
   } catch (err) {
+    // The want of an engine is no reason to forget the run. It is recovered as if this pod had died, and settled then.
+    if ((err as Error | undefined)?.name === "EngineLost") throw err;
     // This throws if the lease is lost or the thread deleted, either of which explains the error.
     await thread.change(() => {});
     log.error({ err }, "could not settle the run; the graph goes on from before it");

@@ -3,7 +3,8 @@ import { jsCommand } from "../../../src/engines/js/process/command.ts";
 import { defaultSize } from "../../../src/engines/pool/size.ts";
 import { badGraphs, endings } from "../../pods/bad-graphs.ts";
 import { sqliteFile } from "../../pods/project.ts";
-import { endingsOf, gone, metric, ONE_ENGINE } from "./support.ts";
+import { connect } from "../../support/client.ts";
+import { endingsOf, gone, metric, newThread, ONE_ENGINE, processOf } from "./support.ts";
 
 test("the gateway's own process imports no graph", async () => {
   const project = badGraphs();
@@ -93,6 +94,37 @@ test("a pod whose project no longer loads hands its runs over, and exits with th
   const next = badGraphs();
   next.write("go");
   expect(await endings(await next.serve(store), threads)).toEqual(["completed"]);
+});
+
+test("a pod that has no engine leaves a stopped run for the next pod to settle", async () => {
+  const project = badGraphs();
+  const store = ["--data", sqliteFile().data, "--engines", "1"];
+  const pod = await project.serve(store);
+  const [thread] = await project.begin(pod, "wait");
+  for (const name of ["slow to load", "unloadable"]) project.write(name);
+  process.kill(project.pids()[0], "SIGKILL");
+  await thread.send("cancel", { run_id: thread.run });
+
+  project.erase("slow to load");
+  expect(await pod.exited).toBe(1);
+
+  const later = await (await connect((await badGraphs().serve(store)).url)).follow(thread.id, { after_seq: 0 });
+  expect((await later.ended(thread.run)).type).toBe("run.cancelled");
+  expect(later.events.filter(({ type }) => type === "error")).toEqual([]);
+});
+
+test("loads that are ended from outside are not held against the project", async () => {
+  const project = badGraphs();
+  const pod = await project.serve(ONE_ENGINE);
+  project.write("slow to load");
+
+  for (let killed = 0; killed < 4; killed++) {
+    process.kill(project.pids()[killed], "SIGKILL");
+    await expect.poll(() => project.pids().length).toBe(killed + 2);
+  }
+  project.erase("slow to load");
+
+  expect(await processOf(await newThread(pod))).toBe(project.pids()[4]);
 });
 
 test("a project that breaks each process by itself is not started again for ever", async () => {
