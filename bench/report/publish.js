@@ -20,7 +20,7 @@ function machine() {
     `${name} ${readJson(join(ROOT, folder, "node_modules", name, "package.json")).version}`;
   const packages = [version(".", "@langchain/langgraph"), ...PEERS.map((name) => version("bench", name))];
   const hardware = `${availableParallelism()} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GB, ${type()}`;
-  return `${hardware}. Node ${process.versions.node}, Redis ${redis}, ${packages.join(", ")}.`;
+  return `Threadwire ${readJson(join(ROOT, "package.json")).version} on ${hardware}. Node ${process.versions.node}, Redis ${redis}, ${packages.join(", ")}.`;
 }
 
 /** Replaces what lies between `<!-- name -->` and `<!-- end -->`, for each name that has something to show. */

@@ -1,6 +1,7 @@
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { nanoid } from "nanoid";
 import type { Logger } from "pino";
+import { EngineLost } from "../engines/engine.ts";
 import { ProtocolError, type ErrorCode } from "../protocol/errors.ts";
 import type { Reply } from "../protocol/frames.ts";
 import { StoreUnavailable } from "../store/store.ts";
@@ -63,6 +64,13 @@ function explain(err: unknown, log: Logger, ids: object): ProtocolError {
   if (err instanceof StoreUnavailable) {
     log.warn({ ...ids, err }, "the store is unavailable");
     return new ProtocolError("unavailable", `${err.message} Send the command again with the same key.`);
+  }
+  if (err instanceof EngineLost) {
+    log.warn({ ...ids, err }, "no engine could answer");
+    return new ProtocolError(
+      "unavailable",
+      "The agent could not be reached. Send the command again with the same key.",
+    );
   }
   const error_id = nanoid(12);
   log.error({ ...ids, error_id, err }, "a command failed");
