@@ -65,7 +65,8 @@ function explain(err: unknown, log: Logger, ids: object): ProtocolError {
     log.warn({ ...ids, err }, "the store is unavailable");
     return new ProtocolError("unavailable", `${err.message} Send the command again with the same key.`);
   }
-  if (err instanceof EngineLost) {
+  // A client sends the command again after `unavailable`, which must not happen to one that ends engines by itself.
+  if (err instanceof EngineLost && !err.guilty) {
     log.warn({ ...ids, err }, "no engine could answer");
     return new ProtocolError(
       "unavailable",

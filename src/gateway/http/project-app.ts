@@ -3,9 +3,8 @@ import { Readable } from "node:stream";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono, type Context } from "hono";
-import { EngineLost } from "../../engines/engine.ts";
 import { callingGateway, type OwnFetch } from "../../engines/js/own-api.ts";
-import { pastLimit, ProtocolError } from "../../protocol/errors.ts";
+import { pastLimit } from "../../protocol/errors.ts";
 import type { Principal } from "../../sessions/access/access.ts";
 import { matcher } from "../auth/graph-headers.ts";
 import type { Options } from "../options.ts";
@@ -48,8 +47,6 @@ export class ProjectApp {
       .all("*", (c) => c.env.onward(c))
       .onError((error) => {
         if ("getResponse" in error) return error.getResponse();
-        // A Python app runs in an engine's process, and another of those is about to take its place.
-        if (error instanceof EngineLost) throw new ProtocolError("unavailable", "The project's app could not answer.");
         throw error;
       });
   }

@@ -6,6 +6,7 @@ import { HTTPException } from "hono/http-exception";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { createClient } from "../../../src/client/index.ts";
+import { EngineLost } from "../../../src/engines/engine.ts";
 import { connect } from "../../support/client.ts";
 import { echo } from "../../support/graphs.ts";
 import { post } from "../../support/http.ts";
@@ -115,4 +116,10 @@ test("middleware that reads every body lets through an upload that is larger tha
   await post(url, { type: "create", graph: "chat", thread_id: "t" });
   const upload = (bytes) => fetch(`${url}/v1/threads/t/attachments`, { method: "POST", body: "x".repeat(bytes) });
   expect([(await upload(4000)).status, (await upload(6000)).status]).toEqual([200, 413]);
+});
+
+test("a request whose engine was lost may be sent again, unless it was the cause", async () => {
+  const lose = (c) => Promise.reject(new EngineLost("The process was ended.", c.req.query("cause") !== undefined));
+  const url = await serve(new Hono().get("/lost", lose));
+  expect([await statusOf(url, "/lost"), await statusOf(url, "/lost?cause")]).toEqual([503, 500]);
 });
