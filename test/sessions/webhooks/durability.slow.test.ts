@@ -34,7 +34,9 @@ async function twoCalls({ url }, receiver) {
 test.skipIf(!hasRedis)("calls that are under way when their pod is killed are made by another", async () => {
   const [store, receiver] = [redisOptions(), await startReceiver(() => {})];
   const options = JSON.stringify({ ...store, port: 0, webhooks: [{ ...receiver.webhook, timeoutMs: 5000 }] });
-  const pod = await listening(launch(process.execPath, ["--import", "tsx", "test/fixtures/chaos/pod.ts", options]));
+  const pod = await listening(
+    launch(process.execPath, ["--import", "tsx", "test/fixtures/chaos/pod.ts"], { env: { CHAOS_OPTIONS: options } }),
+  );
   const { delivered } = await twoCalls(pod, receiver);
   await pod.kill();
 
