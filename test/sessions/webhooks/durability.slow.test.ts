@@ -33,10 +33,15 @@ async function twoCalls({ url }, receiver) {
 
 test.skipIf(!hasRedis)("calls that are under way when their pod is killed are made by another", async () => {
   const [store, receiver] = [redisOptions(), await startReceiver(() => {})];
-  const options = JSON.stringify({ ...store, port: 0, webhooks: [{ ...receiver.webhook, timeoutMs: 5000 }] });
-  const pod = await listening(
-    launch(process.execPath, ["--import", "tsx", "test/fixtures/chaos/pod.ts"], { env: { CHAOS_OPTIONS: options } }),
-  );
+  const options = { ...store, port: 0, webhooks: [{ ...receiver.webhook, timeoutMs: 5000 }] };
+  const script = `
+    import { createGateway } from "./src/index.ts";
+    import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+    const agent = new StateGraph(MessagesAnnotation).addNode("idle", () => ({})).addEdge(START, "idle").compile();
+    const { url } = await createGateway({ ...JSON.parse(process.argv[1]), graphs: { agent } });
+    console.log(JSON.stringify({ msg: "listening", url }));`;
+  const args = ["--import", "tsx", "--input-type=module", "--eval", script, JSON.stringify(options)];
+  const pod = await listening(launch(process.execPath, args));
   const { delivered } = await twoCalls(pod, receiver);
   await pod.kill();
 
