@@ -1,4 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { ON_OUR_CLOCK } from "../../../sessions/clock.ts";
 import { connect } from "../../../support/client.ts";
 import { echo } from "../../../support/graphs.ts";
 import { startGateway } from "../../../support/pods.ts";
@@ -10,21 +11,21 @@ const HOURLY = { schedule: "0 * * * *", input: saying("news", "same") };
 
 /** Gives the function that moves the clock on by an hour. */
 function clock() {
-  vi.useFakeTimers({ toFake: ["Date"], shouldAdvanceTime: true });
+  vi.useFakeTimers({ toFake: ["Date"], shouldAdvanceTime: true, now: Date.parse("2027-05-01T08:10:00Z") });
   onTestFinished(() => void vi.useRealTimers());
   return () => vi.setSystemTime(Date.now() + 3_600_000);
 }
 
-async function served(rules) {
+async function served(rules, store) {
   const { graph, prompts } = echo();
-  const { url } = await startGateway({ agent: { graph, ...rules } });
+  const { url } = await startGateway({ agent: { graph, ...rules } }, store);
   return { url, client: clientOf(url), prompts };
 }
 
 describe.each([{ open: true }, { schedules: true }])("with the rules %j", (rules) => {
   test("a thread's cron adds a turn each time, until it is disabled or deleted", async () => {
     const anHourOn = clock();
-    const { client } = await served(rules);
+    const { client } = await served(rules, ON_OUR_CLOCK);
     const cron = await client.crons.createForThread("t", "agent", { ...HOURLY, timezone: "Asia/Kolkata" });
     expect(cron).toMatchObject({
       thread_id: "t",
@@ -56,7 +57,7 @@ describe.each([{ open: true }, { schedules: true }])("with the rules %j", (rules
 
   test("a cron with no thread runs in a new one, which it deletes unless it is to keep it", async () => {
     const anHourOn = clock();
-    const { client, prompts } = await served(rules);
+    const { client, prompts } = await served(rules, ON_OUR_CLOCK);
     const kept = await client.crons.create("agent", { ...HOURLY, onRunCompleted: "keep" });
     await client.crons.update(kept.cron_id, { input: saying("keep this") });
     await client.crons.create("agent", HOURLY);
