@@ -346,10 +346,14 @@ function checkEffect({ command, reply: { result }, seen }, log, report) {
   }
 }
 
+/** A view has only the last page of a long branch, so a message that is known to come after this one counts too. */
 function isShownSince(seq, message, log) {
+  const onItsBranch = new Set([message]);
   let view = null;
   return log.some((event) => {
     view = apply(view, event);
-    return event.seq >= seq && view.messages.some(({ id }) => id === message);
+    const first = view.messages.findIndex(({ id }) => onItsBranch.has(id));
+    if (first >= 0) for (const { id } of view.messages.slice(first)) onItsBranch.add(id);
+    return event.seq >= seq && first >= 0;
   });
 }

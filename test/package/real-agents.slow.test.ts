@@ -26,7 +26,8 @@ async function npm(cwd, ...args) {
 beforeAll(async () => {
   const manifest = readJson("package.json");
   const packed = join(scratch.path, "packed");
-  for (const name of manifest.files) cpSync(join(ROOT, name), join(packed, name), { recursive: true });
+  for (const [folder] of manifest.files.map((pattern) => pattern.split("/*")))
+    cpSync(join(ROOT, folder), join(packed, folder), { recursive: true });
   write(packed, { "package.json": { ...manifest, scripts: {} } });
   await npm(packed, "pack");
 
