@@ -20,6 +20,9 @@ SENDS = "__pregel_tasks"
 INTERRUPTS = "__interrupt__"
 TRIGGER = "branch:to:"
 
+#: The path of the task that takes in a graph's input.
+INPUT_TASK = "~__pregel_pull, __start__"
+
 # Keys of a run's `configurable`.
 RESUMING = "__pregel_resuming"
 RUNTIME = "__pregel_runtime"

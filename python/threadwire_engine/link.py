@@ -9,7 +9,7 @@ from .pipe import Fields, Pipe, Reply
 
 #: Another frame nearly always follows these facts at once. So they wait for it, as text does, and spare the gateway a
 #: turn of its loop.
-FOLLOWED = {"task", "task.end", "model", "writes"}
+FOLLOWED = {"task", "task.end", "model", "model.end", "writes", "put", "stream"}
 
 
 class Stopped(BaseException):
@@ -63,10 +63,12 @@ class Link:
         #: By model call, the token among those that are waiting.
         self._tokens: dict[str, Fields] = {}
 
-    def fact(self, fact: Fields) -> None:
+    def fact(self, fact: Fields, *, paced: bool = False) -> None:
         with self._lock:
+            # Text that comes later must not join a token that came before this fact.
+            self._tokens.pop(fact.get("id", ""), None)
             self._waiting.append(fact)
-            if fact["t"] in FOLLOWED and self._pace.seconds:
+            if (paced or fact["t"] in FOLLOWED) and self._pace.seconds:
                 self._pace.release_soon(self)
             else:
                 self.flush()

@@ -28,6 +28,8 @@ class GraphRun:
         self._modes = StreamModes(self._hearing, request)
         self._control = None if RunControl is Absent else RunControl()
         self._stopped: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        saver.fresh = bool(request.get("fresh"))
+        saver.on_read = self._modes.state_read
         saver.on_writes = self._hearing.written
         saver.on_checkpoint = self._modes.checkpoint_sent
         saver.on_drain = self._drain_after_step

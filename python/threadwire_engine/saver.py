@@ -12,7 +12,7 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 
-from .internals import RESUMING, SENDS, TRIGGER, DeltaSnapshot, TranscriptWrite
+from .internals import INPUT_TASK, RESUMING, SENDS, TRIGGER, DeltaSnapshot, TranscriptWrite
 from .link import Link, Stopped
 from .pipe import Fields, Reply, given
 from .plain import plain
@@ -29,6 +29,10 @@ class Saver(BaseCheckpointSaver[int]):
         self.values = values
         #: Once set, the graph can neither read nor write. A stopped node that is not async may still try to.
         self.closed = False
+        #: Is true while the gateway need not answer a checkpoint, as `RunRequest.fresh` explains.
+        self.fresh = False
+        #: Hears each checkpoint of the root graph that is read, before the graph can change it. If none, the id is "".
+        self.on_read: Callable[[str, Fields], None] = lambda *_: None
         self.on_writes: Callable[[str, str, str, Writes], None] = lambda *_: None
         #: Hears the id of each checkpoint that the gateway has given or has been sent.
         self.on_checkpoint: Callable[[str], None] = lambda _: None
@@ -44,11 +48,11 @@ class Saver(BaseCheckpointSaver[int]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         stored = self._ask("get", address_of(config)).result()
-        return self._tuple(config, stored, self.values.read(values_in(stored))) if stored else None
+        return self._tuple(config, stored, self.values.read(values_in(stored)) if stored else [])
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         stored = await self._ask("get", address_of(config))
-        return self._tuple(config, stored, await self.values.aread(values_in(stored))) if stored else None
+        return self._tuple(config, stored, await self.values.aread(values_in(stored)) if stored else [])
 
     def put(
         self,
@@ -57,7 +61,8 @@ class Saver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return self._saved(config, checkpoint, self._put(config, checkpoint, metadata, new_versions).result())
+        reply = self._put(config, checkpoint, metadata, new_versions)
+        return self._saved(config, checkpoint, reply.result() if reply else {})
 
     async def aput(
         self,
@@ -66,12 +71,14 @@ class Saver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return self._saved(config, checkpoint, await self._put(config, checkpoint, metadata, new_versions))
+        reply = self._put(config, checkpoint, metadata, new_versions)
+        return self._saved(config, checkpoint, await reply if reply else {})
 
     def put_writes(self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = "") -> None:
         if self.closed:
             return
         at = address_of(config)
+        self.fresh = self.fresh and task_path == INPUT_TASK
         self.on_writes(at["ns"], task_id, task_path, writes)
         packed = [[channel, self.values.pack(value, f'The field "{channel}"')] for channel, value in writes]
         place = {"ns": at["ns"], "checkpoint": at["id"], "task": task_id, "path": task_path}
@@ -99,7 +106,9 @@ class Saver(BaseCheckpointSaver[int]):
             raise Stopped
         return self._link.ask(name, sent)
 
-    def _put(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: object, changed: ChannelVersions) -> Reply:
+    def _put(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: object, changed: ChannelVersions
+    ) -> Reply | None:
         header: Fields = dict(checkpoint)
         current = header.pop("channel_values")
         values = {
@@ -110,7 +119,12 @@ class Saver(BaseCheckpointSaver[int]):
         }
         at = address_of(config)
         sent = given(ns=at["ns"], parent=at.get("id"), checkpoint=header, metadata=plain(metadata))
-        reply = self._ask("put", {**sent, "values": values, "next": next_of(current)})
+        sent |= {"values": values, "next": next_of(current)}
+        reply = None
+        if self.fresh and not self.closed:
+            self._link.fact({"t": "put", **sent})
+        else:
+            reply = self._ask("put", sent)
         self.on_checkpoint(checkpoint["id"])
         return reply
 
@@ -127,16 +141,24 @@ class Saver(BaseCheckpointSaver[int]):
             self.on_drain(any(next_of(checkpoint["channel_values"]).values()))
         return config_at(config, address_of(config)["ns"], checkpoint["id"])
 
-    def _tuple(self, config: RunnableConfig, stored: Fields, values: list[Any]) -> CheckpointTuple:
-        ns, header, count = address_of(config)["ns"], stored["checkpoint"], len(stored["values"])
+    def _tuple(self, config: RunnableConfig, stored: Fields | None, values: list[Any]) -> CheckpointTuple | None:
+        ns = address_of(config)["ns"]
+        if not stored:
+            if not ns:
+                self.on_read("", {"messages": []})
+            return None
+        header, count = stored["checkpoint"], len(stored["values"])
         # A graph that goes on without input tells its subgraphs to do the same. One whose checkpoint is from an earlier
         # step of its parents has nothing to go on with, and would return without reading its input.
         if ns and stored["metadata"].get("parents") != config["configurable"].get("checkpoint_map"):
             config["configurable"].pop(RESUMING, None)
         self.on_checkpoint(header["id"])
+        state = dict(zip(stored["values"], values, strict=False))
+        if not ns:
+            self.on_read(header["id"], state)
         return CheckpointTuple(
             config_at(config, ns, header["id"]),
-            cast("Checkpoint", {**header, "channel_values": dict(zip(stored["values"], values, strict=False))}),
+            cast("Checkpoint", {**header, "channel_values": state}),
             stored["metadata"],
             config_at(config, ns, stored["parent"]) if stored.get("parent") else None,
             [(task, name, value) for (task, name, _), value in zip(stored["writes"], values[count:], strict=True)],

@@ -4,8 +4,12 @@ from typing import Any
 
 from .hearing.hearing import Hearing
 from .internals import INTERRUPTS, StreamProtocol
-from .pipe import Fields, given
+from .pipe import Fields, encode, given
 from .plain import plain
+from .values import Known
+
+#: What is larger is read from its checkpoint, and not stored a second time in the log.
+GROWTH_CHARS = 16 * 1024
 
 
 class StreamModes:
@@ -17,7 +21,10 @@ class StreamModes:
         self._hearing = hearing
         self._watched: list[str] = request["watch"]
         self._subgraphs: bool = asked.get("subgraphs", False)
-        self._changed = False
+        #: The root's state, from a step that changed it until that step's checkpoint is known.
+        self._changed: Fields | None = None
+        #: The checkpoint that was recorded last, or else the one that the run starts from, with its messages.
+        self._last: tuple[str, list[Known | None]] | None = None
         #: The root's state is reported as the id of its checkpoint, which the gateway must have been sent by then.
         self._sent: set[str | None] = {None}
         self._waiting: list[Fields] = []
@@ -31,6 +38,10 @@ class StreamModes:
     def checkpoint_sent(self, checkpoint: str) -> None:
         self._sent.add(checkpoint)
         self._release()
+
+    def state_read(self, checkpoint: str, state: Fields) -> None:
+        if "values" in self.modes and not self._last and isinstance(messages := state.get("messages"), list):
+            self._last = checkpoint, self._hearing.values.imprints(messages)
 
     def event(self, event: Any) -> None:
         if "langsmith:hidden" not in event.get("tags", ()):
@@ -53,13 +64,32 @@ class StreamModes:
             kept = {name: data[name] for name in ("values", "metadata", "next")} if mode == "checkpoints" else data
             self._record(mode, namespace=namespace, data=plain(kept) if mode in self.modes else None)
         elif mode == "values":
-            self._changed = True
+            self._changed = data
         elif mode != "checkpoints":
             self._record(mode, data=plain(data))
         else:
-            for each in ("values", mode) if self._changed else (mode,):
-                self._record(each, checkpoint_id=data["config"]["configurable"]["checkpoint_id"])
-            self._changed = False
+            checkpoint = data["config"]["configurable"]["checkpoint_id"]
+            if self._changed is not None and "values" in self.modes:
+                self._record("values", checkpoint_id=checkpoint, data=self._growth(self._changed, checkpoint))
+            self._changed = None
+            self._record(mode, checkpoint_id=checkpoint)
+
+    def _growth(self, state: Fields, checkpoint: str) -> Fields | None:
+        """If the step has only added messages: those, and the state's other fields. Readers then need not load it."""
+        last, self._last = self._last, None
+        if not isinstance(messages := state.get("messages"), list):
+            return None
+        after, kept = last or (None, [])
+        same = (known and known.message is it and known.is_unchanged() for known, it in zip(kept, messages, strict=False))
+        if len(messages) < len(kept) or not all(same):
+            after, kept = None, []
+        added = messages[len(kept) :]
+        self._last = checkpoint, kept + self._hearing.values.imprints(added)
+        if after is None:
+            return None
+        fields = {name: value for name, value in state.items() if name != "messages"}
+        growth = {"after": after, "added": plain(added), "fields": plain(fields)}
+        return growth if len(encode(growth)) <= GROWTH_CHARS else None
 
     def _record(self, mode: str, **fields: object) -> None:
         if mode in self.modes:

@@ -103,6 +103,14 @@ class Values:
         except (TypeError, ValueError, OverflowError) as error:
             raise TypeError(f"{name} holds something that LangGraph cannot store: {error}") from error
 
+    def imprints(self, messages: list[Any]) -> list[Known | None]:
+        """For each message, what tells later whether it has changed. It is None for anything else."""
+        known = (self._known.get(id(message)) for message in messages)
+        return [
+            each if each and each.is_unchanged() else known_as(message, -1, 0)
+            for message, each in zip(messages, known, strict=True)
+        ]
+
     def lacking(self, values: list[WireValue]) -> list[int]:
         """The numbers whose texts `unpack` needs for these values."""
         seen: set[int] = set()
@@ -188,13 +196,8 @@ class Values:
         return item
 
     def _know(self, item: object, number: int, text: str) -> Known | None:
-        if not isinstance(item, BaseMessage):
-            return None
-        try:
-            known = Known(item, imprint_of(item.__dict__), imprint_of(item.__pydantic_extra__), number, len(text))
-        except TypeError:
-            return None
-        self._known[id(item)] = known
+        if known := known_as(item, number, len(text)):
+            self._known[id(item)] = known
         return known
 
     def _dump(self, value: object) -> str:
@@ -204,6 +207,15 @@ class Values:
     def _load(self, text: str) -> Any:
         kind, _, data = text.partition(":")
         return self.serde.loads_typed((kind, binascii.a2b_base64(data)))
+
+
+def known_as(item: object, number: int, chars: int) -> Known | None:
+    if not isinstance(item, BaseMessage):
+        return None
+    try:
+        return Known(item, imprint_of(item.__dict__), imprint_of(item.__pydantic_extra__), number, chars)
+    except TypeError:
+        return None
 
 
 def imprint_of(value: Any) -> object:

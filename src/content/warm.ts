@@ -15,8 +15,14 @@ export class Warm<Kept> {
   }
 
   take(thread: string, start: string | undefined): Kept | undefined {
-    const warm = this.#threads.get(thread);
+    const kept = this.peek(thread, start);
     this.forget(thread);
+    return kept;
+  }
+
+  /** Like `take`, but it stays kept. */
+  peek(thread: string, start: string | undefined): Kept | undefined {
+    const warm = this.#threads.get(thread);
     return warm && warm.end === start ? warm.kept : undefined;
   }
 

@@ -8,7 +8,7 @@ import type { Fields, ThreadView } from "../protocol/view.ts";
 import type { DialectParams } from "../sessions/commands/dialect.ts";
 import type { Ending } from "../sessions/state/record.ts";
 import type { Sessions, ThreadCommand } from "../sessions/sessions.ts";
-import type { EarlierMessages } from "./earlier-messages.ts";
+import type { Recent } from "./recent.ts";
 import type { DialectAssistants, DialectCrons, DialectMemory } from "./resources.ts";
 import type { RunDetails } from "../sessions/queries/run-details.ts";
 import type { GraphState, StateQuery } from "../sessions/queries/states.ts";
@@ -40,8 +40,8 @@ export interface DialectChannel {
   /** The caller is the author's own code, which may send a closed graph any input. */
   readonly authored: boolean;
   readonly assistants: DialectAssistants;
-  /** What the pod keeps of long threads between two requests. A socket keeps its own view, and has none. */
-  readonly earlier?: EarlierMessages | undefined;
+  /** What the pod keeps of threads between two requests. A socket keeps its own view, and has none. */
+  readonly recent?: Recent | undefined;
   readonly crons: DialectCrons;
   readonly memory: DialectMemory;
   /** A dialect's commands have a few more fields than the protocol's, which their schemas explain. */

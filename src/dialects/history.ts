@@ -24,7 +24,7 @@ export async function reachBack<Page extends Pick<ThreadView, "thread_id" | "mes
 /** Reads earlier pages for a turn. A turn must not be refused, so this stops when `answer_bytes` allows no more. */
 export async function reachBackAsAllowed(channel: DialectChannel, view: ThreadView): Promise<ThreadView> {
   if (!view.has_earlier) return view;
-  const kept = channel.earlier?.complete(view);
+  const kept = channel.recent?.complete(view);
   if (kept) return kept;
   let reached = view;
   const remember = (page: ThreadView) => void (reached = page);
@@ -32,7 +32,7 @@ export async function reachBackAsAllowed(channel: DialectChannel, view: ThreadVi
     if (error instanceof ProtocolError && error.details?.limit === "answer_bytes") return reached;
     throw error;
   });
-  if (!whole.has_earlier) channel.earlier?.keep(whole);
+  if (!whole.has_earlier) channel.recent?.keepBranch(whole);
   return whole;
 }
 

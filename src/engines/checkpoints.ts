@@ -9,6 +9,8 @@ export type CheckpointFact =
   | { t: "item"; number: number; text: string }
   /** A checkpoint is about to be put. An engine whose next tasks can start before its `put` says so at once. */
   | { t: "head"; ns: string; id: string }
+  /** A checkpoint for which the graph does not wait. See `RunRequest.fresh`. */
+  | ({ t: "put" } & NewCheckpoint)
   /** A task's writes. `path` is LangGraph's, such as "~__pregel_pull, tools", and empty if it gives none. */
   | { t: "writes"; ns: string; checkpoint: string; task: string; path: string; writes: [channel: string, WireValue][] };
 

@@ -169,6 +169,11 @@ export interface RunRequest extends HearingRequest {
     | { is: "command"; update: Update; goto: Goto }
     | { is: "answers"; answers: Record<string, unknown> }
     | { is: "nothing" };
+  /**
+   * The gateway has nothing to say about the checkpoints that take in the input. So until the first of the author's tasks
+   * has written, each checkpoint is sent as the fact `put`, which spares the graph a round trip.
+   */
+  fresh?: boolean | undefined;
   /** The id of the graph's own span in a trace. */
   traceId?: string | undefined;
   /** The state fields to report after each step, in the fact `values`. */

@@ -3,8 +3,8 @@ import { Hono } from "hono";
 import { agUiDialect } from "../dialects/ag-ui/dialect.ts";
 import { aiSdkDialect } from "../dialects/ai-sdk/dialect.ts";
 import type { Dialect, DialectChannel, DialectEnv, DialectHost, ThreadFrame, Wire } from "../dialects/dialect.ts";
-import { EarlierMessages } from "../dialects/earlier-messages.ts";
 import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
+import { Recent, RecentThreads } from "../dialects/recent.ts";
 import type { Fields } from "../protocol/view.ts";
 import { parseDialectCommand, rememberedFor } from "../sessions/commands/dialect.ts";
 import { runDetails, valuesAfter } from "../sessions/queries/run-details.ts";
@@ -25,7 +25,7 @@ const LARGE_WRITE = 64 * 1024;
 /** A channel as a dialect gets it. */
 export class LentChannel implements DialectChannel {
   readonly channel: Channel;
-  earlier: EarlierMessages | undefined;
+  recent: Recent | undefined;
 
   constructor(channel: Channel) {
     this.channel = channel;
@@ -139,10 +139,11 @@ export function createDialects(services: Services, streams: EventStreams): Diale
       return { error, status: httpStatus(error) };
     },
   };
-  const earlier = new EarlierMessages();
+  const threads = new RecentThreads();
   return [langgraphDialect(host), aiSdkDialect(host), agUiDialect(host)].map((dialect) => {
     const routes = new Hono<DialectEnv>().use((c, next) => {
-      (c.var.channel as LentChannel).earlier = earlier;
+      const lent = c.var.channel as LentChannel;
+      lent.recent = new Recent(threads, lent.channel.principal.id);
       return next();
     });
     return { ...dialect, routes: routes.route("/", dialect.routes) };

@@ -224,8 +224,8 @@ export interface Steer {
 
 /** How a run gets its steers. */
 export interface SteerPort {
-  /** Whether the queue holds one that the run may take. */
-  waits(): Promise<boolean>;
+  /** Whether the queue holds one that the run may take. With `justStored`, an append has only now been acknowledged. */
+  waits(justStored: boolean): Promise<boolean>;
   /** Moves at most so many of those from the queue into the transcript. From then on the graph must get them. */
   take(most: number): Promise<void>;
   /** The run's steers that are in the transcript, in order, apart from those with these ids. */

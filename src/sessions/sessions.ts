@@ -15,6 +15,7 @@ import { copyInto } from "./commands/copy.ts";
 import { handle } from "./commands/handlers.ts";
 import { importThread, type ImportedThread, type ImportOutcome } from "./commands/import.ts";
 import { endingOf } from "./commands/queue.ts";
+import { snapshotOf } from "./delivery/fold.ts";
 import type { Sink } from "./delivery/sink.ts";
 import { Snapshots, type Charge, type InTurn } from "./delivery/snapshots.ts";
 import { Subscription } from "./delivery/subscription.ts";
@@ -147,9 +148,9 @@ export class Sessions {
   }
 
   async view(principal: Principal, thread: string, inTurn: InTurn, seen?: Seen): Promise<ThreadView> {
-    await this.#open(principal, { type: "subscribe", thread_id: thread }, seen);
+    const known = this.#runner.viewOf(await this.#open(principal, { type: "subscribe", thread_id: thread }, seen));
     // Callers share the read but not the turn, as each goes on to make an answer of its own.
-    const view = await inTurn(Symbol(), () => this.#snapshots.read(thread));
+    const view = await inTurn(Symbol(), async () => (known ? snapshotOf(known) : this.#snapshots.read(thread)));
     if (!view) throw noSuchThread(thread);
     return view;
   }

@@ -1,1 +1,4 @@
-export default { limits: JSON.parse(process.env.BENCH_LIMITS) };
+export default {
+  limits: JSON.parse(process.env.BENCH_LIMITS),
+  graphs: { "open-chat": { open: true }, "open-loop": { open: true } },
+};

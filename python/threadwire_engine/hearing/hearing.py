@@ -101,7 +101,7 @@ class Hearing(StreamMessagesHandler):
             raise Stopped
         return self._link.ask("may", question)
 
-    def report(self, make: Callable[[], Fields]) -> bool:
+    def report(self, make: Callable[[], Fields], *, paced: bool = False) -> bool:
         """A graph that works must not fail because something that it made cannot be reported. Says whether it was."""
         if self.closed:
             return True
@@ -110,7 +110,7 @@ class Hearing(StreamMessagesHandler):
         except Exception as error:
             self.unheard(error)
             return False
-        self._link.fact(fact)
+        self._link.fact(fact, paced=paced)
         return True
 
     def unheard(self, error: BaseException) -> None:
@@ -230,9 +230,11 @@ class Hearing(StreamMessagesHandler):
         message = getattr(chunk, "message", None)
         text = token if message is None else only_text(message)
         if message is not None and (text is None or (message.id and not model.named)):
+            # The first chunk with anything to read goes at once. A tool call's arguments are no such thing.
+            is_first = not model.begun and bool(text or (text is None and not getattr(message, "tool_call_chunks", 0)))
             model.named = model.named or bool(message.id)
             model.begun = model.begun or bool(text)
-            self.report(lambda: {"t": "chunk", "id": model.id, "chunk": plain_chunk(message)})
+            self.report(lambda: {"t": "chunk", "id": model.id, "chunk": plain_chunk(message)}, paced=not is_first)
         elif text and isinstance(text, str):
             self._link.token(model.id, text, first=not model.begun)
             model.begun = True

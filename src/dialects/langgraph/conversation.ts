@@ -102,21 +102,19 @@ export function hasBlocks({ parts }: ModelTurn): boolean {
   );
 }
 
+/** It runs for each answer of a conversation at each step, so it adds to one object and copies none. */
 export function aiMessage(reply: ModelTurn): WireMessage {
   const texts = reply.parts.filter((part) => part.kind === "text");
   const content = hasBlocks(reply)
     ? reply.parts.filter((part) => part.kind !== "tool").map((part) => blockOf(reply, part))
     : texts.map(({ text }) => text).join("");
-  const tool_calls = callsOf(reply).map((call) => blockOf(reply, call));
+  const message = plain("ai", wireIdOf(reply), content);
   const finish_reason = texts.find((part) => part.finish_reason)?.finish_reason;
-  const cutOff = finish_reason && { response_metadata: { finish_reason } };
-  return {
-    ...plain("ai", wireIdOf(reply), content),
-    name: reply.parts[0]?.agent,
-    ...cutOff,
-    tool_calls,
-    invalid_tool_calls: [],
-  };
+  if (finish_reason) message.response_metadata = { finish_reason };
+  message.name = reply.parts[0]?.agent;
+  message.tool_calls = callsOf(reply).map((call) => blockOf(reply, call));
+  message.invalid_tool_calls = [];
+  return message;
 }
 
 /** Undefined until the call has a result. */
@@ -129,16 +127,18 @@ export function toolMessage(
   const blocks = resultBlocks(call);
   const content = blocks ? withUrls(blocks, attachmentsRoute(thread_id)) : resultText(call);
   const message = plain("tool", call.result_id ?? `${id}.result`, content);
-  const outcome = interrupted && { response_metadata: { interrupted } };
-  return { ...message, ...outcome, name, tool_call_id, artifact, status: status === "ok" ? "success" : "error" };
+  if (interrupted) message.response_metadata = { interrupted };
+  return Object.assign(message, { name, tool_call_id, artifact, status: status === "ok" ? "success" : "error" });
 }
 
 export function wireMessagesOf(entry: ConversationEntry): WireMessage[] {
   if (entry.kind === "reply")
     return [aiMessage(entry), ...callsOf(entry).flatMap((call) => toolMessage(entry, call) ?? [])];
   const [sent] = entry.input ? sentMessages(entry.input) : [{ content: entry.text }];
-  const origin = entry.origin && { response_metadata: { origin: entry.origin } };
-  return sent ? [{ ...plain("human", entry.client_id ?? entry.id, sent.content), ...origin }] : [];
+  if (!sent) return [];
+  const message = plain("human", entry.client_id ?? entry.id, sent.content);
+  if (entry.origin) message.response_metadata = { origin: entry.origin };
+  return [message];
 }
 
 /** The user messages of a run's input, in the gateway's form. */

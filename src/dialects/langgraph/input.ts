@@ -16,7 +16,8 @@ export type ReadInput = { input: Fields } | { repeats: string };
 export function closedInput(input: Fields, earlier: ConversationEntry[], view: ThreadView): ReadInput {
   const { messages: given, ...fields } = input;
   const known = new Map<unknown, { run_id: string; content?: unknown }>();
-  for (const entry of earlier) {
+  const sent = readMessages(given);
+  for (const entry of sent.some(({ id }) => id !== undefined) ? earlier : []) {
     const { run_id, kind } = entry;
     for (const { id, content } of wireMessagesOf(entry)) known.set(id, { run_id, ...(kind === "user" && { content }) });
   }
@@ -24,7 +25,6 @@ export function closedInput(input: Fields, earlier: ConversationEntry[], view: T
     for (const { client_id, content } of sentMessages(input)) if (client_id) known.set(client_id, { run_id, content });
   }
 
-  const sent = readMessages(given);
   const closings = closingsIn(sent, view);
   const messages = sent.flatMap((message, index) => {
     const { id, content } = message;

@@ -41,6 +41,7 @@ export class GraphRun {
       pack: (value) => saver.values.pack(value, "write", "A tool's result"),
       unpack: (value) => saver.values.unpack(value as WireValue),
     });
+    saver.fresh = request.fresh === true;
     saver.onWrites = this.#hearing.written;
     saver.onDrain = () => this.drain();
   }

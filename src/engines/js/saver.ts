@@ -2,7 +2,7 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { BaseCheckpointSaver } from "@langchain/langgraph";
 import type { Checkpoint, CheckpointMetadata, CheckpointTuple, Send } from "@langchain/langgraph";
 import { Mutex } from "../../async/mutex.ts";
-import { nodeTriggeredBy, SENDS } from "../channels.ts";
+import { nodeTriggeredBy, SENDS, takesInput } from "../channels.ts";
 import type { NewCheckpoint, Next, WireCheckpoint } from "../checkpoints.ts";
 import type { VisitHost } from "../engine.ts";
 import type { WireValue } from "../values.ts";
@@ -19,6 +19,10 @@ export class Saver extends BaseCheckpointSaver {
   onWrites: ((ns: string, task: string, path: string, writes: [string, unknown][]) => void) | undefined;
   /** Is told when the gateway wants the graph to end before its next step. */
   onDrain: (() => void) | undefined;
+  /** Is true while the gateway need not answer a checkpoint. See `RunRequest.fresh`. */
+  fresh = false;
+  /** Hears each checkpoint of the root graph that is read, or that there is none, before the graph can change it. */
+  onRead: ((checkpoint: Checkpoint | undefined) => void) | undefined;
   readonly #host: VisitHost;
   /** Serialising is asynchronous, and the gateway must get the writes in the order in which they were made. */
   readonly #order = new Mutex();
@@ -46,7 +50,9 @@ export class Saver extends BaseCheckpointSaver {
     if (!thread_id || !(await this.caughtUp())) return undefined;
     const stored = await this.#host.ask("get", { ns, id: checkpoint_id || undefined });
     if (stored && ns) restartIfStale(config, stored.metadata.parents);
-    return stored ? this.#tuple(thread_id, ns, stored) : undefined;
+    const tuple = stored ? await this.#tuple(thread_id, ns, stored) : undefined;
+    if (!ns) this.onRead?.(tuple?.checkpoint);
+    return tuple;
   }
 
   async *list(
@@ -81,7 +87,9 @@ export class Saver extends BaseCheckpointSaver {
       const values: NewCheckpoint["values"] = {};
       for (const [channel, value] of Object.entries(current))
         values[channel] = channel in newVersions ? await this.values.pack(value, "state", nameOf(channel)) : null;
-      const answer = this.#host.ask("put", { ns, parent, checkpoint, metadata, values, next: nextOf(current) });
+      const sent = { ns, parent, checkpoint, metadata, values, next: nextOf(current) };
+      if (this.fresh) return (this.#host.fact({ t: "put", ...sent }), { drain: false });
+      const answer = this.#host.ask("put", sent);
       release();
       return answer;
     });
@@ -97,6 +105,7 @@ export class Saver extends BaseCheckpointSaver {
   ): Promise<void> {
     const { checkpoint_ns: ns = "", checkpoint_id } = addressOf(config, "thread_id", "checkpoint_id");
     if (this.#closed) return;
+    this.fresh &&= takesInput(path);
     this.onWrites?.(ns, task, path, given);
     await this.#order.take(async () => {
       const writes: [string, WireValue][] = [];

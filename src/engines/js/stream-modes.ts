@@ -28,7 +28,7 @@ export class StreamModes {
   readonly #subgraphs: boolean;
   /** The root's state, from a step that changed it until that step's checkpoint is known. */
   #changed: Fields | undefined;
-  /** The state that was recorded last, with its messages as they then were. A node may change one in place. */
+  /** The state that was recorded last, or else the one that the run starts from, with its messages as they then were. A node may change one in place. */
   #last: { checkpoint: string; imprints: (Imprint | undefined)[] } | undefined;
   #recorded = Promise.resolve();
 
@@ -37,6 +37,11 @@ export class StreamModes {
     this.#saver = saver;
     this.#modes = new Set(modes);
     this.#subgraphs = subgraphs;
+    saver.onRead = (start) => {
+      const [id, messages] = start ? [start.id, start.channel_values.messages] : ["", []];
+      if (this.#last || !Array.isArray(messages)) return;
+      this.#last = { checkpoint: id, imprints: messages.map((message) => saver.values.imprintWhenRead(message)) };
+    };
   }
 
   /** Yields the root graph's state after each step. */

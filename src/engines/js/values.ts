@@ -56,6 +56,11 @@ export class Values {
     return { parsed: this.#parsed, size };
   }
 
+  /** The imprint of a message that has just been unpacked, if it is an ordinary one. */
+  imprintWhenRead(message: unknown): Imprint | undefined {
+    return this.#parsed.known.get(message as object)?.imprint;
+  }
+
   /** `name` says in an error which value could not be stored. */
   async pack(value: unknown, as: Use = "state", name = "A value"): Promise<WireValue> {
     const found: [string[], unknown[]][] = [];

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { errors, jwtVerify, type JWTPayload } from "jose";
+import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { isFields } from "../../protocol/parse.ts";
@@ -17,6 +18,8 @@ export const ANONYMOUS: Principal = { id: "anonymous" };
 
 /** How far ahead the clock of a token's issuer may be. Expiry is checked again, with no tolerance. */
 const CLOCK_SKEW_SECONDS = 30;
+/** A page sends one token with each of its requests, and checking a signature takes two trips to Node's thread pool. */
+const CHECKED_TOKENS = { maxSize: 1024 * 1024, sizeCalculation: (_: string, token: string) => 2 * token.length };
 const TOKEN_PROTOCOL = "bearer.";
 
 /** Tells who is calling. */
@@ -119,8 +122,12 @@ function verifier(
   const keys = jwksUrl === undefined ? undefined : signingKeys(jwksUrl, log);
   if (!secret && !keys) return undefined;
   const key = keys ?? (() => secret!);
+  // A provider can withdraw a key, but a secret stays. So only a secret's tokens are remembered, as their claims' JSON.
+  const checked = keys ? undefined : new LRUCache<string, string>(CHECKED_TOKENS);
 
   return async (token: string): Promise<Fields> => {
+    const known = checked?.get(token);
+    if (known) return JSON.parse(known) as Fields;
     let claims: JWTPayload;
     try {
       claims = (await jwtVerify(token, key, { ...options, ...(secret && { algorithms: ["HS256", "HS384", "HS512"] }) }))
@@ -137,7 +144,9 @@ function verifier(
         throw unauthenticated(`The token is not valid: its "${name}" is missing or wrong.`);
     }
     const scopes = typeof claims.scope === "string" ? claims.scope.split(" ") : [];
-    return { permissions: scopes, ...claims, identity: claims.sub };
+    const caller = { permissions: scopes, ...claims, identity: claims.sub };
+    checked?.set(token, JSON.stringify(caller));
+    return caller;
   };
 }
 

@@ -25,8 +25,11 @@ export class Heads {
   readonly journal: Journal;
   /** Resolves when all that was written is stored. It is left out where the graph need not wait for that. */
   stored: (() => Promise<void>) | undefined;
-  /** Is asked when a step of the root graph has been stored, and so shown, whether the graph must end before the next. */
-  drains: (() => Promise<boolean>) | undefined;
+  /**
+   * Is asked after each step of the root graph whether the graph must end before the next. With `justStored`, the store
+   * has only now acknowledged the step.
+   */
+  drains: ((justStored: boolean) => Promise<boolean>) | undefined;
   readonly #heads = new Map<string, string>();
   readonly #order = new Mutex();
   #closed = false;
@@ -80,6 +83,7 @@ export class Heads {
   hear(fact: Exclude<CheckpointFact, { t: "item" }>): void {
     if (this.#closed) return;
     if (fact.t === "head") return void this.#heads.set(fact.ns, fact.id);
+    if (fact.t === "put") return this.#unawaited(this.#store(fact));
     const { checkpoint, task, path } = fact;
     this.#progressed ||= !takesInput(path);
     const stored = this.#order.take(async () => {
@@ -87,23 +91,30 @@ export class Heads {
       for (const [channel, value] of fact.writes) writes.push([channel, await this.checkpoints.values.store(value)]);
       this.journal.add({ t: "writes", checkpoint, task, path, writes });
     });
-    // Nobody waits for a task's writes, so the step's checkpoint fails in their place.
-    stored.catch((error: unknown) => (this.#fault ??= error));
+    this.#unawaited(stored);
   }
 
-  async put({
-    ns,
-    parent: parentId,
-    checkpoint,
-    metadata,
-    values: given,
-    next,
-  }: NewCheckpoint): Promise<{ drain?: boolean }> {
+  async put(checkpoint: NewCheckpoint): Promise<{ drain?: boolean }> {
     if (this.#closed) return {};
+    await this.#store(checkpoint);
+    // A step must be stored before the next begins, or a crash would repeat it. Taking in the input is safe to repeat,
+    // so the first token does not wait for the store.
+    const waits = this.#progressed;
+    this.#progressed = false;
+    if (waits) await this.stored?.();
+    return checkpoint.ns === "" && (await this.drains?.(waits)) ? { drain: true } : {};
+  }
+
+  /** Nobody waits for this write, so the step's checkpoint fails in its place. */
+  #unawaited(write: Promise<void>): void {
+    write.catch((error: unknown) => (this.#fault ??= error));
+  }
+
+  #store({ ns, parent: parentId, checkpoint, metadata, values: given, next }: NewCheckpoint): Promise<void> {
     const { checkpoints, journal } = this;
     this.#heads.set(ns, checkpoint.id);
     const { lasting } = this;
-    await this.#order.take(async () => {
+    return this.#order.take(async () => {
       if (this.#fault) throw this.#fault;
       const parent = await checkpoints.get(parentId);
       const values: Record<string, Packed> = {};
@@ -116,13 +127,6 @@ export class Heads {
       checkpoints.next.set(checkpoint.id, next);
       journal.add({ t: "head", ns, checkpoint: checkpoint.id });
     });
-    // A step must be stored before the next begins, or a crash would repeat it. Taking in the input is safe to repeat,
-    // so the first token does not wait for the store.
-    if (this.#progressed) {
-      this.#progressed = false;
-      await this.stored?.();
-    }
-    return ns === "" && (await this.drains?.()) ? { drain: true } : {};
   }
 
   async get(ns: string, id?: string): Promise<WireCheckpoint | null> {

@@ -122,7 +122,7 @@ export class Visitor {
 
   #hear(fact: VisitFact): void {
     if (fact.t === "item") this.checkpoints.values.number(fact.number, fact.text);
-    else if (fact.t === "head" || fact.t === "writes") this.#current?.heads.hear(fact);
+    else if (fact.t === "head" || fact.t === "writes" || fact.t === "put") this.#current?.heads.hear(fact);
     else this.#current?.audience?.fact(fact);
   }
 }

@@ -79,8 +79,8 @@ export class Attempt implements RunAttempt {
     });
     this.#steering = steers && new Steering(graph, steers);
     heads.stored = () => port.stored();
-    heads.drains = async () => {
-      if (await this.#steering?.isDue(this.#visiting, heads)) this.#drain ??= "steer";
+    heads.drains = async (justStored) => {
+      if (await this.#steering?.isDue(this.#visiting, heads, justStored)) this.#drain ??= "steer";
       return this.#drain !== undefined;
     };
   }
@@ -319,6 +319,7 @@ export class Attempt implements RunAttempt {
     const first = notes.length === 0 && attempt === 1 && !this.#journal.heads.has("");
     return {
       with: input,
+      fresh: input.is === "input" && !this.#journal.heads.has(""),
       traceId: first ? runId : undefined,
       watch: this.#graph.shown,
       stream: modes && { modes, subgraphs },

@@ -27,8 +27,8 @@ export class Steering {
   }
 
   /** Whether a steer waits, and the root graph stands where it can take one. */
-  async isDue(visitor: Visitor, heads: Heads): Promise<boolean> {
-    if (!(await this.#modelIsNext(visitor, heads)) || !(await this.#steers.waits())) return false;
+  async isDue(visitor: Visitor, heads: Heads, justStored = false): Promise<boolean> {
+    if (!(await this.#modelIsNext(visitor, heads)) || !(await this.#steers.waits(justStored))) return false;
     const turn = await visitor.messagesOfTurn(heads.of("")!);
     return turn.at(-1)?.type === "tool" && openCalls(turn).size === 0 && !(await stepHasBegun(heads));
   }

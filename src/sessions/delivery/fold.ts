@@ -27,6 +27,7 @@ export class Fold {
   #view: ThreadView | null = null;
   #own: OwnBatch[] = [];
   #storedSeq = 0;
+  #reading = 0;
 
   constructor(store: Store, thread: string) {
     this.#store = store;
@@ -53,7 +54,15 @@ export class Fold {
 
   /** The view at the head of the log, or `null` if the thread is gone. A caller that knows the head spares a read. */
   current(knownHead = Infinity): Promise<ThreadView | null> {
-    return this.#mutex.take(() => this.#catchUp(knownHead));
+    this.#reading++;
+    return this.#mutex.take(() => this.#catchUp(knownHead).finally(() => this.#reading--));
+  }
+
+  /** The view with all that this pod has written, unless that takes a read or one is under way. */
+  get asWritten(): ThreadView | undefined {
+    if (this.#reading > 0 || !this.#view) return undefined;
+    this.#foldOwn();
+    return this.#own.length === 0 ? this.#view : undefined;
   }
 
   /** How many events it has folded that the stored view lacks. */

@@ -3,7 +3,7 @@ import type { Params } from "../../protocol/commands.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import type { Snapshot, Unsubscribed } from "../../protocol/frames.ts";
 import type { ThreadView } from "../../protocol/view.ts";
-import { StoreUnavailable, type Batch, type Entry, type LogName } from "../../store/store.ts";
+import { StoreUnavailable, type Batch, type Entry, type LogName, type Page } from "../../store/store.ts";
 import { framesOf, type Frame } from "./codec.ts";
 import type { Follower } from "./fan-out.ts";
 import type { Watches } from "./watches.ts";
@@ -46,6 +46,8 @@ export class Subscription implements Follower {
   #doubts = 0;
   /** How many events to ask for. A store reads them all before it cuts the page by bytes, so this follows the last page's length. */
   #limit = FIRST_PAGE_EVENTS;
+  /** The first page, which was read together with the head. */
+  #first: Page | undefined;
   #leave = () => {};
 
   /** Nothing is sent before `start`, so that the reply can go first. */
@@ -58,7 +60,7 @@ export class Subscription implements Follower {
     const subscription = new Subscription(pod, params, subscriber);
     subscription.#leave = await watches.follow(params.thread_id, subscription.#log, subscription);
     try {
-      subscription.head = (await pod.store.range(params.thread_id, subscription.#log, 0, 0)).head;
+      await subscription.#findHead();
     } catch (error) {
       subscription.close();
       throw error;
@@ -80,6 +82,15 @@ export class Subscription implements Follower {
     this.#seq = after_seq ?? 0;
     this.#at = after_at === undefined || !after_seq ? undefined : Date.parse(after_at);
     this.#snapshot = after_seq === undefined ? "initial" : undefined;
+  }
+
+  /** A subscription that goes on from a cursor reads its first page in the same call. */
+  async #findHead(): Promise<void> {
+    const withPage = !this.#snapshot && !this.#subscriber.sink.full;
+    this.#state = "paging";
+    const page = await this.#pod.store.range(this.#thread, this.#log, this.#seq, withPage ? this.#limit : 0);
+    this.head = page.head;
+    if (withPage) this.#first = page;
   }
 
   start(): void {
@@ -134,9 +145,11 @@ export class Subscription implements Follower {
 
   async #catchUp(): Promise<void> {
     while (!this.#is("closed")) {
-      this.#state = "paging";
+      // News that came after the first page was asked for still counts.
+      if (!this.#first) this.#state = "paging";
       try {
         if (this.#subscriber.sink.full) {
+          this.#first = undefined;
           await this.#subscriber.sink.drained();
           this.#doubts++;
         } else if ((await this.#step()) && this.#is("paging")) return void (this.#state = "live");
@@ -152,13 +165,15 @@ export class Subscription implements Follower {
 
   /** Returns whether the cursor is at the head. What is read while the sink fills up is dropped, and read again. */
   async #step(): Promise<boolean> {
+    const first = this.#snapshot ? undefined : this.#first;
+    this.#first = undefined;
     const doubts = this.#doubts;
     if (this.#snapshot || doubts > 0) await this.#subscriber.permit();
     this.#doubts -= doubts;
     if (this.#snapshot) await this.#restart(this.#snapshot);
     if (this.#snapshot) return false;
 
-    const { entries, head } = await this.#pod.store.range(this.#thread, this.#log, this.#seq, this.#limit);
+    const { entries, head } = first ?? (await this.#pod.store.range(this.#thread, this.#log, this.#seq, this.#limit));
     const cutByBytes = entries.length < this.#limit && (entries.at(-1)?.seq ?? head) < head;
     this.#limit = Math.min((cutByBytes ? 1 : 4) * (entries.length + 1), PAGE_EVENTS);
     if (!this.#maySend) return false;

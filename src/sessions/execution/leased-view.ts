@@ -26,6 +26,8 @@ export class LeasedView {
   readonly fold: Fold;
   /** The size of the large events that were appended since the log was last cut back, or a commit counted them. */
   largeBytes = 0;
+  /** Rises with each of the run's commits, and whenever an append finds that anyone else may have added to the log. */
+  commits = 0;
   readonly #host: ViewHost;
   readonly #thread: string;
   readonly #lease: Lease;
@@ -64,6 +66,7 @@ export class LeasedView {
 
   committed({ stored, events, committed }: Draft): void {
     this.largeBytes = 0;
+    this.commits++;
     this.#lastCommit = committed && { revision: stored.revision + 1, record: committed.record };
     this.#head = Math.max(this.#head, committed?.seq ?? Infinity);
     if (committed) this.fold.addEncoded(events, { seq: committed.seq, at: committed.at });
@@ -72,6 +75,7 @@ export class LeasedView {
   /** `shown` is the size of all that the run has on show. */
   appended({ events, debug }: Append, end: Position | "repeated", shown: number): void {
     const { retention } = this.#host.pod.settings;
+    if (end === "repeated" || end.seq !== this.#head + events.length) this.commits++;
     this.#head = Math.max(this.#head, end === "repeated" ? Infinity : end.seq);
     const size = sizeOf(events);
     this.fold.size += size;

@@ -1,6 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Warm } from "../../content/warm.ts";
+import type { ThreadView } from "../../protocol/view.ts";
 import { isProcessBroken } from "../../telemetry/stray-errors.ts";
 import type { Access } from "../access/access.ts";
 import type { Background } from "../background.ts";
@@ -72,6 +73,11 @@ export class Runner {
     if (this.#capacity.open) this.#groupScan = new GroupScan(pod, this.committer, background);
     pod.store.onSignal(hear);
     this.#postponing = setInterval(() => this.#postpone(), pod.settings.leaseMs / 2);
+  }
+
+  /** The view of an idle thread, if the thread is just as one of this pod's runs left it. */
+  viewOf({ thread, stored, record }: Draft): ThreadView | undefined {
+    return record.active ? undefined : this.#views.peek(thread, stored.record ?? undefined)?.asWritten;
   }
 
   /** Takes no more runs, and hands each one over when its step ends, or when the time is up. */

@@ -16,6 +16,8 @@ export class Steers implements SteerPort {
   readonly #thread: LeasedThread;
   readonly #run: string;
   #merged: string[];
+  /** The count of commits at which the queue was last found to have no steer for this run. */
+  #noneAt: number | undefined;
 
   constructor(thread: LeasedThread, active: Active) {
     this.#thread = thread;
@@ -23,9 +25,16 @@ export class Steers implements SteerPort {
     this.#merged = active.steers ?? [];
   }
 
-  /** The record is read each time, as a signal could come too late for a steer that has been acknowledged. */
-  waits(): Promise<boolean> {
-    return this.#thread.change(async (draft, active) => (await mergeable(draft, active)).length > 0);
+  /**
+   * A signal could come too late for a steer that has been acknowledged, so the store must tell. An append that it has
+   * just acknowledged tells whether anything was committed since the last look, which spares reading the record.
+   */
+  async waits(justStored: boolean): Promise<boolean> {
+    const { commits } = this.#thread.view;
+    if (justStored && commits === this.#noneAt) return false;
+    const waits = await this.#thread.change(async (draft, active) => (await mergeable(draft, active)).length > 0);
+    this.#noneAt = waits ? undefined : commits;
+    return waits;
   }
 
   async take(most: number): Promise<void> {

@@ -18,6 +18,8 @@ const PILE_CHARS = 1024 * 1024;
 
 /** Paced text is due at a multiple of this, so that the appends of a pod's runs come together and share a call to the store. */
 const BEAT_MS = 10;
+/** How long other writes wait for company. A step's events, notes and checkpoint come within moments of each other. */
+const LINGER_MS = 10;
 
 /** All that a run writes but its events. Most appends have none of it. */
 class Extras {
@@ -32,8 +34,8 @@ const NO_EXTRAS = new Extras();
 interface Pile {
   events: EventBody[];
   extras: Extras | undefined;
-  /** It holds something other than text that may wait. */
-  urgent: boolean;
+  /** When it must be sent, by `performance.now()`. It is infinite while the pile has only paced text. */
+  dueAt: number;
   /** It has a file whose chunks are still being cut. */
   filling?: Promise<void>;
 }
@@ -49,7 +51,8 @@ interface Waiter {
  * deltas merge, so batching grows with load.
  *
  * Text is paced, as nobody reads more than about twenty updates a second and each costs an append and a write to every
- * socket. A message's first token, and anything that is not text, goes at once and takes the waiting text with it.
+ * socket. Other writes wait a moment for each other, and take the waiting text with them. A message's first token goes
+ * at once, and so does everything that somebody waits for.
  */
 export class Writer implements RunPort {
   /** The run has been stopped, so what it has left to write must be stored even in a full store. */
@@ -77,9 +80,10 @@ export class Writer implements RunPort {
   #open: Pile | undefined;
   #sent = 0;
   #pumping = false;
-  /** Until then text waits, and `#pacing` is the timer for that. */
+  /** Until then text waits. */
   #textDueAt = 0;
-  #pacing: NodeJS.Timeout | undefined;
+  /** Is set while the only pile waits for its time. */
+  #timer: NodeJS.Timeout | undefined;
   #waiters: Waiter[] = [];
 
   constructor(
@@ -102,14 +106,15 @@ export class Writer implements RunPort {
 
   emit(event: EventBody): void {
     const isDelta = event.type === "text.delta";
-    const mayWait = isDelta && this.#streaming.has(event.payload.message_id);
-    if (isDelta && !mayWait) this.#streaming.add(event.payload.message_id);
+    const isFirst = isDelta && !this.#streaming.has(event.payload.message_id);
+    if (isFirst) this.#streaming.add(event.payload.message_id);
     if (event.type === "text.end") this.#streaming.delete(event.payload.message_id);
-    const { events } = this.#pile(mayWait);
+    const { events } = this.#pile(isDelta);
+    if (isFirst) this.#hurry();
     const taken = isDelta ? [event] : withinLimit(event, this.#eventBytes);
     if (!isDelta || !joinDelta(events.at(-1), event, MERGED_LENGTH)) events.push(...taken);
     // These are complete with their event, so what follows need not be stored together with it.
-    if ((isDelta || event.type === "custom") && events.length >= PILE_EVENTS) this.#open = undefined;
+    if ((isDelta || event.type === "custom") && events.length >= PILE_EVENTS) this.#closePile();
     if (taken[0]) this.onEmitted?.(taken[0]);
   }
 
@@ -132,7 +137,7 @@ export class Writer implements RunPort {
     if (!name.startsWith("#")) return;
     this.#contents.set(name, this.#sent + this.#piles.length);
     // Nothing refers to content before it is stored, so it can go ahead of the rest.
-    if ((extras.contentChars += body.length) >= PILE_CHARS) this.#open = undefined;
+    if ((extras.contentChars += body.length) >= PILE_CHARS) this.#closePile();
   }
 
   /** Stores a file of an answer as an attachment of the thread. What is written after this call is stored after the file. */
@@ -141,7 +146,7 @@ export class Writer implements RunPort {
     const attachment = { attachment_id, media_type, bytes: Buffer.byteLength(base64, "base64"), name: name ?? null };
     const [pile, { documents }] = [this.#pile(), this.#extras()];
     const number = this.#sent + this.#piles.length;
-    this.#open = undefined;
+    this.#closePile();
     pile.filling = chunksOf(base64).then((chunks) => {
       for (const [chunk, text] of chunks) {
         if ((this.#contents.get(chunk) ?? Infinity) <= number) continue;
@@ -185,32 +190,40 @@ export class Writer implements RunPort {
     return this.#lease.persist(() => this.#store.documentNames(this.#thread, prefix));
   }
 
-  #pile(mayWait = false): Pile {
-    if (!this.#open) this.#piles.push((this.#open = { events: [], extras: undefined, urgent: false }));
-    if (!mayWait || this.#piles.length > 1) this.#hurry();
-    else if (!this.#pumping && !this.#pacing && !this.#holdText()) this.#hurry();
-    return this.#open;
+  #pile(forText = false): Pile {
+    const isNew = !this.#open;
+    if (!this.#open) this.#piles.push((this.#open = { events: [], extras: undefined, dueAt: Infinity }));
+    const pile = this.#open;
+    const isSooner = !forText && pile.dueAt === Infinity;
+    if (isSooner) pile.dueAt = performance.now() + Math.min(this.#paceMs, LINGER_MS);
+    if ((isNew || isSooner) && !this.#pumping && !this.#hold(pile)) this.#hurry();
+    return pile;
   }
 
-  /** Has all that is written so far stored without waiting for the pace. */
+  #closePile(): void {
+    this.#hurry();
+    this.#open = undefined;
+  }
+
+  /** Has all that is written so far stored without waiting. */
   #hurry(): void {
-    if (this.#open) this.#open.urgent = true;
-    clearTimeout(this.#pacing);
-    this.#pacing = undefined;
+    if (this.#open) this.#open.dueAt = 0;
+    clearTimeout(this.#timer);
     if (!this.#pumping) process.nextTick(() => void this.#pump());
     this.#pumping = true;
   }
 
-  /** Returns whether it is too early for more text, and if so sets the timer. */
-  #holdText(): boolean {
-    const wait = this.#textDueAt - performance.now();
-    if (wait > 0) this.#pacing = setTimeout(() => this.#hurry(), wait);
+  /** Returns whether it is too early for the open pile, and if so sets the timer. */
+  #hold({ dueAt }: Pile): boolean {
+    const wait = (dueAt === Infinity ? this.#textDueAt : dueAt) - performance.now();
+    clearTimeout(this.#timer);
+    if (wait > 0) this.#timer = setTimeout(() => this.#hurry(), wait);
     return wait > 0;
   }
 
   #nextPile(): Pile | undefined {
     const [pile] = this.#piles;
-    if (!pile || (pile === this.#open && !pile.urgent && this.#holdText())) return undefined;
+    if (!pile || (pile === this.#open && this.#hold(pile))) return undefined;
     if (pile === this.#open) this.#open = undefined;
     if (this.#paceMs > 0 && pile.events.some(({ type }) => type === "text.delta"))
       this.#textDueAt = Math.round((performance.now() + this.#paceMs) / BEAT_MS) * BEAT_MS;

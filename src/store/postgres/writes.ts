@@ -21,8 +21,13 @@ export interface Write {
   [field: string]: unknown;
 }
 
+/** Writes that need no flush to disk. A hint that comes back after a crash is dropped again, and a notice is not stored. */
+const UNFLUSHED = new Set<Write["do"]>(["dropHint", "post"]);
+const WITHOUT_FLUSH = " FROM set_config('synchronous_commit', 'off', true)";
+
 interface Encoded {
   thread: string;
+  flush: boolean;
   json: string;
 }
 
@@ -47,7 +52,7 @@ export class Writes {
   }
 
   async send<Reply>(write: Write): Promise<Reply> {
-    const encoded = { thread: write.thread ?? write.name ?? "", json: JSON.stringify(write) };
+    const encoded = { thread: write.thread ?? write.name ?? "", flush: !UNFLUSHED.has(write.do), json: JSON.stringify(write) };
     if (write.do === "renew") return (await this.#renewals.add(encoded)) as Reply;
     if (encoded.json.length <= LARGE) return (await this.#writes.add(encoded)) as Reply;
     return (await this.#write([encoded], "large"))[0] as Reply;
@@ -90,7 +95,8 @@ export class Writes {
   }
 
   async #write(writes: Encoded[], how: "promptly" | "large" = "promptly"): Promise<unknown[]> {
-    const sql = `SELECT ${this.#database.schema}.write($1, $2)`;
+    const flush = writes.some((write) => write.flush);
+    const sql = `SELECT ${this.#database.schema}.write($1, $2)${flush ? "" : WITHOUT_FLUSH}`;
     const list = `[${writes.map(({ json }) => json).join()}]`;
     return (await this.#database[how](sql, [this.#bus.pod, list])).map(([reply]) => reply);
   }

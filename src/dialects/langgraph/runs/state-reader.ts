@@ -1,18 +1,26 @@
+import { storedSizeOf } from "../../../sessions/attachments/stand-in.ts";
 import type { GraphState } from "../../../sessions/queries/states.ts";
 import type { DialectChannel } from "../../dialect.ts";
+import type { SentState } from "../../recent.ts";
 import { BeganToHold, messagesIn, shownStates, stateOf } from "../threads/graph-states.ts";
 import type { FromState } from "./stream-part.ts";
+
+const EMPTY: SentState = {
+  checkpoint: "",
+  state: { values: {}, next: [], tasks: [], metadata: {}, created_at: null, checkpoint: null, parent_checkpoint: null },
+  chars: 0,
+};
 
 /** Reads the states that one stream's parts stand for, as seldom as it can. */
 export class StateReader {
   readonly #channel: DialectChannel;
   readonly #thread: string;
-  /** Where `grown` is set, only the state's values are those of the checkpoint. */
-  #last: { checkpoint: string; state: GraphState; grown?: true } | undefined;
+  #last: SentState | undefined;
 
   constructor(channel: DialectChannel, thread: string) {
     this.#channel = channel;
     this.#thread = thread;
+    this.#last = channel.recent?.state(thread);
   }
 
   /** The latest state is undefined if the run has begun to hold its answers. The stream then goes on from the transcript. */
@@ -24,10 +32,16 @@ export class StateReader {
       );
     const last = this.#last;
     if (last?.checkpoint === checkpoint && (growth || !last.grown)) return last.state;
-    if (growth && last?.checkpoint === growth.after) {
-      const values = { ...growth.fields, messages: [...messagesIn(last.state), ...growth.added] };
-      this.#last = { checkpoint, state: { ...last.state, values }, grown: true };
-    } else this.#last = { checkpoint, state: await stateOf(this.#channel, this.#thread, checkpoint) };
+    const base = growth?.after === "" ? EMPTY : last;
+    if (growth && base?.checkpoint === growth.after) {
+      const values = { ...growth.fields, messages: [...messagesIn(base.state), ...growth.added] };
+      const chars = base.chars + storedSizeOf(growth);
+      this.#last = { checkpoint, state: { ...base.state, values }, grown: true, chars };
+    } else {
+      const state = await stateOf(this.#channel, this.#thread, checkpoint);
+      this.#last = { checkpoint, state, chars: storedSizeOf(state) };
+    }
+    this.#channel.recent?.keepState(this.#thread, this.#last);
     return this.#last.state;
   }
 }

@@ -5,6 +5,7 @@ export type StreamPart = [event: string, data: unknown];
 
 /** A state as the messages of the checkpoint `after`, then those that were `added`, and its other `fields`. */
 export interface Growth {
+  /** It is empty where the thread had no checkpoint. */
   after: string;
   added: unknown[];
   fields: object;
