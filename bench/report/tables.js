@@ -14,6 +14,7 @@ export const NAMES = {
   socketIoPaced: "Socket.IO, paced alike",
   ws: "bare ws",
   quiet: "no other clients",
+  usual: "beside the usual sizes",
   langgraphApi: "langgraph-api",
   tenWorkers: "langgraph-api, default workers",
   inProcess: "the graph in process",
@@ -91,7 +92,7 @@ function neighbours(figures) {
   return bySystem(columns, COMPANY, "other clients")(Object.fromEntries(compared));
 }
 
-function heavy({ quiet, all, work }) {
+function heavy({ quiet, usual, all, work }) {
   const columns = {
     seconds: "time, s",
     cpuS: "CPU, s",
@@ -107,7 +108,7 @@ function heavy({ quiet, all, work }) {
   return [
     table(
       ["the other user", "runs, all completed", "p50, ms", "p99, ms", "pod's peak RSS, MB"],
-      [delays("alone", quiet), delays("beside the heavy user", all)],
+      [delays("alone", quiet), delays("beside the usual sizes", usual), delays("beside all sizes", all)],
     ),
     table(
       ["the heavy user", "how it ends", ...Object.values(columns)],

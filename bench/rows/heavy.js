@@ -11,6 +11,9 @@ const AHEAD_MS = 500;
 /** Work at ten times the size is stopped after this long, where no limit ends it. */
 const TENFOLD_MS = 10_000;
 
+/** These are at ten times the usual size. */
+const UNUSUAL = new Set(["clicks-180", "tabs-400", "photos-100", "history-30000", "steps-5000", "writes-200000", "answer-100"]);
+
 /** What the heavy user does, in order: its label, a deed of servers/heavy-user.js, the size, and how long it may take. */
 const WORK = [
   ["one 3 MB photo", "photos", 1],
@@ -75,9 +78,10 @@ async function threadMb(redis, thread) {
 
 export async function measure(rig) {
   const system = await threadwire(rig, {
+    pooled: true,
     limits: { stored_bytes: TRIAL.stored_bytes },
     node: [`--max-old-space-size=${TRIAL.heapMb}`],
-    args: ["--config", "servers/project/heavy.json"],
+    project: "servers/heavy",
   });
   const { reader: pod, redis } = system;
   await redis.client.config("SET", "maxmemory", TRIAL.maxmemory);
@@ -97,7 +101,7 @@ export async function measure(rig) {
   await observed("warm-up", () => sleep(rig.quick ? 1000 : 5000));
   const quiet = await observed("quiet", () => sleep(rig.quick ? 1000 : 10_000));
   const work = [];
-  const all = [];
+  const [all, usual] = [[], []];
   for (const [label, deed, size, ms] of WORK) {
     const asked = [deed, rig.quick && size ? Math.ceil(size / 10) : size, ms && (rig.quick ? ms / 5 : ms)];
     const done = await observed(`${deed}-${size}`, () => user.call("do", ...asked));
@@ -117,6 +121,7 @@ export async function measure(rig) {
       p99Ms: percentile(delays, 0.99),
     });
     all.push(...delays);
+    if (!UNUSUAL.has(`${deed}-${size}`)) usual.push(...delays);
   }
   const summary = (delays) => ({
     runs: delays.length,
@@ -125,6 +130,7 @@ export async function measure(rig) {
   });
   return {
     quiet: summary(quiet.delays),
+    usual: summary(usual),
     all: { ...summary(all), peakMb: (await pod.call("peakMemory")) / 2 ** 20 },
     work,
   };

@@ -2,9 +2,11 @@
 import { EventEmitter, getEventListeners, once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { Session } from "node:inspector/promises";
+import { monitorEventLoopDelay } from "node:perf_hooks";
 import { isMainThread } from "node:worker_threads";
 
 let session;
+const delay = monitorEventLoopDelay({ resolution: 1 });
 
 function inspector(method, params) {
   if (!session) (session = new Session()).connect();
@@ -35,6 +37,13 @@ const handlers = {
     await inspector("HeapProfiler.collectGarbage");
     const { rss, heapUsed, external } = process.memoryUsage();
     return { rss, heap: heapUsed + external };
+  },
+  /** Since the last call. The first call begins the watch. */
+  longestStallMs() {
+    const ms = delay.max / 1e6;
+    delay.reset();
+    delay.enable();
+    return ms;
   },
   peakMemory: () => process.resourceUsage().maxRSS * 1024,
   handles: () => process.getActiveResourcesInfo().length,

@@ -1,22 +1,12 @@
 // The graph of the row `heavy`. A message whose text is a JSON object is its script; any other gets a short answer.
-import { monitorEventLoopDelay } from "node:perf_hooks";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { AIMessage } from "@langchain/core/messages";
 import { Annotation, END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { ScriptedModel } from "../../../examples/scripted-model.ts";
 import { token, TOKEN_CHARS } from "../../tokens.js";
-import { answer } from "../agent.js";
 
 const TOKEN_BYTES = 10_000;
 const FIELD = Array.from({ length: 1_000_000 / TOKEN_CHARS }, (_, index) => token(index)).join("");
-
-const delay = monitorEventLoopDelay({ resolution: 1 });
-delay.enable();
-answer("longestStallMs", () => {
-  const ms = delay.max / 1e6;
-  delay.reset();
-  return ms;
-});
 
 function scriptOf(messages) {
   const { text } = messages.at(-1);

@@ -1,0 +1,1 @@
+export default { limits: JSON.parse(process.env.BENCH_LIMITS) };
