@@ -16,6 +16,7 @@ const ROWS = [
   "interfaces",
   "engines",
   "python",
+  "python-interfaces",
   "growth",
   "neighbours",
   "heavy",

@@ -5,6 +5,7 @@ import { createConnection } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
+import { Mutex } from "../src/async/mutex.ts";
 import { hasPostgres, sql, startPostgres } from "../test/support/servers/postgres.ts";
 import { freePort, scratchFolder } from "../test/support/programs.ts";
 import { startRedis } from "../test/support/servers/redis.ts";
@@ -16,12 +17,18 @@ export class Rig {
   #row;
   #profile;
   #endings = [];
+  #turns = new Mutex();
 
   constructor(row, { quick = false, profile = false }) {
     this.#row = row;
     this.#profile = profile;
     this.quick = quick;
     process.setMaxListeners(process.getMaxListeners() + 1).on("exit", () => void this.clear());
+  }
+
+  /** Measurements that are begun together take turns, so a drift in the machine's speed touches them all alike. */
+  inTurn(work) {
+    return this.#turns.take(() => work());
   }
 
   /** What `ending` does before its first await is also done when the benchmark is interrupted. */

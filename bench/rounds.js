@@ -12,16 +12,18 @@ export function percentile(values, share) {
  * The median of each figure that `round` returns, with the rounds behind it. A round that loses or repeats a token
  * does not count, and with too few that do, there are no figures. A first round only warms up, and is told so.
  */
-export async function medians({ quick }, round, { warmUp = true } = {}) {
-  const wanted = quick ? 1 : ROUNDS;
+export async function medians(rig, round, { warmUp = true } = {}) {
+  const wanted = rig.quick ? 1 : ROUNDS;
   const rounds = [];
   const discarded = [];
   const attempt = (warming) =>
-    round(warming).catch((error) => {
-      if (!(error instanceof Undelivered)) throw error;
-      console.warn(`  a round does not count: ${error.message}`);
-      discarded.push(error.message);
-    });
+    rig
+      .inTurn(() => round(warming))
+      .catch((error) => {
+        if (!(error instanceof Undelivered)) throw error;
+        console.warn(`  a round does not count: ${error.message}`);
+        discarded.push(error.message);
+      });
   if (warmUp) await attempt(true);
   while (rounds.length < wanted && discarded.length <= SPARE_ROUNDS) {
     const figures = await attempt(false);

@@ -142,6 +142,7 @@ export const ROW_TABLES = {
     cancelMs: "until the client knows, ms",
   }),
   interfaces: bySystem(COSTS, NAMES, "through"),
+  "python-interfaces": bySystem(COSTS, NAMES, "through"),
   engines: bySystem(
     {
       tokenUs: COSTS.tokenUs,

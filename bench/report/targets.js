@@ -53,6 +53,10 @@ const TARGETS = [
     { within: 3 },
     "pooled",
   ],
+  ...["sse", "closed", "open", "useChat", "agUi"].flatMap((own) =>
+    each("python-interfaces", "Python's interface", own, "socket", NEAR_SOCKET),
+  ),
+  ...each("python-interfaces", "Python with `useStream`'s modes", "open", "aegra", ALL_HALF),
   ...each("python", "Python", "postgres", "aegra", ALL_HALF),
   ...each("python", "Python", "tiered", "aegraTiered", ALL_HALF),
   ...each("python", "Python", "postgres", "langgraphDev", { tokenUs: HALF, turnMs: HALF }),

@@ -55,7 +55,7 @@ export async function turnMs(rig, system, { length = 100, threads = 5, atOnce = 
   const chats = await times(threads, () => checkedChat(system));
   const take = (count) => times(threads, (index) => times(count, () => chats[index].run(SHORT_TURN), 1), atOnce);
   const perRound = Math.ceil(turns * GAIN);
-  await take(Math.round(turns * (1 - 2.5 * GAIN)));
+  await rig.inTurn(() => take(Math.round(turns * (1 - 2.5 * GAIN))));
   const figures = await medians(rig, async () => ({
     value: (await cpuMs(rig, system, () => take(perRound), `turn-${length}`)) / (perRound * threads),
   }));

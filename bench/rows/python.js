@@ -2,17 +2,11 @@ import { execFileSync } from "node:child_process";
 import { compare, percentile } from "../rounds.js";
 import { authHeaders } from "../systems/client.js";
 import { langgraphChat } from "../systems/http.js";
-import { aegra, langgraphDev, programOf, PROJECT } from "../systems/python.js";
-import { threadwire } from "../systems/threadwire.js";
+import { aegra, langgraphDev, programOf, PROJECT, pythonPod } from "../systems/python.js";
 import { costsOf, firstMs, longMs, loopMs, streamed, tokenUs, turnMs, warmUp } from "./costs.js";
 
 async function served(rig, store, overSocket) {
-  const pod = await threadwire(rig, {
-    store,
-    pooled: true,
-    project: PROJECT,
-    args: ["--python", programOf("aegra", "python")],
-  });
+  const pod = await pythonPod(rig, store);
   const headers = await authHeaders("bench");
   return overSocket ? pod : { ...pod, chat: langgraphChat(`${pod.writer.url}/langgraph`, { headers }) };
 }

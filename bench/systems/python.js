@@ -4,6 +4,7 @@ import { cpSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { OUT } from "../rig.js";
 import { langgraphChat } from "./http.js";
+import { threadwire } from "./threadwire.js";
 
 export const PROJECT = join(import.meta.dirname, "../servers/python");
 
@@ -31,7 +32,11 @@ function projectCopy(rig) {
   return folder;
 }
 
-export async function aegra(rig, { store }) {
+export function pythonPod(rig, store) {
+  return threadwire(rig, { store, pooled: true, project: PROJECT, args: ["--python", programOf("aegra", "python")] });
+}
+
+export async function aegra(rig, { store, modes }) {
   const [postgres, redis] = [await rig.postgres(), store === "both" ? await rig.redis() : undefined];
   const broker = redis && { REDIS_BROKER_ENABLED: "true", REDIS_URL: redis.url, N_JOBS_PER_WORKER: MOST_RUNS };
   const server = await rig.program(
@@ -42,7 +47,7 @@ export async function aegra(rig, { store }) {
       env: { ...OFFLINE, ...broker, DATABASE_URL: postgres.url, AEGRA_CONFIG: "langgraph.json", LOG_LEVEL: "WARNING" },
     },
   );
-  return { processes: [server, postgres, redis].filter(Boolean), chat: langgraphChat(server.url) };
+  return { processes: [server, postgres, redis].filter(Boolean), chat: langgraphChat(server.url, { modes }) };
 }
 
 export async function langgraphDev(rig) {

@@ -139,12 +139,16 @@ class Values:
     def read(self, values: list[WireValue]) -> list[Any]:
         """Unpacks the values, and blocks if it must ask for their texts."""
         numbers = self.lacking(values)
-        texts = self._link.ask("texts", {"numbers": numbers}).result() if numbers else []
+        texts: list[str] = []
+        while len(texts) < len(numbers):
+            texts += self._link.ask("texts", {"numbers": numbers[len(texts) :]}).result()
         return self._unpack_all(values, numbers, texts)
 
     async def aread(self, values: list[WireValue]) -> list[Any]:
         numbers = self.lacking(values)
-        texts = await self._link.ask("texts", {"numbers": numbers}) if numbers else []
+        texts: list[str] = []
+        while len(texts) < len(numbers):
+            texts += await self._link.ask("texts", {"numbers": numbers[len(texts) :]})
         return self._unpack_all(values, numbers, texts)
 
     def _unpack_all(self, values: list[WireValue], numbers: list[int], texts: list[str]) -> list[Any]:

@@ -21,7 +21,10 @@ export interface CheckpointQuestions {
   list: [CheckpointFilter, { ns: string; id: string }[]];
   /** What the channels that store no value, as a delta channel does, are rebuilt from. */
   deltas: [{ ns: string; id?: string | undefined; channels: string[] }, Record<string, WireDeltas>];
-  /** The texts of numbered items that the engine does not have, or must parse afresh. */
+  /**
+   * The texts of numbered items that the engine does not have, or must parse afresh. If they are long, the answer has
+   * only the first few, and the engine asks again for the rest.
+   */
   texts: [{ numbers: number[] }, string[]];
   /** The graph waits for the answer. With `drain`, it must end before its next step. */
   put: [NewCheckpoint, { drain?: boolean }];

@@ -48,6 +48,7 @@ export async function openPod(options: Options, log: Logger, pools?: Pools) {
         paceMs: options.paceMs,
         listBy: options.listBy,
         maxRuns: role === "gateway" ? 0 : options.maxRuns,
+        graphsHere: options.graphs.some(({ source }) => source !== undefined),
         retention: { events: options.retainEvents, ms: options.retainMs },
         threadTtlMs: options.threadTtlMs,
         webhooks: receiversOf(options.webhooks),

@@ -15,6 +15,8 @@ export interface Settings {
   listBy: readonly string[];
   /** How many graphs this pod runs at once; 0 for a pod that runs none. */
   maxRuns: number;
+  /** Whether any graph's code runs in this process, and not only in engine processes. */
+  graphsHere: boolean;
   retention: Retention;
   /** How long an idle thread is kept. */
   threadTtlMs: number | undefined;

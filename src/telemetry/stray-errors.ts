@@ -16,8 +16,9 @@ const culprits = new AsyncLocalStorage<Culprit>();
 const closers: (() => Promise<void>)[] = [];
 let broken = false;
 
-export function blaming<Result>(culprit: Culprit, work: () => Result): Result {
-  return culprits.run(culprit, work);
+/** Pass no culprit where the work runs no graph's code. Once Node follows async context, every promise of the process costs more. */
+export function blaming<Result>(culprit: Culprit | undefined, work: () => Result): Result {
+  return culprit ? culprits.run(culprit, work) : work();
 }
 
 export function currentCulprit(): Culprit | undefined {

@@ -126,11 +126,12 @@ export class Values {
       }
     }
     const lacking = unparsed.filter(({ text }) => text === undefined);
-    if (lacking.length > 0) {
-      const texts = await this.#host.ask("texts", { numbers: lacking.map(({ number }) => number!) });
-      for (const [index, item] of lacking.entries()) item.text = texts[index]!;
-    }
-    for (const { at, number, text } of unparsed) {
+    for (const item of unparsed) {
+      if (item.text === undefined) {
+        const texts = await this.#host.ask("texts", { numbers: lacking.map(({ number }) => number!) });
+        for (const [index, each] of lacking.splice(0, texts.length).entries()) each.text = texts[index]!;
+      }
+      const { at, number, text } = item;
       const loaded = this.#load(text!, number);
       list[at] = loaded instanceof Promise ? await loaded : loaded;
     }

@@ -15,6 +15,7 @@ import { needsClosing } from "../history/closing.ts";
 import { Journal } from "../journal/journal.ts";
 import type { Graph } from "../loading/graph.ts";
 import type { Failure, Job, Log, MeterPort, Outcome, RunAttempt, RunFacts, RunPort, SteerPort } from "../port.ts";
+import { Chunks } from "./chunks.ts";
 import { inputOf, settleEntrypoint } from "./entrypoint.ts";
 import { FrontendTools } from "./frontend-tools.ts";
 import { raisedInterrupts, staticInterrupt, staticInterrupts, type Interrupt } from "./interrupts.ts";
@@ -42,6 +43,7 @@ export class Attempt implements RunAttempt {
   readonly #heads: Heads;
   readonly #shown: Shown;
   readonly #listener: Listener;
+  readonly #chunks: Chunks;
   readonly #frontend: FrontendTools;
   readonly #questions: Questions;
   readonly #steering: Steering | undefined;
@@ -53,8 +55,6 @@ export class Attempt implements RunAttempt {
   /** Why the graph has been told to end before its next step. */
   #drain: "handover" | "steer" | undefined;
   #completed = false;
-  /** How many of LangGraph's own chunks wait for a checkpoint to be written. */
-  #waitingChunks = 0;
 
   constructor(graph: Graph, job: Job, lent: Lent) {
     const { port, log, steers, meter, warm } = lent;
@@ -67,6 +67,7 @@ export class Attempt implements RunAttempt {
     const heads = (this.#heads = new Heads(checkpoints, journal));
     const shown = (this.#shown = new Shown(job, port, journal, (ns) => heads.of(ns)));
     const stage = { rules: graph.rules, port, journal, shown, log };
+    this.#chunks = new Chunks(port, heads);
     this.#frontend = new FrontendTools(stage, job);
     this.#questions = new Questions(journal, job.messages, graph.fingerprint);
     this.#listener = new Listener(stage, {
@@ -332,18 +333,7 @@ export class Attempt implements RunAttempt {
   #hear(fact: Fact | RunFact, signal: AbortSignal): void {
     if (fact.t === "values") return signal.aborted ? undefined : this.#showValues(fact.values);
     if (fact.t !== "stream") return this.#listener.hear(fact);
-    if (this.#listener.holds && fact.data !== undefined) return;
-    const { t: _, ...payload } = fact;
-    const emit = () => this.#lent.port.emit({ type: "graph.chunk", payload });
-    // A reader asks for a checkpoint as soon as it sees its id, so the checkpoint's write goes first. A chunk that need
-    // not wait for that goes at once, or the next node's tokens would overtake it.
-    const written = payload.checkpoint_id === undefined || payload.checkpoint_id === this.#journal.heads.get("");
-    if (written && this.#waitingChunks === 0) return signal.aborted ? undefined : emit();
-    this.#waitingChunks++;
-    void this.#heads.caughtUp().then((open) => {
-      this.#waitingChunks--;
-      if (open) emit();
-    });
+    if (!this.#listener.holds || fact.data === undefined) this.#chunks.add(fact, signal);
   }
 
   /**

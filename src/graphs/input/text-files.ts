@@ -3,17 +3,23 @@ import { createRequire } from "node:module";
 // The two libraries are loaded with the first file, as they would add a tenth of a second to every start.
 const require = createRequire(import.meta.url);
 
-/**
- * The encodings that editors and spreadsheets save in. Windows-1252 is the only one with a byte for each character,
- * because a table of figures has too few words to tell such encodings apart, and "£5" would become "Ł5".
- */
-const ENCODINGS = "utf-8 utf-8-sig utf-16 windows-1252 cp932 gb18030 cp949 big5hkscs".split(" ");
+const WESTERN = "Windows-1252";
+/** Windows's other code pages with one byte for each character. */
+const OTHER_PAGES = ["Windows-1250", "Windows-1251", "Windows-1253", "Windows-1255", "Windows-1256", "CP874"];
+/** The encodings that editors and spreadsheets save in. */
+const ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp932", "gb18030", "cp949", "big5hkscs", WESTERN, ...OTHER_PAGES];
+/** A table of figures has too few words to tell code pages apart, and "£5" must not become "Ł5" by a narrow lead. */
+const CLEAR_LEAD = 2.5;
 
 /** The text of a file, or `undefined` if the file is not text. */
 export function textOfFile(bytes: Buffer): string | undefined {
   const { chardet } = require("jschardet") as typeof import("jschardet");
   const iconv = require("iconv-lite") as typeof import("iconv-lite");
-  const { encoding } = chardet.detect(bytes, { includeEncodings: ENCODINGS, maxBytes: bytes.length + 1 });
+  const options = { includeEncodings: ENCODINGS, maxBytes: bytes.length + 1, ignoreThreshold: true };
+  const guesses = chardet.detectAll(bytes, options);
+  const western = guesses.find((guess) => guess.encoding === WESTERN)?.confidence ?? 0;
+  const { encoding = null } =
+    guesses.find((guess) => !OTHER_PAGES.includes(guess.encoding!) || guess.confidence > CLEAR_LEAD * western) ?? {};
   // The detector has a name of its own for UTF-8 that begins with a byte order mark, which the decoder drops by itself.
   const text = iconv.decode(bytes, encoding?.replace(/-sig$/i, "") ?? "utf-8");
   // The library takes a coloured log for a binary file, and a table that starts with "BMI" for a bitmap.

@@ -65,6 +65,22 @@ export class Texts {
     return allOf(bodies.map((body) => (body.startsWith(CHUNKED) ? this.#joining.take(() => this.#join(body)) : body)));
   }
 
+  /** Like `read`, but a long text is left out. */
+  async readShort(refs: Ref[]): Promise<(string | undefined)[]> {
+    return (await this.#bodies(refs)).map((body) => (body.startsWith(CHUNKED) ? undefined : body));
+  }
+
+  /** Like `read`, but it ends with the first long text that takes it past so many characters. */
+  async readSome(refs: Ref[], chars: number): Promise<string[]> {
+    const texts: string[] = [];
+    for (const body of await this.#bodies(refs)) {
+      const text = body.startsWith(CHUNKED) ? await this.#joining.take(() => this.#join(body)) : body;
+      texts.push(text);
+      if (text !== body && (chars -= text.length) < 0) break;
+    }
+    return texts;
+  }
+
   async #join(body: string): Promise<string> {
     if (!body.startsWith(CHUNKED)) return body;
     const [list] = await this.#bodies([body.slice(CHUNKED.length)]);

@@ -9,6 +9,8 @@ const INLINE_LISTS = 8;
 const STORED = "&";
 /** What a number costs in the maps that hold it, in characters. */
 const NUMBER_CHARS = 100;
+/** An engine is sent about this much of long texts at a time. A process does nothing else while it writes or parses one answer. */
+const ANSWER_CHARS = 1024 * 1024;
 
 /**
  * A list as a tree: level 0 holds its last items, and each ref at level n a full chunk of refs of level n - 1.
@@ -84,7 +86,7 @@ export class Values {
   }
 
   async texts(numbers: number[]): Promise<string[]> {
-    return this.#texts.read(await allOf(numbers.map((number) => this.#refOf(number))));
+    return this.#texts.readSome(await allOf(numbers.map((number) => this.#refOf(number))), ANSWER_CHARS);
   }
 
   async store([rest, ...lists]: WireValue): Promise<Packed> {
@@ -154,8 +156,8 @@ export class Values {
     const leaves = (await this.#itemRefs(above)).map((ref) => this.#sentLeaves.get(ref) ?? ref);
     const chunks = await this.#chunks(leaves.filter((leaf) => typeof leaf === "string"));
     const unsent = [...new Set([...chunks.flat(), ...last].filter((ref) => !this.#numbers.has(ref)))];
-    const texts = await this.#texts.read(unsent);
-    const textOf = new Map(unsent.map((ref, index) => [ref, texts[index]!]));
+    const texts = await this.#texts.readShort(unsent);
+    const textOf = new Map(unsent.map((ref, index) => [ref, texts[index]]));
 
     const items: WireItem[] = [];
     const add = (ref: Ref): number | undefined => {
@@ -164,7 +166,10 @@ export class Values {
       if (known !== undefined) return (addNumber(items, known), known);
       const number = this.#sent.push(ref) - 1;
       this.#numbers.set(ref, number);
-      items.push([number, textOf.get(ref)!]);
+      // The engine asks for a long text by its number.
+      const text = textOf.get(ref);
+      if (text === undefined) addNumber(items, number);
+      else items.push([number, text]);
       return number;
     };
     let read = 0;

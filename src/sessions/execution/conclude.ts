@@ -70,7 +70,8 @@ async function settle({ thread, active, attempt, suspect, log }: Attempted): Pro
   const messages = messagesOfRun(await thread.view.current(), active.id);
   try {
     if (!(await suspect.maySettle())) throw new Error("Every pod that tried has died.");
-    const head = await blaming({ log, fail: () => false }, () => attempt.settle(messages));
+    const culprit = thread.host.pod.settings.graphsHere ? { log, fail: () => false } : undefined;
+    const head = await blaming(culprit, () => attempt.settle(messages));
     // Any other run would go on from its last step if this pod died now.
     if (active.stop || suspect.guilty) suspect.settled(head);
     return head;

@@ -31,7 +31,7 @@ export class Run {
   readonly #log: Logger;
   readonly #abort = new AbortController();
   readonly #trials: Trials;
-  readonly #culprit: Culprit;
+  readonly #culprit: Culprit | undefined;
   readonly #awaitLoad: () => Promise<() => void>;
   /** Aborts the wait for the run's state when this pod gives the run up. */
   readonly #leaving = new AbortController();
@@ -62,7 +62,7 @@ export class Run {
       graph: record.graph,
     });
     this.#trials = host.trials;
-    this.#culprit = { log: this.#log, fail: (error) => this.#fail(error) };
+    if (pod.settings.graphsHere) this.#culprit = { log: this.#log, fail: (error) => this.#fail(error) };
     let awaitsFirstToken = occasion === "start";
     if (awaitsFirstToken) pod.metrics.queueWait.observe((record.writtenAt - active.queuedAt) / 1000);
     this.thread = new LeasedThread(host, claim, { run: active.id, lease }, (events, end) => {

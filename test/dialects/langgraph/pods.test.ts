@@ -45,6 +45,18 @@ describe.skipIf(!hasRedis)("a run that began on another pod", () => {
     expect(await linesOf(b, "t")).toEqual(["human: slow", "ai: so far ", "human: next", "ai: re: next"]);
   });
 
+  test("is in the state that the first pod streams with its own next turn", async () => {
+    const { a, b } = await begunElsewhere("one");
+    const turn = async (client, text) => {
+      const parts = await all(client.runs.stream("t", "agent", { input: saying(text), ...TOKENS }));
+      return dataOf(parts, "values").at(-1).messages.map(line);
+    };
+    await turn(a, "two");
+    await turn(b, "three");
+    const turns = ["one", "two", "three", "four"].flatMap((text) => [`human: ${text}`, `ai: re: ${text}`]);
+    expect(await turn(a, "four")).toEqual(turns);
+  });
+
   test("is answered, once", async () => {
     const { a, b, parts } = await begunElsewhere("refund");
     const [{ id }] = dataOf(parts, "values").at(-1).__interrupt__;

@@ -7,6 +7,7 @@ export default {
     loop: { tools },
     nested: { tools },
     open: { open: true },
+    editor: { open: true },
     counter: { values: ["count"], input: ["count"], context: ["step"] },
   },
 };

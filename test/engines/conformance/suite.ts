@@ -214,6 +214,37 @@ export function conformance({ project, flags = [], env = {} }) {
     expect(nodes.map(({ id }) => id).sort()).toEqual(["__end__", "__start__", "model", "tools"]);
   });
 
+  test("an open graph's states are streamed from what each step adds, unless the step has changed a message", async () => {
+    const client = new Client({ apiUrl: `${url}/langgraph`, apiKey: null });
+    const thread = await threadOf("editor");
+    const streamed = [];
+    for (const content of ["one", "two", "edit", "three"]) {
+      const input = { messages: [{ role: "user", content }] };
+      for await (const { event, data } of client.runs.stream(thread.id, "editor", { input, streamMode: "values" }))
+        if (event === "values") streamed.push(data);
+    }
+
+    const history = await client.threads.getHistory(thread.id, { limit: 20 });
+    const stored = history.filter(({ metadata }) => metadata.source === "loop").map(({ values }) => values);
+    expect(streamed).toEqual(stored.toReversed());
+    expect(streamed.map(({ messages }) => messages[0].content).join()).toBe("one,one,one,one,one,edited,edited,edited");
+    const added = () =>
+      thread.events.flatMap(({ type, payload }) => (type === "graph.chunk" ? payload.data?.added.length : []));
+    await expect.poll(added).toEqual([1, 1, 1, 1, 1, undefined, 1, 1]);
+  });
+
+  test("a history of several megabytes reaches the model whole and in order", async () => {
+    const thread = await threadOf("open");
+    const texts = ["a", "b", "c", "d"].flatMap((letter) => [letter.repeat(700_000), letter]);
+    const messages = texts.map((content) => ({ role: "user", content }));
+    await completes(
+      thread,
+      thread.send("enqueue", { input: { messages } }).then(({ run_id }) => run_id),
+    );
+    const lines = (await recalled(thread)).slice(0, -1);
+    expect(lines.map((line, index) => line === `human: ${texts[index]}`)).toEqual(texts.map(() => true));
+  });
+
   test("a message of a megabyte reaches the model whole, and comes back whole", async () => {
     const thread = await threadOf("loop");
     const text = Array.from({ length: 70_000 }, (_, index) => `${index}é🙂\u2028`).join("");

@@ -164,3 +164,12 @@ test.each([
 ])("auth that is ambiguous does not start: %#", async (options, message) => {
   await expect(createGateway({ graphs, ...options })).rejects.toThrow(message);
 });
+
+test("a token that has been accepted is refused once it has expired", async () => {
+  const { url } = await startGateway(graphs, { auth: { jwtSecret: SECRET } });
+  const headers = { authorization: `Bearer ${await tokenFor("ann", inSeconds(3))}` };
+  const status = async () => (await fetch(`${url}/v1/threads/none`, { headers })).status;
+
+  expect(await status()).toBe(404);
+  await expect.poll(status, { timeout: 10_000, interval: 200 }).toBe(401);
+});

@@ -1,4 +1,7 @@
-import { expect, test } from "vitest";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Lease } from "../../../src/sessions/execution/lease.ts";
+import { Writer } from "../../../src/sessions/execution/writer.ts";
 import { asking, chain, gate, ScriptedModel } from "../../support/graphs.ts";
 import { threadOf } from "../../support/pods.ts";
 import { payloads } from "../../support/turns.ts";
@@ -56,4 +59,21 @@ test("a Stop keeps the text that was waiting", async () => {
   await thread.ended(run_id);
 
   expect(thread.lines).toEqual(["user: hi", "answer (partial): one two three "]);
+});
+
+test("writes that follow each other closely share an append, which goes at once when somebody waits for it", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const appends = [];
+  const store = { append: async (_, { notes }) => ({ seq: appends.push(notes), at: 0 }) };
+  const lease = new Lease(store, "thread", "token", 60_000);
+  onTestFinished(() => lease.release());
+  const writer = new Writer(store, "thread", "run", lease, () => {}, Infinity, 50);
+
+  for (const note of ["a", "b"]) await nextTurn(writer.note(note));
+  await writer.stored();
+  await nextTurn(writer.note("c"));
+  expect(appends).toEqual([["a", "b"]]);
+  await vi.advanceTimersByTimeAsync(10);
+  expect(appends).toEqual([["a", "b"], ["c"]]);
 });

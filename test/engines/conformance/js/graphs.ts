@@ -69,6 +69,12 @@ export const loop = new StateGraph(MessagesAnnotation)
 
 export const nested = oneNode("inner", loop);
 
+/** Told to "edit", it changes the first message in place. */
+export const editor = oneNode("edit", ({ messages }) => {
+  if (messages.at(-1).text === "edit") messages[0].content = "edited";
+  return saying("ok");
+});
+
 /** Adds its context's `step`, which is 1 by default, to `count`. It keeps `secret` too, which no rule shows. */
 export const counter = oneNode(
   "add",

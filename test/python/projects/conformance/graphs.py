@@ -14,6 +14,15 @@ loop = loop_of(tools)
 nested = one_node("inner", loop)
 
 
+def edit(state):
+    if state["messages"][-1].text == "edit":
+        state["messages"][0].content = "edited"
+    return saying("ok")
+
+
+editor = one_node("edit", edit)
+
+
 class Counted(MessagesState):
     count: Annotated[int, operator.add]
     secret: str
