@@ -12,7 +12,15 @@ const AHEAD_MS = 500;
 const TENFOLD_MS = 10_000;
 
 /** These are at ten times the usual size. */
-const UNUSUAL = new Set(["clicks-180", "tabs-400", "photos-100", "history-30000", "steps-5000", "writes-200000", "answer-100"]);
+const UNUSUAL = new Set([
+  "clicks-180",
+  "tabs-400",
+  "photos-100",
+  "history-30000",
+  "steps-5000",
+  "writes-200000",
+  "answer-100",
+]);
 
 /** What the heavy user does, in order: its label, a deed of servers/heavy-user.js, the size, and how long it may take. */
 const WORK = [

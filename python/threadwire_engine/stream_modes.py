@@ -80,7 +80,9 @@ class StreamModes:
         if not isinstance(messages := state.get("messages"), list):
             return None
         after, kept = last or (None, [])
-        same = (known and known.message is it and known.is_unchanged() for known, it in zip(kept, messages, strict=False))
+        same = (
+            known and known.message is it and known.is_unchanged() for known, it in zip(kept, messages, strict=False)
+        )
         if len(messages) < len(kept) or not all(same):
             after, kept = None, []
         added = messages[len(kept) :]

@@ -194,3 +194,13 @@ test("a clean record raises no count", () => {
 test.each([...COUNTS, FAILOVER_COST])("%s are counted, and under no other name", (name) => {
   for (const [fault, record] of Object.entries(cases[name])) expect([fault, raisedBy(record)]).toEqual([fault, [name]]);
 });
+
+test.each([
+  [" -3 -2 -1", 0],
+  [" -3 -1", 1],
+  [" -3 -2 -2 -1", 1],
+])("an answer that counts down as%s has %i wrong outcomes", (countdown, count) => {
+  const text = ANSWER.replace(" and", `${countdown} and`);
+  const record = recordOf((clean) => clean.with(4, ["text.delta", { message_id: "r.1", text }]));
+  expect(check([record])["wrong outcomes"]).toHaveLength(count);
+});

@@ -235,6 +235,13 @@ function isStray({ type, payload }, view) {
   return (type === "tool.start" || type === "tool.result") && !message;
 }
 
+/** An answer may count down, as in " -3 -2 -1". A countdown that lacks or repeats a number stays in the text. */
+function withoutCountdown(text) {
+  return text.replace(/ -(\d+)(?: -\d+)*/, (found, from) =>
+    found === Array.from({ length: from }, (_, index) => ` -${from - index}`).join("") ? "" : found,
+  );
+}
+
 /** A completed run leaves one whole answer, from a model that remembered the questions on the page. */
 function checkAnswer({ messages, has_earlier }, run, report) {
   const questions = messages.filter(({ kind }) => kind === "user");
@@ -246,7 +253,7 @@ function checkAnswer({ messages, has_earlier }, run, report) {
       .join(" | ");
   const place = has_earlier ? "\\d+" : questions.length;
   const expected = new RegExp(`^complete: question ${place} was ${questions.at(-1).text} and that is all there is$`);
-  const found = said(undefined);
+  const found = withoutCountdown(said(undefined));
   const extra = Number(/^complete: question (\d+)/.exec(found)?.[1]) - Number(place);
   const steered = extra && questions.some(({ merged_from }) => merged_from);
   const count = steered ? `steers ${extra < 0 ? "lost" : "doubled"}` : "wrong outcomes";

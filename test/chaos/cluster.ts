@@ -30,13 +30,24 @@ export class Cluster {
   #stopped = false;
 
   /** `command` holds the arguments with which Node starts a pod. */
-  constructor({ command, engines = 0, leaseMs, store = "redis", storeDelayMs, repeatable = false }) {
+  constructor({
+    command,
+    engines = 0,
+    leaseMs,
+    paceMs,
+    countdown = 0,
+    store = "redis",
+    storeDelayMs,
+    repeatable = false,
+  }) {
     this.storeDelayMs = storeDelayMs;
     this.repeatable = repeatable;
     this.store = store;
     this.command = command;
     this.engines = engines;
     this.leaseMs = leaseMs;
+    this.paceMs = paceMs;
+    this.countdown = countdown;
   }
 
   async start() {
@@ -61,8 +72,14 @@ export class Cluster {
   async boot(pod) {
     const stores = { ...this.#stores, offloadAfterMs: 1000 };
     const options = { ...stores, port: pod.port, leaseMs: this.leaseMs, webhooks: [this.receiver.webhook] };
-    const CHAOS_OPTIONS = JSON.stringify({ ...options, repeatable: this.repeatable });
-    const env = { CHAOS_OPTIONS, CHAOS_RECEIVER: this.receiver.url, REDIS_URL: "", PORT: "" };
+    const CHAOS_OPTIONS = JSON.stringify({ ...options, paceMs: this.paceMs, repeatable: this.repeatable });
+    const env = {
+      CHAOS_OPTIONS,
+      CHAOS_COUNTDOWN: String(this.countdown),
+      CHAOS_RECEIVER: this.receiver.url,
+      REDIS_URL: "",
+      PORT: "",
+    };
     pod.program = this.#launch(process.execPath, this.command, { env });
     try {
       await pod.program.prints(/"listening"/);

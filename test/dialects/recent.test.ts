@@ -24,6 +24,6 @@ test.each([false, true])(
 
     const bobs = await turn("bob", saying("hello"));
     expect(bobs).not.toContain("long ago");
-    expect(bobs).toMatch(/forbidden|403/);
+    expect(bobs).toContain("There is no thread t.");
   },
 );

@@ -16,9 +16,7 @@ const PILE_EVENTS = 250;
 /** The same for the chunks of a long value. */
 const PILE_CHARS = 1024 * 1024;
 
-/** Paced text is due at a multiple of this, so that the appends of a pod's runs come together and share a call to the store. */
-const BEAT_MS = 10;
-/** How long other writes wait for company. A step's events, notes and checkpoint come within moments of each other. */
+/** How long writes other than text wait for company. A step's events, notes and checkpoint come within moments of each other. */
 const LINGER_MS = 10;
 
 /** All that a run writes but its events. Most appends have none of it. */
@@ -225,8 +223,10 @@ export class Writer implements RunPort {
     const [pile] = this.#piles;
     if (!pile || (pile === this.#open && this.#hold(pile))) return undefined;
     if (pile === this.#open) this.#open = undefined;
-    if (this.#paceMs > 0 && pile.events.some(({ type }) => type === "text.delta"))
-      this.#textDueAt = Math.round((performance.now() + this.#paceMs) / BEAT_MS) * BEAT_MS;
+    // Text is due on a beat that all runs share, so that their appends come together and share a call to the store.
+    const beat = this.#paceMs / 2;
+    if (beat > 0 && pile.events.some(({ type }) => type === "text.delta"))
+      this.#textDueAt = Math.round((performance.now() + this.#paceMs) / beat) * beat;
     return this.#piles.shift();
   }
 

@@ -52,7 +52,11 @@ export class Writes {
   }
 
   async send<Reply>(write: Write): Promise<Reply> {
-    const encoded = { thread: write.thread ?? write.name ?? "", flush: !UNFLUSHED.has(write.do), json: JSON.stringify(write) };
+    const encoded = {
+      thread: write.thread ?? write.name ?? "",
+      flush: !UNFLUSHED.has(write.do),
+      json: JSON.stringify(write),
+    };
     if (write.do === "renew") return (await this.#renewals.add(encoded)) as Reply;
     if (encoded.json.length <= LARGE) return (await this.#writes.add(encoded)) as Reply;
     return (await this.#write([encoded], "large"))[0] as Reply;

@@ -19,6 +19,8 @@ const ORDINARY = [
 ].map((kind) => ({ ...kind, opening: openingOf(kind.Class.lc_name()) }));
 
 const PROTOTYPES = new Set<unknown>(ORDINARY.map(({ Class }) => Class.prototype));
+/** LangChain's own fields, which hold half of a message's values. A value is stored from the field of its own name. */
+const BOOKKEEPING = new Set(["lc_kwargs", "lc_namespace"]);
 const [LIST, FIELDS, END] = [Symbol("list"), Symbol("fields"), Symbol("end")];
 
 /**
@@ -51,7 +53,11 @@ function match(value: unknown, imprint: Imprint, at: number): number {
 
 function matchFields(fields: Fields, imprint: Imprint, at: number): number {
   if (imprint[at++] !== FIELDS) return -1;
-  for (const key in fields) if (imprint[at++] !== key || (at = match(fields[key], imprint, at)) < 0) return -1;
+  for (const key in fields) {
+    if (imprint[at++] !== key) return -1;
+    if (imprint[at] === fields[key]) at++;
+    else if ((at = match(fields[key], imprint, at)) < 0) return -1;
+  }
   return imprint[at] === END ? at + 1 : -1;
 }
 
@@ -93,7 +99,8 @@ function addFields(fields: Fields, imprint: Imprint, depth: number): boolean {
   imprint.push(FIELDS);
   for (const key in fields) {
     imprint.push(key);
-    if (!add(fields[key], imprint, depth + 1)) return false;
+    if (depth === 0 && BOOKKEEPING.has(key)) imprint.push(fields[key]);
+    else if (!add(fields[key], imprint, depth + 1)) return false;
   }
   imprint.push(END);
   return true;
