@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from langgraph.channels import UntrackedValue
+
 from .hearing.hearing import Hearing
 from .internals import INTERRUPTS, StreamProtocol
 from .pipe import Fields, encode, given
 from .plain import plain
+from .shape import Compiled
 from .values import Known
 
 #: What is larger is read from its checkpoint, and not stored a second time in the log.
@@ -25,11 +28,18 @@ class StreamModes:
         self._changed: Fields | None = None
         #: The checkpoint that was recorded last, or else the one that the run starts from, with its messages.
         self._last: tuple[str, list[Known | None]] | None = None
+        #: The checkpoint that the run starts from. It is empty if there is none.
+        self._start: str | None = None
+        #: The last state's very list of messages. A step that writes to the messages makes a new list.
+        self._list: object = None
+        #: The fields that LangGraph keeps out of checkpoints. Authors put secrets and connections there.
+        self._untracked: set[str] = set()
         #: The root's state is reported as the id of its checkpoint, which the gateway must have been sent by then.
         self._sent: set[str | None] = {None}
         self._waiting: list[Fields] = []
 
-    def protocol(self) -> StreamProtocol:
+    def protocol(self, graph: Compiled) -> StreamProtocol:
+        self._untracked = {name for name, channel in graph.channels.items() if isinstance(channel, UntrackedValue)}
         modes: set[Any] = self.modes & {"updates", "tasks"}
         if self.modes & {"values", "checkpoints"}:
             modes |= {"values", "checkpoints"}
@@ -40,8 +50,11 @@ class StreamModes:
         self._release()
 
     def state_read(self, checkpoint: str, state: Fields) -> None:
-        if "values" in self.modes and not self._last and isinstance(messages := state.get("messages"), list):
-            self._last = checkpoint, self._hearing.values.imprints(messages)
+        if "values" not in self.modes or self._start is not None:
+            return
+        self._start, self._list = checkpoint, state.get("messages")
+        if isinstance(self._list, list):
+            self._last = checkpoint, self._hearing.values.imprints(self._list)
 
     def event(self, event: Any) -> None:
         if "langsmith:hidden" not in event.get("tags", ()):
@@ -76,20 +89,24 @@ class StreamModes:
 
     def _growth(self, state: Fields, checkpoint: str) -> Fields | None:
         """If the step has only added messages: those, and the state's other fields. Readers then need not load it."""
-        last, self._last = self._last, None
-        if not isinstance(messages := state.get("messages"), list):
+        messages = state.get("messages")
+        last, written = self._last, messages is not self._list
+        self._last, self._list = None, messages
+        # A command's update is in the state before any checkpoint has it.
+        if not isinstance(messages, list) or checkpoint == self._start:
             return None
         after, kept = last or (None, [])
-        same = (
-            known and known.message is it and known.is_unchanged() for known, it in zip(kept, messages, strict=False)
-        )
-        if len(messages) < len(kept) or not all(same):
+        pairs = zip(kept, messages, strict=False)
+        if len(messages) < len(kept) or not all(was and was.message is it and was.is_unchanged() for was, it in pairs):
             after, kept = None, []
         added = messages[len(kept) :]
+        # A change in place reaches a checkpoint only with the next write to the messages.
+        if not written and (after is None or added):
+            return None
         self._last = checkpoint, kept + self._hearing.values.imprints(added)
         if after is None:
             return None
-        fields = {name: value for name, value in state.items() if name != "messages"}
+        fields = {name: value for name, value in state.items() if name != "messages" and name not in self._untracked}
         growth = {"after": after, "added": plain(added), "fields": plain(fields)}
         return growth if len(encode(growth)) <= GROWTH_CHARS else None
 

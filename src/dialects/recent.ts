@@ -36,7 +36,10 @@ export class RecentThreads {
   readonly states = cache<SentState>();
 }
 
-/** One caller's part of that. Callers share nothing, as one may have the right to a thread's history and another not. */
+/**
+ * One caller's part of that, which has only what that caller was sent before. Callers share nothing, as one may have the
+ * right to a thread's history and another not. One user with other claims is another caller.
+ */
 export class Recent {
   readonly #threads: RecentThreads;
   readonly #caller: string;
@@ -68,7 +71,7 @@ export class Recent {
     this.#threads.branches.set(this.#key(thread_id), { messages, chars });
   }
 
-  /** The last state that a stream of the thread has sent. The next turn's first state usually grows from it. */
+  /** The last state of the run that the caller last streamed to its end. The next turn's first state usually grows from it. */
   state(thread: string): SentState | undefined {
     return this.#threads.states.get(this.#key(thread));
   }

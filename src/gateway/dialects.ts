@@ -7,6 +7,7 @@ import { langgraphDialect } from "../dialects/langgraph/dialect.ts";
 import { Recent, RecentThreads } from "../dialects/recent.ts";
 import type { Fields } from "../protocol/view.ts";
 import { parseDialectCommand, rememberedFor } from "../sessions/commands/dialect.ts";
+import { digest } from "../sessions/digest.ts";
 import { runDetails, valuesAfter } from "../sessions/queries/run-details.ts";
 import type { ThreadCommand } from "../sessions/sessions.ts";
 import type { Draft } from "../sessions/state/draft.ts";
@@ -143,7 +144,8 @@ export function createDialects(services: Services, streams: EventStreams): Diale
   return [langgraphDialect(host), aiSdkDialect(host), agUiDialect(host)].map((dialect) => {
     const routes = new Hono<DialectEnv>().use((c, next) => {
       const lent = c.var.channel as LentChannel;
-      lent.recent = new Recent(threads, lent.channel.principal.id);
+      const { id, claims } = lent.channel.principal;
+      lent.recent = new Recent(threads, digest([id, claims]));
       return next();
     });
     return { ...dialect, routes: routes.route("/", dialect.routes) };

@@ -54,7 +54,7 @@ export interface GatewayOptions {
   role?: "all" | "gateway" | "worker";
   /** How many graphs one pod runs at once. The default is 500. Further runs wait for any pod with room. */
   maxRuns?: number;
-  /** A run's text is stored and sent at most this often. The default is 50 ms, and 0 sends each token at once. */
+  /** A run's text is stored and sent about this often. The default is 50 ms, and 0 sends each token at once. */
   paceMs?: number;
   /** How long a pod that has died keeps its runs, before another takes them over. The default is 10 s. */
   leaseMs?: number;

@@ -298,6 +298,8 @@ export interface Job {
   /** What the run's earlier attempts have shown. */
   messages: Message[];
   values: Fields;
+  /** An earlier turn has held text for a guard, so the state may have text that never passed. Set for runs that record chunks. */
+  holds?: boolean | undefined;
 }
 
 export interface Approval {

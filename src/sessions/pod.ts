@@ -9,7 +9,7 @@ type ByteLimit = `${"event" | "metadata" | "queue" | "thread"}_bytes`;
 
 export interface Settings {
   leaseMs: number;
-  /** A run's text is stored and sent at most this often. */
+  /** A run's text is stored and sent about this often. */
   paceMs: number;
   /** The fields of a thread's metadata by which threads can be listed, whoever owns them. */
   listBy: readonly string[];

@@ -15,6 +15,8 @@ test.each([
   ["application/vnd.ms-excel", "windows-1252", FARES],
   ["text/csv", "windows-1252", "item,price\nTea,£5\nCake,£3½\n"],
   ["text/plain", "windows-1252", "Café au lait, crème brûlée et déjà vu à côté."],
+  ["text/plain", "windows-1252", "¿Qué? ¡Sí!"],
+  ["text/csv", "windows-1252", "x;y\n1;à\n2;è\n"],
   ["text/csv", "windows-1250", "imię,miasto\nŁukasz,Łódź\nMałgorzata,Gdańsk\n"],
   ["text/csv", "windows-1251", "id,price,name\n1,20,чай\n2,30,сыр\n"],
   ["text/csv", "windows-1253", "όνομα,πόλη\nΝίκος,Αθήνα\n"],

@@ -74,7 +74,7 @@ const FLAGS: Flag[] = [
   { flag: "--python <path>", help: "the interpreter for Python graphs (default: the project's own)", parse: text },
   {
     flag: "--pace-ms <ms>",
-    help: "send a run's text at most this often; 0 for each token (default: 50)",
+    help: "send a run's text about this often; 0 for each token (default: 50)",
     parse: whole,
   },
   { flag: "--lease-ms <ms>", help: "how long a dead pod keeps its runs (default: 10000)", parse: whole },

@@ -8,7 +8,7 @@ import { INTERRUPTS } from "../channels.ts";
 import type { RunFact, RunRequest, VisitHost } from "../engine.ts";
 import { toJson } from "../json.ts";
 import { hasImprint, imprintOf, type Imprint } from "./internals/ordinary-messages.ts";
-import type { Compiled } from "./internals/shape.ts";
+import { untrackedFields, type Compiled } from "./internals/shape.ts";
 import { isTaggedAsStep } from "./internals/tasks.ts";
 import type { Saver } from "./saver.ts";
 
@@ -30,6 +30,11 @@ export class StreamModes {
   #changed: Fields | undefined;
   /** The state that was recorded last, or else the one that the run starts from, with its messages as they then were. A node may change one in place. */
   #last: { checkpoint: string; imprints: (Imprint | undefined)[] } | undefined;
+  /** The checkpoint that the run starts from. It is empty if there is none. */
+  #start: string | undefined;
+  /** The last state's very list of messages. A step that writes to the messages makes a new list. */
+  #list: unknown;
+  #untracked: string[] = [];
   #recorded = Promise.resolve();
 
   constructor({ modes, subgraphs }: NonNullable<RunRequest["stream"]>, host: VisitHost, saver: Saver) {
@@ -38,9 +43,12 @@ export class StreamModes {
     this.#modes = new Set(modes);
     this.#subgraphs = subgraphs;
     saver.onRead = (start) => {
-      const [id, messages] = start ? [start.id, start.channel_values.messages] : ["", []];
-      if (this.#last || !Array.isArray(messages)) return;
-      this.#last = { checkpoint: id, imprints: messages.map((message) => saver.values.imprintWhenRead(message)) };
+      if (this.#start !== undefined) return;
+      this.#start = start?.id ?? "";
+      const messages = (this.#list = start ? start.channel_values.messages : []);
+      if (!Array.isArray(messages)) return;
+      const imprints = messages.map((message) => saver.values.imprintWhenRead(message));
+      this.#last = { checkpoint: this.#start, imprints };
     };
   }
 
@@ -50,6 +58,7 @@ export class StreamModes {
     input: unknown,
     config: LangGraphRunnableConfig & { callbacks: BaseCallbackHandler[] },
   ): AsyncGenerator {
+    this.#untracked = untrackedFields(graph);
     const asked = (["updates", "tasks"] as const).filter((mode) => this.#modes.has(mode));
     const options = {
       ...config,
@@ -117,14 +126,19 @@ export class StreamModes {
    * its other fields, which spares a reader loading the whole conversation for each step.
    */
   #growth({ messages, ...fields }: Fields, checkpoint: string): Fields | undefined {
-    const last = this.#last;
+    const [last, written] = [this.#last, messages !== this.#list];
     this.#last = undefined;
-    if (!Array.isArray(messages)) return undefined;
+    this.#list = messages;
+    // A command's update is in the state before any checkpoint has it.
+    if (!Array.isArray(messages) || checkpoint === this.#start) return undefined;
     const grew = last?.imprints.every(
       (imprint, index) => imprint && isFields(messages[index]) && hasImprint(messages[index], imprint),
     );
     const kept = grew ? last!.imprints : [];
     const added: unknown[] = messages.slice(kept.length);
+    // A change in place reaches a checkpoint only with the next write to the messages.
+    if (!written && (!grew || added.length > 0)) return undefined;
+    for (const field of this.#untracked) delete fields[field];
     this.#last = { checkpoint, imprints: [...kept, ...added.map((message) => imprintOf(message))] };
     if (!grew) return undefined;
     const growth = { after: last!.checkpoint, added: toJson(added), fields: toJson(fields) };

@@ -102,10 +102,7 @@ export class EventStream implements Holder {
       "X-Accel-Buffering": "no",
       ...headers,
     });
-    // The first events are often ready at once, and then share a write with the headers.
-    this.#response.cork();
     this.#response.flushHeaders();
-    process.nextTick(() => this.#response.uncork());
     const timer = setInterval(() => {
       if (!this.outlet.full) this.write(this.filler);
       this.#channel.reauthorize();

@@ -320,7 +320,8 @@ export class Attempt implements RunAttempt {
     const first = notes.length === 0 && attempt === 1 && !this.#journal.heads.has("");
     return {
       with: input,
-      fresh: input.is === "input" && !this.#journal.heads.has(""),
+      // A chunk waits for its checkpoint. If the graph did not, its first tokens could overtake the chunk.
+      fresh: input.is === "input" && !modes && !this.#journal.heads.has(""),
       traceId: first ? runId : undefined,
       watch: this.#graph.shown,
       stream: modes && { modes, subgraphs },
@@ -333,7 +334,8 @@ export class Attempt implements RunAttempt {
   #hear(fact: Fact | RunFact, signal: AbortSignal): void {
     if (fact.t === "values") return signal.aborted ? undefined : this.#showValues(fact.values);
     if (fact.t !== "stream") return this.#listener.hear(fact);
-    if (!this.#listener.holds || fact.data === undefined) this.#chunks.add(fact, signal);
+    const holds = this.#listener.holds || this.#job.holds;
+    if (!holds || fact.data === undefined) this.#chunks.add(fact, signal);
   }
 
   /**

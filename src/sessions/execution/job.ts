@@ -51,6 +51,7 @@ export async function loadJob(
     notes,
     messages: messagesOfRun(view, id),
     values: view?.values ?? {},
+    holds: config?.stream_mode && (view ?? (await thread.view.asWritten())).holds,
   };
 }
 

@@ -80,7 +80,7 @@ export class Writer implements RunPort {
   #pumping = false;
   /** Until then text waits. */
   #textDueAt = 0;
-  /** Is set while the only pile waits for its time. */
+  /** Ends the wait of the open pile. */
   #timer: NodeJS.Timeout | undefined;
   #waiters: Waiter[] = [];
 

@@ -214,23 +214,44 @@ export function conformance({ project, flags = [], env = {} }) {
     expect(nodes.map(({ id }) => id).sort()).toEqual(["__end__", "__start__", "model", "tools"]);
   });
 
-  test("an open graph's states are streamed from what each step adds, unless the step has changed a message", async () => {
-    const client = new Client({ apiUrl: `${url}/langgraph`, apiKey: null });
-    const thread = await threadOf("editor");
-    const streamed = [];
-    for (const content of ["one", "two", "edit", "three"]) {
-      const input = { messages: [{ role: "user", content }] };
-      for await (const { event, data } of client.runs.stream(thread.id, "editor", { input, streamMode: "values" }))
-        if (event === "values") streamed.push(data);
+  describe("an open graph's stream of states", () => {
+    /** Takes a turn for each request, and gives the thread, the states that were streamed, and those that are stored. */
+    async function streamed(...requests) {
+      const client = new Client({ apiUrl: `${url}/langgraph`, apiKey: null });
+      const [thread, states] = [await threadOf("editor"), []];
+      for (const request of requests)
+        for await (const { event, data } of client.runs.stream(thread.id, "editor", {
+          ...request,
+          streamMode: "values",
+        }))
+          if (event === "values") states.push(data);
+      const history = await client.threads.getHistory(thread.id, { limit: 50 });
+      const stored = history.filter(({ metadata }) => metadata.source === "loop").map(({ values }) => values);
+      return { thread, states, stored: stored.toReversed() };
     }
+    const saying = (content) => ({ input: { messages: [{ role: "user", content }] } });
+    const said = ({ messages }) => messages.map(({ content }) => content).join(" ");
 
-    const history = await client.threads.getHistory(thread.id, { limit: 20 });
-    const stored = history.filter(({ metadata }) => metadata.source === "loop").map(({ values }) => values);
-    expect(streamed).toEqual(stored.toReversed());
-    expect(streamed.map(({ messages }) => messages[0].content).join()).toBe("one,one,one,one,one,edited,edited,edited");
-    const added = () =>
-      thread.events.flatMap(({ type, payload }) => (type === "graph.chunk" ? payload.data?.added.length : []));
-    await expect.poll(added).toEqual([1, 1, 1, 1, 1, undefined, 1, 1]);
+    test("is made from what each step adds, and has no field that checkpoints leave out", async () => {
+      const { thread, states, stored } = await streamed(saying("one"), saying("two"));
+      expect(states).toEqual(stored);
+      const chunks = () => thread.events.filter(({ type }) => type === "graph.chunk");
+      await expect.poll(() => chunks().map(({ payload }) => payload.data?.added.length)).toEqual([1, 0, 1, 1, 0, 1]);
+      expect(JSON.stringify(chunks())).not.toContain("sk-untracked");
+    });
+
+    test("follows a message that is changed in place, whether or not its step writes any", async () => {
+      const { states, stored } = await streamed(...["one", "mask", "edit", "four"].map(saying));
+      expect(states).toEqual(stored);
+      expect(said(states.at(-1))).toBe("edited ok masked ok edit ok four ok");
+    });
+
+    test("has the message that a command adds", async () => {
+      const command = { update: saying("two").input, goto: "mask" };
+      const { states, stored } = await streamed(saying("one"), { command }, saying("three"));
+      expect(states.at(-1)).toEqual(stored.at(-1));
+      expect(said(states.at(-1))).toBe("one ok two ok three ok");
+    });
   });
 
   test("a history of several megabytes reaches the model whole and in order", async () => {

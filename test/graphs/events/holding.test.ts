@@ -195,6 +195,14 @@ test("an open graph's thread says that it holds before its model is called, and 
   expect((await afterTurn(agentWith(piiMiddleware("email")), { open: true })).view.holds).toBeUndefined();
 });
 
+test("a thread that holds records no state in a later turn, not even before that turn's first guarded step", async () => {
+  const thread = await afterTurn(createAgent({ model: saying(ADDRESS), middleware: [onAnswers()] }), { open: true });
+  await completes(thread, thread.say("again", { config: { stream_mode: ["values", "checkpoints"] } }));
+  const chunks = thread.events.filter(({ type }) => type === "graph.chunk");
+  expect(chunks.length).toBeGreaterThan(0);
+  expect(chunks.filter(({ payload }) => payload.data)).toEqual([]);
+});
+
 test("a regenerate of a held answer asks the model again, and holds that answer too", async () => {
   const model = replying([`First ${ADDRESS}`], [`Second ${ADDRESS}`]);
   const thread = await afterTurn(createAgent({ model, middleware: [onAnswers()] }));

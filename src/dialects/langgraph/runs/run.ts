@@ -184,8 +184,12 @@ export function streamRun(
   function end(last: StreamPart[], seq: number, { status, error }: Partial<RunState> = {}): void {
     const failure: StreamPart[] = error ? [["error", wireError(error)]] : [];
     write([...last, ...failure, ...(status ? parts.end(status === "paused" ? "success" : STATUS[status]) : [])], seq);
-    if (waiting) inOrder(close);
-    else close();
+    const finish = () => {
+      if (status === "completed") states.keep();
+      close();
+    };
+    if (waiting) inOrder(finish);
+    else finish();
   }
 
   function endIfOver(view: ThreadView, known = runIn(view, run.run_id)): void {

@@ -23,6 +23,11 @@ export class StateReader {
     this.#last = channel.recent?.state(thread);
   }
 
+  /** Call this when the run has completed. Its last state is then the one that the next turn starts from. */
+  keep(): void {
+    if (this.#last) this.#channel.recent?.keepState(this.#thread, this.#last);
+  }
+
   /** The latest state is undefined if the run has begun to hold its answers. The stream then goes on from the transcript. */
   async read({ checkpoint, growth }: FromState): Promise<GraphState | undefined> {
     if (checkpoint === undefined)
@@ -41,7 +46,6 @@ export class StateReader {
       const state = await stateOf(this.#channel, this.#thread, checkpoint);
       this.#last = { checkpoint, state, chars: storedSizeOf(state) };
     }
-    this.#channel.recent?.keepState(this.#thread, this.#last);
     return this.#last.state;
   }
 }

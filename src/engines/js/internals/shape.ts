@@ -96,3 +96,10 @@ function toolsOf({ tools, bound, runnable }: ToolHolder): { name: string; schema
 function builderOf(graph: Compiled): Builder | undefined {
   return (graph as { builder?: Builder }).builder;
 }
+
+/** The state's fields that LangGraph keeps out of checkpoints. Authors put secrets and connections there. */
+export function untrackedFields({ channels }: Compiled): string[] {
+  return Object.entries(channels as Record<string, { lc_graph_name?: string }>).flatMap(([name, channel]) =>
+    channel.lc_graph_name === "UntrackedValue" ? name : [],
+  );
+}

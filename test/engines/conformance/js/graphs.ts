@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { AIMessage } from "@langchain/core/messages";
 import { tool } from "@langchain/core/tools";
 import { Annotation, END, getConfig, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { UntrackedValueChannel } from "@langchain/langgraph/channels";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { Client } from "@langchain/langgraph-sdk";
 import { createAgent } from "langchain";
@@ -69,11 +70,21 @@ export const loop = new StateGraph(MessagesAnnotation)
 
 export const nested = oneNode("inner", loop);
 
-/** Told to "edit", it changes the first message in place. */
-export const editor = oneNode("edit", ({ messages }) => {
-  if (messages.at(-1).text === "edit") messages[0].content = "edited";
-  return saying("ok");
-});
+/** Told "mask" or "edit", one of its two nodes changes a message in place. Only the second node writes any. */
+export const editor = new StateGraph(
+  Annotation.Root({ ...MessagesAnnotation.spec, turns: Annotation(), key: () => new UntrackedValueChannel() }),
+)
+  .addNode("mask", ({ messages, turns = 0 }) => {
+    if (messages.at(-1).text === "mask") messages.at(-1).content = "masked";
+    return { turns: turns + 1, key: "sk-untracked" };
+  })
+  .addNode("edit", ({ messages }) => {
+    if (messages.at(-1).text === "edit") messages[0].content = "edited";
+    return saying("ok");
+  })
+  .addEdge(START, "mask")
+  .addEdge("mask", "edit")
+  .compile();
 
 /** Adds its context's `step`, which is 1 by default, to `count`. It keeps `secret` too, which no rule shows. */
 export const counter = oneNode(

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from kit import loop_of, model, one_node, saying, tools
 from langchain.agents import create_agent
-from langgraph.graph import MessagesState
+from langgraph.channels import UntrackedValue
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph_sdk import get_client
 from pydantic import BaseModel
 
@@ -14,13 +15,24 @@ loop = loop_of(tools)
 nested = one_node("inner", loop)
 
 
+class Edited(MessagesState):
+    turns: int
+    key: Annotated[str, UntrackedValue]
+
+
+def mask(state):
+    if state["messages"][-1].text == "mask":
+        state["messages"][-1].content = "masked"
+    return {"turns": state.get("turns", 0) + 1, "key": "sk-untracked"}
+
+
 def edit(state):
     if state["messages"][-1].text == "edit":
         state["messages"][0].content = "edited"
     return saying("ok")
 
 
-editor = one_node("edit", edit)
+editor = StateGraph(Edited).add_sequence([mask, edit]).add_edge(START, "mask").compile()
 
 
 class Counted(MessagesState):
