@@ -25,7 +25,7 @@ test.each([
 
 function measured(...rounds) {
   vi.spyOn(console, "warn").mockImplementation(() => {});
-  return medians({ quick: false }, async () => {
+  return medians({ quick: false, inTurn: (round) => round() }, async () => {
     const ms = rounds.shift();
     if (ms === "lost") throw new Undelivered("lost");
     return { ms };

@@ -3,6 +3,9 @@ import { errorOf, plainError } from "../errors.ts";
 import type { RequestFrame, SharedFrame } from "../pipe.ts";
 import { Bodies } from "./bodies.ts";
 
+/** After this much of whole frames in one read, other work gets a turn. */
+const FLOOD_CHARS = 16 * 1024;
+
 /** What one end of the pipe does with what the other end sends. */
 export interface Listener<Frame> {
   /** What it returns, or throws, is the reply. */
@@ -51,6 +54,10 @@ export class Line<In extends object = object, Out extends object = object> {
           this.#take(frame);
         }
         begun += text.slice(from);
+        // Node would read up to 2 MB in one turn of the event loop. From a graph that writes without pause, that is a stall.
+        if (from < FLOOD_CHARS) return;
+        stream.pause();
+        setImmediate(() => stream.resume());
       } catch (error) {
         this.#listener.garbled(error);
       }
