@@ -20,6 +20,8 @@ function each(row, label, own, peer, bounds) {
 
 const HALF = { cheaper: 2 };
 const NEAR_SOCKET = { tokenUs: { within: 1.2 }, turnMs: { within: 1.5 }, firstMs: { within: 1.5 } };
+const nearSocket = (row, label) =>
+  ["sse", "closed", "open", "useChat", "agUi"].flatMap((own) => each(row, label, own, "socket", NEAR_SOCKET));
 const ALL_HALF = { tokenUs: HALF, turnMs: HALF, loopMs: HALF, firstMs: HALF };
 
 /**
@@ -33,9 +35,7 @@ const TARGETS = [
   ["turn", "A short turn at 100 turns, CPU", "shortMs", "ms", "inProcess", { within: 2.5 }],
   ["turn", "A short turn at 1,000 turns, CPU", "longMs", "ms", "inProcess", { within: 3 }],
   ["loop", "An agent's 100 tool steps, CPU", "cpuMs", "ms", "inProcess", { within: 1.15 }],
-  ...["sse", "closed", "open", "useChat", "agUi"].flatMap((own) =>
-    each("interfaces", "Interface", own, "socket", NEAR_SOCKET),
-  ),
+  ...nearSocket("interfaces", "Interface"),
   ...each("interfaces", "With `useStream`'s modes", "open", "langgraphApi", {
     tokenUs: HALF,
     turnMs: HALF,
@@ -53,9 +53,7 @@ const TARGETS = [
     { within: 3 },
     "pooled",
   ],
-  ...["sse", "closed", "open", "useChat", "agUi"].flatMap((own) =>
-    each("python-interfaces", "Python's interface", own, "socket", NEAR_SOCKET),
-  ),
+  ...nearSocket("python-interfaces", "Python's interface"),
   ...each("python-interfaces", "Python with `useStream`'s modes", "open", "aegra", ALL_HALF),
   ...each("python", "Python", "postgres", "aegra", ALL_HALF),
   ...each("python", "Python", "tiered", "aegraTiered", ALL_HALF),

@@ -43,7 +43,7 @@ export class StreamModes {
     this.#modes = new Set(modes);
     this.#subgraphs = subgraphs;
     saver.onRead = (start) => {
-      if (this.#start !== undefined) return;
+      if (!this.#modes.has("values") || this.#start !== undefined) return;
       this.#start = start?.id ?? "";
       const messages = (this.#list = start ? start.channel_values.messages : []);
       if (!Array.isArray(messages)) return;

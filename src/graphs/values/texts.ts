@@ -61,8 +61,7 @@ export class Texts {
 
   /** Long texts are read one after another, so that the store is not asked for all their chunks at once. */
   async read(refs: Ref[]): Promise<string[]> {
-    const bodies = await this.#bodies(refs);
-    return allOf(bodies.map((body) => (body.startsWith(CHUNKED) ? this.#joining.take(() => this.#join(body)) : body)));
+    return allOf((await this.#bodies(refs)).map((body) => this.#textOf(body)));
   }
 
   /** Like `read`, but a long text is left out. */
@@ -74,11 +73,15 @@ export class Texts {
   async readSome(refs: Ref[], chars: number): Promise<string[]> {
     const texts: string[] = [];
     for (const body of await this.#bodies(refs)) {
-      const text = body.startsWith(CHUNKED) ? await this.#joining.take(() => this.#join(body)) : body;
+      const text = await this.#textOf(body);
       texts.push(text);
       if (text !== body && (chars -= text.length) < 0) break;
     }
     return texts;
+  }
+
+  #textOf(body: string): string | Promise<string> {
+    return body.startsWith(CHUNKED) ? this.#joining.take(() => this.#join(body)) : body;
   }
 
   async #join(body: string): Promise<string> {
