@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from langchain_core.tools import BaseTool
-from langgraph.channels import LastValue
+from langgraph.channels import LastValue, UntrackedValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import START
 from langgraph.pregel import Pregel
@@ -31,6 +31,12 @@ def shape_of(graph: Compiled) -> Fields:
     return given(
         functional=not builder,
         state=[name for name in (builder.channels if builder else []) if not is_private(name, agent)],
+        untracked=[
+            name
+            for each in graphs
+            for name, channel in each.channels.items()
+            if isinstance(channel, UntrackedValue) and (each is graph or name not in graph.channels)
+        ],
         input=[
             name for name in (builder.schemas[builder.input_schema] if builder else []) if not is_private(name, agent)
         ],

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from langgraph.channels import UntrackedValue
-
 from .hearing.hearing import Hearing
 from .internals import INTERRUPTS, StreamProtocol
 from .pipe import Fields, encode, given
 from .plain import plain
-from .shape import Compiled
 from .values import Known
 
 #: What is larger is read from its checkpoint, and not stored a second time in the log.
@@ -32,14 +29,11 @@ class StreamModes:
         self._start: str | None = None
         #: The last state's very list of messages. A step that writes to the messages makes a new list.
         self._list: object = None
-        #: The fields that LangGraph keeps out of checkpoints. Authors put secrets and connections there.
-        self._untracked: set[str] = set()
         #: The root's state is reported as the id of its checkpoint, which the gateway must have been sent by then.
         self._sent: set[str | None] = {None}
         self._waiting: list[Fields] = []
 
-    def protocol(self, graph: Compiled) -> StreamProtocol:
-        self._untracked = {name for name, channel in graph.channels.items() if isinstance(channel, UntrackedValue)}
+    def protocol(self) -> StreamProtocol:
         modes: set[Any] = self.modes & {"updates", "tasks"}
         if self.modes & {"values", "checkpoints"}:
             modes |= {"values", "checkpoints"}
@@ -106,7 +100,7 @@ class StreamModes:
         self._last = checkpoint, kept + self._hearing.values.imprints(added)
         if after is None:
             return None
-        fields = {name: value for name, value in state.items() if name != "messages" and name not in self._untracked}
+        fields = {name: value for name, value in state.items() if name != "messages"}
         growth = {"after": after, "added": plain(added), "fields": plain(fields)}
         return growth if len(encode(growth)) <= GROWTH_CHARS else None
 

@@ -6,6 +6,8 @@ export interface Shape {
   functional: boolean;
   /** The fields of its state, without those that LangGraph or an agent's factory keeps for itself. */
   state: string[];
+  /** The fields that LangGraph keeps out of checkpoints, with those that only a subgraph has. Authors put secrets there. */
+  untracked: string[];
   /** The fields that the graph reads from its input. */
   input: string[];
   /** The author declared an input schema apart from the state. The one that an agent's factory makes does not count. */

@@ -8,7 +8,7 @@ import { INTERRUPTS } from "../channels.ts";
 import type { RunFact, RunRequest, VisitHost } from "../engine.ts";
 import { toJson } from "../json.ts";
 import { hasImprint, imprintOf, type Imprint } from "./internals/ordinary-messages.ts";
-import { untrackedFields, type Compiled } from "./internals/shape.ts";
+import type { Compiled } from "./internals/shape.ts";
 import { isTaggedAsStep } from "./internals/tasks.ts";
 import type { Saver } from "./saver.ts";
 
@@ -34,7 +34,6 @@ export class StreamModes {
   #start: string | undefined;
   /** The last state's very list of messages. A step that writes to the messages makes a new list. */
   #list: unknown;
-  #untracked: string[] = [];
   #recorded = Promise.resolve();
 
   constructor({ modes, subgraphs }: NonNullable<RunRequest["stream"]>, host: VisitHost, saver: Saver) {
@@ -58,7 +57,6 @@ export class StreamModes {
     input: unknown,
     config: LangGraphRunnableConfig & { callbacks: BaseCallbackHandler[] },
   ): AsyncGenerator {
-    this.#untracked = untrackedFields(graph);
     const asked = (["updates", "tasks"] as const).filter((mode) => this.#modes.has(mode));
     const options = {
       ...config,
@@ -138,7 +136,6 @@ export class StreamModes {
     const added: unknown[] = messages.slice(kept.length);
     // A change in place reaches a checkpoint only with the next write to the messages.
     if (!written && (!grew || added.length > 0)) return undefined;
-    for (const field of this.#untracked) delete fields[field];
     this.#last = { checkpoint, imprints: [...kept, ...added.map((message) => imprintOf(message))] };
     if (!grew) return undefined;
     const growth = { after: last!.checkpoint, added: toJson(added), fields: toJson(fields) };

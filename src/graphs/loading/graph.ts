@@ -59,7 +59,10 @@ export class Graph {
   get shown(): string[] {
     const { show, open, values = [] } = this.rules;
     if (show !== "all") return values;
-    return this.shape.state.filter((field) => field !== "messages" && (open || !field.startsWith("_")));
+    const { state, untracked } = this.shape;
+    return state.filter(
+      (field) => field !== "messages" && !untracked.includes(field) && (open || !field.startsWith("_")),
+    );
   }
 
   get hasSideEffects(): boolean {
@@ -110,7 +113,16 @@ function emptyRules(tools: string[]): GraphRules["tools"] {
 /** What is taken for a graph that cannot be looked at: a chat that also has these fields. */
 function assumedShape(fields: string[]): KnownShape {
   const state = [...new Set(["messages", ...fields])];
-  const lists = { state, input: state, contextNeeds: [], nodes: [], rootNodes: [], tools: [], directTools: [] };
+  const lists = {
+    state,
+    input: state,
+    untracked: [],
+    contextNeeds: [],
+    nodes: [],
+    rootNodes: [],
+    tools: [],
+    directTools: [],
+  };
   const flags = { functional: false, declaresInput: false, bindsContext: false, ownCheckpointer: false };
   return { ...lists, ...flags, staticInterrupts: true, recursionLimit: DEFAULT_RECURSION_LIMIT, assumed: true };
 }

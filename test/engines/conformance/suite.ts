@@ -221,8 +221,8 @@ export function conformance({ project, flags = [], env = {} }) {
       const [thread, states] = [await threadOf("editor"), []];
       for (const request of requests)
         for await (const { event, data } of client.runs.stream(thread.id, "editor", {
-          ...request,
           streamMode: "values",
+          ...request,
         }))
           if (event === "values") states.push(data);
       const history = await client.threads.getHistory(thread.id, { limit: 50 });
@@ -237,8 +237,18 @@ export function conformance({ project, flags = [], env = {} }) {
       expect(states).toEqual(stored);
       const chunks = () => thread.events.filter(({ type }) => type === "graph.chunk");
       await expect.poll(() => chunks().map(({ payload }) => payload.data?.added.length)).toEqual([1, 0, 1, 1, 0, 1]);
-      expect(JSON.stringify(chunks())).not.toContain("sk-untracked");
     });
+
+    test.each(["values", "updates", "tasks"])(
+      "leaves an untracked field out of the log, in the mode %s",
+      async (mode) => {
+        const { thread } = await streamed({ ...saying("one"), streamMode: mode });
+        await expect.poll(() => thread.events.at(-1)?.type).toBe("run.completed");
+        const chunks = thread.events.filter(({ type }) => type === "graph.chunk");
+        expect(JSON.stringify(chunks)).toContain('"turns":1');
+        expect(JSON.stringify(thread.events)).not.toContain("sk-untracked");
+      },
+    );
 
     test("follows a message that is changed in place, whether or not its step writes any", async () => {
       const { states, stored } = await streamed(...["one", "mask", "edit", "four"].map(saying));

@@ -57,6 +57,7 @@ export async function inspect(graph: Compiled): Promise<Inspection> {
   const shape = {
     functional: !builder,
     state: all.filter((field) => !isReservedName(field) && !(agent && field === AGENT_JUMP)),
+    untracked: graphs.flatMap((each) => untrackedIn(each).filter((field) => each === graph || !all.includes(field))),
     input: Object.keys(builder?._inputDefinition ?? {}),
     declaresInput:
       !agent &&
@@ -97,8 +98,7 @@ function builderOf(graph: Compiled): Builder | undefined {
   return (graph as { builder?: Builder }).builder;
 }
 
-/** The state's fields that LangGraph keeps out of checkpoints. Authors put secrets and connections there. */
-export function untrackedFields({ channels }: Compiled): string[] {
+function untrackedIn({ channels }: Compiled): string[] {
   return Object.entries(channels as Record<string, { lc_graph_name?: string }>).flatMap(([name, channel]) =>
     channel.lc_graph_name === "UntrackedValue" ? name : [],
   );
