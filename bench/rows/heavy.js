@@ -11,38 +11,30 @@ const AHEAD_MS = 500;
 /** Work at ten times the size is stopped after this long, where no limit ends it. */
 const TENFOLD_MS = 10_000;
 
-/** These are at ten times the usual size. */
-const UNUSUAL = new Set([
-  "clicks-180",
-  "tabs-400",
-  "photos-100",
-  "history-30000",
-  "steps-5000",
-  "writes-200000",
-  "answer-100",
-]);
+const usual = (label, deed, size) => ({ label, deed, size, isUsual: true });
+const tenfold = (label, deed, size, ms) => ({ label, deed, size, ms });
 
-/** What the heavy user does, in order: its label, a deed of servers/heavy-user.js, the size, and how long it may take. */
+/** What the heavy user does, in order. Each names a deed of servers/heavy-user.js. */
 const WORK = [
-  ["one 3 MB photo", "photos", 1],
-  ["up to 5 photos", "photos", 5],
-  ["18 switches of branch", "clicks", 18],
-  ["180 switches", "clicks", 180],
-  ["40 tabs subscribe", "tabs", 40],
-  ["400 tabs", "tabs", 400, TENFOLD_MS],
-  ["up to 10 photos", "photos", 10],
-  ["a turn of three words", "words"],
-  ["up to 100 photos", "photos", 100],
-  ["5 photos from `useChat`, with its whole history", "useChat", 5],
-  ["3,000 messages, then 1,000 states", "history", 3000],
-  ["30,000 messages", "history", 30_000, TENFOLD_MS],
-  ["500 steps on a 1 MB field", "steps", 500],
-  ["5,000 steps", "steps", 5000, TENFOLD_MS],
-  ["10,000 `config.writer` calls", "writes", 10_000],
-  ["20,000 calls", "writes", 20_000],
-  ["200,000 calls", "writes", 200_000, TENFOLD_MS],
-  ["a 10 MB answer", "answer", 10],
-  ["a 100 MB answer", "answer", 100, TENFOLD_MS],
+  usual("one 3 MB photo", "photos", 1),
+  usual("up to 5 photos", "photos", 5),
+  usual("18 switches of branch", "clicks", 18),
+  tenfold("180 switches", "clicks", 180),
+  usual("40 tabs subscribe", "tabs", 40),
+  tenfold("400 tabs", "tabs", 400, TENFOLD_MS),
+  usual("up to 10 photos", "photos", 10),
+  usual("a turn of three words", "words"),
+  tenfold("up to 100 photos", "photos", 100),
+  usual("5 photos from `useChat`, with its whole history", "useChat", 5),
+  usual("3,000 messages, then 1,000 states", "history", 3000),
+  tenfold("30,000 messages", "history", 30_000, TENFOLD_MS),
+  usual("500 steps on a 1 MB field", "steps", 500),
+  tenfold("5,000 steps", "steps", 5000, TENFOLD_MS),
+  usual("10,000 `config.writer` calls", "writes", 10_000),
+  usual("20,000 calls", "writes", 20_000),
+  tenfold("200,000 calls", "writes", 200_000, TENFOLD_MS),
+  usual("a 10 MB answer", "answer", 10),
+  tenfold("a 100 MB answer", "answer", 100, TENFOLD_MS),
 ];
 
 /**
@@ -109,8 +101,8 @@ export async function measure(rig) {
   await observed("warm-up", () => sleep(rig.quick ? 1000 : 5000));
   const quiet = await observed("quiet", () => sleep(rig.quick ? 1000 : 10_000));
   const work = [];
-  const [all, usual] = [[], []];
-  for (const [label, deed, size, ms] of WORK) {
+  const [all, ofUsual] = [[], []];
+  for (const { label, deed, size, ms, isUsual } of WORK) {
     const asked = [deed, rig.quick && size ? Math.ceil(size / 10) : size, ms && (rig.quick ? ms / 5 : ms)];
     const done = await observed(`${deed}-${size}`, () => user.call("do", ...asked));
     const { ended, seconds, stallMs, delays } = done;
@@ -129,7 +121,7 @@ export async function measure(rig) {
       p99Ms: percentile(delays, 0.99),
     });
     all.push(...delays);
-    if (!UNUSUAL.has(`${deed}-${size}`)) usual.push(...delays);
+    if (isUsual) ofUsual.push(...delays);
   }
   const summary = (delays) => ({
     runs: delays.length,
@@ -138,7 +130,7 @@ export async function measure(rig) {
   });
   return {
     quiet: summary(quiet.delays),
-    usual: summary(usual),
+    usual: summary(ofUsual),
     all: { ...summary(all), peakMb: (await pod.call("peakMemory")) / 2 ** 20 },
     work,
   };

@@ -10,6 +10,8 @@ from .pipe import Fields, Pipe, Reply
 #: Another frame nearly always follows these facts at once. So they wait for it, as text does, and spare the gateway a
 #: turn of its loop.
 FOLLOWED = {"task", "task.end", "model", "model.end", "writes", "put", "stream"}
+#: A flood of text crosses the pipe in pieces of this length, since the gateway handles each piece without a pause.
+HELD_CHARS = 16 * 1024
 
 
 class Stopped(BaseException):
@@ -82,6 +84,8 @@ class Link:
         with self._lock:
             if held := self._tokens.get(call):
                 held["text"] += text
+                if len(held["text"]) >= HELD_CHARS:
+                    self.flush()
                 return
             token = self._tokens[call] = {"t": "token", "id": call, "text": text}
             self._waiting.append(token)

@@ -1,5 +1,6 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import type { Duplex, Readable } from "node:stream";
+import { LRUCache } from "lru-cache";
 import { EngineLost } from "../engine.ts";
 import {
   PIPE,
@@ -19,10 +20,16 @@ import type { PooledVisit } from "./visit.ts";
 export const TICK_MS = 250;
 /** A process that has not answered for this long is stalled, and gets no new work. */
 const STALL_MS = 1000;
+/** A process counts as busy from this share of a core on. */
+const BUSY = 0.75;
 /** How long a process gets to end by itself. */
 const EXIT_MS = 2000;
 /** How long the last frames of a dead process are waited for. A program that it started may be holding its pipe open. */
 const LAST_WORDS_MS = 200;
+/** A visit that moves this much through the pipe within moments is heavy, as parsing and serialising it blocks the event loop. */
+const HEAVY_CHARS = 256 * 1024;
+/** How long a process counts as one for heavy work after it last had any. */
+const HEAVY_MS = 5000;
 
 export interface Command {
   file: string;
@@ -67,6 +74,9 @@ export class EngineProcess {
   /** How long ago it loaded the project. */
   ageMs = 0;
   visited = false;
+  /** The threads that have lately been heavy here. */
+  readonly heavyThreads = new LRUCache<string, true>({ max: 100, ttl: 60_000 });
+  #heavyUntil = 0;
   readonly #child: ChildProcess;
   readonly #owner: Owner;
   #pinged = false;
@@ -82,6 +92,7 @@ export class EngineProcess {
     this.line = new Line(child.stdio[PIPE] as Duplex, {
       answer: (request) => this.#answer(request),
       hear: (frame) => this.#hear(frame),
+      weigh: (visit, chars) => this.#weigh(this.visits.get(visit), chars),
       garbled: (error) => this.kill(`wrote something to its pipe that could not be read (${String(error)})`),
     });
     this.line.listenTo(child.stdio[SIDE_PIPE] as Readable);
@@ -113,6 +124,12 @@ export class EngineProcess {
     return this.state === "loaded" && !this.stalled;
   }
 
+  /** How much it would hold up a short turn: 0 for not at all, 1 if it is busy or has just had heavy work, and 2 if it still has. */
+  get strain(): number {
+    if (performance.now() >= this.#heavyUntil) return Number(this.busy >= BUSY);
+    return [...this.visits.values()].some(({ heavy }) => heavy) ? 2 : 1;
+  }
+
   get idle(): boolean {
     return this.visits.size === 0 && !this.line.inUse;
   }
@@ -127,6 +144,7 @@ export class EngineProcess {
     if (this.state === "loading") return;
     this.ageMs += TICK_MS;
     this.triedMs += TICK_MS;
+    for (const visit of this.visits.values()) visit.weight /= 2;
     this.idleMs = this.idle ? this.idleMs + TICK_MS : 0;
     if (this.#pinged) this.silentMs += TICK_MS;
     else this.line.send({ ping: true });
@@ -171,6 +189,15 @@ export class EngineProcess {
   release(error: Error): void {
     this.line.close(error);
     for (const stream of this.#child.stdio) stream?.destroy();
+  }
+
+  #weigh(visit: PooledVisit | undefined, chars: number): void {
+    if (!visit || (visit.weight += chars) < HEAVY_CHARS) return;
+    this.#heavyUntil = performance.now() + HEAVY_MS;
+    if (visit.heavy) return;
+    visit.heavy = true;
+    this.heavyThreads.set(visit.thread, true);
+    this.#owner.changed();
   }
 
   #answer(request: RequestFrame): unknown {

@@ -13,9 +13,12 @@ export interface Listener<Frame> {
   hear(frame: Exclude<Frame, SharedFrame>): void;
   /** The other end has sent something that is no frame, or that `hear` could not handle. */
   garbled(error: unknown): void;
+  /** Hears the size of each frame of a visit, in either direction. */
+  weigh?(visit: number, chars: number): void;
 }
 
 interface Pending {
+  visit: number | undefined;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
@@ -49,9 +52,9 @@ export class Line<In extends object = object, Out extends object = object> {
       try {
         let from = 0;
         for (let end; !this.#closed && (end = text.indexOf("\n", from)) !== -1; from = end + 1) {
-          const frame = JSON.parse(begun + text.slice(from, end)) as In | SharedFrame;
+          const whole = begun + text.slice(from, end);
           begun = "";
-          this.#take(frame);
+          this.#take(JSON.parse(whole) as In | SharedFrame, whole.length);
         }
         begun += text.slice(from);
         // Node would read up to 2 MB in one turn of the event loop. From a graph that writes without pause, that is a stall.
@@ -64,9 +67,10 @@ export class Line<In extends object = object, Out extends object = object> {
     });
   }
 
-  send(frame: Out | SharedFrame): void {
+  send(frame: Out | SharedFrame, visit = visitOf(frame)): void {
     if (this.#closed) return;
     const text = JSON.stringify(frame);
+    if (visit !== undefined) this.#listener.weigh?.(visit, text.length);
     if (this.#unsent === "") setImmediate(this.flush);
     this.#unsent += `${text}\n`;
   }
@@ -81,7 +85,7 @@ export class Line<In extends object = object, Out extends object = object> {
       if (this.#closed) throw this.#closed;
       const id = ++this.#requests;
       this.send({ id, name, sent, visit });
-      this.#pending.set(id, { resolve, reject });
+      this.#pending.set(id, { visit, resolve, reject });
     });
   }
 
@@ -93,7 +97,9 @@ export class Line<In extends object = object, Out extends object = object> {
     this.bodies.close();
   }
 
-  #take(frame: In | SharedFrame): void {
+  #take(frame: In | SharedFrame, chars: number): void {
+    const visit = "reply" in frame ? this.#pending.get(frame.reply)?.visit : visitOf(frame);
+    if (visit !== undefined) this.#listener.weigh?.(visit, chars);
     if ("reply" in frame) {
       const pending = this.#pending.get(frame.reply);
       this.#pending.delete(frame.reply);
@@ -110,9 +116,13 @@ export class Line<In extends object = object, Out extends object = object> {
       const result: unknown = await (reads
         ? this.bodies.read((request.sent as { body: number }).body)
         : this.#listener.answer(request));
-      this.send({ reply: request.id, result });
+      this.send({ reply: request.id, result }, request.visit);
     } catch (error) {
       this.send({ reply: request.id, error: plainError(error) });
     }
   }
+}
+
+function visitOf(frame: object): number | undefined {
+  return (frame as { visit?: number }).visit;
 }

@@ -224,7 +224,7 @@ export class Pool<Result extends Loaded = Loaded> implements Engine {
   #processFor({ thread, group, waitedMs, again }: Waiter): EngineProcess | undefined {
     const processes = this.#processes;
     if (group) return processes.apartFor(group) ?? (waitedMs >= APART_MS ? processes.takers[0] : undefined);
-    if (thread !== undefined) return processes.leastBusy(this.#homes.get(thread));
+    if (thread !== undefined) return processes.leastBusy(thread, this.#homes.get(thread));
     const fallback = () => [...processes.all].find(({ state }) => state === "loaded");
     return processes.takers[0] ?? (this.#answersWhileStalled && !again ? fallback() : undefined);
   }

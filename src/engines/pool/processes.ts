@@ -6,8 +6,6 @@ import type { Group } from "./suspects.ts";
 
 /** How many processes there may be beyond the pool's size, to stand in for stalled ones and to try suspects. */
 const SPARES = 2;
-/** A process counts as busy from this share of a core on. */
-const BUSY = 0.75;
 /** How long any process but the first may take to load the project. */
 const LOAD_MS = 120_000;
 /** How long suspects have a process to themselves while others are waiting for one. */
@@ -78,11 +76,15 @@ export class Processes<Result extends Loaded> {
     this.#keeper.changed();
   }
 
-  /** A thread goes back to the process that has it parsed, unless that one is busy and another is not. */
-  leastBusy(home: EngineProcess | undefined): EngineProcess | undefined {
+  /**
+   * A thread goes back to the process that has it parsed, unless another would hold it up less. A heavy thread stays while
+   * it is the only heavy one there, so that the other processes remain quick.
+   */
+  leastBusy(thread: string, home: EngineProcess | undefined): EngineProcess | undefined {
     const { takers } = this;
-    const free = takers.filter(({ busy }) => busy < BUSY);
-    const among = free.length > 0 ? free : takers;
+    if (home?.heavyThreads.has(thread) && home.strain < 2 && takers.includes(home)) return home;
+    const least = Math.min(...takers.map(({ strain }) => strain));
+    const among = takers.filter(({ strain }) => strain === least);
     if (home && among.includes(home)) return home;
     return among.sort((a, b) => a.visits.size - b.visits.size)[0];
   }
@@ -109,7 +111,7 @@ export class Processes<Result extends Loaded> {
     if (this.all.size > 0 && performance.now() < this.#restsUntil) return;
     const { takers } = this;
     const { size } = this;
-    const grows = takers.length < size && takers.every(({ busy }) => busy >= BUSY);
+    const grows = takers.length < size && takers.every(({ strain }) => strain > 0);
     const wanted = Number(grows) + Math.min(groups, this.#roomApart);
     for (let more = wanted - this.#loading; more > 0 && this.all.size < size + SPARES; more--)
       this.#start().catch((error: Error) => this.#couldNotLoad(error));

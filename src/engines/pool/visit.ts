@@ -39,6 +39,10 @@ export class PooledVisit implements Visit {
   readonly run: string;
   /** When its engine last asked something, as it does before each step and each tool. */
   askedAt = 0;
+  /** The characters that it has lately sent and been sent. The process halves the count at each tick. */
+  weight = 0;
+  /** It has moved so much in a short time that it holds up the other visits of its process. */
+  heavy = false;
   readonly #host: VisitHost;
   readonly #holder: Holder;
   readonly #pending = new Set<Pending>();

@@ -59,6 +59,18 @@ test("a run that left a stalled process before it began can go back to it", asyn
   expect([await ran, project.count("hello"), recoveries(thread)]).toEqual([first, 1, 0]);
 });
 
+test("a thread with much content keeps its process, and other threads go to another", async () => {
+  const project = badGraphs();
+  const pod = await project.serve(["--data", ":memory:", "--engines", "2"]);
+  const [heavy, light] = [await newThread(pod), await newThread(pod)];
+  const first = await processOf(light);
+  const sendMuch = () => processOf(heavy, "hello".padEnd(500_000));
+  expect(await sendMuch()).toBe(first);
+  await expect.poll(() => metric(pod, 'threadwire_engines{language="js",state="answering"}')).toBe(2);
+  expect(await sendMuch()).toBe(first);
+  expect(await processOf(light)).toBe(project.pids()[1]);
+});
+
 test("another process starts when the first is busy, and a thread goes back to the one that it was in", async () => {
   const project = badGraphs();
   const pod = await project.serve(["--data", ":memory:", "--engines", "2"]);

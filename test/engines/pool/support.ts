@@ -19,8 +19,8 @@ export function gone(...pids) {
 }
 
 /** Runs a harmless turn, and gives the process that ran it. */
-export async function processOf(thread) {
-  expect((await thread.turn("hello")).type).toBe("run.completed");
+export async function processOf(thread, text = "hello") {
+  expect((await thread.turn(text)).type).toBe("run.completed");
   return Number(thread.view.messages.at(-1).text.split(" ").at(-1));
 }
 

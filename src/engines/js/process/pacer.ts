@@ -1,6 +1,9 @@
 import type { VisitFact } from "../../engine.ts";
 import type { Token } from "../../facts.ts";
 
+/** A flood of text crosses the pipe in pieces of this length, since the gateway handles each piece without a pause. */
+const HELD_CHARS = 16 * 1024;
+
 /** Lets the text that all of a process's visits are holding go at the same moment, so that it takes one write. */
 export class Pace {
   readonly ms: number;
@@ -37,8 +40,10 @@ export class Pacer {
 
   add(fact: VisitFact): void {
     if (fact.t !== "token" || this.#pace.ms === 0) return this.#sendWithHeld(fact);
-    for (const held of this.#held) if (held.id === fact.id) return void (held.text += fact.text);
-    if (this.#begun.has(fact.id)) {
+    const held = this.#held.find(({ id }) => id === fact.id);
+    if (held) {
+      if ((held.text += fact.text).length >= HELD_CHARS) this.release();
+    } else if (this.#begun.has(fact.id)) {
       this.#held.push({ ...fact });
       this.#pace.releaseSoon(this);
     } else {
