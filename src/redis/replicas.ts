@@ -19,6 +19,13 @@ const KNOWN_MS = 1000;
 const MARK = `#!lua flags=allow-oom
 return redis.call('SET', KEYS[1], 1, 'PX', ${WAIT_MS})`;
 
+/** What a master has said of its replicas. `alone` is set once the answer has come. */
+interface Answer {
+  at: number;
+  hasReplica: Promise<boolean>;
+  alone?: boolean;
+}
+
 /** Waits for a master's replica to have what was written. WAIT holds up its connection, so it has one of its own. */
 export class Replicas {
   readonly #topology: Topology;
@@ -27,7 +34,7 @@ export class Replicas {
   readonly #waiting: Router;
   readonly #log: RedisLog;
   readonly #rounds = new Rounds<boolean>();
-  readonly #known = new Map<string, { at: number; hasReplica: Promise<boolean> }>();
+  readonly #known = new Map<string, Answer>();
   #connections = 0;
   #warned = false;
 
@@ -50,6 +57,7 @@ export class Replicas {
    */
   async confirm(key: string): Promise<boolean> {
     const master = this.#topology.locate(key);
+    if (this.#lately(master)?.alone) return true;
     const connections = this.#connections;
     const confirmed = async () =>
       !(await this.#hasReplica(master, key)) || this.#rounds.join(master, () => this.#wait(key));
@@ -64,14 +72,23 @@ export class Replicas {
     this.#waiting.close();
   }
 
-  #hasReplica(master: string, key: string): Promise<boolean> {
+  #lately(master: string): Answer | undefined {
     const known = this.#known.get(master);
-    if (known && performance.now() - known.at < KNOWN_MS) return known.hasReplica;
+    return known && performance.now() - known.at < KNOWN_MS ? known : undefined;
+  }
+
+  #hasReplica(master: string, key: string): Promise<boolean> {
+    const known = this.#lately(master);
+    if (known) return known.hasReplica;
     // A replica that is still loading its first copy cannot answer yet, and is not waited for.
     const hasReplica = this.#commands
       .send(key, (redis) => readInfo(redis, "replication"))
-      .then((info) => Object.values(info).some((value) => value?.includes("state=online")));
-    this.#known.set(master, { at: performance.now(), hasReplica });
+      .then((info) => {
+        answer.alone = !Object.values(info).some((value) => value?.includes("state=online"));
+        return !answer.alone;
+      });
+    const answer: Answer = { at: performance.now(), hasReplica };
+    this.#known.set(master, answer);
     return hasReplica;
   }
 

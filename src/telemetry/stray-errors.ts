@@ -1,4 +1,4 @@
-import { AsyncLocalStorage } from "node:async_hooks";
+import { Ambient } from "../async/ambient.ts";
 
 // Node reports an error that nothing catches to the whole process, so what is kept here is the process's too.
 
@@ -11,7 +11,7 @@ export interface Culprit {
   fail(error: unknown): boolean;
 }
 
-const culprits = new AsyncLocalStorage<Culprit>();
+const culprits = new Ambient<Culprit>();
 /** How to close each gateway that guards the process. */
 const closers: (() => Promise<void>)[] = [];
 let broken = false;
@@ -22,7 +22,7 @@ export function blaming<Result>(culprit: Culprit | undefined, work: () => Result
 }
 
 export function currentCulprit(): Culprit | undefined {
-  return culprits.getStore();
+  return culprits.current;
 }
 
 /** Whether the process is closing because of an exception that was traced to no run. */
@@ -34,10 +34,10 @@ export function isProcessBroken(): boolean {
 export function guardProcess(log: ErrorLog, close: () => Promise<void>): void {
   if (closers.push(close) > 1) return;
   process.on("unhandledRejection", (err) => {
-    (culprits.getStore()?.log ?? log).error({ err }, "a promise was rejected and nothing handled it");
+    (culprits.current?.log ?? log).error({ err }, "a promise was rejected and nothing handled it");
   });
   process.on("uncaughtException", (err) => {
-    const culprit = culprits.getStore();
+    const culprit = culprits.current;
     if (culprit) {
       const outcome = culprit.fail(err) ? "its run fails" : "its run had already ended here";
       return culprit.log.error({ err }, `a graph threw an exception that nothing caught; ${outcome}`);

@@ -1,4 +1,4 @@
-import { AsyncLocalStorage } from "node:async_hooks";
+import { Ambient } from "../../async/ambient.ts";
 import type { GatewayRequests, Requester } from "../engine.ts";
 
 /** Who a graph's code is working for. Objects that many runs share, such as a store that a tool holds, look it up here. */
@@ -7,4 +7,4 @@ export interface CurrentVisit {
   owner: string | undefined;
 }
 
-export const currentVisit = new AsyncLocalStorage<CurrentVisit>();
+export const currentVisit = new Ambient<CurrentVisit>();

@@ -31,7 +31,7 @@ export class LongTermStore extends BaseStore {
 
 /** The memory of whichever user's run is using it. Outside any run, it has only the items that have no owner. */
 export function sharedStore(gateway: MemoryUser["gateway"], index?: MemoryIndex): LongTermStore {
-  return new LongTermStore(() => currentVisit.getStore() ?? { gateway, owner: undefined }, index);
+  return new LongTermStore(() => currentVisit.current ?? { gateway, owner: undefined }, index);
 }
 
 /** What a graph and its subgraphs were compiled with. */

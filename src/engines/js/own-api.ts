@@ -1,5 +1,5 @@
-import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
+import { Ambient } from "../../async/ambient.ts";
 
 // LangGraph's `new Client()` with no URL takes its address and its fetch from two globals. One client often serves many
 // users, and it queues calls and shares the answers of equal ones, so its fetch may run in the async context of another
@@ -28,18 +28,18 @@ export function callingGateway<Result>(fetch: OwnFetch | undefined, work: () => 
 }
 
 /** Sets the SDK's globals. A client reads them when it is made, so call this before the project is imported. */
-export function provideOwnApi(): AsyncLocalStorage<Caller | undefined> {
-  return (globals[STATE] ??= install()) as AsyncLocalStorage<Caller | undefined>;
+export function provideOwnApi(): Ambient<Caller> {
+  return (globals[STATE] ??= install()) as Ambient<Caller>;
 }
 
-function install(): AsyncLocalStorage<Caller | undefined> {
-  const current = new AsyncLocalStorage<Caller | undefined>();
+function install(): Ambient<Caller> {
+  const callers = new Ambient<Caller>();
   // A caller lives as long as any promise or timer that its work began, which may be longer than its run.
   const byHost = new Map<string, WeakRef<Caller>>();
   const forgotten = new FinalizationRegistry<string>((host) => byHost.delete(host));
 
   function address(): string {
-    const caller = current.getStore();
+    const caller = callers.current;
     if (caller && !caller.host) {
       caller.host = `${randomUUID()}.${NOBODY}`;
       byHost.set(caller.host, new WeakRef(caller));
@@ -57,5 +57,5 @@ function install(): AsyncLocalStorage<Caller | undefined> {
     const message = "A client with no URL calls the gateway as the user of a run or a request, and here there is none.";
     return Response.json({ message }, { status: 401 });
   };
-  return current;
+  return callers;
 }

@@ -34,7 +34,7 @@ export class AppRelay {
 
   appFor(pool: Pool): Hono {
     const app = new Hono<{ Variables: { auth?: { user: Fields } } }>().use("*", async (c, next) => {
-      const fetch = provideOwnApi().getStore()?.fetch;
+      const fetch = provideOwnApi().current?.fetch;
       const line = await pool.line();
       const [number, request] = [++this.#numbers, line.bodies.sendRequest(c.req.raw)];
       let passed = false;

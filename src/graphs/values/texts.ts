@@ -129,10 +129,9 @@ export class Texts {
 }
 
 /** `Promise.all`, which would make a promise for each of the thousands of items that need none. */
-export async function allOf<Item>(items: (Item | Promise<Item>)[]): Promise<Item[]> {
+export function allOf<Item>(items: (Item | Promise<Item>)[]): Item[] | Promise<Item[]> {
   const late: Promise<unknown>[] = [];
   for (const [index, item] of items.entries())
     if (item instanceof Promise) late.push(item.then((done) => (items[index] = done)));
-  await Promise.all(late);
-  return items as Item[];
+  return late.length === 0 ? (items as Item[]) : Promise.all(late).then(() => items as Item[]);
 }

@@ -142,7 +142,7 @@ export class Values {
     return ref;
   }
 
-  #refsOf(items: Item[]): Promise<Ref[]> {
+  #refsOf(items: Item[]): Ref[] | Promise<Ref[]> {
     return allOf(items.map((item) => (typeof item === "number" ? this.#refOf(item) : item)));
   }
 
