@@ -36,6 +36,14 @@ local function expiry(key)
   return tonumber(redis.call('HGET', key, 'expires')) or (ttl >= 0 and now() + ttl)
 end`;
 
+// In a thread's history, a document of an append comes between two revisions, by how many notes the run had before it. A copy
+// knows its number of notes, so a long run is not copied from its start again for each of its tools. The thread's
+// field `notes` has the count once the thread has a history. A document that comes before that goes with every copy of its revision.
+export const BETWEEN = `
+local function between(revision, notes)
+  return revision + math.min(notes + 1, 2 ^ 20 - 1) / 2 ^ 20
+end`;
+
 // Lua turns numbers into text slowly, so a log's head and times stay text wherever they can.
 const WRITING = `${NOW}
 local time = now()
@@ -61,9 +69,9 @@ local function append(key, log, token, number, lines)
   redis.call('HSET', key, 'number', number, 'user', seq, 'user_at', at)
   return seq, at
 end
-local function put(documents, from, revision)
+local function put(documents, from, score)
   for i = from, #ARGV, 2 do
-    if revision then redis.call('ZADD', KEYS[7], revision, 'd' .. ARGV[i]) end
+    if score then redis.call('ZADD', KEYS[7], score, 'd' .. ARGV[i]) end
     if ARGV[i + 1] == '' then redis.call('HDEL', documents, ARGV[i])
     else redis.call('HSET', documents, ARGV[i], ARGV[i + 1]) end
   end
@@ -113,7 +121,10 @@ if key == KEYS[6] then
   redis.call('SET', KEYS[6], ${FORMAT_VERSION})
 elseif isNew then redis.call('SET', KEYS[6], ${FORMAT_VERSION}) end
 if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
-if ARGV[7] ~= '' then redis.call('UNLINK', KEYS[5]) end
+if ARGV[7] ~= '' then
+  redis.call('UNLINK', KEYS[5])
+  redis.call('HDEL', key, 'notes')
+end
 if lease == 'drop' then redis.call('HDEL', key, 'lease', 'until', 'number')
 elseif lease ~= '' then redis.call('HSET', key, 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end
 put(KEYS[4], rest, noted)
@@ -126,11 +137,14 @@ return { seq, at }`;
  * KEYS thread, user log, debug log, documents, notes, marker, history. ARGV token, number, events, debug events,
  * notes, then name and body pairs. Returns seq and time, 'repeated' or 'refused'.
  */
-const APPEND = `${WRITING}
+const APPEND = `${WRITING}${BETWEEN}
 local seq, at = append(KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3])
 if not at then return seq end
-put(KEYS[4], 6, ARGV[6] and redis.call('EXISTS', KEYS[7]) == 1 and redis.call('HGET', KEYS[1], 'revision') + 1)
-for note in string.gmatch(ARGV[5], '[^\\n]+') do redis.call('RPUSH', KEYS[5], note) end
+local noted = redis.call('EXISTS', KEYS[7]) == 1 and redis.call('HMGET', KEYS[1], 'revision', 'notes')
+put(KEYS[4], 6, noted and between(noted[1], noted[2] or math.huge))
+local notes
+for note in string.gmatch(ARGV[5], '[^\\n]+') do notes = redis.call('RPUSH', KEYS[5], note) end
+if noted and notes then redis.call('HSET', KEYS[1], 'notes', notes) end
 if ARGV[4] ~= '' then
   local head = redis.call('HMGET', KEYS[1], 'debug', 'debug_at')
   local last, lastAt = add(KEYS[3], ARGV[4], head[1] or '0', head[2] or '0')

@@ -1,11 +1,11 @@
 import { FORMAT_VERSION } from "../store/store.ts";
 import { PIECE_BYTES } from "../store/whole.ts";
-import { EXPIRY, HOME, LEFT_MS, LEFT_SINCE, NOW } from "./scripts.ts";
+import { BETWEEN, EXPIRY, HOME, LEFT_MS, LEFT_SINCE, NOW } from "./scripts.ts";
 
 // Scripts that move whole threads. Their KEYS are thread, user log, debug log, documents, notes, marker, history.
 //
 // Once a thread has been compared with Postgres it has a history: a sorted set by revision, in which a commit is
-// `c<id>` and a document that it, or an append before it, changed is `d<name>`. A revision that was reached without
+// `c<id>` and a document that it, or an append, changed is `d<name>`. A revision that was reached without
 // such entries, because it came from Postgres or was there before the history, is `m<id>`.
 
 /** How many revisions of history to keep, in case Postgres fails over to a replica that lacks the last copies. */
@@ -29,7 +29,7 @@ local function mayWait(name)
     if name:sub(1, #start) == start then return true end
   end
 end
-local function contents(names, user, debug)
+local function contents(names, user, debug, notes)
   local bodies, room = {}, ${PIECE_BYTES}
   for i, name in ipairs(names) do
     local size = room <= 0 and mayWait(name) and redis.call('HSTRLEN', KEYS[4], name) or 0
@@ -37,9 +37,9 @@ local function contents(names, user, debug)
     room = room - (size == 0 and bodies[i] and #bodies[i] or 0)
   end
   return { expires, viewSeq, lines(KEYS[2], user), lines(KEYS[3], debug), names, bodies,
-    redis.call('LRANGE', KEYS[5], 0, -1) }
+    redis.call('LRANGE', KEYS[5], notes, -1) }
 end
-local function whole() return contents(redis.call('HKEYS', KEYS[4]), 0, 0) end
+local function whole() return contents(redis.call('HKEYS', KEYS[4]), 0, 0, 0) end
 local function lastCommit()
   for _, member in ipairs(redis.call('ZRANGE', KEYS[7], revision, revision, 'BYSCORE')) do
     if member:sub(1, 1) ~= 'd' then return member:sub(2) end
@@ -110,11 +110,11 @@ return { revision, tonumber(redis.call('HGET', key, 'user')) or 0, tonumber(thre
    * ARGV an id for the last commit if it has none; nothing, or to have changes returned a JSON list of how unchanging
    * documents' names begin; then the mark if there is one: commit, revision, 'foreign' or 'deleted', view's seq, seq and
    * time of each log, and the number of notes.
-   * Returns revision, record, last commit, 1 if the thread wins over the copy, the lease and its last append, contents, and
-   * each log's first seq if the contents are only what is new. Past one piece, an unchanging document has its size in place
-   * of its body.
+   * Returns revision, record, last commit, 1 if the thread wins over the copy, the lease and its last append, contents,
+   * each log's first seq if the contents are only what is new, and 1 if only appends are new. Past one piece, an unchanging
+   * document has its size in place of its body.
    */
-  compare: `#!lua flags=allow-oom${READING}
+  compare: `#!lua flags=allow-oom${READING}${BETWEEN}
 if expires and expires <= now() then
   redis.call('UNLINK', unpack(KEYS))
   return false
@@ -149,14 +149,16 @@ if continues then
   for _, member in ipairs(redis.call('ZRANGE', KEYS[7], '-inf', since - ${REVISIONS_KEPT}, 'BYSCORE')) do
     redis.call('ZREM', KEYS[7], member)
   end
-  for _, member in ipairs(redis.call('ZRANGE', KEYS[7], since + 1, '+inf', 'BYSCORE')) do
+  for _, member in ipairs(redis.call('ZRANGE', KEYS[7], between(since, ARGV[11]), '+inf', 'BYSCORE')) do
     local kind = member:sub(1, 1)
     if kind == 'd' then names[#names + 1] = member:sub(2) elseif kind == 'c' then commits = commits + 1 end
   end
   local erased = expires and commits > 0
   if commits == revision - since and not erased and reaches(KEYS[2], ARGV[7], ARGV[8]) and reaches(KEYS[3], ARGV[9], ARGV[10]) then
-    if viewSeq > tonumber(ARGV[6]) then names[#names + 1] = '' end
-    reply[7], reply[8] = contents(names, ARGV[7], ARGV[9]), { oldest(KEYS[2]), oldest(KEYS[3]) }
+    if viewSeq > tonumber(ARGV[6]) then names[#names + 1] = ''
+    elseif commit == ARGV[3] then reply[9] = 1 end
+    reply[7] = contents(names, ARGV[7], ARGV[9], reply[9] and ARGV[11] or 0)
+    reply[8] = { oldest(KEYS[2]), oldest(KEYS[3]) }
   end
 end
 reply[7] = reply[7] or whole()

@@ -35,6 +35,7 @@ type Compared = [
   number: number,
   contents?: Contents,
   oldest?: [user: number, debug: number],
+  onlyAppended?: 1,
 ];
 
 type Script = <Reply>(name: keyof typeof THREAD_SCRIPTS, keys: string[], args: (string | number)[]) => Promise<Reply>;
@@ -123,12 +124,13 @@ export class RedisThreads implements WholeThreads {
       ...(mark ? [mark.commit, mark.revision, kind, mark.viewSeq, ...heads, mark.notes] : []),
     ]);
     if (!reply) return undefined;
-    const [revision, record, commit, wins, lease, number, contents, oldest] = reply;
+    const [revision, record, commit, wins, lease, number, contents, oldest, onlyAppended] = reply;
     const changes = contents && {
       ...threadOf(revision, record, contents),
       commit,
       deferred: deferredIn(contents),
       oldest: oldest && { user: oldest[0], debug: oldest[1] },
+      onlyAppended: onlyAppended && (true as const),
     };
     return { revision, record, commit, wins: wins === 1, appended: { lease, number }, changes };
   }

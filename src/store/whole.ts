@@ -78,6 +78,8 @@ export interface Changes extends WholeThread {
   commit: string;
   /** The first `seq` that each log still has. */
   oldest?: Record<LogName, number>;
+  /** Since the mark there has been no commit and no new view. Then `notes` has only those that follow the mark's. */
+  onlyAppended?: true | undefined;
   /** Documents that belong to it but did not fit in `PIECE_BYTES`, with their sizes. They are read in pieces. */
   deferred: (readonly [name: string, bytes: number])[];
 }

@@ -5,7 +5,7 @@ import { FUNCTIONS } from "./functions.ts";
 import { inTurn, refuseIfPodsRun } from "./neighbours.ts";
 import { READ_MANY } from "./reads.ts";
 import { BESIDE_REDIS, TABLES } from "./tables.ts";
-import { WRITE_THREAD } from "./threads.ts";
+import { EXTEND_THREAD, WRITE_THREAD } from "./threads.ts";
 
 const OLDEST_MAJOR = 14;
 
@@ -13,7 +13,11 @@ const OLDEST_MAJOR = 14;
  * Each runs once, with the schema as its search path. One that has been released never changes: add another, which
  * pods of the release before can go on working with, or else raise `FORMAT_VERSION` too.
  */
-export const MIGRATIONS: readonly string[] = [TABLES + FUNCTIONS + WRITE_THREAD, BESIDE_REDIS + READ_MANY];
+export const MIGRATIONS: readonly string[] = [
+  TABLES + FUNCTIONS + WRITE_THREAD,
+  BESIDE_REDIS + READ_MANY,
+  EXTEND_THREAD,
+];
 
 /** Rejects, with a clause that names the cause, unless the store can work on this server. */
 export async function checkServer(database: Database): Promise<void> {

@@ -68,6 +68,33 @@ BEGIN
   RETURN true;
 END $$;`;
 
+/** Takes the place of `write_thread` where a run has only appended since the last copy. `_notes` has only the new notes. */
+export const EXTEND_THREAD = `
+CREATE FUNCTION extend_thread(_thread text, _copies bigint, _head jsonb, _notes text[], _names text[], _bodies text[],
+  _user text, _user_times bigint[], _debug text, _debug_times bigint[]) RETURNS boolean ${ENTRY} AS $$
+BEGIN
+  UPDATE threads SET copies = copies + 1,
+      user_seq = greatest(user_seq, (_head -> 'user')::bigint + cardinality(_user_times)),
+      user_at = greatest(user_at, _user_times[cardinality(_user_times)]),
+      debug_seq = greatest(debug_seq, (_head -> 'debug')::bigint + cardinality(_debug_times)),
+      debug_at = greatest(debug_at, _debug_times[cardinality(_debug_times)])
+    WHERE id = _thread AND copies = _copies;
+  IF NOT FOUND THEN RETURN false; END IF;
+  INSERT INTO events (thread, log, seq, at, event)
+    SELECT _thread, 'user', (_head -> 'user')::bigint + n, at, event
+      FROM unnest(string_to_array(_user, E'\\n'), _user_times) WITH ORDINALITY e (event, at, n)
+    UNION ALL SELECT _thread, 'debug', (_head -> 'debug')::bigint + n, at, event
+      FROM unnest(string_to_array(_debug, E'\\n'), _debug_times) WITH ORDINALITY e (event, at, n);
+  INSERT INTO notes (thread, note) SELECT _thread, unnest(_notes);
+  IF array_position(_bodies, NULL) IS NOT NULL THEN
+    DELETE FROM documents WHERE thread = _thread
+      AND name = ANY (ARRAY(SELECT name FROM unnest(_names, _bodies) d (name, body) WHERE body IS NULL));
+  END IF;
+  INSERT INTO documents SELECT _thread, name, body FROM unnest(_names, _bodies) d (name, body) WHERE body IS NOT NULL
+    ON CONFLICT (thread, name) DO UPDATE SET body = excluded.body WHERE documents.body <> excluded.body;
+  RETURN true;
+END $$;`;
+
 /** A thread that no working set wrote is named by its own last write. */
 const COMMIT = "coalesce(copied_commit, revision || '@' || user_at)";
 
@@ -220,8 +247,11 @@ export class PostgresThreads implements WholeThreads {
     const row = `SELECT FROM ${schema}.threads WHERE id = thread`;
     const isFree = how === "large" ? "true" : `EXISTS (${row} FOR UPDATE SKIP LOCKED) OR NOT EXISTS (${row} OFFSET 0)`;
     const rows = await this.#db[how]<[boolean | null]>(
-      `SELECT CASE WHEN ${isFree} THEN ${schema}.write_thread(thread, copies, head, view, notes, names, bodies,
-         user_events, user_times, debug_events, debug_times, sent) END
+      `SELECT CASE WHEN NOT (${isFree}) THEN NULL
+         WHEN head ? 'onlyAppended' THEN ${schema}.extend_thread(thread, copies, head, notes, names, bodies,
+           user_events, user_times, debug_events, debug_times)
+         ELSE ${schema}.write_thread(thread, copies, head, view, notes, names, bodies,
+           user_events, user_times, debug_events, debug_times, sent) END
        FROM json_to_recordset($1) w (thread text, copies bigint, head jsonb, view text, notes text[], names text[], bodies text[],
          user_events text, user_times bigint[], debug_events text, debug_times bigint[], sent text[])`,
       [`[${writes.map(({ json }) => json).join()}]`],

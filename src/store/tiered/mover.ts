@@ -116,7 +116,7 @@ export class Mover {
         continue;
       }
       const { changes } = held;
-      if (!changes || !addsTo(mark, changes)) return { revision, held };
+      if (!changes || !hasNews(changes)) return { revision, held };
       const implied = interpreter.implied(thread, held);
       if (
         await postgres.threads.continue(
@@ -173,7 +173,6 @@ function offloadOf(thread: string): Hint {
   return { index: OFFLOADS, name: thread };
 }
 
-function addsTo(mark: CopyMark | undefined, { commit, oldest, logs, view, documents, notes }: Changes): boolean {
-  if (mark?.commit !== commit || !oldest || view || notes.length > mark.notes) return true;
-  return logs.user.length + logs.debug.length + documents.size > 0;
+function hasNews({ onlyAppended, logs, documents, deferred, notes }: Changes): boolean {
+  return !onlyAppended || logs.user.length + logs.debug.length + documents.size + deferred.length + notes.length > 0;
 }

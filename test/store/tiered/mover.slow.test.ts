@@ -51,7 +51,10 @@ describe.skipIf(!hasPostgres || !hasRedis)("moving a thread", () => {
     });
     const lines = fc.array(fc.constantFrom("x", 'y "é" \\'), { maxLength: 3 });
     const step = fc.record({
-      does: fc.constantFrom("commit", "commit", "append", "append", "view", "copy", "copy twice at once", "offload"),
+      does: fc.oneof(
+        fc.constantFrom("append", "append", "copy"),
+        fc.constantFrom("commit", "commit", "view", "copy twice at once", "offload"),
+      ),
       documents: documents.map((pairs) => new Map(pairs)),
       events: lines,
       debug: lines,
@@ -84,6 +87,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("moving a thread", () => {
             await store.putView(thread, head, `v${head}`, { events: 2, ms: 600_000 });
         } else {
           await Promise.all([mover.copy(thread), does === "copy twice at once" && mover.copy(thread)]);
+          expect(timeless(await postgres.threads.read(thread))).toEqual(timeless(await model.threads.read(thread)));
           if (does === "offload" && (await redis.threads.drop(thread, (await postgres.threads.mark(thread)).commit))) {
             number = undefined;
             await expect.poll(() => mover.restore(thread, false)).toBe(true);
@@ -97,7 +101,7 @@ describe.skipIf(!hasPostgres || !hasRedis)("moving a thread", () => {
 
       expect(timeless(await postgres.threads.read(thread))).toEqual(timeless(await model.threads.read(thread)));
     });
-    await fc.assert(property, { seed: 14, numRuns: 60 });
+    await fc.assert(property, { seed: 14, numRuns: 120 });
   });
 
   test("a copy carries only what is new", async () => {
@@ -113,6 +117,22 @@ describe.skipIf(!hasPostgres || !hasRedis)("moving a thread", () => {
       ["b"],
       ["appended", "committed"],
     ]);
+  });
+
+  test("each copy in a long run carries only what was appended since the last", async () => {
+    const { redis, postgres, mover, commit, agree } = await parts();
+    await commit({ events: ["a"], lease });
+    await mover.copy("t");
+    for (let number = 1; number <= 5; number++) {
+      const append = appendOf(number, { notes: [`tool ${number}`], documents: new Map([[`step ${number}`, "x"]]) });
+      await redis.append("t", append);
+      const { changes } = await redis.threads.compare("t", await postgres.threads.mark("t"), []);
+      // The first append's document comes before the thread has counted its notes.
+      const documents = [...changes.documents.keys()].filter((name) => name !== "step 1");
+      expect([changes.notes, documents]).toEqual([append.notes, number > 1 ? [`step ${number}`] : []]);
+      expect(await mover.makeDurable("t", append)).toBe(true);
+      await agree();
+    }
   });
 
   describe("that is large", () => {
