@@ -42,11 +42,12 @@ export class RecentThreads {
  */
 export class Recent {
   readonly #threads: RecentThreads;
-  readonly #caller: string;
+  readonly #nameCaller: () => string;
+  #caller: string | undefined;
 
-  constructor(threads: RecentThreads, caller: string) {
+  constructor(threads: RecentThreads, nameCaller: () => string) {
     this.#threads = threads;
-    this.#caller = caller;
+    this.#nameCaller = nameCaller;
   }
 
   /**
@@ -81,6 +82,6 @@ export class Recent {
   }
 
   #key(thread: string): string {
-    return `${thread} ${this.#caller}`;
+    return `${thread} ${(this.#caller ??= this.#nameCaller())}`;
   }
 }

@@ -145,7 +145,7 @@ export function createDialects(services: Services, streams: EventStreams): Diale
     const routes = new Hono<DialectEnv>().use((c, next) => {
       const lent = c.var.channel as LentChannel;
       const { id, claims } = lent.channel.principal;
-      lent.recent = new Recent(threads, digest([id, claims]));
+      lent.recent = new Recent(threads, () => digest([id, claims]));
       return next();
     });
     return { ...dialect, routes: routes.route("/", dialect.routes) };

@@ -18,6 +18,7 @@ export class GraphRun {
   readonly #host: VisitHost;
   readonly #saver: Saver;
   readonly #hearing: Hearing;
+  readonly #modes: StreamModes | undefined;
   readonly #control = new RunControl();
   readonly #abort = new AbortController();
   #onStop = () => {};
@@ -34,7 +35,9 @@ export class GraphRun {
         return host.ask("may", question);
       },
     };
+    this.#modes = request.stream && new StreamModes(request.stream, host, saver);
     this.#hearing = new Hearing(audience, {
+      beforeStep: this.#modes?.caughtUp,
       debug: request.debug,
       permits: request.permits,
       alwaysStream: request.alwaysStream,
@@ -80,7 +83,7 @@ export class GraphRun {
   }
 
   async #stream(opened: Opened): Promise<RunEnd> {
-    const { traceId, watch, stream } = this.#request;
+    const { traceId, watch } = this.#request;
     const { signal } = this.#abort;
     const input = await this.#input(opened);
     signal.throwIfAborted();
@@ -93,8 +96,8 @@ export class GraphRun {
       control: this.#control,
       signal,
     };
-    const states = stream
-      ? new StreamModes(stream, this.#host, this.#saver).stream(opened.graph, input, config)
+    const states = this.#modes
+      ? this.#modes.stream(opened.graph, input, config)
       : await opened.graph.stream(input, config);
     for await (const state of states) if (!signal.aborted && isFields(state)) this.#report(state);
     return { ended: "returned" };

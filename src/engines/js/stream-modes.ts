@@ -1,5 +1,4 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import type { StreamEvent } from "@langchain/core/tracers/log_stream";
 import type { LangGraphRunnableConfig, StreamMode } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
@@ -9,7 +8,6 @@ import type { RunFact, RunRequest, VisitHost } from "../engine.ts";
 import { toJson } from "../json.ts";
 import { hasImprint, imprintOf, type Imprint } from "./internals/ordinary-messages.ts";
 import type { Compiled } from "./internals/shape.ts";
-import { isTaggedAsStep } from "./internals/tasks.ts";
 import type { Saver } from "./saver.ts";
 
 /** What is larger is read from its checkpoint, and not stored a second time in the log. */
@@ -52,17 +50,12 @@ export class StreamModes {
   }
 
   /** Yields the root graph's state after each step. */
-  async *stream(
-    graph: Compiled,
-    input: unknown,
-    config: LangGraphRunnableConfig & { callbacks: BaseCallbackHandler[] },
-  ): AsyncGenerator {
+  async *stream(graph: Compiled, input: unknown, config: LangGraphRunnableConfig): AsyncGenerator {
     const asked = (["updates", "tasks"] as const).filter((mode) => this.#modes.has(mode));
     const options = {
       ...config,
       streamMode: ["values", "checkpoints", ...asked] as StreamMode[],
       subgraphs: this.#subgraphs,
-      callbacks: [this.#keepingOrder(), ...config.callbacks],
     };
     const chunks = this.#modes.has("events")
       ? this.#amongEvents(graph.streamEvents(input, { ...options, version: "v2" }), config.signal)
@@ -86,16 +79,10 @@ export class StreamModes {
    * LangGraph queues its chunks and goes on, so the next node's first tokens could overtake them. A client would then
    * lose those tokens from its page when the older state arrives. So a node starts once the queue has been read.
    */
-  #keepingOrder(): BaseCallbackHandler {
-    const handler = BaseCallbackHandler.fromMethods({
-      handleChainStart: async (_chain, _inputs, _run, _parent, tags) => {
-        if (!isTaggedAsStep(tags)) return;
-        await nextTurn();
-        await this.#recorded;
-      },
-    });
-    return Object.assign(handler, { awaitHandlers: true });
-  }
+  readonly caughtUp = async (): Promise<void> => {
+    await nextTurn();
+    await this.#recorded;
+  };
 
   async *#amongEvents(events: AsyncIterable<StreamEvent>, signal: AbortSignal | undefined): AsyncGenerator {
     let root: string | undefined;

@@ -102,6 +102,10 @@ export class EventStream implements Holder {
       "X-Accel-Buffering": "no",
       ...headers,
     });
+    // The headers leave in one write with the first events, if those are ready.
+    const { socket } = this.#response;
+    socket?.cork();
+    setImmediate(() => socket?.uncork());
     this.#response.flushHeaders();
     const timer = setInterval(() => {
       if (!this.outlet.full) this.write(this.filler);

@@ -26,6 +26,8 @@ export class AppendLost extends Error {
 export interface Committed {
   /** The draft took the lease for this run, and a place in the pod's capacity with it. */
   claimed(draft: Draft): void;
+  /** The draft took no lease. */
+  changed(draft: Draft): void;
   signalled(signal: string): void;
   /** The commit has put a hint that is due now into this index. */
   due(index: DueIndex): void;
@@ -106,7 +108,7 @@ export class Committer implements Threads {
     if (draft.live && typeof draft.lease === "object") {
       place.giveToRun();
       this.#on.claimed(draft);
-    }
+    } else this.#on.changed(draft);
     this.#followUp(draft, commit, cutBack);
     return true;
   }

@@ -60,9 +60,9 @@ export class Fold {
 
   /** The view with all that this pod has written, unless that takes a read or one is under way. */
   get asWritten(): ThreadView | undefined {
-    if (this.#reading > 0 || !this.#view) return undefined;
+    if (this.#reading > 0) return undefined;
     this.#foldOwn();
-    return this.#own.length === 0 ? this.#view : undefined;
+    return (this.#own.length === 0 && this.#view) || undefined;
   }
 
   /** How many events it has folded that the stored view lacks. */

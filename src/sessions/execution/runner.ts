@@ -6,7 +6,7 @@ import { isProcessBroken } from "../../telemetry/stray-errors.ts";
 import type { Access } from "../access/access.ts";
 import type { Background } from "../background.ts";
 import { Trials } from "../blame/trials.ts";
-import type { Fold } from "../delivery/fold.ts";
+import { Fold } from "../delivery/fold.ts";
 import type { Draft } from "../state/draft.ts";
 import { measure } from "../measure.ts";
 import type { Pod } from "../pod.ts";
@@ -25,6 +25,8 @@ import { Senders } from "../webhooks/senders.ts";
 /** How long runs that were cut short at shutdown get to hand themselves over. */
 const HANDOVER_MS = 2000;
 const WARM_VIEW_CHARS = 8 * 1024 * 1024;
+/** What an empty view costs in memory, in characters. */
+const FOLD_CHARS = 1024;
 
 /** The runs of one pod: those that its own commits claim, and those that it finds due. */
 export class Runner {
@@ -57,6 +59,7 @@ export class Runner {
     const hear = AsyncResource.bind((signal: string) => this.#hear(signal));
     this.committer = new Committer(pod, this.#capacity, background, {
       claimed: AsyncResource.bind((draft: Draft) => this.#begin(draft)),
+      changed: (draft) => this.#keepView(draft),
       signalled: hear,
       due: (index) => this.senders.wake(index),
     });
@@ -75,7 +78,7 @@ export class Runner {
     this.#postponing = setInterval(() => this.#postpone(), pod.settings.leaseMs / 2);
   }
 
-  /** The view of an idle thread, if the thread is just as one of this pod's runs left it. */
+  /** The view of an idle thread, if the thread is just as this pod left it. */
   viewOf({ thread, stored, record }: Draft): ThreadView | undefined {
     return record.active ? undefined : this.#views.peek(thread, stored.record ?? undefined)?.asWritten;
   }
@@ -97,6 +100,14 @@ export class Runner {
     }
     await this.#emptied(HANDOVER_MS);
     for (const run of this.#runs.values()) run.abandon("the pod is closing");
+  }
+
+  /** A thread is usually run just after it was made or changed, so its view is kept up with this pod's own commands. */
+  #keepView({ thread, stored, live, events, committed }: Draft): void {
+    const fold = stored.record === null ? new Fold(this.#pod.store, thread) : this.#views.take(thread, stored.record);
+    if (!fold || !committed || !live || live.active) return;
+    fold.addEncoded(events, { seq: committed.seq, at: committed.at });
+    this.#views.keep(thread, committed.record, fold, fold.size + committed.record.length + FOLD_CHARS);
   }
 
   #hear(signal: string): void {

@@ -13,6 +13,7 @@ import { AGENT_OUTPUT, guardsAround } from "../internals/create-agent.ts";
 import { isStructuredOutputChain, preferStreaming } from "../internals/models.ts";
 import {
   graphNameIn,
+  isTaggedAsStep,
   nodeInPath,
   taskNamespaceIn,
   taskStartIn,
@@ -101,7 +102,15 @@ export class Hearing extends BaseCallbackHandler implements Watcher {
   }
 
   override handleChainStart(...args: unknown[]): Promise<void> | undefined {
-    const [, input, runId, parentId, tags, metadata, , name] = args as ChainStart;
+    const { beforeStep } = this.#runs.options;
+    const start = args as ChainStart;
+    const [, , , , tags] = start;
+    return beforeStep && isTaggedAsStep(tags)
+      ? beforeStep().then(() => this.#startChain(start))
+      : this.#startChain(start);
+  }
+
+  #startChain([, input, runId, parentId, tags, metadata, , name]: ChainStart): Promise<void> | undefined {
     if (this.#runs.closed || this.#runs.isRepeat(runId)) return;
     const around = this.#runs.around(parentId, metadata);
     const start = taskStartIn(tags, metadata);
