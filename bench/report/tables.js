@@ -15,6 +15,8 @@ export const NAMES = {
   ws: "bare ws",
   quiet: "no other clients",
   usual: "beside the usual sizes",
+  twoQuiet: "alone, with room for two engines",
+  twoUsual: "beside the usual sizes, with room for two engines",
   langgraphApi: "langgraph-api",
   tenWorkers: "langgraph-api, default workers",
   inProcess: "the graph in process",
@@ -92,7 +94,7 @@ function neighbours(figures) {
   return bySystem(columns, COMPANY, "other clients")(Object.fromEntries(compared));
 }
 
-function heavy({ quiet, usual, all, work }) {
+function heavy({ quiet, usual, all, twoQuiet, twoUsual, work }) {
   const columns = {
     seconds: "time, s",
     cpuS: "CPU, s",
@@ -100,6 +102,7 @@ function heavy({ quiet, usual, all, work }) {
     readMb: "read from Redis, MB",
     storedMb: "thread in Redis, MB",
     p99Ms: "other user's p99, ms",
+    twoP99Ms: "the same with two engines",
   };
   const delays = (name, { runs, p50Ms, p99Ms, peakMb }) => [
     name,
@@ -108,7 +111,13 @@ function heavy({ quiet, usual, all, work }) {
   return [
     table(
       ["the other user", "runs, all completed", "p50, ms", "p99, ms", "pod's peak RSS, MB"],
-      [delays("alone", quiet), delays("beside the usual sizes", usual), delays("beside all sizes", all)],
+      [
+        delays("alone", quiet),
+        delays("beside the usual sizes", usual),
+        delays("beside all sizes", all),
+        delays(NAMES.twoQuiet, twoQuiet),
+        delays(NAMES.twoUsual, twoUsual),
+      ],
     ),
     table(
       ["the heavy user", "how it ends", ...Object.values(columns)],

@@ -80,6 +80,7 @@ const TARGETS = [
   ["relay", "Redis bytes per stored token", "bytes", "B", "socketIo", { cheaper: 3 }],
   ["neighbours", "First token among hostile clients, p99", "p99Ms", "ms", "quiet", { within: 2 }, "all"],
   ["heavy", "First token beside a heavy user at the usual sizes, p99", "p99Ms", "ms", "quiet", { within: 3 }, "usual"],
+  ["heavy", "The same", "p99Ms", "ms", "twoQuiet", { within: 3 }, "twoUsual"],
   ["stores", "With Postgres beside Redis, CPU per token", "cpuUs", "µs", "threadwire", { within: 1.15 }, "tiered"],
   ["stores", "On Postgres alone, CPU per token", "cpuUs", "µs", "inProcess", { within: 2 }, "postgres"],
   ["schedules", "An idle pod with 100,000 schedules, CPU", "idleMs", "ms/s", "few", { within: 1.25 }, "many"],

@@ -77,10 +77,24 @@ async function threadMb(redis, thread) {
 }
 
 export async function measure(rig) {
+  const trial = await pass(rig, TRIAL.heapMb, WORK);
+  await rig.clear();
+  // Twice the heap is room for a second engine.
+  const two = await pass(
+    rig,
+    2 * TRIAL.heapMb,
+    WORK.filter(({ isUsual }) => isUsual),
+  );
+  const withTwo = new Map(two.work.map(({ label, p99Ms }) => [label, p99Ms]));
+  const work = trial.work.map((done) => ({ ...done, twoP99Ms: withTwo.get(done.label) }));
+  return { ...trial, work, twoQuiet: two.quiet, twoUsual: two.usual };
+}
+
+async function pass(rig, heapMb, deeds) {
   const system = await threadwire(rig, {
     pooled: true,
     limits: { stored_bytes: TRIAL.stored_bytes },
-    node: [`--max-old-space-size=${TRIAL.heapMb}`],
+    node: [`--max-old-space-size=${heapMb}`],
     project: "servers/heavy",
   });
   const { reader: pod, redis } = system;
@@ -102,7 +116,7 @@ export async function measure(rig) {
   const quiet = await observed("quiet", () => sleep(rig.quick ? 1000 : 10_000));
   const work = [];
   const [all, ofUsual] = [[], []];
-  for (const { label, deed, size, ms, isUsual } of WORK) {
+  for (const { label, deed, size, ms, isUsual } of deeds) {
     const asked = [deed, rig.quick && size ? Math.ceil(size / 10) : size, ms && (rig.quick ? ms / 5 : ms)];
     const done = await observed(`${deed}-${size}`, () => user.call("do", ...asked));
     const { ended, seconds, stallMs, delays } = done;

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { COMMIT_ID_MS } from "../../src/store/store.ts";
 import { percentile, times } from "../rounds.js";
 import { threadwire } from "../systems/threadwire.js";
 
@@ -23,17 +24,22 @@ function scheduleFor(system, principals, threads, when) {
 
 /** The CPU of an idle pod and its Redis, with some schedules that are far off and with ten times as many. */
 async function idle(rig) {
-  const system = await threadwire(rig);
-  const [few, seconds] = rig.quick ? [1000, 3] : [10_000, 20];
-  const costAfter = async (more) => {
-    for (const { client } of await scheduleFor(system, more / OF_A_PRINCIPAL, 10, { after_ms: 86_400_000 }))
+  const [count, seconds] = rig.quick ? [1000, 3] : [10_000, 20];
+  const holding = async (schedules) => {
+    const system = await threadwire(rig);
+    for (const { client } of await scheduleFor(system, schedules / OF_A_PRINCIPAL, 10, { after_ms: 86_400_000 }))
       client.close();
-    await sleep(seconds * 500);
-    return { idleMs: (await rig.cpu(system.processes, () => sleep(seconds * 1000))) / 1000 / seconds };
+    return system;
   };
-  const figures = { few: await costAfter(few), many: await costAfter(9 * few) };
+  const systems = [await holding(10 * count), await holding(count)];
+  // Until the ids of the commits that set the schedules have expired, Redis is not idle.
+  await sleep(rig.quick ? 0 : COMMIT_ID_MS + 10_000);
+  const cost = async ({ processes }) => ({
+    idleMs: (await rig.cpu(processes, () => sleep(seconds * 1000))) / 1000 / seconds,
+  });
+  const [many, few] = await Promise.all(systems.map(cost));
   await rig.clear();
-  return figures;
+  return { few, many };
 }
 
 /** A bystander's times from `enqueue` to the first token, for runs that start on time until `done` resolves. */
