@@ -85,7 +85,7 @@ class GraphRun:
         graph, config = opened.graph, opened.at()
         # A graph that is given a stream takes its writer from the runtime that it is given, as a subgraph does.
         runtime = Runtime(context=opened.context, store=graph.store, stream_writer=self._hearing.write)
-        config["configurable"] |= {STREAM: self._modes.protocol(), RUNTIME: runtime}
+        config["configurable"] |= {STREAM: self._modes.protocol(graph), RUNTIME: runtime}
         config["callbacks"] = [self._hearing]
         trace: RunnableConfig = (
             {"run_id": uuid.UUID(self._request["traceId"])} if is_uuid(self._request.get("traceId")) else {}

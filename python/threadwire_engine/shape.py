@@ -31,12 +31,7 @@ def shape_of(graph: Compiled) -> Fields:
     return given(
         functional=not builder,
         state=[name for name in (builder.channels if builder else []) if not is_private(name, agent)],
-        untracked=[
-            name
-            for each in graphs
-            for name, channel in each.channels.items()
-            if isinstance(channel, UntrackedValue) and (each is graph or name not in graph.channels)
-        ],
+        untracked=untracked_in(graph),
         input=[
             name for name in (builder.schemas[builder.input_schema] if builder else []) if not is_private(name, agent)
         ],
@@ -53,6 +48,11 @@ def shape_of(graph: Compiled) -> Fields:
         bindsContext=False,
         ownCheckpointer=isinstance(graph.checkpointer, BaseCheckpointSaver),
     )
+
+
+def untracked_in(graph: object) -> list[str]:
+    """The fields that LangGraph keeps out of checkpoints. A remote graph has none."""
+    return [name for name, channel in getattr(graph, "channels", {}).items() if isinstance(channel, UntrackedValue)]
 
 
 def is_private(name: str, agent: bool) -> bool:

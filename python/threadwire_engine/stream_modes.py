@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from .hearing.hearing import Hearing
+from .hearing.hearing import Hearing, task_ns_in
 from .internals import INTERRUPTS, StreamProtocol
 from .pipe import Fields, encode, given
 from .plain import plain
+from .shape import Compiled
+from .untracked import Untracked
 from .values import Known
 
 #: What is larger is read from its checkpoint, and not stored a second time in the log.
@@ -32,8 +34,10 @@ class StreamModes:
         #: The root's state is reported as the id of its checkpoint, which the gateway must have been sent by then.
         self._sent: set[str | None] = {None}
         self._waiting: list[Fields] = []
+        self._untracked: Untracked
 
-    def protocol(self) -> StreamProtocol:
+    def protocol(self, graph: Compiled) -> StreamProtocol:
+        self._untracked = Untracked(graph, with_subgraphs=self._subgraphs or "events" in self.modes)
         modes: set[Any] = self.modes & {"updates", "tasks"}
         if self.modes & {"values", "checkpoints"}:
             modes |= {"values", "checkpoints"}
@@ -52,7 +56,10 @@ class StreamModes:
 
     def event(self, event: Any) -> None:
         if "langsmith:hidden" not in event.get("tags", ()):
-            self._record("events", data=plain(event))
+            namespace = (task_ns_in(event.get("metadata")) or "").split("|")[:-1]
+            self._record(
+                "events", data=plain(event | {"data": self._untracked.out_of(namespace, "events", event["data"])})
+            )
 
     def _hear(self, chunk: tuple[tuple[str, ...], str, Any]) -> None:
         namespace, mode, data = chunk
@@ -67,6 +74,7 @@ class StreamModes:
         # An interrupt reaches clients as an approval, under another id.
         if (mode != "tasks" and INTERRUPTS in data) or (namespace and not self._subgraphs):
             return
+        data = self._untracked.out_of(namespace, mode, data)
         if namespace:
             kept = {name: data[name] for name in ("values", "metadata", "next")} if mode == "checkpoints" else data
             self._record(mode, namespace=namespace, data=plain(kept) if mode in self.modes else None)

@@ -6,7 +6,7 @@ export interface Shape {
   functional: boolean;
   /** The fields of its state, without those that LangGraph or an agent's factory keeps for itself. */
   state: string[];
-  /** The fields that LangGraph keeps out of checkpoints, with those that only a subgraph has. Authors put secrets there. */
+  /** The fields that LangGraph keeps out of checkpoints. Authors put secrets there. */
   untracked: string[];
   /** The fields that the graph reads from its input. */
   input: string[];

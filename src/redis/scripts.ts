@@ -36,9 +36,9 @@ local function expiry(key)
   return tonumber(redis.call('HGET', key, 'expires')) or (ttl >= 0 and now() + ttl)
 end`;
 
-// In a thread's history, a document of an append comes between two revisions, by how many notes the run had before it. A copy
-// knows its number of notes, so a long run is not copied from its start again for each of its tools. The thread's
-// field `notes` has the count once the thread has a history. A document that comes before that goes with every copy of its revision.
+// In a thread's history, a document that an append writes is scored between two revisions, by how many notes the run had so far.
+// A copy knows how many notes it has, and asks only for later scores. So a long run is not copied from its start for each tool.
+// The thread's field `notes` has that count. While the field is missing, a document gets the revision's top score.
 export const BETWEEN = `
 local function between(revision, notes)
   return revision + math.min(notes + 1, 2 ^ 20 - 1) / 2 ^ 20
@@ -123,7 +123,7 @@ elseif isNew then redis.call('SET', KEYS[6], ${FORMAT_VERSION}) end
 if erase ~= '' then redis.call('UNLINK', unpack(KEYS, 1, 5)) end
 if ARGV[7] ~= '' then
   redis.call('UNLINK', KEYS[5])
-  redis.call('HDEL', key, 'notes')
+  if noted then redis.call('HSET', key, 'notes', 0) end
 end
 if lease == 'drop' then redis.call('HDEL', key, 'lease', 'until', 'number')
 elseif lease ~= '' then redis.call('HSET', key, 'lease', ARGV[5], 'until', time + ARGV[6], 'number', 0) end

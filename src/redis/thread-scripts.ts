@@ -156,7 +156,7 @@ if continues then
   local erased = expires and commits > 0
   if commits == revision - since and not erased and reaches(KEYS[2], ARGV[7], ARGV[8]) and reaches(KEYS[3], ARGV[9], ARGV[10]) then
     if viewSeq > tonumber(ARGV[6]) then names[#names + 1] = ''
-    elseif commit == ARGV[3] then reply[9] = 1 end
+    elseif commit == ARGV[3] and ARGV[5] ~= 'foreign' then reply[9] = 1 end
     reply[7] = contents(names, ARGV[7], ARGV[9], reply[9] and ARGV[11] or 0)
     reply[8] = { oldest(KEYS[2]), oldest(KEYS[3]) }
   end

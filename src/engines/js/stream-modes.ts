@@ -8,7 +8,9 @@ import type { RunFact, RunRequest, VisitHost } from "../engine.ts";
 import { toJson } from "../json.ts";
 import { hasImprint, imprintOf, type Imprint } from "./internals/ordinary-messages.ts";
 import type { Compiled } from "./internals/shape.ts";
+import { taskNamespaceIn } from "./internals/tasks.ts";
 import type { Saver } from "./saver.ts";
+import { Untracked } from "./untracked.ts";
 
 /** What is larger is read from its checkpoint, and not stored a second time in the log. */
 const GROWTH_CHARS = 16 * 1024;
@@ -51,6 +53,7 @@ export class StreamModes {
 
   /** Yields the root graph's state after each step. */
   async *stream(graph: Compiled, input: unknown, config: LangGraphRunnableConfig): AsyncGenerator {
+    const untracked = new Untracked(graph, this.#subgraphs || this.#modes.has("events"));
     const asked = (["updates", "tasks"] as const).filter((mode) => this.#modes.has(mode));
     const options = {
       ...config,
@@ -58,7 +61,7 @@ export class StreamModes {
       subgraphs: this.#subgraphs,
     };
     const chunks = this.#modes.has("events")
-      ? this.#amongEvents(graph.streamEvents(input, { ...options, version: "v2" }), config.signal)
+      ? this.#amongEvents(graph.streamEvents(input, { ...options, version: "v2" }), untracked, config.signal)
       : await graph.stream(input, options);
     try {
       for await (const given of chunks as AsyncIterable<unknown[]>) {
@@ -66,8 +69,9 @@ export class StreamModes {
         const [namespace, mode, data] = (this.#subgraphs ? given : [[], ...given]) as Chunk;
         // An interrupt reaches clients as an approval, under another id.
         if (!isFields(data) || (mode !== "tasks" && INTERRUPTS in data)) continue;
-        if (namespace.length > 0) this.#ofSubgraph(namespace, mode, data);
-        else this.#ofRoot(mode, data);
+        const tracked = untracked.outOf(namespace, mode, data);
+        if (namespace.length > 0) this.#ofSubgraph(namespace, mode, tracked);
+        else this.#ofRoot(mode, tracked);
         if (namespace.length === 0 && mode === "values") yield data;
       }
     } finally {
@@ -84,13 +88,20 @@ export class StreamModes {
     await this.#recorded;
   };
 
-  async *#amongEvents(events: AsyncIterable<StreamEvent>, signal: AbortSignal | undefined): AsyncGenerator {
+  async *#amongEvents(
+    events: AsyncIterable<StreamEvent>,
+    untracked: Untracked,
+    signal: AbortSignal | undefined,
+  ): AsyncGenerator {
     let root: string | undefined;
     for await (const event of events) {
       root ??= event.run_id;
       if (event.event === "on_chain_stream" && event.run_id === root) yield event.data.chunk;
-      else if (!signal?.aborted && !event.tags?.includes("langsmith:hidden"))
-        this.#record({ mode: "events", data: toJson(event) });
+      else if (!signal?.aborted && !event.tags?.includes("langsmith:hidden")) {
+        const namespace = taskNamespaceIn(event.metadata)?.split("|").slice(0, -1) ?? [];
+        const data = untracked.outOf(namespace, "events", event.data as Fields);
+        this.#record({ mode: "events", data: toJson({ ...event, data }) });
+      }
     }
   }
 

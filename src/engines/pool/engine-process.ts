@@ -26,9 +26,9 @@ const BUSY = 0.75;
 const EXIT_MS = 2000;
 /** How long the last frames of a dead process are waited for. A program that it started may be holding its pipe open. */
 const LAST_WORDS_MS = 200;
-/** A visit that moves this much through the pipe within moments is heavy, as parsing and serialising it blocks the event loop. */
+/** A visit that moves this much through the pipe in about half a second is heavy, as parsing and serialising it blocks the event loop. */
 const HEAVY_CHARS = 256 * 1024;
-/** How long a process counts as one for heavy work after it last had any. */
+/** How long a visit, and its process, count as heavy after that. */
 const HEAVY_MS = 5000;
 
 export interface Command {
@@ -124,10 +124,14 @@ export class EngineProcess {
     return this.state === "loaded" && !this.stalled;
   }
 
-  /** How much it would hold up a short turn: 0 for not at all, 1 if it is busy or has just had heavy work, and 2 if it still has. */
+  get hasHeavyRun(): boolean {
+    const now = performance.now();
+    return now < this.#heavyUntil && [...this.visits.values()].some(({ heavyUntil }) => now < heavyUntil);
+  }
+
+  /** How much it would hold up a short turn: 2 if it is busy or has a heavy run, 1 if it has just had one, and otherwise 0. */
   get strain(): number {
-    if (performance.now() >= this.#heavyUntil) return Number(this.busy >= BUSY);
-    return [...this.visits.values()].some(({ heavy }) => heavy) ? 2 : 1;
+    return this.busy >= BUSY || this.hasHeavyRun ? 2 : Number(performance.now() < this.#heavyUntil);
   }
 
   get idle(): boolean {
@@ -193,11 +197,10 @@ export class EngineProcess {
 
   #weigh(visit: PooledVisit | undefined, chars: number): void {
     if (!visit || (visit.weight += chars) < HEAVY_CHARS) return;
-    this.#heavyUntil = performance.now() + HEAVY_MS;
-    if (visit.heavy) return;
-    visit.heavy = true;
+    const isNews = visit.heavyUntil === 0;
+    this.#heavyUntil = visit.heavyUntil = performance.now() + HEAVY_MS;
     this.heavyThreads.set(visit.thread, true);
-    this.#owner.changed();
+    if (isNews) this.#owner.changed();
   }
 
   #answer(request: RequestFrame): unknown {

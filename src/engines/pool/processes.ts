@@ -82,7 +82,7 @@ export class Processes<Result extends Loaded> {
    */
   leastBusy(thread: string, home: EngineProcess | undefined): EngineProcess | undefined {
     const { takers } = this;
-    if (home?.heavyThreads.has(thread) && home.strain < 2 && takers.includes(home)) return home;
+    if (home?.heavyThreads.has(thread) && !home.hasHeavyRun && takers.includes(home)) return home;
     const least = Math.min(...takers.map(({ strain }) => strain));
     const among = takers.filter(({ strain }) => strain === least);
     if (home && among.includes(home)) return home;

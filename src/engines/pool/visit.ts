@@ -41,8 +41,8 @@ export class PooledVisit implements Visit {
   askedAt = 0;
   /** The characters that it has lately sent and been sent. The process halves the count at each tick. */
   weight = 0;
-  /** It has moved so much in a short time that it holds up the other visits of its process. */
-  heavy = false;
+  /** Until then it counts as one that holds up the other visits of its process. */
+  heavyUntil = 0;
   readonly #host: VisitHost;
   readonly #holder: Holder;
   readonly #pending = new Set<Pending>();

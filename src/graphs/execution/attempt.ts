@@ -335,7 +335,7 @@ export class Attempt implements RunAttempt {
     if (fact.t === "values") return signal.aborted ? undefined : this.#showValues(fact.values);
     if (fact.t !== "stream") return this.#listener.hear(fact);
     const holds = this.#listener.holds || this.#job.holds;
-    if (!holds || fact.data === undefined) this.#chunks.add(fact, this.#graph.shape.untracked, signal);
+    if (!holds || fact.data === undefined) this.#chunks.add(fact, signal);
   }
 
   /**

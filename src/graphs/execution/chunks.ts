@@ -1,10 +1,6 @@
 import type { RunFact } from "../../engines/engine.ts";
-import { isFields } from "../../protocol/parse.ts";
-import type { Fields } from "../../protocol/view.ts";
 import type { Heads } from "../checkpoints/heads.ts";
 import type { RunPort } from "../port.ts";
-
-type Chunk = Extract<RunFact, { t: "stream" }>;
 
 /** Writes LangGraph's own chunks to the log in their order, each after the checkpoint that it names. */
 export class Chunks {
@@ -18,8 +14,7 @@ export class Chunks {
     this.#heads = heads;
   }
 
-  add({ t: _, ...payload }: Chunk, untracked: string[], signal: AbortSignal): void {
-    if (untracked.length > 0) for (const state of statesIn(payload)) for (const field of untracked) delete state[field];
+  add({ t: _, ...payload }: Extract<RunFact, { t: "stream" }>, signal: AbortSignal): void {
     const emit = () => this.#port.emit({ type: "graph.chunk", payload });
     // A reader asks for a checkpoint as soon as it sees its id, so the checkpoint's write goes first. A chunk that need
     // not wait for that goes at once, or the next node's tokens would overtake it.
@@ -32,16 +27,4 @@ export class Chunks {
       if (open) emit();
     });
   }
-}
-
-/** The states in a chunk, and the updates to them. */
-function statesIn({ mode, namespace, data }: Omit<Chunk, "t">): Fields[] {
-  if (!isFields(data)) return [];
-  const places: Record<string, unknown[]> = {
-    values: [namespace ? data : data.fields],
-    updates: Object.values(data),
-    tasks: [data.input, data.result],
-    checkpoints: [data.values],
-  };
-  return (places[mode] ?? []).flat().filter(isFields);
 }

@@ -26,7 +26,7 @@ export class AppendLost extends Error {
 export interface Committed {
   /** The draft took the lease for this run, and a place in the pod's capacity with it. */
   claimed(draft: Draft): void;
-  /** The draft took no lease. */
+  /** Hears of each commit that begins no run on this pod. */
   changed(draft: Draft): void;
   signalled(signal: string): void;
   /** The commit has put a hint that is due now into this index. */

@@ -25,7 +25,7 @@ import { Senders } from "../webhooks/senders.ts";
 /** How long runs that were cut short at shutdown get to hand themselves over. */
 const HANDOVER_MS = 2000;
 const WARM_VIEW_CHARS = 8 * 1024 * 1024;
-/** What an empty view costs in memory, in characters. */
+/** What a view costs in memory beside its text, in characters. It bounds how many new threads are kept. */
 const FOLD_CHARS = 1024;
 
 /** The runs of one pod: those that its own commits claim, and those that it finds due. */

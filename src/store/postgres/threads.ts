@@ -78,7 +78,9 @@ BEGIN
       user_at = greatest(user_at, _user_times[cardinality(_user_times)]),
       debug_seq = greatest(debug_seq, (_head -> 'debug')::bigint + cardinality(_debug_times)),
       debug_at = greatest(debug_at, _debug_times[cardinality(_debug_times)])
-    WHERE id = _thread AND copies = _copies;
+    WHERE id = _thread AND copies = _copies AND copied_commit = _head ->> 'commit'
+      -- After a failover of Postgres, the count of copies can repeat.
+      AND (SELECT count(*) FROM notes WHERE thread = _thread) = (_head -> 'notesBefore')::bigint;
   IF NOT FOUND THEN RETURN false; END IF;
   INSERT INTO events (thread, log, seq, at, event)
     SELECT _thread, 'user', (_head -> 'user')::bigint + n, at, event
@@ -191,7 +193,7 @@ export class PostgresThreads implements WholeThreads {
       const values = [thread, copies, names.map(escapeName), [...piece.values()]];
       if (!(await this.#db.large<[boolean]>(sql, values))[0]![0]) return false;
     }
-    return this.#write(thread, copies, changes, indexes);
+    return this.#write(thread, copies, { ...changes, notesBefore: mark?.notes }, indexes);
   }
 
   /** Like the store's `takeDue`, with each hint's thread. */
@@ -213,7 +215,14 @@ export class PostgresThreads implements WholeThreads {
   async #write(
     thread: string,
     copies: number | null,
-    { logs, view, notes, documents, deferred = [], ...row }: WholeThread & Partial<Changes>,
+    {
+      logs,
+      view,
+      notes,
+      documents,
+      deferred = [],
+      ...row
+    }: WholeThread & Partial<Changes> & { notesBefore?: number | undefined },
     { hints, listings }: Indexes,
   ): Promise<boolean> {
     const head = {

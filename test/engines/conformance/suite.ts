@@ -239,7 +239,7 @@ export function conformance({ project, flags = [], env = {} }) {
       await expect.poll(() => chunks().map(({ payload }) => payload.data?.added.length)).toEqual([1, 0, 1, 1, 0, 1]);
     });
 
-    test.each(["values", "updates", "tasks"])(
+    test.each(["values", "updates", "tasks", "events"])(
       "leaves an untracked field out of the log, in the mode %s",
       async (mode) => {
         const { thread } = await streamed({ ...saying("one"), streamMode: mode });

@@ -57,7 +57,7 @@ export async function inspect(graph: Compiled): Promise<Inspection> {
   const shape = {
     functional: !builder,
     state: all.filter((field) => !isReservedName(field) && !(agent && field === AGENT_JUMP)),
-    untracked: graphs.flatMap((each) => untrackedIn(each).filter((field) => each === graph || !all.includes(field))),
+    untracked: untrackedIn(graph),
     input: Object.keys(builder?._inputDefinition ?? {}),
     declaresInput:
       !agent &&
@@ -98,7 +98,8 @@ function builderOf(graph: Compiled): Builder | undefined {
   return (graph as { builder?: Builder }).builder;
 }
 
-function untrackedIn({ channels }: Compiled): string[] {
+/** The fields that LangGraph keeps out of checkpoints. */
+export function untrackedIn({ channels }: Compiled): string[] {
   return Object.entries(channels as Record<string, { lc_graph_name?: string }>).flatMap(([name, channel]) =>
     channel.lc_graph_name === "UntrackedValue" ? name : [],
   );
