@@ -4,6 +4,7 @@ import type { Socket } from "node:net";
 import { duplexPair, Readable, type Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createClient, type Client } from "../client/client.ts";
+import { abortableRequest } from "../engines/js/own-api.ts";
 import type { Principal } from "../sessions/access/access.ts";
 
 /** Headers that describe a connection, or that would name another caller. */
@@ -54,7 +55,7 @@ export class OwnApi {
       fetch: (url, init) => {
         // It would otherwise wait for ever for the gateway to come back.
         if (this.#closed) client.close();
-        return this.fetch(new Request(url, init), caller);
+        return this.fetch(abortableRequest(url, init), caller);
       },
     });
     return client;

@@ -22,6 +22,15 @@ const NOBODY = "threadwire.invalid";
 const STATE = Symbol.for("threadwire:own-api");
 const globals = globalThis as Record<symbol, unknown>;
 
+const requests = new WeakMap<AbortSignal, Request>();
+
+/** A request's signal stops following the caller's once the request is garbage. This one lives as long as its signal is used. */
+export function abortableRequest(url: string | URL | Request, init?: RequestInit): Request {
+  const request = new Request(url, init);
+  requests.set(request.signal, request);
+  return request;
+}
+
 /** Runs work in which a client that has no URL uses this fetch. Without a fetch, its calls are refused. */
 export function callingGateway<Result>(fetch: OwnFetch | undefined, work: () => Result): Result {
   return provideOwnApi().run(fetch && { fetch }, work);
@@ -51,7 +60,7 @@ function install(): Ambient<Caller> {
   // The SDK only ever turns this into text, which it does anew for each call.
   globals[Symbol.for("langgraph_api:url")] = Object.assign(new String(), { toString: address, valueOf: address });
   globals[Symbol.for("langgraph_api:fetch")] = async (url: string | URL, init?: RequestInit): Promise<Response> => {
-    const request = new Request(url, init);
+    const request = abortableRequest(url, init);
     const caller = byHost.get(new URL(request.url).host)?.deref();
     if (caller) return caller.fetch(request);
     const message = "A client with no URL calls the gateway as the user of a run or a request, and here there is none.";

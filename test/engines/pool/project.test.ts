@@ -10,7 +10,10 @@ const GRAPHS = `
 import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { Client } from "@langchain/langgraph-sdk";
 import { appendFileSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 
+const collectGarbage = () => (setFlagsFromString("--expose-gc"), runInNewContext("gc")());
 appendFileSync("imports", process.argv.includes("serve") ? "gateway\\n" : "engine\\n");
 
 export const answering = (answer) =>
@@ -26,10 +29,11 @@ export const busy = answering(async () => {
 export const stored = answering(async ({ store }) => (await store.get(["a"], "b"))?.value.text);
 export const threads = answering(async () => (await new Client().threads.search()).map(({ thread_id }) => thread_id).sort());
 export const leaves = answering(async ({ configurable }) => {
-  const signal = AbortSignal.timeout(100);
+  const leaving = new AbortController();
+  const { signal } = leaving;
   const stream = new Client().runs.joinStream(configurable.thread_id, configurable.run_id, { signal });
   try {
-    for await (const _ of stream);
+    for await (const _ of stream) setTimeout(() => (collectGarbage(), leaving.abort()), 20);
   } catch {}
   return signal.aborted;
 });
@@ -43,7 +47,10 @@ function project(names, files = {}) {
   const graphs = Object.fromEntries(names.map((name) => [name, `./graphs.mjs:${name}`]));
   const all = { "langgraph.json": JSON.stringify({ graphs }), "graphs.mjs": GRAPHS, ...files };
   for (const [name, text] of Object.entries(all)) writeFileSync(join(path, name), text);
-  return { path, serve: (env?) => startPod(["--data", ":memory:", "--engines", "1"], { cwd: path, env }) };
+  return {
+    path,
+    serve: (env?, engines = "1") => startPod(["--data", ":memory:", "--engines", engines], { cwd: path, env }),
+  };
 }
 
 async function answerOf({ url }, graph, user?, thread_id?) {
@@ -83,16 +90,19 @@ test("the config file's graph and store reach the engine, and its hooks run in t
   expect(await (await fetch(`${pod.url}/v1/info`)).json()).toMatchObject({ principal: `in ${pod.child.pid}` });
 });
 
-test("a graph's calls to its gateway are made as its run's user, and can be aborted", async () => {
-  const pod = await project(["threads", "leaves"], {
-    "threadwire.config.mjs": `export default { authenticate: ({ headers }) => headers.get("x-user") };`,
-  }).serve();
+test.each(["1", "0"])(
+  "with --engines %s, a graph's calls to its gateway are its user's, and can be aborted",
+  async (engines) => {
+    const pod = await project(["threads", "leaves"], {
+      "threadwire.config.mjs": `export default { authenticate: ({ headers }) => headers.get("x-user") };`,
+    }).serve(undefined, engines);
 
-  expect(await answerOf(pod, "threads", "ann", "ann-1")).toBe("ann-1");
-  expect(await answerOf(pod, "threads", "bob", "bob-1")).toBe("bob-1");
-  expect(await answerOf(pod, "threads", "ann", "ann-2")).toBe("ann-1,ann-2");
-  expect(await answerOf(pod, "leaves", "ann")).toBe("true");
-});
+    expect(await answerOf(pod, "threads", "ann", "ann-1")).toBe("ann-1");
+    expect(await answerOf(pod, "threads", "bob", "bob-1")).toBe("bob-1");
+    expect(await answerOf(pod, "threads", "ann", "ann-2")).toBe("ann-1,ann-2");
+    expect(await answerOf(pod, "leaves", "ann")).toBe("true");
+  },
+);
 
 test("a new process does not serve files that have changed since the pod started", async () => {
   const { path, serve } = project(["pid"]);
