@@ -27,7 +27,7 @@ const EXIT_MS = 2000;
 /** How long the last frames of a dead process are waited for. A program that it started may be holding its pipe open. */
 const LAST_WORDS_MS = 200;
 /** A visit that moves this much through the pipe in about half a second is heavy, as parsing and serialising it blocks the event loop. */
-const HEAVY_CHARS = 256 * 1024;
+const HEAVY_CHARS = 512 * 1024;
 /** How long a visit, and its process, count as heavy after that. */
 const HEAVY_MS = 5000;
 

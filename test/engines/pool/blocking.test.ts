@@ -64,7 +64,7 @@ test("a thread with much content keeps its process, and other threads go to anot
   const pod = await project.serve(["--data", ":memory:", "--engines", "2"]);
   const [heavy, light] = [await newThread(pod), await newThread(pod)];
   const first = await processOf(light);
-  const sendMuch = () => processOf(heavy, "hello".padEnd(500_000));
+  const sendMuch = () => processOf(heavy, "hello".padEnd(700_000));
   expect(await sendMuch()).toBe(first);
   await expect.poll(() => metric(pod, 'threadwire_engines{language="js",state="answering"}')).toBe(2);
   expect(await sendMuch()).toBe(first);
