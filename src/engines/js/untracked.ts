@@ -1,3 +1,4 @@
+import { isCommand } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { untrackedIn, type Compiled } from "./internals/shape.ts";
@@ -24,7 +25,7 @@ export class Untracked {
       if (Array.isArray(state)) return state.map(tracked);
       if (!isFields(state)) return state;
       // A `Command` holds its fields in `update`.
-      if (state.lg_name === "Command") return { ...state, update: tracked(state.update) };
+      if (isCommand(state)) return { ...state, update: tracked(state.update) };
       if (!fields.some((field) => field in state)) return state;
       return Object.fromEntries(Object.entries(state).filter(([field]) => !fields.includes(field)));
     };
