@@ -10,6 +10,27 @@ const HEAD_START_MS = 1000;
 const types = new pg.TypeOverrides();
 types.setTypeParser(pg.types.builtins.INT8, Number);
 
+/**
+ * Sets the time limits and a durable commit for one transaction alone, as a pooler would not pass on the settings of a session.
+ * It takes the statement's time limit.
+ */
+const SETTINGS = {
+  name: "settings",
+  text: `SELECT WHERE concat(set_config('statement_timeout', $1, true),
+    set_config('lock_timeout', '${SILENCE_MS - HEAD_START_MS}', true),
+    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END) = ''`,
+};
+
+/** A statement with a name is parsed and planned only once on a direct connection, so its plan must suit all values. */
+export type Statement = string | { name: string; text: string };
+
+const direct = new WeakSet<pg.Client>();
+
+/** Whether the connection leads straight to Postgres, and so keeps one session. Through a pooler it may not. */
+export function isDirect(client: pg.Client): boolean {
+  return direct.has(client);
+}
+
 /** Opens a connection. With `sslmode=prefer` it goes without TLS only if the server turns TLS down, as psql does. */
 export async function connect(server: Server): Promise<pg.Client> {
   try {
@@ -43,6 +64,11 @@ async function open(connectionString: string, { channelBinding }: Server): Promi
   if (channelBinding === "require") requireChannelBinding(client);
   try {
     await client.connect();
+    // A pooler makes up the process id that it greets a client with.
+    const { rows } = await client.query<{ pid: number }>("SELECT pg_backend_pid() AS pid");
+    if (rows[0]!.pid !== (client as { processID?: number }).processID) return client;
+    await client.query(SETTINGS, [SILENCE_MS]);
+    direct.add(client);
     return client;
   } catch (error) {
     hangUp(client);
@@ -67,24 +93,25 @@ function requireChannelBinding({ connection }: pg.Client): void {
     .on("readyForQuery", () => proven || refuse());
 }
 
-/**
- * Runs a statement as a transaction of its own, in one round trip. Its time limits and a durable commit are set for that
- * transaction alone, by a statement that travels ahead of it. A pooler would not pass on the settings of a session.
- */
-export function run<Row>(client: pg.Client, text: string, values: unknown[], timeoutMs: number): Promise<Row[]> {
-  const settings = `SELECT WHERE concat(set_config('statement_timeout', '${timeoutMs - HEAD_START_MS}', true),
-    set_config('lock_timeout', '${SILENCE_MS - HEAD_START_MS}', true),
-    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END) = ''`;
+/** Runs a statement as a transaction of its own, in one round trip. The settings travel ahead of it. */
+export function run<Row>(
+  client: pg.Client,
+  statement: Statement,
+  values: unknown[],
+  timeoutMs: number,
+): Promise<Row[]> {
+  const { name, text } = typeof statement === "string" ? { name: undefined, text: statement } : statement;
+  const prepares = isDirect(client);
   return new Promise((resolve, reject) => {
-    const config = { text, values, rowMode: "array", queryMode: "extended" } as pg.QueryConfig;
-    const query = new pg.Query(config, (error, results) =>
+    const config = { name: prepares ? name : undefined, text, values, rowMode: "array", queryMode: "extended" };
+    const query = new pg.Query(config as pg.QueryConfig, (error, results) =>
       error ? reject(error) : resolve((results as unknown as pg.QueryResult[])[1]!.rows as Row[]),
     );
     const submitStatement = query.submit.bind(query);
     const submit = (connection: pg.Connection) => {
       connection.stream.cork();
-      connection.parse({ text: settings, name: "", types: [] }, true);
-      connection.bind({}, true);
+      if (!prepares) connection.parse({ text: SETTINGS.text, name: "", types: [] }, true);
+      connection.bind({ statement: prepares ? SETTINGS.name : "", values: [String(timeoutMs - HEAD_START_MS)] }, true);
       connection.execute({}, true);
       submitStatement(connection);
       connection.stream.uncork();

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { Rounds } from "../rounds.ts";
-import { SILENCE_MS } from "./connection.ts";
+import { SILENCE_MS, type Statement } from "./connection.ts";
 import { causeOf, isCancelled, isDeadlock, isReadOnly, isRefusal, unavailable } from "./faults.ts";
 import { Lane } from "./line.ts";
 import { Pool } from "./pool.ts";
@@ -34,7 +34,7 @@ export interface Probe {
 }
 
 /**
- * A pod's connections to Postgres. Each statement is a transaction of its own and leaves nothing in its session. So a
+ * A pod's connections to Postgres. Each statement is a transaction of its own and needs nothing of its session. So a
  * pooler may send it anywhere, and a pod that freezes holds no lock.
  */
 export class Database {
@@ -78,12 +78,16 @@ export class Database {
   }
 
   /** Like `rows`, for a write that is too large for a batch. It goes ahead of the statements that wait their turn. */
-  large<Row extends unknown[]>(sql: string, values: unknown[]): Promise<Row[]> {
+  large<Row extends unknown[]>(sql: Statement, values: unknown[]): Promise<Row[]> {
     return this.#unbatched.run(() => this.promptly<Row>(sql, values, BULK_MS), true);
   }
 
   /** Like `rows`, but it never waits behind those. It is for a caller that has only a statement or two in flight. */
-  async promptly<Row extends unknown[]>(sql: string, values: unknown[] = [], timeoutMs = SILENCE_MS): Promise<Row[]> {
+  async promptly<Row extends unknown[]>(
+    sql: Statement,
+    values: unknown[] = [],
+    timeoutMs = SILENCE_MS,
+  ): Promise<Row[]> {
     const deadline = performance.now() + PATIENCE_MS;
     for (let pause = 1; ; pause = Math.min(pause * 2, 100)) {
       if (this.#outage) await this.#outlast(this.#outage);
@@ -109,7 +113,7 @@ export class Database {
     return this.#pool.close();
   }
 
-  async #send<Row>(sql: string, values: unknown[], timeoutMs: number): Promise<Row[] | Error> {
+  async #send<Row>(sql: Statement, values: unknown[], timeoutMs: number): Promise<Row[] | Error> {
     if (this.#pool.closed) return new Error("The store is closed.");
     return this.#pool.run<Row>(sql, values, timeoutMs).catch((error: Error) => error);
   }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { connect, hangUp } from "./connection.ts";
+import { connect, hangUp, isDirect } from "./connection.ts";
 import type { Database, PostgresLog } from "./database.ts";
 import { cannotUse } from "./faults.ts";
 import type { Server } from "./url.ts";
@@ -61,9 +61,7 @@ export class Notices {
       if (payload) this.#listener.notice(payload);
       else this.#reading = this.#reading.then(() => this.#readTable()).catch(() => this.#listener.gap());
     });
-    // A pooler makes up the process id that it greets a client with.
-    const { rows } = await client.query<{ pid: number }>("SELECT pg_backend_pid() AS pid");
-    const direct = trusted || rows[0]!.pid === (client as { processID?: number }).processID;
+    const direct = trusted || isDirect(client);
     if (direct) await client.query(`LISTEN ${pg.escapeIdentifier(channel)}`);
     else this.#hangUp();
     return direct;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type pg from "pg";
-import { connect, hangUp, run } from "./connection.ts";
+import { connect, hangUp, run, type Statement } from "./connection.ts";
 import { keepsConnection } from "./faults.ts";
 import type { Server } from "./url.ts";
 
@@ -27,9 +27,9 @@ export class Pool {
     return this.#closed;
   }
 
-  async run<Row>(text: string, values: unknown[], timeoutMs: number): Promise<Row[]> {
+  async run<Row>(statement: Statement, values: unknown[], timeoutMs: number): Promise<Row[]> {
     const client = this.#idle.pop()?.client ?? (await this.#connect());
-    const rows = run<Row>(client, text, values, timeoutMs);
+    const rows = run<Row>(client, statement, values, timeoutMs);
     const usable = rows.then(() => true, keepsConnection);
     this.#busy.set(client, usable);
     if ((await usable) && !this.#closed) this.#idle.push({ client, since: performance.now() });

@@ -125,7 +125,7 @@ export class Reads {
   }
 
   async #send(reads: Read[]): Promise<Answer[]> {
-    const sql = `SELECT * FROM ${this.#database.schema}.read_many($1)`;
+    const sql = { name: "read_many", text: `SELECT * FROM ${this.#database.schema}.read_many($1)` };
     const rows = await this.#database.promptly<Row>(sql, [JSON.stringify(reads)]);
     const [, answered, now] = rows.pop()!;
     const answers = Array.from({ length: answered }, (): Answer => ({ rows: [], now }));

@@ -100,14 +100,15 @@ export class Writes {
 
   async #write(writes: Encoded[], how: "promptly" | "large" = "promptly"): Promise<unknown[]> {
     const flush = writes.some((write) => write.flush);
-    const sql = `SELECT ${this.#database.schema}.write($1, $2)${flush ? "" : WITHOUT_FLUSH}`;
+    const text = `SELECT ${this.#database.schema}.write($1, $2)`;
+    const sql = flush ? { name: "write", text } : { name: "write_unflushed", text: text + WITHOUT_FLUSH };
     const list = `[${writes.map(({ json }) => json).join()}]`;
     return (await this.#database[how](sql, [this.#bus.pod, list])).map(([reply]) => reply);
   }
 
   async #appendEvents(appends: Tokens[]): Promise<(Added | undefined)[]> {
     const [[reply]] = (await this.#database.promptly(
-      `SELECT ${this.#database.schema}.append_events($1, $2, $3, $4, $5)`,
+      { name: "append_events", text: `SELECT ${this.#database.schema}.append_events($1, $2, $3, $4, $5)` },
       [
         this.#bus.pod,
         appends.map(({ thread }) => thread),
