@@ -18,6 +18,18 @@ test.each([
   ["text/plain", "windows-1252", "¿Qué? ¡Sí!"],
   ["text/csv", "windows-1252", "x;y\n1;à\n2;è\n"],
   ["text/csv", "windows-1250", "imię,miasto\nŁukasz,Łódź\nMałgorzata,Gdańsk\n"],
+  ["text/csv", "windows-1250", "ime,grad\nIvan Kovačić,Poreč\nĐuro Babić,Čakovec\n"],
+  [
+    "text/csv",
+    "windows-1254",
+    "ad,şehir\nAyşe Yılmaz,İstanbul\nOğuz Çelik,Muğla\nGül Şahin,Eskişehir\nBarış Doğan,Diyarbakır\n",
+  ],
+  ["text/csv", "windows-1257", "vardas,miestas\nŽydrūnas,Klaipėda\nRūta,Šiauliai\n"],
+  [
+    "text/csv",
+    "windows-1258",
+    "tên,nơi\nĐă\u0323ng Thi\u0323 Hương,Hà Nô\u0323i\nTrâ\u0300n Văn Đư\u0301c,Huê\u0301\n",
+  ],
   ["text/csv", "windows-1251", "id,price,name\n1,20,чай\n2,30,сыр\n"],
   ["text/csv", "windows-1253", "όνομα,πόλη\nΝίκος,Αθήνα\n"],
   ["text/csv", "windows-1255", "שם,עיר\nדוד,חיפה\n"],
