@@ -25,7 +25,7 @@ export class Untracked {
       if (Array.isArray(state)) return state.map(tracked);
       if (!isFields(state)) return state;
       // A `Command` holds its fields in `update`.
-      if (isCommand(state)) return { ...state, update: tracked(state.update) };
+      if (isCommand(state)) return { ...(state as object), update: tracked(state.update) };
       if (!fields.some((field) => field in state)) return state;
       return Object.fromEntries(Object.entries(state).filter(([field]) => !fields.includes(field)));
     };

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { KeyedMutex } from "../../async/mutex.ts";
 import { ProtocolError } from "../../protocol/errors.ts";
 import { StoreUnavailable, type Commit, type DueIndex, type Retention } from "../../store/store.ts";
@@ -16,6 +17,8 @@ import { commitOf } from "./commit.ts";
 import { enlist, unlist } from "./listings.ts";
 
 const ATTEMPTS = 100;
+/** Announcements and the removal of hints wait for up to this long. They then share a call to the store, and delay no first token. */
+const GATHER_MS = 50;
 
 /** A failover has lost what a run last appended, so the run's commit, which builds on that, was refused. */
 export class AppendLost extends Error {
@@ -41,6 +44,7 @@ export class Committer implements Threads {
   readonly #background: Background;
   readonly #on: Committed;
   readonly #mutex = new KeyedMutex();
+  #gathering: Promise<unknown> | undefined;
 
   constructor(pod: Pod, capacity: Capacity, background: Background, on: Committed) {
     this.#pod = pod;
@@ -120,9 +124,14 @@ export class Committer implements Threads {
       this.#background.add("signal other pods", thread, pod.store.signal(signal));
     }
     for (const { index, at } of commit.hints) if (at <= now) this.#on.due(index);
-    this.#background.add("announce a change", thread, announceRow(pod.store, draft));
+    const gathered = (this.#gathering ??= sleep(GATHER_MS).then(() => (this.#gathering = undefined)));
+    this.#background.add(
+      "announce a change",
+      thread,
+      gathered.then(() => announceRow(pod.store, draft)),
+    );
     const tidying = [
-      dropStaleHints(pod, draft),
+      gathered.then(() => dropStaleHints(pod, draft)),
       unlist(pod.store, draft),
       trimLog(pod, draft, cutBack),
       this.quotas.release(draft),
