@@ -81,6 +81,12 @@ export async function warmUp(rig, system, turns) {
   for (const chat of chats) chat.close();
 }
 
+/** Brings a gateway to the speed that it has after some minutes of use. Node takes this long to compile it, and Python compiles nothing. */
+export async function warmUpFully(rig, system) {
+  await times(rig.quick ? 1 : 6, () => warmUp(rig, system, 500), 1);
+  await times(rig.quick ? 1 : 5, () => loopMs(rig, system), 1);
+}
+
 /** One system's figures, by the names of these kinds of work. */
 export async function costsOf(rig, system, kinds) {
   const figures = { discarded: [] };

@@ -3,7 +3,7 @@ import { compare, percentile } from "../rounds.js";
 import { authHeaders } from "../systems/client.js";
 import { langgraphChat } from "../systems/http.js";
 import { aegra, langgraphDev, programOf, PROJECT, pythonPod } from "../systems/python.js";
-import { costsOf, firstMs, longMs, loopMs, streamed, tokenUs, turnMs, warmUp } from "./costs.js";
+import { costsOf, firstMs, longMs, loopMs, streamed, tokenUs, turnMs, warmUp, warmUpFully } from "./costs.js";
 
 async function served(rig, store, overSocket) {
   const pod = await pythonPod(rig, store);
@@ -31,14 +31,11 @@ export async function measure(rig) {
   };
   const results = await compare(rig, all, async (start, name) => {
     const system = await start();
-    if (name === "socket") {
-      await warmUp(rig, system, 1000);
-      return costsOf(rig, system, { tokenUs, turnMs, longMs });
-    }
     // `langgraph dev` looks for a new run about once a second, so its threads take their turns side by side.
     const waits = name === "langgraphDev";
     const turn = () => turnMs(rig, system, waits ? { threads: 20, atOnce: 20 } : {});
-    await warmUp(rig, system, waits ? 20 : 500);
+    await (system.writer ? warmUpFully(rig, system) : warmUp(rig, system, waits ? 20 : 500));
+    if (name === "socket") return costsOf(rig, system, { tokenUs, turnMs, longMs });
     return costsOf(rig, system, { tokenUs, turnMs: turn, firstMs, loopMs });
   });
   return { ...results, inProcess: inProcess(rig) };
