@@ -9,7 +9,7 @@ import math
 import pathlib
 import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -28,8 +28,11 @@ DEEPEST = 100
 CHUNK_TYPES = {"AIMessageChunk": "ai", "HumanMessageChunk": "human", "ToolMessageChunk": "tool"}
 
 
-def plain(value: object, longest: float = math.inf, *, brief: bool = False) -> Any:
-    """Takes any value, and never raises. Of a text that is longer than `longest`, only the start is kept."""
+def plain(value: object, longest: float = math.inf, *, brief: bool = False, without: Collection[str] = ()) -> Any:
+    """Takes any value, and never raises. Of a text that is longer than `longest`, only the start is kept.
+
+    Fields that are named in `without` are left out, apart from those inside a message.
+    """
     around: list[int] = []
 
     def spell(item: Any) -> Any:
@@ -48,7 +51,13 @@ def plain(value: object, longest: float = math.inf, *, brief: bool = False) -> A
         try:
             if kind is dict:
                 fields = list(item.items())[:KEPT_FIELDS] if brief else item.items()
-                return {key if type(key) is str else spell_key(key): spell(each) for key, each in fields}
+                return {
+                    key if type(key) is str else spell_key(key): spell(each)
+                    for key, each in fields
+                    if key not in without
+                }
+            if without and isinstance(item, BaseMessage):
+                return plain(item, longest, brief=brief)
             if kind is not list:
                 return spell(simpler(item))
             earlier = len(item) - KEPT_ITEMS if brief else 0

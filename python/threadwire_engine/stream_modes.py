@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .hearing.hearing import Hearing, task_ns_in
+from .hearing.hearing import Hearing
 from .internals import INTERRUPTS, StreamProtocol
 from .pipe import Fields, encode, given
 from .plain import plain
@@ -38,6 +38,7 @@ class StreamModes:
 
     def protocol(self, graph: Compiled) -> StreamProtocol:
         self._untracked = Untracked(graph, with_subgraphs=self._subgraphs or "events" in self.modes)
+        self._hearing.on_graph = self._untracked.add
         modes: set[Any] = self.modes & {"updates", "tasks"}
         if self.modes & {"values", "checkpoints"}:
             modes |= {"values", "checkpoints"}
@@ -56,10 +57,7 @@ class StreamModes:
 
     def event(self, event: Any) -> None:
         if "langsmith:hidden" not in event.get("tags", ()):
-            namespace = (task_ns_in(event.get("metadata")) or "").split("|")[:-1]
-            self._record(
-                "events", data=plain(event | {"data": self._untracked.out_of(namespace, "events", event["data"])})
-            )
+            self._record("events", data=plain(event | {"data": self._untracked.out_of("events", event["data"])}))
 
     def _hear(self, chunk: tuple[tuple[str, ...], str, Any]) -> None:
         namespace, mode, data = chunk
@@ -74,7 +72,7 @@ class StreamModes:
         # An interrupt reaches clients as an approval, under another id.
         if (mode != "tasks" and INTERRUPTS in data) or (namespace and not self._subgraphs):
             return
-        data = self._untracked.out_of(namespace, mode, data)
+        data = self._untracked.out_of(mode, data, is_root=not namespace)
         if namespace:
             kept = {name: data[name] for name in ("values", "metadata", "next")} if mode == "checkpoints" else data
             self._record(mode, namespace=namespace, data=plain(kept) if mode in self.modes else None)

@@ -1,40 +1,43 @@
 """Takes the fields that LangGraph keeps out of checkpoints out of a run's chunks too."""
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
-from langgraph.types import Command
-
 from .pipe import Fields
+from .plain import plain
 from .shape import Compiled, untracked_in
 
 
 class Untracked:
     """Authors put secrets and connections in such fields, and serialising a chunk would use up a file or a cursor."""
 
-    def __init__(self, graph: Compiled, *, with_subgraphs: bool) -> None:
-        graphs = [("", graph), *(graph.get_subgraphs(recurse=True) if with_subgraphs else ())]
-        #: By the nodes that lead to each graph.
-        self._fields = {path: untracked_in(each) for path, each in graphs}
+    def __init__(self, root: Compiled, *, with_subgraphs: bool) -> None:
+        self._of_root = set(untracked_in(root))
+        #: Graphs hand their state to each other, so the name of any graph's untracked field counts in all of them.
+        self._of_all = set(self._of_root)
+        for _, graph in root.get_subgraphs(recurse=True) if with_subgraphs else ():
+            self.add(graph)
 
-    def out_of(self, namespace: Sequence[str], mode: str, data: Fields) -> Fields:
-        """A copy of a chunk of the graph in that namespace."""
-        fields = self._fields.get("|".join(part.partition(":")[0] for part in namespace if ":" in part))
-        if not fields:
+    def add(self, graph: object) -> None:
+        """LangGraph cannot list every graph that a function invokes, so each graph is also added as it starts."""
+        self._of_all.update(untracked_in(graph))
+
+    def out_of(self, mode: str, data: Fields, *, is_root: bool = False) -> Fields:
+        """A copy of a chunk of the root graph, or of a subgraph."""
+        if not self._of_all:
             return data
+        # Inputs and outputs can hold a state at any depth, as in a `Send` or a `Command`.
+        if mode in ("tasks", "events"):
+            return {name: plain(value, without=self._of_all) for name, value in data.items()}
+        fields = self._of_root if is_root else self._of_all
 
         def tracked(state: Any) -> Any:
             if isinstance(state, list):
                 return [tracked(each) for each in state]
-            if isinstance(state, Command):
-                return dataclasses.replace(state, update=tracked(state.update))
             # A state may be an instance of the author's own class.
             named = getattr(state, "__dict__", state)
-            if not isinstance(named, dict) or not any(name in named for name in fields):
+            if not isinstance(named, dict) or fields.isdisjoint(named):
                 return state
             return {name: value for name, value in named.items() if name not in fields}
 
-        # In every other mode, the chunk's own fields hold the states and the updates.
         whole: Fields = tracked(data) if mode == "values" else {name: tracked(value) for name, value in data.items()}
         return whole

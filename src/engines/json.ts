@@ -6,15 +6,17 @@ interface GraphMessage {
 
 /**
  * A graph's value as clients get it: plain JSON, with messages as plain objects. It takes any value, and never throws.
- * Of a text that is longer than `longest`, only the start is kept.
+ * Of a text that is longer than `longest`, only the start is kept. Fields that are named in `without` are left out, apart from
+ * those inside a message.
  */
-export function toJson(value: unknown, longest = Infinity): unknown {
+export function toJson(value: unknown, longest = Infinity, without?: ReadonlySet<string>): unknown {
   // The objects that are being written, outermost first, each as it was given and as it was replaced.
   const around: { given: unknown; written: unknown }[] = [];
   function replace(this: Record<string, unknown>, key: string, item: unknown): unknown {
+    while (around.length > 0 && around.at(-1)!.written !== this) around.pop();
+    if (without?.has(key) && !around.some(({ given }) => isMessage(given))) return undefined;
     if (typeof item === "string" && item.length > longest) return startOf(item);
     if (typeof item !== "object" || item === null) return typeof item === "bigint" ? String(item) : item;
-    while (around.length > 0 && around.at(-1)!.written !== this) around.pop();
     const given = this[key];
     if (around.some((outer) => outer.given === given)) return "[Circular]";
     const written = plain(given) ?? item;
@@ -55,10 +57,12 @@ function startOf(text: string): string {
   return `${text.slice(0, KEPT.characters)}… (${text.length} characters)`;
 }
 
+function isMessage(value: unknown): value is GraphMessage {
+  return typeof (value as GraphMessage | undefined)?.toDict === "function" && "content" in (value as object);
+}
+
 function plain(value: unknown): object | undefined {
-  const message = value as GraphMessage | undefined;
-  if (typeof message?.toDict === "function" && "content" in message)
-    return { ...message.toDict().data, type: message.type };
+  if (isMessage(value)) return { ...value.toDict().data, type: value.type };
   if (value instanceof Map) return Object.fromEntries(value as Map<string, unknown>);
   return value instanceof Set ? [...(value as Set<unknown>)] : undefined;
 }

@@ -88,6 +88,8 @@ class Hearing(StreamMessagesHandler):
         self.runs: dict[UUID | None, Run] = {}
         #: Once the run has ended nothing is reported, and no tool can start. Once it is stopped, no model goes on.
         self.closed = self.stopped = False
+        #: Hears of each graph or subgraph as it starts.
+        self.on_graph: Callable[[object], None] = lambda _: None
         self._link = link
         self._debug = debug
         self._graphs: dict[UUID | None, Graph] = {}
@@ -166,6 +168,7 @@ class Hearing(StreamMessagesHandler):
         self.runs[run_id] = replace(around, kind="chain")
         if (graph := starting_graph.get()) and not graph.id:
             self._graphs[run_id] = graph
+            self.on_graph(graph.compiled)
             graph.id, graph.agent = str(run_id), agent_of(graph.compiled)
             graph.name = None if more.get("name") == "LangGraph" else more.get("name")
             graph.heard_by = self if around.in_tool else None

@@ -38,6 +38,7 @@ export class GraphRun {
     this.#modes = request.stream && new StreamModes(request.stream, host, saver);
     this.#hearing = new Hearing(audience, {
       beforeStep: this.#modes?.caughtUp,
+      onGraph: this.#modes?.graphStarts,
       debug: request.debug,
       permits: request.permits,
       alwaysStream: request.alwaysStream,

@@ -8,7 +8,6 @@ import type { RunFact, RunRequest, VisitHost } from "../engine.ts";
 import { toJson } from "../json.ts";
 import { hasImprint, imprintOf, type Imprint } from "./internals/ordinary-messages.ts";
 import type { Compiled } from "./internals/shape.ts";
-import { taskNamespaceIn } from "./internals/tasks.ts";
 import type { Saver } from "./saver.ts";
 import { Untracked } from "./untracked.ts";
 
@@ -34,6 +33,7 @@ export class StreamModes {
   #start: string | undefined;
   /** The last state's very list of messages. A step that writes to the messages makes a new list. */
   #list: unknown;
+  #untracked: Untracked | undefined;
   #recorded = Promise.resolve();
 
   constructor({ modes, subgraphs }: NonNullable<RunRequest["stream"]>, host: VisitHost, saver: Saver) {
@@ -53,7 +53,7 @@ export class StreamModes {
 
   /** Yields the root graph's state after each step. */
   async *stream(graph: Compiled, input: unknown, config: LangGraphRunnableConfig): AsyncGenerator {
-    const untracked = new Untracked(graph, this.#subgraphs || this.#modes.has("events"));
+    const untracked = (this.#untracked = new Untracked(graph, this.#subgraphs || this.#modes.has("events")));
     const asked = (["updates", "tasks"] as const).filter((mode) => this.#modes.has(mode));
     const options = {
       ...config,
@@ -69,7 +69,7 @@ export class StreamModes {
         const [namespace, mode, data] = (this.#subgraphs ? given : [[], ...given]) as Chunk;
         // An interrupt reaches clients as an approval, under another id.
         if (!isFields(data) || (mode !== "tasks" && INTERRUPTS in data)) continue;
-        const tracked = untracked.outOf(namespace, mode, data);
+        const tracked = untracked.outOf(mode, data, namespace.length === 0);
         if (namespace.length > 0) this.#ofSubgraph(namespace, mode, tracked);
         else this.#ofRoot(mode, tracked);
         if (namespace.length === 0 && mode === "values") yield data;
@@ -88,6 +88,8 @@ export class StreamModes {
     await this.#recorded;
   };
 
+  readonly graphStarts = (graph: object): void => this.#untracked?.add(graph as Compiled);
+
   async *#amongEvents(
     events: AsyncIterable<StreamEvent>,
     untracked: Untracked,
@@ -98,8 +100,7 @@ export class StreamModes {
       root ??= event.run_id;
       if (event.event === "on_chain_stream" && event.run_id === root) yield event.data.chunk;
       else if (!signal?.aborted && !event.tags?.includes("langsmith:hidden")) {
-        const namespace = taskNamespaceIn(event.metadata)?.split("|").slice(0, -1) ?? [];
-        const data = untracked.outOf(namespace, "events", event.data as Fields);
+        const data = untracked.outOf("events", event.data as Fields);
         this.#record({ mode: "events", data: toJson({ ...event, data }) });
       }
     }

@@ -1,6 +1,6 @@
-import { isCommand } from "@langchain/langgraph";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
+import { toJson } from "../json.ts";
 import { untrackedIn, type Compiled } from "./internals/shape.ts";
 
 /**
@@ -8,29 +8,37 @@ import { untrackedIn, type Compiled } from "./internals/shape.ts";
  * there, so this is done before a chunk is serialised.
  */
 export class Untracked {
-  /** By the nodes that lead to each graph. */
-  readonly #fields: Map<string, string[]>;
+  readonly #ofRoot: Set<string>;
+  /** Graphs hand their state to each other, so the name of any graph's untracked field counts in all of them. */
+  readonly #ofAll: Set<string>;
 
-  constructor(graph: Compiled, withSubgraphs: boolean) {
-    const graphs = [["", graph] as const, ...(withSubgraphs ? graph.getSubgraphs(undefined, true) : [])];
-    this.#fields = new Map(graphs.map(([path, each]) => [path, untrackedIn(each)]));
+  constructor(root: Compiled, withSubgraphs: boolean) {
+    this.#ofRoot = new Set(untrackedIn(root));
+    this.#ofAll = new Set(this.#ofRoot);
+    if (withSubgraphs) for (const [, graph] of root.getSubgraphs(undefined, true)) this.add(graph);
   }
 
-  /** A copy of a chunk of the graph in that namespace. */
-  outOf(namespace: string[], mode: string, data: Fields): Fields {
-    const path = namespace.flatMap((part) => (part.includes(":") ? part.split(":")[0]! : []));
-    const fields = this.#fields.get(path.join("|")) ?? [];
-    if (fields.length === 0) return data;
+  /** LangGraph cannot list a graph that a function invokes, so each graph is also added as it starts. */
+  add(graph: Compiled): void {
+    for (const field of untrackedIn(graph)) this.#ofAll.add(field);
+  }
+
+  /** A copy of a chunk of the root graph, or of a subgraph. */
+  outOf(mode: string, data: Fields, isRoot = false): Fields {
+    if (this.#ofAll.size === 0) return data;
+    // Inputs and outputs can hold a state at any depth, as in a `Send` or a `Command`.
+    if (mode === "tasks" || mode === "events")
+      return eachField(data, (value) => value && toJson(value, Infinity, this.#ofAll));
+    const fields = isRoot ? this.#ofRoot : this.#ofAll;
     const tracked = (state: unknown): unknown => {
       if (Array.isArray(state)) return state.map(tracked);
-      if (!isFields(state)) return state;
-      // A `Command` holds its fields in `update`.
-      if (isCommand(state)) return { ...(state as object), update: tracked(state.update) };
-      if (!fields.some((field) => field in state)) return state;
-      return Object.fromEntries(Object.entries(state).filter(([field]) => !fields.includes(field)));
+      if (!isFields(state) || !Object.keys(state).some((field) => fields.has(field))) return state;
+      return Object.fromEntries(Object.entries(state).filter(([field]) => !fields.has(field)));
     };
-    // In every other mode, the chunk's own fields hold the states and the updates.
-    if (mode === "values") return tracked(data) as Fields;
-    return Object.fromEntries(Object.entries(data).map(([name, value]) => [name, tracked(value)]));
+    return mode === "values" ? (tracked(data) as Fields) : eachField(data, tracked);
   }
+}
+
+function eachField(data: Fields, change: (value: unknown) => unknown): Fields {
+  return Object.fromEntries(Object.entries(data).map(([name, value]) => [name, change(value)]));
 }

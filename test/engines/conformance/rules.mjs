@@ -8,6 +8,7 @@ export default {
     nested: { tools },
     open: { open: true },
     editor: { open: true },
+    courier: { open: true },
     counter: { values: ["count"], input: ["count"], context: ["step"] },
   },
 };

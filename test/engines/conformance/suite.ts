@@ -250,6 +250,20 @@ export function conformance({ project, flags = [], env = {} }) {
       },
     );
 
+    test.each(["values", "updates", "checkpoints", "tasks", "events"])(
+      "leaves out an untracked field that is handed on, or is a subgraph's own, in the mode %s",
+      async (streamMode) => {
+        const client = new Client({ apiUrl: `${url}/langgraph`, apiKey: null });
+        const [thread, sent] = [await threadOf("courier"), []];
+        const request = { ...saying("one"), streamMode, streamSubgraphs: true };
+        for await (const { data } of client.runs.stream(thread.id, "courier", request)) sent.push(data);
+        await expect.poll(() => thread.events.at(-1)?.type).toBe("run.completed");
+        expect(JSON.stringify([sent, thread.events])).not.toContain("sk-untracked");
+        expect(JSON.stringify(sent)).toContain('"key":"in a message"');
+        if (!["tasks", "events"].includes(streamMode)) expect(JSON.stringify(sent)).toContain('"order":{"key":"A-1"}');
+      },
+    );
+
     test("follows a message that is changed in place, whether or not its step writes any", async () => {
       const { states, stored } = await streamed(...["one", "mask", "edit", "four"].map(saying));
       expect(states).toEqual(stored);

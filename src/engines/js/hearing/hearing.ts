@@ -89,6 +89,7 @@ export class Hearing extends BaseCallbackHandler implements Watcher {
 
   graphStarts(runId: string, graph: WatchedGraph, context: unknown): void {
     this.#graphs.set(runId, { graph, context });
+    this.#runs.options.onGraph?.(graph);
   }
 
   edgeStarts(runId: string): void {

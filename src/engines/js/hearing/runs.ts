@@ -13,6 +13,8 @@ const LONGEST_DEBUG_TEXT = 64 * 1024;
 export interface HearingOptions extends HearingRequest {
   /** Each task of a step waits for this before it starts. */
   beforeStep?: (() => Promise<void>) | undefined;
+  /** Hears of each graph or subgraph before it starts. */
+  onGraph?: ((graph: object) => void) | undefined;
   /** Turn a tool's result into the form in which the gateway keeps it, and back. */
   pack(value: unknown): Promise<WireValue>;
   unpack(value: WireValue): Promise<unknown>;

@@ -4,7 +4,17 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AIMessage } from "@langchain/core/messages";
 import { tool } from "@langchain/core/tools";
-import { Annotation, END, getConfig, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import {
+  Annotation,
+  Command,
+  END,
+  getConfig,
+  interrupt,
+  MessagesAnnotation,
+  Send,
+  START,
+  StateGraph,
+} from "@langchain/langgraph";
 import { UntrackedValueChannel } from "@langchain/langgraph/channels";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { Client } from "@langchain/langgraph-sdk";
@@ -84,6 +94,29 @@ export const editor = new StateGraph(
   })
   .addEdge(START, "mask")
   .addEdge("mask", "edit")
+  .compile();
+
+const untracked = (...names) =>
+  Annotation.Root({
+    ...MessagesAnnotation.spec,
+    order: Annotation(),
+    ...Object.fromEntries(names.map((name) => [name, () => new UntrackedValueChannel()])),
+  });
+const listed = oneNode("inside", () => ({ pin: "sk-untracked" }), untracked("key", "pin"));
+const invoked = oneNode("inside", () => ({ code: "sk-untracked" }), untracked("key", "code"));
+
+/** Hands an untracked field on in each way that there is, to subgraphs that have such a field of their own. */
+export const courier = new StateGraph(untracked("key"))
+  .addNode("first", () => ({ key: "sk-untracked", order: { key: "A-1" } }))
+  .addNode("sent", (state) => new Command({ goto: new Send("listed", { ...state }) }), { ends: ["listed"] })
+  .addNode("listed", listed)
+  .addNode("invoking", async (state) => {
+    await invoked.invoke(state);
+    return { messages: [new AIMessage({ content: "ok", additional_kwargs: { key: "in a message" } })] };
+  })
+  .addEdge(START, "first")
+  .addConditionalEdges("first", (state) => new Send("sent", { ...state }), ["sent"])
+  .addEdge("listed", "invoking")
   .compile();
 
 /** Adds its context's `step`, which is 1 by default, to `count`. It keeps `secret` too, which no rule shows. */

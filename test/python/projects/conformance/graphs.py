@@ -5,8 +5,10 @@ from typing import Annotated
 
 from kit import loop_of, model, one_node, saying, tools
 from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
 from langgraph.channels import UntrackedValue
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, Send
 from langgraph_sdk import get_client
 from pydantic import BaseModel
 
@@ -33,6 +35,41 @@ def edit(state):
 
 
 editor = StateGraph(Edited).add_sequence([mask, edit]).add_edge(START, "mask").compile()
+
+
+class Carried(MessagesState):
+    order: dict
+    key: Annotated[str, UntrackedValue]
+
+
+class Listed(Carried):
+    pin: Annotated[str, UntrackedValue]
+
+
+class Invoked(Carried):
+    code: Annotated[str, UntrackedValue]
+
+
+# LangGraph does not look for subgraphs in a dict.
+unlisted = {"graph": one_node("inside", lambda _: {"code": "sk-untracked"}, Invoked)}
+
+
+async def invoking(state):
+    await unlisted["graph"].ainvoke(state)
+    return {"messages": [AIMessage("ok", additional_kwargs={"key": "in a message"})]}
+
+
+courier = (
+    StateGraph(Carried)
+    .add_node("first", lambda _: {"key": "sk-untracked", "order": {"key": "A-1"}})
+    .add_node("sent", lambda state: Command(goto=Send("listed", {**state})), destinations=("listed",))
+    .add_node("listed", one_node("inside", lambda _: {"pin": "sk-untracked"}, Listed))
+    .add_node(invoking)
+    .add_edge(START, "first")
+    .add_conditional_edges("first", lambda state: [Send("sent", {**state})], ["sent"])
+    .add_edge("listed", "invoking")
+    .compile()
+)
 
 
 class Counted(MessagesState):
