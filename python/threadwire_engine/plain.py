@@ -58,6 +58,9 @@ def plain(value: object, longest: float = math.inf, *, brief: bool = False, with
                 }
             if without and isinstance(item, BaseMessage):
                 return plain(item, longest, brief=brief)
+            # A `Command` may hold its update as pairs of a name and a value.
+            if kind is tuple and len(item) == 2 and type(item[0]) is str and item[0] in without:
+                return [item[0], None]
             if kind is not list:
                 return spell(simpler(item))
             earlier = len(item) - KEPT_ITEMS if brief else 0

@@ -11,16 +11,18 @@ interface GraphMessage {
  */
 export function toJson(value: unknown, longest = Infinity, without?: ReadonlySet<string>): unknown {
   // The objects that are being written, outermost first, each as it was given and as it was replaced.
-  const around: { given: unknown; written: unknown }[] = [];
+  const around: { key: string; given: unknown; written: unknown }[] = [];
   function replace(this: Record<string, unknown>, key: string, item: unknown): unknown {
     while (around.length > 0 && around.at(-1)!.written !== this) around.pop();
-    if (without?.has(key) && !around.some(({ given }) => isMessage(given))) return undefined;
+    // A `Command` may hold its update as pairs of a name and a value.
+    const name = key === "1" && Array.isArray(this) && around.at(-2)?.key === "update" ? (this[0] as string) : key;
+    if (without?.has(name) && !around.some(({ given }) => isMessage(given))) return undefined;
     if (typeof item === "string" && item.length > longest) return startOf(item);
     if (typeof item !== "object" || item === null) return typeof item === "bigint" ? String(item) : item;
     const given = this[key];
     if (around.some((outer) => outer.given === given)) return "[Circular]";
     const written = plain(given) ?? item;
-    around.push({ given, written });
+    around.push({ key, given, written });
     return written;
   }
   try {

@@ -54,6 +54,10 @@ class Invoked(Carried):
 unlisted = {"graph": one_node("inside", lambda _: {"code": "sk-untracked"}, Invoked)}
 
 
+def sent(state):
+    return Command(update=[("key", state["key"])], goto=Send("listed", {**state}))
+
+
 async def invoking(state):
     await unlisted["graph"].ainvoke(state)
     return {"messages": [AIMessage("ok", additional_kwargs={"key": "in a message"})]}
@@ -62,7 +66,7 @@ async def invoking(state):
 courier = (
     StateGraph(Carried)
     .add_node("first", lambda _: {"key": "sk-untracked", "order": {"key": "A-1"}})
-    .add_node("sent", lambda state: Command(goto=Send("listed", {**state})), destinations=("listed",))
+    .add_node(sent, destinations=("listed",))
     .add_node("listed", one_node("inside", lambda _: {"pin": "sk-untracked"}, Listed))
     .add_node(invoking)
     .add_edge(START, "first")
