@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langgraph.types import Send
+from langgraph.types import Command, Send
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
@@ -59,8 +59,9 @@ def plain(value: object, longest: float = math.inf, *, brief: bool = False, with
             if without and isinstance(item, BaseMessage):
                 return plain(item, longest, brief=brief)
             # A `Command` may hold its update as pairs of a name and a value.
-            if kind is tuple and len(item) == 2 and type(item[0]) is str and item[0] in without:
-                return [item[0], None]
+            if without and isinstance(item, Command) and isinstance(item.update, list | tuple):
+                kept = [each for each in item.update if not any(is_pair_of(name, each) for name in without)]
+                return spell(simpler(dataclasses.replace(item, update=kept)))
             if kind is not list:
                 return spell(simpler(item))
             earlier = len(item) - KEPT_ITEMS if brief else 0
@@ -77,6 +78,10 @@ def plain(value: object, longest: float = math.inf, *, brief: bool = False, with
         return spelled if isinstance(spelled, str) else encode(spelled)
 
     return spell(value)
+
+
+def is_pair_of(name: str, item: object) -> bool:
+    return isinstance(item, tuple) and item[:1] == (name,)
 
 
 def simpler(value: Any, *, strict: bool = False) -> object:

@@ -37,7 +37,7 @@ class StreamModes:
         self._untracked: Untracked
 
     def protocol(self, graph: Compiled) -> StreamProtocol:
-        self._untracked = Untracked(graph, with_subgraphs=self._subgraphs or "events" in self.modes)
+        self._untracked = Untracked(graph)
         self._hearing.on_graph = self._untracked.add
         modes: set[Any] = self.modes & {"updates", "tasks"}
         if self.modes & {"values", "checkpoints"}:

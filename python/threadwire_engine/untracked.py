@@ -4,18 +4,16 @@ from typing import Any
 
 from .pipe import Fields
 from .plain import plain
-from .shape import Compiled, untracked_in
+from .shape import Compiled, graphs_in, untracked_in
 
 
 class Untracked:
     """Authors put secrets and connections in such fields, and serialising a chunk would use up a file or a cursor."""
 
-    def __init__(self, root: Compiled, *, with_subgraphs: bool) -> None:
+    def __init__(self, root: Compiled) -> None:
         self._of_root = set(untracked_in(root))
         #: Graphs hand their state to each other, so the name of any graph's untracked field counts in all of them.
-        self._of_all = set(self._of_root)
-        for _, graph in root.get_subgraphs(recurse=True) if with_subgraphs else ():
-            self.add(graph)
+        self._of_all = {name for graph in graphs_in(root) for name in untracked_in(graph)}
 
     def add(self, graph: object) -> None:
         """LangGraph cannot list every graph that a function invokes, so each graph is also added as it starts."""

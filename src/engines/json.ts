@@ -11,18 +11,17 @@ interface GraphMessage {
  */
 export function toJson(value: unknown, longest = Infinity, without?: ReadonlySet<string>): unknown {
   // The objects that are being written, outermost first, each as it was given and as it was replaced.
-  const around: { key: string; given: unknown; written: unknown }[] = [];
+  const around: { given: unknown; written: unknown }[] = [];
   function replace(this: Record<string, unknown>, key: string, item: unknown): unknown {
     while (around.length > 0 && around.at(-1)!.written !== this) around.pop();
-    // A `Command` may hold its update as pairs of a name and a value.
-    const name = key === "1" && Array.isArray(this) && around.at(-2)?.key === "update" ? (this[0] as string) : key;
-    if (without?.has(name) && !around.some(({ given }) => isMessage(given))) return undefined;
     if (typeof item === "string" && item.length > longest) return startOf(item);
     if (typeof item !== "object" || item === null) return typeof item === "bigint" ? String(item) : item;
     const given = this[key];
     if (around.some((outer) => outer.given === given)) return "[Circular]";
-    const written = plain(given) ?? item;
-    around.push({ key, given, written });
+    const whole = plain(given) ?? item;
+    const kept = !without || isMessage(given) || around.some((outer) => isMessage(outer.given));
+    const written = kept ? whole : omitting(without, key, whole);
+    around.push({ given, written });
     return written;
   }
   try {
@@ -30,6 +29,13 @@ export function toJson(value: unknown, longest = Infinity, without?: ReadonlySet
   } catch {
     return "[Unserialisable]";
   }
+}
+
+/** A shallow copy, so that not even the `toJSON` of a value that is left out is called. */
+function omitting(names: ReadonlySet<string>, key: string, value: object): object {
+  if (!Array.isArray(value)) return Object.fromEntries(Object.entries(value).filter(([name]) => !names.has(name)));
+  // A `Command` may hold its update as pairs of a name and a value.
+  return key === "update" ? value.filter((pair) => !(Array.isArray(pair) && names.has(pair[0] as string))) : value;
 }
 
 const KEPT = { characters: 1000, items: 10, fields: 50, values: 1000 };

@@ -16,14 +16,13 @@ export async function subgraphsOf(
   recurse: boolean,
 ): Promise<Record<string, Schemas>> {
   const found: Record<string, Schemas> = {};
-  for await (const [name, subgraph] of graph.getSubgraphsAsync(namespace, recurse))
-    found[name] = await schemasOf(subgraph);
+  for await (const [name, subgraph] of graph.getSubgraphsAsync(namespace, recurse)) found[name] = schemasOf(subgraph);
   return found;
 }
 
 /** A state made with `Annotation` has its types only in the source, so its schemas have the fields' names alone. */
-export async function schemasOf(graph: Compiled): Promise<Schemas> {
-  const { shape, checks } = await inspect(graph);
+export function schemasOf(graph: Compiled): Schemas {
+  const { shape, checks } = inspect(graph);
   const named = (fields: string[]) => ({
     type: "object",
     properties: Object.fromEntries(fields.map((field) => [field, {}])),

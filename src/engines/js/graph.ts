@@ -26,7 +26,7 @@ export interface Made {
   store: BaseStore | "its own" | undefined;
   index: MemoryIndex | undefined;
   /** Looks at the graph, which a visit does only if it is asked. */
-  shape: () => Promise<Shape>;
+  shape: () => Shape;
 }
 
 /** One of the engine's graphs, which a factory may make anew for each visit. */
@@ -49,9 +49,9 @@ export class JsGraph {
       // LangGraph's own server calls a factory only for a request, so it may count on a user or a context.
       return [graph, { error: plainError(error), fingerprint: fingerprintOf(name, source) }];
     }
-    const made = await graph.#prepare(given);
+    const made = graph.#prepare(given);
     if (!graph.#factory) graph.#made = made;
-    return [graph, { shape: await made.shape(), fingerprint: fingerprintOf(name, source) }];
+    return [graph, { shape: made.shape(), fingerprint: fingerprintOf(name, source) }];
   }
 
   private constructor(name: string, factory: Factory | undefined, setting: GraphSetting) {
@@ -84,19 +84,19 @@ export class JsGraph {
     );
   }
 
-  async #prepare(given: unknown): Promise<Made> {
+  #prepare(given: unknown): Made {
     const { name } = this;
     const compiled = compile(name, given);
     const { store, gateway } = this.#setting;
-    const { own, index }: Partial<Stores> = store ? {} : await adoptStores(name, compiled, gateway);
+    const { own, index }: Partial<Stores> = store ? {} : adoptStores(name, compiled, gateway);
     this.index = index ?? this.index;
-    const inspected = async (): Promise<Shape> => {
-      const inspection = await inspect(compiled);
+    const inspected = (): Shape => {
+      const inspection = inspect(compiled);
       this.inspection ??= inspection;
       const ownStore = own && (isInMemory(own) ? "in memory" : "other");
       return { ...inspection.shape, ownStore };
     };
-    let shape: Promise<Shape> | undefined;
+    let shape: Shape | undefined;
     const memory: Pick<Made, "store" | "index"> = {
       store: store ?? (own && "its own"),
       index: index && { name, fields: index.fields },

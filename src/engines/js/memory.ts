@@ -4,7 +4,7 @@ import { throughJson } from "../../memory/plain.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { MemoryIndex } from "../engine.ts";
 import { currentVisit, type CurrentVisit } from "./current.ts";
-import type { Compiled } from "./internals/shape.ts";
+import { withSubgraphs, type Compiled } from "./internals/shape.ts";
 import { indexOf, isEmptyInMemoryStore } from "./internals/stores.ts";
 
 /** Who uses the gateway's memory, and how they reach it. */
@@ -46,9 +46,8 @@ export interface Stores {
  * Makes each empty `InMemoryStore` of a graph pass its work on to the gateway's memory. The object itself is changed,
  * because the graph's tools may hold it. One that was filled at import stays as it is.
  */
-export async function adoptStores(name: string, graph: Compiled, gateway: MemoryUser["gateway"]): Promise<Stores> {
-  const all = [graph.store];
-  for await (const [, subgraph] of graph.getSubgraphsAsync(undefined, true)) all.push(subgraph.store);
+export function adoptStores(name: string, graph: Compiled, gateway: MemoryUser["gateway"]): Stores {
+  const all = withSubgraphs(graph).map(({ store }) => store);
   const given = all.filter((store): store is BaseStore => store !== undefined && !(store instanceof LongTermStore));
   const empty = given.filter(isEmptyInMemoryStore);
   const index = empty.map(indexOf).find(Boolean);

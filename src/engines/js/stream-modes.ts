@@ -53,7 +53,7 @@ export class StreamModes {
 
   /** Yields the root graph's state after each step. */
   async *stream(graph: Compiled, input: unknown, config: LangGraphRunnableConfig): AsyncGenerator {
-    const untracked = (this.#untracked = new Untracked(graph, this.#subgraphs || this.#modes.has("events")));
+    const untracked = (this.#untracked = new Untracked(graph));
     const asked = (["updates", "tasks"] as const).filter((mode) => this.#modes.has(mode));
     const options = {
       ...config,

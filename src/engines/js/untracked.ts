@@ -1,7 +1,7 @@
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import { toJson } from "../json.ts";
-import { untrackedIn, type Compiled } from "./internals/shape.ts";
+import { untrackedIn, withSubgraphs, type Compiled } from "./internals/shape.ts";
 
 /**
  * Takes the fields that LangGraph keeps out of checkpoints out of a run's chunks too. Authors put secrets and connections
@@ -12,10 +12,9 @@ export class Untracked {
   /** Graphs hand their state to each other, so the name of any graph's untracked field counts in all of them. */
   readonly #ofAll: Set<string>;
 
-  constructor(root: Compiled, withSubgraphs: boolean) {
+  constructor(root: Compiled) {
     this.#ofRoot = new Set(untrackedIn(root));
-    this.#ofAll = new Set(this.#ofRoot);
-    if (withSubgraphs) for (const [, graph] of root.getSubgraphs(undefined, true)) this.add(graph);
+    this.#ofAll = new Set(withSubgraphs(root).flatMap(untrackedIn));
   }
 
   /** LangGraph cannot list a graph that a function invokes, so each graph is also added as it starts. */

@@ -21,7 +21,7 @@ import type { Saver } from "./saver.ts";
 /** A graph that stands at a thread. `config` is what the graph is told, without the saver. */
 export interface Opened {
   graph: Compiled;
-  shape: () => Promise<Shape>;
+  shape: () => Shape;
   thread: string;
   config: LangGraphRunnableConfig;
   saver: Saver;

@@ -71,7 +71,7 @@ export class JsVisit implements Visit {
   }
 
   readonly #answer = requester<VisitRequests>({
-    open: async () => ({ shape: await (await this.#open()).shape() }),
+    open: async () => ({ shape: (await this.#open()).shape() }),
     run: async (request) => {
       const run = (this.#run = new GraphRun(request, this.#host, new Saver(this.#host, this.#values)));
       if (this.#signal) run[this.#signal]();

@@ -128,6 +128,20 @@ test("a client that always sends a higher recursion_limit than a closed graph's 
   expect(lines).toEqual([expect.stringContaining('may only lower this graph\'s "recursion_limit", which is 25')]);
 });
 
+test("a graph with a RemoteGraph as its node is served, in every stream mode", async () => {
+  const far = await served({ graph: chain({ say: () => ({ messages: [new AIMessage("hello")] }) }), open: true });
+  const graph = new StateGraph(MessagesAnnotation)
+    .addNode("far", new RemoteGraph({ graphId: "agent", client: far }))
+    .addEdge(START, "far")
+    .compile();
+  const client = await served({ graph, open: true });
+  const { thread_id } = await client.threads.create();
+  const streamMode = ["values", "updates", "tasks", "checkpoints", "messages-tuple"];
+  const parts = await all(client.runs.stream(thread_id, "agent", { input: saying("hi"), streamMode }));
+  expect(dataOf(parts, "error")).toEqual([]);
+  expect(dataOf(parts, "values").at(-1).messages.map(line)).toEqual(["human: hi", "ai: hello"]);
+});
+
 test("changes of metadata that are made at once all survive", async () => {
   const { client } = await agentGateway();
   await client.threads.create({ threadId: "t" });

@@ -250,12 +250,15 @@ export function conformance({ project, flags = [], env = {} }) {
       },
     );
 
-    test.each(["values", "updates", "checkpoints", "tasks", "events"])(
-      "leaves out an untracked field that is handed on, or is a subgraph's own, in the mode %s",
-      async (streamMode) => {
+    test.each([
+      ...["values", "updates", "checkpoints", "tasks", "events"].map((mode) => [mode, true]),
+      ["tasks", false],
+    ])(
+      "leaves out an untracked field that is handed on, or is a subgraph's own, in the mode %s (with subgraphs: %s)",
+      async (streamMode, streamSubgraphs) => {
         const client = new Client({ apiUrl: `${url}/langgraph`, apiKey: null });
         const [thread, sent] = [await threadOf("courier"), []];
-        const request = { ...saying("one"), streamMode, streamSubgraphs: true };
+        const request = { ...saying("one"), streamMode, streamSubgraphs };
         for await (const { data } of client.runs.stream(thread.id, "courier", request)) sent.push(data);
         await expect.poll(() => thread.events.at(-1)?.type).toBe("run.completed");
         expect(JSON.stringify([sent, thread.events])).not.toContain("sk-untracked");

@@ -45,9 +45,15 @@ function isCompiled(value: unknown): value is Compiled {
   return Boolean((value as { lg_is_pregel?: boolean } | undefined)?.lg_is_pregel);
 }
 
-export async function inspect(graph: Compiled): Promise<Inspection> {
-  const graphs = [graph];
-  for await (const [, subgraph] of graph.getSubgraphsAsync(undefined, true)) graphs.push(subgraph);
+/** The graph and its subgraphs at any depth. A `RemoteGraph` is left out, because it runs on another server. */
+export function withSubgraphs(graph: Compiled): Compiled[] {
+  // LangGraph's own recursion throws when it meets a `RemoteGraph`.
+  const local = [...graph.getSubgraphs()].flatMap(([, subgraph]) => ("channels" in subgraph ? subgraph : []));
+  return [graph, ...local.flatMap(withSubgraphs)];
+}
+
+export function inspect(graph: Compiled): Inspection {
+  const graphs = withSubgraphs(graph);
   const builder = builderOf(graph);
   const all = Object.keys(builder?.channels ?? {});
   // `createAgent` makes an input schema of all its state. The author did not choose it, so it must not open those fields.

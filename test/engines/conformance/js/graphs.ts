@@ -108,9 +108,13 @@ const invoked = oneNode("inside", () => ({ code: "sk-untracked" }), untracked("k
 /** Hands an untracked field on in each way that there is, to subgraphs that have such a field of their own. */
 export const courier = new StateGraph(untracked("key"))
   .addNode("first", () => ({ key: "sk-untracked", order: { key: "A-1" } }))
-  .addNode("sent", (state) => new Command({ update: [["key", state.key]], goto: new Send("listed", { ...state }) }), {
-    ends: ["listed"],
-  })
+  .addNode(
+    "sent",
+    (state) => new Command({ update: [["key", state.key]], goto: new Send("listed", { ...state, pin: state.key }) }),
+    {
+      ends: ["listed"],
+    },
+  )
   .addNode("listed", listed)
   .addNode("invoking", async (state) => {
     await invoked.invoke(state);

@@ -12,9 +12,9 @@ test("a field with a reducer is told from one whose writes replace it", () => {
   expect(hasReducer(chain({ nothing }, DeltaState), "messages")).toBe(true);
 });
 
-test("the nodes that a graph begins with are known, unless an edge chooses them", async () => {
+test("the nodes that a graph begins with are known, unless an edge chooses them", () => {
   const routed = new StateGraph(MessagesAnnotation).addNode("a", nothing).addConditionalEdges(START, () => "a");
   const graphs = [chain({ a: nothing, b: nothing }), fan({ a: nothing, b: nothing }), routed.compile()];
-  const entries = await Promise.all(graphs.map(async (graph) => (await inspect(graph)).shape.entry));
+  const entries = graphs.map((graph) => inspect(graph).shape.entry);
   expect(entries).toEqual([["a"], ["a", "b"], undefined]);
 });

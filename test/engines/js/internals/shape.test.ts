@@ -11,7 +11,10 @@ import { saying, toolOf } from "../../../support/turns.ts";
 
 const nothing = () => ({});
 const tools = [toolOf("work", () => "ok")];
-const shapeOf = (graph) => inspect(graph).then(({ shape, checks }) => ({ ...shape, checks }));
+function shapeOf(graph) {
+  const { shape, checks } = inspect(graph);
+  return { ...shape, checks };
+}
 const shapeWith = (state) => shapeOf(chain({ a: nothing }, state));
 const paths = (problems) => problems.map(({ path }) => path.join("."));
 
@@ -26,15 +29,15 @@ test("a graph is found in a compiled graph, an agent and a builder", () => {
   expect(compiledFrom({})).toBeUndefined();
 });
 
-test("nodes, wrapped tools and static interrupts are found in subgraphs", async () => {
+test("nodes, wrapped tools and static interrupts are found in subgraphs", () => {
   const inner = chain({ tools: new ToolNode(tools).withRetry() }, MessagesAnnotation, { interruptBefore: ["tools"] });
   const shape = { functional: false, nodes: ["inner", "tools"], tools: ["work"], staticInterrupts: true };
-  expect(await shapeOf(chain({ inner }))).toMatchObject(shape);
-  expect(await shapeOf(entrypoint("main", nothing))).toMatchObject({ functional: true });
+  expect(shapeOf(chain({ inner }))).toMatchObject(shape);
+  expect(shapeOf(entrypoint("main", nothing))).toMatchObject({ functional: true });
 });
 
-test("an agent's own fields are not taken for an input schema", async () => {
-  const shape = await shapeOf(createAgent({ model: saying(), tools }).graph);
+test("an agent's own fields are not taken for an input schema", () => {
+  const shape = shapeOf(createAgent({ model: saying(), tools }).graph);
   expect(shape).toMatchObject({ declaresInput: false, tools: ["work"] });
   expect(shape.state.filter((field) => !field.startsWith("_") && field !== "structuredResponse")).toEqual(["messages"]);
 });
@@ -43,16 +46,16 @@ test.for([
   ["annotations", (...names) => Annotation.Root(Object.fromEntries(names.map((name) => [name, Annotation()])))],
   ["zod", (...names) => z.object(Object.fromEntries(names.map((name) => [name, z.string()])))],
   ["StateSchema", (...names) => new StateSchema(Object.fromEntries(names.map((name) => [name, z.string()])))],
-])("with %s, an input schema is told from the state", async ([, schema]) => {
+])("with %s, an input schema is told from the state", ([, schema]) => {
   const state = ["a1", "a2"];
-  expect(await shapeWith(schema(...state))).toMatchObject({ state, input: state, declaresInput: false });
-  const declared = await shapeWith({ state: schema(...state), input: schema("a1") });
+  expect(shapeWith(schema(...state))).toMatchObject({ state, input: state, declaresInput: false });
+  const declared = shapeWith({ state: schema(...state), input: schema("a1") });
   expect(declared).toMatchObject({ state, input: ["a1"], declaresInput: true });
 });
 
-test("the schemas that LangGraph checks input and context with are found", async () => {
+test("the schemas that LangGraph checks input and context with are found", () => {
   const total = withLangGraph(z.number(), { reducer: { schema: z.string(), fn: (sum, text) => sum + text.length } });
-  const zod = await shapeWith({
+  const zod = shapeWith({
     state: z.object({ total, name: z.string() }),
     context: z.object({ tier: z.string() }),
   });
@@ -61,8 +64,6 @@ test("the schemas that LangGraph checks input and context with are found", async
   expect(paths(zod.checks.context({ tier: 1 }))).toEqual(["tier"]);
 
   const reduced = new ReducedValue(z.number(), { inputSchema: z.string(), reducer: (sum) => sum });
-  const { checks } = await shapeWith(
-    new StateSchema({ plain: z.string(), reduced, loose: new UntrackedValue(z.string()) }),
-  );
+  const { checks } = shapeWith(new StateSchema({ plain: z.string(), reduced, loose: new UntrackedValue(z.string()) }));
   expect(paths(checks.input({ plain: 1, reduced: 1, loose: 1 }))).toEqual(["plain", "reduced", "loose"]);
 });

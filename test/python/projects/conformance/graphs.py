@@ -55,7 +55,7 @@ unlisted = {"graph": one_node("inside", lambda _: {"code": "sk-untracked"}, Invo
 
 
 def sent(state):
-    return Command(update=[("key", state["key"])], goto=Send("listed", {**state}))
+    return Command(update=[("key", state["key"])], goto=Send("listed", {**state, "pin": state["key"]}))
 
 
 async def invoking(state):
