@@ -25,6 +25,24 @@ test.each([
   ]);
 });
 
+test("a search extracts values by their paths, from fields that it does not select too", async () => {
+  const [ada] = await clientsOf(graphs);
+  await ada.threads.create({ threadId: "a", metadata: { tags: ["x", "y"] } });
+  await ada.runs.wait("a", "agent", { input: { messages: [{ type: "human", content: "hi" }] } });
+  const extract = {
+    last: "values.messages[-1].content",
+    tag: "metadata.tags[0]",
+    beyond: "values.messages[2].content",
+    inherited: "metadata.constructor",
+  };
+  expect(await ada.threads.search({ select: ["thread_id"], extract })).toEqual([
+    { thread_id: "a", extracted: { last: "re: hi", tag: "x", beyond: null, inherited: null } },
+  ]);
+  await expect(ada.threads.search({ extract: { a: "owner" } })).rejects.toThrow("must be a path into");
+  const many = Object.fromEntries(Array.from({ length: 11 }, (_, index) => [`a${index}`, "values"]));
+  await expect(ada.threads.search({ extract: many })).rejects.toThrow("at most 10 paths");
+});
+
 test("a search by ids gives those that the caller may read", async () => {
   const [ada, bob] = await clientsOf(graphs);
   for (const threadId of ["a", "b", "c"]) await ada.threads.create({ threadId, metadata: { last: threadId === "c" } });

@@ -3,7 +3,8 @@ import { ProtocolError } from "../../../protocol/errors.ts";
 import { fieldsSchema, type Fields } from "../../../protocol/view.ts";
 import type { DialectChannel } from "../../dialect.ts";
 import { ignoring, parse } from "../../refusals.ts";
-import { holdsAll, maybe, paging, refuseFields, selected } from "../request.ts";
+import { holdsAll, maybe, paging, selected } from "../request.ts";
+import { extracted, extractSchema } from "./extract.ts";
 import { rowOf, summaryOf, wireThread } from "./wire-thread.ts";
 
 const LIST_PAGE = 200;
@@ -19,14 +20,14 @@ const searchSchema = z.object({
   sort_by: maybe(z.enum(["thread_id", "status", "created_at", "updated_at", "state_updated_at"])),
   sort_order: maybe(z.enum(["asc", "desc"])),
   select: maybe(z.array(z.string())),
+  extract: maybe(extractSchema),
 });
 type Query = z.infer<typeof searchSchema>;
 type Row = ReturnType<typeof rowOf>;
 
 export async function searchThreads(channel: DialectChannel, body: Fields): Promise<Fields[]> {
-  refuseFields(body, ["extract"]);
   const query = parse(searchSchema, body);
-  const { select, limit, offset, sort_order = "desc" } = query;
+  const { select, extract, limit, offset, sort_order = "desc" } = query;
   const sort_by = query.sort_by === "state_updated_at" ? "updated_at" : (query.sort_by ?? "updated_at");
   const inOrder = sort_by === "updated_at" && sort_order === "desc" && !query.ids;
   const found = inOrder ? await matching(channel, query, offset + limit) : await allMatching(channel, query, "sorted");
@@ -37,9 +38,11 @@ export async function searchThreads(channel: DialectChannel, body: Fields): Prom
   channel.keepAll();
   for (const summary of found.slice(offset, offset + limit)) {
     const whole = () => channel.view(summary.thread_id).then((view) => wireThread(channel, view));
-    const rest = select?.every((field) => field in summary) ? {} : await whole().catch(ignoring("not_found"));
+    const isListed = !extract && select?.every((field) => field in summary);
+    const rest = isListed ? {} : await whole().catch(ignoring("not_found"));
     if (!rest) continue;
-    threads.push(selected({ ...summary, ...rest, updated_at: summary.updated_at }, select));
+    const thread = { ...summary, ...rest, updated_at: summary.updated_at };
+    threads.push({ ...selected(thread, select), ...(extract && { extracted: extracted(thread, extract) }) });
   }
   return threads;
 }
