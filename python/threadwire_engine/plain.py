@@ -59,8 +59,9 @@ def plain(value: object, longest: float = math.inf, *, brief: bool = False, with
             if without and isinstance(item, BaseMessage):
                 return plain(item, longest, brief=brief)
             # A `Command` may hold its update as pairs of a name and a value.
-            if without and isinstance(item, Command) and isinstance(item.update, list | tuple):
-                kept = [each for each in item.update if not any(is_pair_of(name, each) for name in without)]
+            if without and isinstance(item, Command) and type(item.update) in (list, tuple):
+                pairs: Any = item.update
+                kept = [each for each in pairs if not any(is_pair_of(name, each) for name in without)]
                 return spell(simpler(dataclasses.replace(item, update=kept)))
             if kind is not list:
                 return spell(simpler(item))

@@ -50,6 +50,8 @@ export interface DialectChannel {
   view(threadId: string): Promise<ThreadView>;
   /** For an answer that is made of many threads: from now on every read counts against `answer_bytes`. */
   keepAll(): void;
+  /** Counts a value that the answer repeats, as if it had been read again. */
+  repeat<Value>(value: Value): Promise<Value>;
   /** The graph's own checkpoints, which only an open graph gives. They may have text that the graph holds for a guard. */
   states(threadId: string, query: StateQuery): Promise<GraphState[]>;
   /** Makes the caller a thread with the id `to` and all that an idle thread of an open graph holds. */

@@ -33,9 +33,11 @@ export function toJson(value: unknown, longest = Infinity, without?: ReadonlySet
 
 /** A shallow copy, so that not even the `toJSON` of a value that is left out is called. */
 function omitting(names: ReadonlySet<string>, key: string, value: object): object {
-  if (!Array.isArray(value)) return Object.fromEntries(Object.entries(value).filter(([name]) => !names.has(name)));
   // A `Command` may hold its update as pairs of a name and a value.
-  return key === "update" ? value.filter((pair) => !(Array.isArray(pair) && names.has(pair[0] as string))) : value;
+  if (Array.isArray(value))
+    return key === "update" ? value.filter((pair) => !(Array.isArray(pair) && names.has(pair[0] as string))) : value;
+  if (!Object.keys(value).some((name) => names.has(name))) return value;
+  return Object.fromEntries(Object.entries(value).filter(([name]) => !names.has(name)));
 }
 
 const KEPT = { characters: 1000, items: 10, fields: 50, values: 1000 };

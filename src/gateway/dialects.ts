@@ -62,6 +62,7 @@ export class LentChannel implements DialectChannel {
   readonly view: DialectChannel["view"] = async (thread_id) => this.channel.view(checkedId(thread_id));
 
   readonly keepAll: DialectChannel["keepAll"] = () => this.channel.answer.keepAll();
+  readonly repeat: DialectChannel["repeat"] = (value) => this.channel.answer.read(() => Promise.resolve(value));
 
   readonly states: DialectChannel["states"] = async (thread_id, query) =>
     this.channel.states(checkedId(thread_id), query);

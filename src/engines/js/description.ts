@@ -2,7 +2,7 @@ import * as schemas from "@langchain/langgraph/zod/schema";
 import { isFields } from "../../protocol/parse.ts";
 import type { Fields } from "../../protocol/view.ts";
 import type { Schemas } from "../shape.ts";
-import { inspect, type Compiled } from "./internals/shape.ts";
+import { inspect, localSubgraphs, type Compiled } from "./internals/shape.ts";
 
 export async function drawingOf(graph: Compiled, xray: boolean | number): Promise<Fields> {
   // A `StateGraph` reads `xray`, which the type of a bare `Pregel` lacks.
@@ -10,14 +10,9 @@ export async function drawingOf(graph: Compiled, xray: boolean | number): Promis
   return (await graph.getGraphAsync(config)).toJSON();
 }
 
-export async function subgraphsOf(
-  graph: Compiled,
-  namespace: string | undefined,
-  recurse: boolean,
-): Promise<Record<string, Schemas>> {
-  const found: Record<string, Schemas> = {};
-  for await (const [name, subgraph] of graph.getSubgraphsAsync(namespace, recurse)) found[name] = schemasOf(subgraph);
-  return found;
+export function subgraphsOf(graph: Compiled, namespace: string | undefined, recurse: boolean): Record<string, Schemas> {
+  const found = localSubgraphs(graph, recurse).filter(([name]) => name === (namespace ?? name));
+  return Object.fromEntries(found.map(([name, subgraph]) => [name, schemasOf(subgraph)]));
 }
 
 /** A state made with `Annotation` has its types only in the source, so its schemas have the fields' names alone. */

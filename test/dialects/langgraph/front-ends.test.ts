@@ -128,7 +128,7 @@ test("a client that always sends a higher recursion_limit than a closed graph's 
   expect(lines).toEqual([expect.stringContaining('may only lower this graph\'s "recursion_limit", which is 25')]);
 });
 
-test("a graph with a RemoteGraph as its node is served, in every stream mode", async () => {
+test("a graph with a RemoteGraph as its node is served and described", async () => {
   const far = await served({ graph: chain({ say: () => ({ messages: [new AIMessage("hello")] }) }), open: true });
   const graph = new StateGraph(MessagesAnnotation)
     .addNode("far", new RemoteGraph({ graphId: "agent", client: far }))
@@ -140,6 +140,7 @@ test("a graph with a RemoteGraph as its node is served, in every stream mode", a
   const parts = await all(client.runs.stream(thread_id, "agent", { input: saying("hi"), streamMode }));
   expect(dataOf(parts, "error")).toEqual([]);
   expect(dataOf(parts, "values").at(-1).messages.map(line)).toEqual(["human: hi", "ai: hello"]);
+  expect(await client.assistants.getSubgraphs("agent", { recurse: true })).toEqual({});
 });
 
 test("changes of metadata that are made at once all survive", async () => {

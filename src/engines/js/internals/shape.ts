@@ -45,11 +45,22 @@ function isCompiled(value: unknown): value is Compiled {
   return Boolean((value as { lg_is_pregel?: boolean } | undefined)?.lg_is_pregel);
 }
 
-/** The graph and its subgraphs at any depth. A `RemoteGraph` is left out, because it runs on another server. */
-export function withSubgraphs(graph: Compiled): Compiled[] {
+/** The subgraphs, by their namespaces. A `RemoteGraph` is left out, because it runs on another server. */
+export function localSubgraphs(graph: Compiled, recurse: boolean): [string, Compiled][] {
   // LangGraph's own recursion throws when it meets a `RemoteGraph`.
-  const local = [...graph.getSubgraphs()].flatMap(([, subgraph]) => ("channels" in subgraph ? subgraph : []));
-  return [graph, ...local.flatMap(withSubgraphs)];
+  const local = [...graph.getSubgraphs()].filter(([, subgraph]) => "channels" in subgraph);
+  return local.flatMap(([name, subgraph]): [string, Compiled][] => [
+    [name, subgraph],
+    ...(recurse ? localSubgraphs(subgraph, true) : []).map(([inner, each]): [string, Compiled] => [
+      `${name}|${inner}`,
+      each,
+    ]),
+  ]);
+}
+
+/** The graph and its local subgraphs at any depth. */
+export function withSubgraphs(graph: Compiled): Compiled[] {
+  return [graph, ...localSubgraphs(graph, true).map(([, subgraph]) => subgraph)];
 }
 
 export function inspect(graph: Compiled): Inspection {

@@ -1,7 +1,7 @@
 """The graphs of `test/engines/conformance/js/graphs.ts`, in Python."""
 
 import operator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from kit import loop_of, model, one_node, saying, tools
 from langchain.agents import create_agent
@@ -54,6 +54,10 @@ class Invoked(Carried):
 unlisted = {"graph": one_node("inside", lambda _: {"code": "sk-untracked"}, Invoked)}
 
 
+class Key(NamedTuple):
+    key: str
+
+
 def sent(state):
     return Command(update=[("key", state["key"])], goto=Send("listed", {**state, "pin": state["key"]}))
 
@@ -71,7 +75,9 @@ courier = (
     .add_node(invoking)
     .add_edge(START, "first")
     .add_conditional_edges("first", lambda state: [Send("sent", {**state})], ["sent"])
-    .add_edge("listed", "invoking")
+    .add_node("named", lambda state: Command(update=Key(state["key"])))
+    .add_edge("listed", "named")
+    .add_edge("named", "invoking")
     .compile()
 )
 
