@@ -59,8 +59,8 @@ def plain(value: object, longest: float = math.inf, *, brief: bool = False, with
             if without and isinstance(item, BaseMessage):
                 return plain(item, longest, brief=brief)
             # A `Command` may hold its update as pairs of a name and a value.
-            if without and isinstance(item, Command) and type(item.update) in (list, tuple):
-                pairs: Any = item.update
+            update = item.update if without and isinstance(item, Command) else None
+            if isinstance(update, list | tuple) and isinstance(pairs := simpler(update), list):
                 kept = [each for each in pairs if not any(is_pair_of(name, each) for name in without)]
                 return spell(simpler(dataclasses.replace(item, update=kept)))
             if kind is not list:

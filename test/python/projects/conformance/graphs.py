@@ -58,6 +58,10 @@ class Key(NamedTuple):
     key: str
 
 
+class Pairs(list):
+    pass
+
+
 def sent(state):
     return Command(update=[("key", state["key"])], goto=Send("listed", {**state, "pin": state["key"]}))
 
@@ -77,7 +81,9 @@ courier = (
     .add_conditional_edges("first", lambda state: [Send("sent", {**state})], ["sent"])
     .add_node("named", lambda state: Command(update=Key(state["key"])))
     .add_edge("listed", "named")
-    .add_edge("named", "invoking")
+    .add_node("paired", lambda state: Command(update=Pairs([("key", state["key"])])))
+    .add_edge("named", "paired")
+    .add_edge("paired", "invoking")
     .compile()
 )
 
