@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
+from .shares import Shares, joined
+
 Fields = dict[str, Any]
 
 PIPE = 3
@@ -43,6 +45,7 @@ class Pipe:
         self._writing = threading.RLock()
         self._numbers = itertools.count(1)
         self._pending: dict[int, Reply] = {}
+        self._shares = Shares(self._write, self._when_caught_up)
 
     def first_frame(self) -> Fields:
         frame: Fields = json.loads(self._lines.readline())
@@ -51,9 +54,11 @@ class Pipe:
     def frames(self) -> Iterator[Fields]:
         """The gateway's frames, until it closes the pipe. Replies go to whoever waits for them instead."""
         with contextlib.suppress(OSError):
-            for line in self._lines:
+            for line in joined(self._lines):
                 frame = json.loads(line)
-                if "reply" not in frame:
+                if frame.get("name") == "caughtUp":
+                    self.send({"reply": frame["id"]})
+                elif "reply" not in frame:
                     yield frame
                 elif (reply := self._pending.pop(frame["reply"])).set_running_or_notify_cancel():
                     if "error" in frame:
@@ -61,12 +66,12 @@ class Pipe:
                     else:
                         reply.set_result(frame.get("result"))
 
-    def send(self, *frames: Fields) -> None:
-        data = memoryview("".join([encode(frame) + "\n" for frame in frames]).encode())
-        # When the gateway has gone, the reading thread ends the process.
-        with self._writing, contextlib.suppress(OSError):
-            while data:
-                data = data[os.write(PIPE, data) :]
+    def send(self, *frames: Fields, visit: int | None = None) -> None:
+        lines = [encode(frame) for frame in frames]
+        if visit is None:
+            self._write(lines)
+        else:
+            self._shares.send(visit, lines)
 
     def request(
         self, name: str, sent: object, visit: int | None = None, send: Callable[[Fields], None] | None = None
@@ -75,6 +80,16 @@ class Pipe:
         reply = self._pending[number] = Reply()
         (send or self.send)(given(id=number, name=name, sent=sent, visit=visit))
         return reply
+
+    def _when_caught_up(self, then: Callable[[], None]) -> None:
+        self.request("caughtUp", None).add_done_callback(lambda _: then())
+
+    def _write(self, lines: list[str]) -> None:
+        data = memoryview("".join([line + "\n" for line in lines]).encode())
+        # When the gateway has gone, the reading thread ends the process.
+        with self._writing, contextlib.suppress(OSError):
+            while data:
+                data = data[os.write(PIPE, data) :]
 
 
 def given(**fields: object) -> Fields:

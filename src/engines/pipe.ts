@@ -12,6 +12,19 @@ export const PIPE = 3;
 /** An engine that cannot write to the pipe while its event loop is blocked writes its `Blame` frames here. */
 export const SIDE_PIPE = 4;
 
+/**
+ * A visit's frames, with the replies to its requests, keep their order. But each side writes only about this many characters
+ * for one visit, and holds the rest until the other side has answered a `caughtUp`. The frames of other visits go meanwhile.
+ *
+ * A longer frame is cut into pieces of this length. Each piece has a line of its own, which begins with the visit's number and
+ * then "+", or "." for the last piece.
+ */
+export const SHARE = 128 * 1024;
+/** What each line counts for beside its characters, as it takes time to handle however short it is. */
+export const FRAME_COST = 1024;
+/** While nothing is held, every visit gets a new share this often. So only a flood ever waits. */
+export const SHARE_MS = 100;
+
 /** Either side numbers its own requests. A request that has `visit` belongs to that visit. */
 export interface RequestFrame {
   id: number;
@@ -97,6 +110,8 @@ export interface LoadedProject extends Loaded {
 }
 
 export interface PipeRequests {
+  /** Either side may ask this. It is answered as soon as it is read, which shows that all lines before it have been read. */
+  caughtUp: [null, void];
   /**
    * Either side may ask this. It gives the next piece of a body that the other side has offered, in base64, or `null` at
    * its end. A side numbers its own bodies, and forgets one at its end, at its error or at `cancel`.

@@ -2,6 +2,7 @@ import type { Duplex, Readable } from "node:stream";
 import { errorOf, plainError } from "../errors.ts";
 import type { RequestFrame, SharedFrame } from "../pipe.ts";
 import { Bodies } from "./bodies.ts";
+import { Pieces, Shares } from "./shares.ts";
 
 /** After this much of whole frames in one read, other work gets a turn. */
 const FLOOD_CHARS = 16 * 1024;
@@ -29,6 +30,11 @@ export class Line<In extends object = object, Out extends object = object> {
   readonly #socket: Duplex;
   readonly #listener: Listener<In>;
   readonly #pending = new Map<number, Pending>();
+  readonly #shares = new Shares(
+    (line) => this.#write(line),
+    () => this.request("caughtUp", null),
+  );
+  readonly #pieces = new Pieces();
   #requests = 0;
   #unsent = "";
   #closed: Error | undefined;
@@ -52,9 +58,9 @@ export class Line<In extends object = object, Out extends object = object> {
       try {
         let from = 0;
         for (let end; !this.#closed && (end = text.indexOf("\n", from)) !== -1; from = end + 1) {
-          const whole = begun + text.slice(from, end);
+          const frame = this.#pieces.add(begun + text.slice(from, end));
           begun = "";
-          this.#take(JSON.parse(whole) as In | SharedFrame, whole.length);
+          if (frame !== undefined) this.#take(JSON.parse(frame) as In | SharedFrame, frame.length);
         }
         begun += text.slice(from);
         // Node would read up to 2 MB in one turn of the event loop. From a graph that writes without pause, that is a stall.
@@ -70,9 +76,9 @@ export class Line<In extends object = object, Out extends object = object> {
   send(frame: Out | SharedFrame, visit = visitOf(frame)): void {
     if (this.#closed) return;
     const text = JSON.stringify(frame);
-    if (visit !== undefined) this.#listener.weigh?.(visit, text.length);
-    if (this.#unsent === "") setImmediate(this.flush);
-    this.#unsent += `${text}\n`;
+    if (visit === undefined) return this.#write(text);
+    this.#listener.weigh?.(visit, text.length);
+    this.#shares.send(visit, text);
   }
 
   readonly flush = (): void => {
@@ -97,6 +103,11 @@ export class Line<In extends object = object, Out extends object = object> {
     this.bodies.close();
   }
 
+  #write(line: string): void {
+    if (this.#unsent === "") setImmediate(this.flush);
+    this.#unsent += `${line}\n`;
+  }
+
   #take(frame: In | SharedFrame, chars: number): void {
     const visit = "reply" in frame ? this.#pending.get(frame.reply)?.visit : visitOf(frame);
     if (visit !== undefined) this.#listener.weigh?.(visit, chars);
@@ -111,6 +122,7 @@ export class Line<In extends object = object, Out extends object = object> {
   }
 
   async #reply(request: RequestFrame): Promise<void> {
+    if (request.name === "caughtUp") return this.send({ reply: request.id });
     try {
       const reads = request.name === "read" && request.visit === undefined;
       const result: unknown = await (reads
@@ -118,7 +130,7 @@ export class Line<In extends object = object, Out extends object = object> {
         : this.#listener.answer(request));
       this.send({ reply: request.id, result }, request.visit);
     } catch (error) {
-      this.send({ reply: request.id, error: plainError(error) });
+      this.send({ reply: request.id, error: plainError(error) }, request.visit);
     }
   }
 }

@@ -1,0 +1,82 @@
+import { FRAME_COST, SHARE, SHARE_MS } from "../pipe.ts";
+
+/** A visit's frames that wait for its next share, from `next` on. */
+interface Held {
+  frames: string[];
+  next: number;
+  /** The start of the next frame has been written. */
+  isCut: boolean;
+}
+
+/** Keeps each visit to its share of the pipe, as `SHARE` describes, so that other visits never queue behind a flood. */
+export class Shares {
+  readonly #write: (line: string) => void;
+  readonly #caughtUp: () => Promise<unknown>;
+  readonly #spent = new Map<number, number>();
+  readonly #held = new Map<number, Held>();
+  #renewAt = 0;
+
+  /** `caughtUp` resolves when the other end has handled all that was written before the call. */
+  constructor(write: (line: string) => void, caughtUp: () => Promise<unknown>) {
+    this.#write = write;
+    this.#caughtUp = caughtUp;
+  }
+
+  send(visit: number, frame: string): void {
+    if (this.#held.get(visit)?.frames.push(frame)) return;
+    const noneWaits = this.#held.size === 0;
+    if (noneWaits && performance.now() > this.#renewAt) this.#renew();
+    const held = { frames: [frame], next: 0, isCut: false };
+    if (this.#spend(visit, held)) return;
+    this.#held.set(visit, held);
+    if (noneWaits) void this.#release();
+  }
+
+  #renew(): void {
+    this.#spent.clear();
+    this.#renewAt = performance.now() + SHARE_MS;
+  }
+
+  async #release(): Promise<void> {
+    while (this.#held.size > 0) {
+      // This fails only when the pipe has closed.
+      await this.#caughtUp().catch(() => this.#held.clear());
+      this.#renew();
+      for (const [visit, held] of this.#held) if (this.#spend(visit, held)) this.#held.delete(visit);
+    }
+  }
+
+  /** Writes what the visit's share allows, and returns whether that was everything. */
+  #spend(visit: number, held: Held): boolean {
+    const { frames } = held;
+    let spent = this.#spent.get(visit) ?? 0;
+    while (held.next < frames.length && spent < SHARE) {
+      const frame = frames[held.next]!;
+      // Half of a surrogate pair cannot be written as UTF-8.
+      const piece = frame.slice(0, (frame.codePointAt(SHARE - 1) ?? 0) > 0xffff ? SHARE + 1 : SHARE);
+      const isLast = piece.length === frame.length;
+      this.#write(isLast && !held.isCut ? frame : `${visit}${isLast ? "." : "+"}${piece}`);
+      frames[held.next] = frame.slice(piece.length);
+      held.isCut = !isLast;
+      if (isLast) held.next++;
+      spent += piece.length + FRAME_COST;
+    }
+    this.#spent.set(visit, spent);
+    return held.next === frames.length;
+  }
+}
+
+/** Joins the frames that the other end has cut. */
+export class Pieces {
+  readonly #begun = new Map<string, string>();
+
+  /** Gives the frame that this line is or ends, and nothing if more of it is to come. */
+  add(line: string): string | undefined {
+    const [start, visit, mark] = /^(\d+)([+.])/.exec(line) ?? [];
+    if (!start) return line;
+    const frame = (this.#begun.get(visit!) ?? "") + line.slice(start.length);
+    if (mark === "+") return void this.#begun.set(visit!, frame);
+    this.#begun.delete(visit!);
+    return frame;
+  }
+}
