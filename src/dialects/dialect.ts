@@ -51,7 +51,7 @@ export interface DialectChannel {
   /** For an answer that is made of many threads: from now on every read counts against `answer_bytes`. */
   keepAll(): void;
   /** Counts a value that the answer repeats, as if it had been read again. */
-  repeat<Value>(value: Value): Promise<Value>;
+  repeat(value: unknown): Promise<unknown>;
   /** The graph's own checkpoints, which only an open graph gives. They may have text that the graph holds for a guard. */
   states(threadId: string, query: StateQuery): Promise<GraphState[]>;
   /** Makes the caller a thread with the id `to` and all that an idle thread of an open graph holds. */

@@ -42,7 +42,8 @@ export async function searchThreads(channel: DialectChannel, body: Fields): Prom
     const rest = isListed ? {} : await whole().catch(ignoring("not_found"));
     if (!rest) continue;
     const thread = { ...summary, ...rest, updated_at: summary.updated_at };
-    const more = extract && { extracted: await channel.repeat(extracted(thread, extract)) };
+    const more = extract && { extracted: extracted(thread, extract) };
+    for (const value of Object.values(more?.extracted ?? {})) await channel.repeat(value);
     threads.push({ ...selected(thread, select), ...more });
   }
   return threads;
