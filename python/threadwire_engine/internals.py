@@ -24,6 +24,7 @@ TRIGGER = "branch:to:"
 INPUT_TASK = "~__pregel_pull, __start__"
 
 # Keys of a run's `configurable`.
+CHECKPOINTER = "__pregel_checkpointer"
 RESUMING = "__pregel_resuming"
 RUNTIME = "__pregel_runtime"
 SCRATCHPAD = "__pregel_scratchpad"

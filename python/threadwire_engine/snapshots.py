@@ -1,12 +1,13 @@
 """A thread's states as JSON."""
 
-from typing import Any, cast
-
 from langchain_core.runnables import RunnableConfig
+from langgraph.pregel import Pregel
 from langgraph.types import PregelTask, StateSnapshot
 
+from .internals import CHECKPOINTER
 from .pipe import Fields, encode, given
 from .plain import plain
+from .saver import Saver
 from .shape import Compiled
 from .update import Opened
 
@@ -79,22 +80,23 @@ def address_of(config: RunnableConfig | None) -> Fields | None:
 
 
 async def stops_of(opened: Opened) -> Fields | None:
-    return stops_in(opened.graph, await opened.graph.aget_state(opened.at(), subgraphs=True))
+    return await stops_in(opened.graph, await opened.graph.aget_state(opened.at()), opened.saver)
 
 
-def stops_in(graph: Compiled, state: StateSnapshot) -> Fields | None:
+async def stops_in(graph: Compiled, state: StateSnapshot, saver: Saver) -> Fields | None:
+    """It reads each subgraph's state by itself, as `subgraphs=True` would also ask the server of a `RemoteGraph`."""
     if not (at := address_of(state.config)):
         return None
-    inside = []
+    inside, subgraphs = [], dict(graph.get_subgraphs())
     for task in state.tasks:
-        inner = task.state
+        subgraph = subgraphs.get(task.name)
+        if not isinstance(subgraph, Pregel) or not isinstance(task.state, dict):
+            continue
+        inner = await subgraph.aget_state({"configurable": {**task.state["configurable"], CHECKPOINTER: saver}})
         # Until a subgraph that keeps its state starts in this step, its state is that of an earlier call.
-        if (
-            isinstance(inner, StateSnapshot)
-            and at["checkpoint_id"] in (inner.metadata or {}).get("parents", {}).values()
-        ):
-            subgraphs = (cast("Any", each) for _, each in graph.get_subgraphs(namespace=task.name))
-            inside += [{"task": task.id, "stops": stops} for each in subgraphs if (stops := stops_in(each, inner))]
+        started = at["checkpoint_id"] in (inner.metadata or {}).get("parents", {}).values()
+        if started and (stops := await stops_in(subgraph, inner, saver)):
+            inside.append({"task": task.id, "stops": stops})
     return given(
         ns=at["checkpoint_ns"],
         checkpoint=at["checkpoint_id"],

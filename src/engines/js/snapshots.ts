@@ -6,7 +6,7 @@ import type { Address, Snapshot, StateRequest, Stops } from "../engine.ts";
 import { errorText, toJson } from "../json.ts";
 import { lastingNamespace } from "../namespaces.ts";
 import { withSaver } from "./internals/config.ts";
-import type { Compiled } from "./internals/shape.ts";
+import { localSubgraphs, type Compiled } from "./internals/shape.ts";
 import { configAt, type Opened } from "./update.ts";
 
 export async function snapshotsOf(
@@ -61,23 +61,26 @@ function addressOf(config: RunnableConfig | undefined): Address | null {
   return checkpoint_id ? { checkpoint_ns, checkpoint_id, checkpoint_map } : null;
 }
 
+/** It reads each subgraph's state by itself, as LangGraph's option `subgraphs` would also ask the server of a `RemoteGraph`. */
 export async function stopsOf(opened: Opened): Promise<Stops | null> {
   const config = configAt(opened);
+  const stateAt = (graph: Compiled, checkpoint_ns: string) =>
+    graph.getState({ configurable: { ...config.configurable, checkpoint_ns } });
   async function search(graph: Compiled, state: StateSnapshot): Promise<Stops | null> {
     const { checkpoint_ns: ns = "", checkpoint_id: checkpoint } = addressOf(state.config) ?? {};
     if (!checkpoint) return null;
     const inside: Stops["inside"] = [];
+    const subgraphs = localSubgraphs(graph, false);
     for (const task of state.tasks) {
-      if (!task.state || !("tasks" in task.state)) continue;
-      for await (const [, subgraph] of graph.getSubgraphsAsync(task.name)) {
-        // Older releases of LangGraph leave the state of a lasting subgraph out of its parent's.
-        const at = { configurable: { ...config.configurable, checkpoint_ns: lastingNamespace(ns, task.name) } };
-        const missing = subgraph.checkpointer === true && !task.state.config.configurable?.checkpoint_id;
-        const inner = missing ? await subgraph.getState(at, { subgraphs: true }) : task.state;
-        // Until the subgraph starts in this step, its state is that of an earlier call.
-        const stops = missing && inner.metadata?.parents[ns] !== checkpoint ? null : await search(subgraph, inner);
-        if (stops) inside.push({ task: task.id, stops });
-      }
+      const subgraph = subgraphs.find(([name]) => name === task.name)?.[1];
+      if (!subgraph || !task.state || !("configurable" in task.state)) continue;
+      const own = await stateAt(subgraph, task.state.configurable!.checkpoint_ns as string);
+      // Older releases of LangGraph do not find the state of a lasting subgraph by its task's namespace.
+      const missing = subgraph.checkpointer === true && !own.config.configurable?.checkpoint_id;
+      const inner = missing ? await stateAt(subgraph, lastingNamespace(ns, task.name)) : own;
+      // Until the subgraph starts in this step, its state is that of an earlier call.
+      const stops = missing && inner.metadata?.parents[ns] !== checkpoint ? null : await search(subgraph, inner);
+      if (stops) inside.push({ task: task.id, stops });
     }
     const listed = (stops: unknown) => (stops ?? []) as Stops["before"];
     const [before, after] = [listed(graph.interruptBefore), listed(graph.interruptAfter)];
@@ -91,5 +94,5 @@ export async function stopsOf(opened: Opened): Promise<Stops | null> {
       inside,
     };
   }
-  return search(opened.graph, await opened.graph.getState(config, { subgraphs: true }));
+  return search(opened.graph, await opened.graph.getState(config));
 }

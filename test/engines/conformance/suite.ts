@@ -195,6 +195,18 @@ export function conformance({ project, flags = [], env = {} }) {
     expect(thread.lines.at(-1)).toBe("answer: heard re: hello");
   });
 
+  test("a graph stops before a subgraph, and in there before a RemoteGraph", async () => {
+    const thread = await threadOf("stopping");
+    const run = await thread.say("hello");
+    const [outer] = await thread.paused(run);
+    expect(outer.value).toEqual({ before: ["inner"] });
+    await answer(thread, outer, true);
+    await expect
+      .poll(() => thread.view.messages.at(-1))
+      .toMatchObject({ value: { before: ["far"] }, status: "pending" });
+    await stop(thread, run);
+  });
+
   test("LangGraph's clients get an open graph's state, history and drawing", async () => {
     const client = new Client({ apiUrl: `${url}/langgraph`, apiKey: null });
     const { thread_id } = await client.threads.create();

@@ -17,6 +17,7 @@ import {
 } from "@langchain/langgraph";
 import { UntrackedValueChannel } from "@langchain/langgraph/channels";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
+import { RemoteGraph } from "@langchain/langgraph/remote";
 import { Client } from "@langchain/langgraph-sdk";
 import { createAgent } from "langchain";
 import * as z from "zod";
@@ -160,3 +161,16 @@ export const caller = oneNode("call", async ({ messages }) => {
     if (event === "values") last = data.messages.at(-1).content;
   return saying(`heard ${last}`);
 });
+
+/** Stops before a subgraph, and inside that before a `RemoteGraph` of `open`, which does not know the thread. */
+export const stopping = stoppingBefore(
+  "inner",
+  stoppingBefore("far", new RemoteGraph({ graphId: "open", client: new Client() })),
+);
+
+function stoppingBefore(name, node) {
+  return new StateGraph(MessagesAnnotation)
+    .addNode(name, node)
+    .addEdge(START, name)
+    .compile({ interruptBefore: [name] });
+}

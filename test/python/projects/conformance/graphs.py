@@ -8,6 +8,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langgraph.channels import UntrackedValue
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, Send
 from langgraph_sdk import get_client
 from pydantic import BaseModel
@@ -130,3 +131,10 @@ async def call(state):
 
 
 caller = one_node("call", call)
+
+
+def stopping_before(name, node):
+    return StateGraph(MessagesState).add_node(name, node).add_edge(START, name).compile(interrupt_before=[name])
+
+
+stopping = stopping_before("inner", stopping_before("far", RemoteGraph("open", client=client)))
