@@ -104,4 +104,4 @@ class Link:
                 frames = ({"visit": self._visit, "facts": self._waiting}, *frames)
                 self._waiting, self._tokens = [], {}
             if frames:
-                self._pipe.send(*frames, visit=self._visit)
+                self._pipe.send(*frames)

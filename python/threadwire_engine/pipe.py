@@ -5,19 +5,19 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any
-
-from .shares import Shares, joined
 
 Fields = dict[str, Any]
 
 PIPE = 3
 SIDE_PIPE = 4
 CAUSES_FOLLOWED = 8
+PIECE = re.compile(rb"(\d+)([+.])")
 
 encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -45,7 +45,6 @@ class Pipe:
         self._writing = threading.RLock()
         self._numbers = itertools.count(1)
         self._pending: dict[int, Reply] = {}
-        self._shares = Shares(self._write, self._when_caught_up)
 
     def first_frame(self) -> Fields:
         frame: Fields = json.loads(self._lines.readline())
@@ -66,12 +65,12 @@ class Pipe:
                     else:
                         reply.set_result(frame.get("result"))
 
-    def send(self, *frames: Fields, visit: int | None = None) -> None:
-        lines = [encode(frame) for frame in frames]
-        if visit is None:
-            self._write(lines)
-        else:
-            self._shares.send(visit, lines)
+    def send(self, *frames: Fields) -> None:
+        data = memoryview("".join([encode(frame) + "\n" for frame in frames]).encode())
+        # When the gateway has gone, the reading thread ends the process.
+        with self._writing, contextlib.suppress(OSError):
+            while data:
+                data = data[os.write(PIPE, data) :]
 
     def request(
         self, name: str, sent: object, visit: int | None = None, send: Callable[[Fields], None] | None = None
@@ -81,15 +80,18 @@ class Pipe:
         (send or self.send)(given(id=number, name=name, sent=sent, visit=visit))
         return reply
 
-    def _when_caught_up(self, then: Callable[[], None]) -> None:
-        self.request("caughtUp", None).add_done_callback(lambda _: then())
 
-    def _write(self, lines: list[str]) -> None:
-        data = memoryview("".join([line + "\n" for line in lines]).encode())
-        # When the gateway has gone, the reading thread ends the process.
-        with self._writing, contextlib.suppress(OSError):
-            while data:
-                data = data[os.write(PIPE, data) :]
+def joined(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """The frames of these lines, with those that the gateway has cut made whole."""
+    begun: dict[bytes, list[bytes]] = {}
+    for line in lines:
+        if not (start := PIECE.match(line)):
+            yield line
+            continue
+        visit, mark = start.groups()
+        begun.setdefault(visit, []).append(line[start.end() : -1])
+        if mark == b".":
+            yield b"".join(begun.pop(visit))
 
 
 def given(**fields: object) -> Fields:

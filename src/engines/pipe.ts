@@ -13,8 +13,9 @@ export const PIPE = 3;
 export const SIDE_PIPE = 4;
 
 /**
- * A visit's frames, with the replies to its requests, keep their order. But each side writes only about this many characters
- * for one visit, and holds the rest until the other side has answered a `caughtUp`. The frames of other visits go meanwhile.
+ * A visit's frames, with the replies to its requests, keep their order. But once a side has written this many characters for one
+ * visit, it holds the rest until the other side has answered a `caughtUp`. Other visits' frames, and those that belong to no visit,
+ * go ahead meanwhile. Python's writes wait while the pipe is full, so no queue builds up there, and it holds nothing back.
  *
  * A longer frame is cut into pieces of this length. Each piece has a line of its own, which begins with the visit's number and
  * then "+", or "." for the last piece.
@@ -22,7 +23,7 @@ export const SIDE_PIPE = 4;
 export const SHARE = 128 * 1024;
 /** What each line counts for beside its characters, as it takes time to handle however short it is. */
 export const FRAME_COST = 1024;
-/** While nothing is held, every visit gets a new share this often. So only a flood ever waits. */
+/** While nothing is held, every visit gets a new share this often. So an ordinary run never waits. */
 export const SHARE_MS = 100;
 
 /** Either side numbers its own requests. A request that has `visit` belongs to that visit. */

@@ -10,4 +10,4 @@ from threadwire_engine.pipe import Pipe
 pipe = Pipe()
 for frame in pipe.frames():
     for visit, text in frame["echo"]:
-        pipe.send({"visit": visit, "text": text}, visit=visit)
+        pipe.send({"visit": visit, "text": text})

@@ -81,6 +81,12 @@ export class Line<In extends object = object, Out extends object = object> {
     this.#shares.send(visit, text);
   }
 
+  /** For a frame that must not wait for its visit's next share. The visit's earlier frames go with it. */
+  sendAtOnce(frame: Out & { visit: number }): void {
+    this.send(frame);
+    this.#shares.hurry(frame.visit);
+  }
+
   readonly flush = (): void => {
     if (this.#unsent !== "" && this.#socket.writable) this.#socket.write(this.#unsent);
     this.#unsent = "";

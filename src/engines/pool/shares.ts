@@ -15,6 +15,7 @@ export class Shares {
   readonly #spent = new Map<number, number>();
   readonly #held = new Map<number, Held>();
   #renewAt = 0;
+  #releasing = false;
 
   /** `caughtUp` resolves when the other end has handled all that was written before the call. */
   constructor(write: (line: string) => void, caughtUp: () => Promise<unknown>) {
@@ -23,13 +24,20 @@ export class Shares {
   }
 
   send(visit: number, frame: string): void {
-    if (this.#held.get(visit)?.frames.push(frame)) return;
-    const noneWaits = this.#held.size === 0;
-    if (noneWaits && performance.now() > this.#renewAt) this.#renew();
+    const earlier = this.#held.get(visit);
+    if (earlier) return void earlier.frames.push(frame);
+    if (!this.#releasing && performance.now() > this.#renewAt) this.#renew();
     const held = { frames: [frame], next: 0, isCut: false };
     if (this.#spend(visit, held)) return;
     this.#held.set(visit, held);
-    if (noneWaits) void this.#release();
+    if (!this.#releasing) void this.#release();
+  }
+
+  /** Writes all that is held of the visit, whatever its share. */
+  hurry(visit: number): void {
+    const held = this.#held.get(visit);
+    if (held) this.#spend(visit, held, Infinity);
+    this.#held.delete(visit);
   }
 
   #renew(): void {
@@ -38,19 +46,21 @@ export class Shares {
   }
 
   async #release(): Promise<void> {
+    this.#releasing = true;
     while (this.#held.size > 0) {
       // This fails only when the pipe has closed.
       await this.#caughtUp().catch(() => this.#held.clear());
       this.#renew();
       for (const [visit, held] of this.#held) if (this.#spend(visit, held)) this.#held.delete(visit);
     }
+    this.#releasing = false;
   }
 
   /** Writes what the visit's share allows, and returns whether that was everything. */
-  #spend(visit: number, held: Held): boolean {
+  #spend(visit: number, held: Held, share = SHARE): boolean {
     const { frames } = held;
     let spent = this.#spent.get(visit) ?? 0;
-    while (held.next < frames.length && spent < SHARE) {
+    while (held.next < frames.length && spent < share) {
       const frame = frames[held.next]!;
       // Half of a surrogate pair cannot be written as UTF-8.
       const piece = frame.slice(0, (frame.codePointAt(SHARE - 1) ?? 0) > 0xffff ? SHARE + 1 : SHARE);

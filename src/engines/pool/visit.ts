@@ -97,7 +97,7 @@ export class PooledVisit implements Visit {
 
   signal(signal: "stop" | "drain"): void {
     if (this.#over) return;
-    this.#send(({ line }) => line.send({ visit: this.number, signal }));
+    this.#send(({ line }) => line.sendAtOnce({ visit: this.number, signal }));
     const awaited = [...this.#pending];
     if (signal !== "stop" || awaited.length === 0) return;
     setTimeout(() => {
@@ -113,7 +113,7 @@ export class PooledVisit implements Visit {
 
   /** Rejects what is under way, and shuts the engine's side out: nothing that it sends of this visit is heard any more. */
   giveUp(error: Error): void {
-    this.#process?.line.send({ visit: this.number, signal: "stop" });
+    this.#process?.line.sendAtOnce({ visit: this.number, signal: "stop" });
     this.#end(error, false);
     for (const pending of this.#pending) pending.reject(error);
     this.#pending.clear();
@@ -129,7 +129,7 @@ export class PooledVisit implements Visit {
   /** Leaves a process from which nothing of it has come. Should that process wake, its first question is refused. */
   withdraw(): void {
     this.#moves++;
-    this.#process?.line.send({ visit: this.number, signal: "stop" });
+    this.#process?.line.sendAtOnce({ visit: this.number, signal: "stop" });
     this.#leave(false);
   }
 
@@ -171,7 +171,7 @@ export class PooledVisit implements Visit {
   #leave(keep: boolean): void {
     const process = this.#process;
     this.#process = undefined;
-    process?.line.send({ visit: this.number, close: { keep } });
+    process?.line.sendAtOnce({ visit: this.number, close: { keep } });
     process?.leave(this.number);
   }
 }

@@ -1,8 +1,12 @@
 import { spawn } from "node:child_process";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { FRAME_COST, SHARE } from "../../../src/engines/pipe.ts";
+import { SHARE } from "../../../src/engines/pipe.ts";
 import { Line } from "../../../src/engines/pool/line.ts";
+
+export const LONG = "x".repeat(4 * SHARE);
+export const visitsOf = (pairs) => pairs.map(([visit]) => visit);
+export const textsOf = (pairs, visit) => pairs.filter((pair) => pair[0] === visit).map(([, text]) => text);
 
 /**
  * Starts a program that hears `{ visit, echo }`, where `echo` lists pairs of a visit and a text. It sends each pair back as
@@ -23,28 +27,12 @@ export function otherEnd(file, args) {
 /** The tests of one language's end of the pipe. */
 export function sharing(file, args) {
   const start = () => otherEnd(file, args);
-  const placeOf = (heard, text) => heard.findIndex((pair) => pair[1] === text);
-  const textsOf = (pairs, visit) => pairs.filter((pair) => pair[0] === visit).map((pair) => pair[1]);
 
-  test("a visit waits for little of another's flood", async () => {
-    const flood = Array.from({ length: 5000 }, (_, index) => [1, String(index)]);
-    const heard = await start().echo([...flood, [2, "hello"]]);
-    expect(placeOf(heard, "hello")).toBeLessThanOrEqual((2 * SHARE) / FRAME_COST);
-    expect(textsOf(heard, 1)).toEqual(textsOf(flood, 1));
-  });
-
-  test("a visit overtakes another's long frame, on the way out and on the way back", async () => {
-    const { line, take, echo } = start();
-    const long = "x".repeat(4 * SHARE);
-    const back = await echo([
-      [1, long],
-      [2, "hello"],
-    ]);
-    expect(back.map(([visit]) => visit)).toEqual([2, 1]);
-
-    line.send({ visit: 1, echo: [[1, "late"]], long });
+  test("a visit overtakes another's long frame", async () => {
+    const { line, take } = start();
+    line.send({ visit: 1, echo: [[1, "late"]], long: LONG });
     line.send({ visit: 2, echo: [[2, "hello"]] });
-    expect((await take(2)).map(([visit]) => visit)).toEqual([2, 1]);
+    expect(visitsOf(await take(2))).toEqual([2, 1]);
   });
 
   test("each visit's frames arrive whole and in order, wherever they are cut", async () => {
