@@ -92,16 +92,17 @@ export class Suspect {
   }
 
   /** The run has gone on for much longer than its pod lived before, so it was not the cause. */
-  clear(): void {
+  clear(): Promise<void> {
     clearTimeout(this.#marking);
     this.crashes = 0;
     this.#store({ alone: false, livedMs: 0 });
+    return this.#port.stored();
   }
 
   /** The graph has stopped running on this pod. */
-  end(): void {
+  end(): Promise<void> | undefined {
     clearTimeout(this.#marking);
-    if (this.alone) this.#store({ alone: false });
+    return this.alone ? this.share() : undefined;
   }
 
   /** Counts a try at settling the run. Resolves with false once too many have ended in a crash. */

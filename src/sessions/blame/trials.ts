@@ -26,8 +26,8 @@ export class Trials {
   readonly #waiters = new Set<Waiter>();
   /** The suspects that are running, each with the timer that ends its watch. */
   readonly #watched = new Map<Suspect, NodeJS.Timeout>();
-  /** Resolves once the store knows that the suspect which last ran alone now shares the pod, so that a crash cannot convict it. */
-  #shared: Promise<void> = Promise.resolve();
+  /** Resolves once the store knows that each earlier turn alone is over, so that the next suspect's crash convicts nobody else. */
+  #turnsEnded: Promise<void> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -48,7 +48,7 @@ export class Trials {
     for (const waiter of this.#waiters)
       if (waiter.suspect === suspect && this.#waiters.delete(waiter)) waiter.resolve();
     this.#unwatch(suspect);
-    suspect.end();
+    this.#beforeNextTurn(suspect.end());
   }
 
   /** Nobody is cleared from now on, as the pod may be draining because of a suspect. */
@@ -86,16 +86,20 @@ export class Trials {
   #admit(waiter: Waiter, alone: boolean): void {
     const { suspect } = waiter;
     this.#waiters.delete(waiter);
-    // If that write fails, the other run has lost its lease and is not this pod's any more.
-    this.#shared = this.#lone?.share().catch(() => {}) ?? this.#shared;
+    this.#beforeNextTurn(this.#lone?.share());
     // Nothing says how long the first attempt ran, so outliving a watch does not clear a run of its first crash.
     const first = suspect.crashes < 2;
     const watchEnded = () => {
       this.#unwatch(suspect);
-      if (!first) suspect.clear();
+      if (!first) this.#beforeNextTurn(suspect.clear());
     };
     this.#watched.set(suspect, setTimeout(watchEnded, first ? this.#firstWatchMs : watchMs(suspect)));
-    waiter.resolve(Promise.all([this.#shared, suspect.begin(alone)]).then(() => {}));
+    waiter.resolve(Promise.all([this.#turnsEnded, suspect.begin(alone)]).then(() => {}));
+  }
+
+  /** If the write fails, its run has lost its lease and is not this pod's any more. */
+  #beforeNextTurn(write: Promise<void> | undefined): void {
+    if (write) this.#turnsEnded = Promise.allSettled([this.#turnsEnded, write]).then(() => {});
   }
 
   #unwatch(suspect: Suspect): void {

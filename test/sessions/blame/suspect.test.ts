@@ -103,3 +103,21 @@ test("however many suspects there are, none waits for more than a minute", async
   await vi.advanceTimersByTimeAsync(55_100);
   expect(begun).toBe(500);
 });
+
+test.for(["is cleared", "ends"])("the next suspect waits until the store knows that the last one %s", async (how) => {
+  const port = newPort();
+  const trials = new Trials(10_000);
+  const load = (own, id) => (port.put(`crashes:${id}`, "[1,1]"), Suspect.load(own, { id, crashes: 2 }));
+  // The first run's writes reach the store only a second after somebody asks for that.
+  const unsent = [];
+  const send = () => unsent.splice(0).forEach((write) => port.put(...write));
+  const stored = () => new Promise((resolve) => setTimeout(() => resolve(send()), 1000));
+  const first = await load({ ...port, put: (...write) => unsent.push(write), stored }, "first");
+  const killer = await load(port, "killer");
+
+  void trials.turnOf(first).then(() => how === "ends" && trials.leave(first));
+  const afterKill = trials.turnOf(killer).then(() => Suspect.load(port, { id: "first", crashes: 3 }));
+  await vi.advanceTimersByTimeAsync(10_000);
+
+  expect((await afterKill).guilty).toBeFalsy();
+});
