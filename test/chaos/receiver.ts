@@ -26,6 +26,8 @@ export async function startReceiver() {
     };
     text(request).then(take, () => {});
   });
+  // A process that wakes from a long freeze would use a connection that has been closed meanwhile, and its graph would fail.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${server.address().port}`;
   return {
