@@ -21,7 +21,7 @@ test("a crash counts once, and a claim that was lost before it began not at all"
     const suspect = await Suspect.load(port, { id: "run", crashes });
     counts.push(suspect.crashes);
     await suspect.begin(false);
-    suspect.end();
+    await suspect.end();
   }
 
   expect(counts).toEqual([0, 1, 1, 2, 3]);
