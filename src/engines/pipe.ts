@@ -18,7 +18,7 @@ export const SIDE_PIPE = 4;
  * go ahead meanwhile. Python's writes wait while the pipe is full, so no queue builds up there, and it holds nothing back.
  *
  * A longer frame is cut into pieces of this length. Each piece has a line of its own, which begins with the visit's number and
- * then "+", or "." for the last piece.
+ * then "+", or "." for the last piece. With "!" an engine drops a frame that it has begun, as its visit has been closed.
  */
 export const SHARE = 128 * 1024;
 /** What each line counts for beside its characters, as it takes time to handle however short it is. */

@@ -78,13 +78,18 @@ export class Line<In extends object = object, Out extends object = object> {
     const text = JSON.stringify(frame);
     if (visit === undefined) return this.#write(text);
     this.#listener.weigh?.(visit, text.length);
-    this.#shares.send(visit, text);
+    this.#shares.send(visit, { text, isAwaited: "id" in frame || "reply" in frame });
   }
 
   /** For a frame that must not wait for its visit's next share. The visit's earlier frames go with it. */
   sendAtOnce(frame: Out & { visit: number }): void {
     this.send(frame);
     this.#shares.hurry(frame.visit);
+  }
+
+  /** The other end has closed the visit, and would ignore those of its facts that are still held. */
+  dropFacts(visit: number): void {
+    this.#shares.drop(visit);
   }
 
   readonly flush = (): void => {

@@ -1,8 +1,15 @@
 import { FRAME_COST, SHARE, SHARE_MS } from "../pipe.ts";
 
+export interface Unsent {
+  /** What is left of the frame. */
+  text: string;
+  /** It is a request or a reply, so somebody waits for it. */
+  isAwaited: boolean;
+}
+
 /** A visit's frames that wait for its next share, from `next` on. */
 interface Held {
-  frames: string[];
+  frames: Unsent[];
   next: number;
   /** The start of the next frame has been written. */
   isCut: boolean;
@@ -23,7 +30,7 @@ export class Shares {
     this.#caughtUp = caughtUp;
   }
 
-  send(visit: number, frame: string): void {
+  send(visit: number, frame: Unsent): void {
     const earlier = this.#held.get(visit);
     if (earlier) return void earlier.frames.push(frame);
     if (!this.#releasing && performance.now() > this.#renewAt) this.#renew();
@@ -38,6 +45,16 @@ export class Shares {
     const held = this.#held.get(visit);
     if (held) this.#spend(visit, held, Infinity);
     this.#held.delete(visit);
+  }
+
+  /** Drops the visit's held frames, apart from those that somebody waits for. */
+  drop(visit: number): void {
+    const held = this.#held.get(visit);
+    if (!held) return;
+    const frames = held.frames.slice(held.next);
+    const isCut = held.isCut && frames[0]!.isAwaited;
+    if (held.isCut && !isCut) this.#write(`${visit}!`);
+    this.#held.set(visit, { frames: frames.filter(({ isAwaited }) => isAwaited), next: 0, isCut });
   }
 
   #renew(): void {
@@ -63,10 +80,10 @@ export class Shares {
     while (held.next < frames.length && spent < share) {
       const frame = frames[held.next]!;
       // Half of a surrogate pair cannot be written as UTF-8.
-      const piece = frame.slice(0, (frame.codePointAt(SHARE - 1) ?? 0) > 0xffff ? SHARE + 1 : SHARE);
-      const isLast = piece.length === frame.length;
-      this.#write(isLast && !held.isCut ? frame : `${visit}${isLast ? "." : "+"}${piece}`);
-      frames[held.next] = frame.slice(piece.length);
+      const piece = frame.text.slice(0, (frame.text.codePointAt(SHARE - 1) ?? 0) > 0xffff ? SHARE + 1 : SHARE);
+      frame.text = frame.text.slice(piece.length);
+      const isLast = frame.text === "";
+      this.#write(isLast && !held.isCut ? piece : `${visit}${isLast ? "." : "+"}${piece}`);
       held.isCut = !isLast;
       if (isLast) held.next++;
       spent += piece.length + FRAME_COST;
@@ -80,13 +97,13 @@ export class Shares {
 export class Pieces {
   readonly #begun = new Map<string, string>();
 
-  /** Gives the frame that this line is or ends, and nothing if more of it is to come. */
+  /** Gives the frame that this line is or ends, and nothing if more of it is to come or it has been dropped. */
   add(line: string): string | undefined {
-    const [start, visit, mark] = /^(\d+)([+.])/.exec(line) ?? [];
+    const [start, visit, mark] = /^(\d+)([+.!])/.exec(line) ?? [];
     if (!start) return line;
     const frame = (this.#begun.get(visit!) ?? "") + line.slice(start.length);
     if (mark === "+") return void this.#begun.set(visit!, frame);
     this.#begun.delete(visit!);
-    return frame;
+    return mark === "." ? frame : undefined;
   }
 }

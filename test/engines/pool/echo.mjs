@@ -5,7 +5,12 @@ import { Line } from "../../../dist/engines/pool/line.js";
 
 const line = new Line(new Socket({ fd: PIPE }), {
   hear: ({ echo }) => echo.forEach(([visit, text]) => line.send({ visit, text })),
-  answer({ visit }) {
+  answer({ visit, name, sent }) {
+    if (name === "drop") {
+      for (const text of [sent, "held"]) line.send({ visit, text });
+      queueMicrotask(() => queueMicrotask(() => line.dropFacts(visit)));
+      return sent;
+    }
     for (let count = 0; count < 1000; count++) line.send({ visit, text: String(count) });
     throw new Error("The request has failed.");
   },

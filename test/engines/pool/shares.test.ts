@@ -27,3 +27,9 @@ test("a frame that is sent at once is overtaken by nothing, and overtakes nothin
   line.send({ visit: 2, echo: [[2, "third"]] });
   expect((await take(3)).map(([, text]) => text)).toEqual(["first", "second", "third"]);
 });
+
+test("a closed visit's held facts are dropped, even one that is half sent, and its reply still comes", async () => {
+  const { line, heard } = otherEnd(...program);
+  expect((await line.request("drop", LONG, 1)) === LONG).toBe(true);
+  expect(heard).toEqual([]);
+});

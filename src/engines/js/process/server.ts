@@ -37,6 +37,7 @@ export function serveEngine(pipe: Duplex): void {
     else {
       visits.get(frame.visit)?.close(frame.close.keep);
       visits.delete(frame.visit);
+      line.dropFacts(frame.visit);
     }
   }
 
