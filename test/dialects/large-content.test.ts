@@ -61,8 +61,10 @@ test("a search of threads counts them all as one answer, and can select less", a
   expect(JSON.stringify((await search({})).body).slice(0, 300)).toContain("answer_bytes is 1000000");
   expect((await search({ limit: 2 })).body).toHaveLength(2);
   expect((await search({ select: ["thread_id"] })).body).toHaveLength(4);
-  const repeated = await search({ limit: 1, extract: { a: "values", b: "values", c: "values", d: "values" } });
+  const repeated = await search({ limit: 2, extract: { a: "values", b: "values", c: "values" } });
   expect(JSON.stringify(repeated.body).slice(0, 300)).toContain("answer_bytes is 1000000");
+  const ofOne = await search({ limit: 1, extract: { a: "values", b: "values", c: "values", d: "values" } });
+  expect(JSON.stringify(ofOne.body).slice(0, 300)).toContain("answer_bytes is 1000000");
 });
 
 test("useChat is told how to send only what is new, and then sends any number of photos", async () => {
